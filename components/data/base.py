@@ -1,0 +1,32 @@
+"""Where tasks come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from components.types import Task
+
+
+@dataclass(frozen=True)
+class Splits:
+    """No prompt stands in two splits. Training evaluates on `validation`; `test` is for the final figure."""
+
+    train: Sequence[Task]
+    validation: Sequence[Task]
+    test: Sequence[Task]
+    notes: Sequence[str] = field(default_factory=list)
+    """What the user should know about how the data was read, a sentence each."""
+
+
+class DataSource(ABC):
+    """A cheap description of a data set: the constructor checks its arguments, and only `load` reads.
+
+    The splits do not depend on the run's seed, so runs that are compared are evaluated on the same tasks.
+    """
+
+    @abstractmethod
+    def load(self) -> Splits: ...
+
+    def describe(self) -> str:
+        """A few words for the start-up summary."""
+        return type(self).__name__

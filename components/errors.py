@@ -1,0 +1,29 @@
+"""Errors that the user can mend. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BatonError(Exception):
+    """The root of Baton's errors. A message names the cause and the fix."""
+
+
+class ConfigError(BatonError, ValueError):
+    """A setting is unknown, out of range, or at odds with another."""
+
+
+class DataError(BatonError, ValueError):
+    """An input file cannot be read as it stands."""
+
+
+class RunError(BatonError, RuntimeError):
+    """A run cannot start or go on."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them when none is near."""
+    known = sorted(choices)
+    near = difflib.get_close_matches(word.lower(), known, n=1) or [name for name in known if word and word in name]
+    if near:
+        return f"Did you mean {near[0]}?"
+    return f"Choose from: {', '.join(known)}." if known else "There is nothing to choose from."

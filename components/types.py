@@ -1,0 +1,181 @@
+"""The nouns of a training step.
+
+`Task`, `Turn`, `Score`, `Episode` and `Group` only carry data. `Stateful` is implemented by any component that must
+go on exactly after a resume. The interfaces that users implement stand in each package's `base.py`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from typing import Any, Protocol, runtime_checkable
+
+Message = dict[str, Any]
+"""One chat message: `role`, `content`, and whatever else the chat template reads."""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One problem. `id` derives from its content, so it is the same in every run and on every rank."""
+
+    id: str
+    prompt: str | list[Message]
+    answer: str | None = None
+    solution: str | None = None
+    category: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """The row's other columns."""
+    origin: str = ""
+    """Where it was read, such as `train.csv, line 7`, for messages."""
+
+    @property
+    def prompt_text(self) -> str:
+        """The prompt for people to read. The model reads it through its chat template instead."""
+        if isinstance(self.prompt, str):
+            return self.prompt
+        return "\n".join(f"{message['role']}: {message['content']}" for message in self.prompt)
+
+
+class Author(IntEnum):
+    """Who wrote a token."""
+
+    PROMPT = 0
+    POLICY = 1
+    HINT = 2
+    TEACHER = 3
+    ENVIRONMENT = 4
+
+
+class StopReason(StrEnum):
+    STOP = "stop"
+    """The policy sampled a stop token."""
+    LENGTH = "length"
+    ABORTED = "aborted"
+
+
+class Failure(StrEnum):
+    """What went wrong while scoring."""
+
+    ERROR = "error"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """What a reward makes of one episode.
+
+    `reward` is None when the scorer failed: that is not zero, and the episode is left out of training. A time-out
+    that the response itself caused is a wrong answer instead: it has a reward, and `failure` only counts it.
+    """
+
+    reward: float | None
+    correct: bool | None = None
+    """The verifier's verdict, or None where there is none."""
+    parts: Mapping[str, float] = field(default_factory=dict)
+    """Named rewards, each logged as `reward/NAME`."""
+    final_answer: str | None = None
+    """The answer that the verifier read, in a form that is equal for equal answers, for majority votes."""
+    failure: Failure | None = None
+    detail: str = ""
+    """The cause of `failure`, in words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """The tokens `start:end` of an episode, written by the policy in one go."""
+
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Episode:
+    """One attempt at a task: token ids exactly as they were sampled, only ever appended to.
+
+    The lists from `tokens` to `versions` have one entry per token, the prompt's included.
+    """
+
+    task: Task
+    seed: int = 0
+    """The root of this episode's randomness. No other episode has it."""
+    tokens: list[int] = field(default_factory=list)
+    authors: list[Author] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    """The sampler's, at the token's temperature; 0 where nothing was sampled."""
+    temperatures: list[float] = field(default_factory=list)
+    versions: list[int] = field(default_factory=list)
+    """How many steps the sampling policy had been trained for; -1 where nothing was sampled."""
+    token_rewards: dict[int, float] = field(default_factory=dict)
+    """Rewards that belong to single tokens, by position."""
+    turns: list[Turn] = field(default_factory=list)
+    role: str | None = None
+    """The seat that the policy played, where there are several."""
+    sampling_prompt: list[int] | None = None
+    """The prompt that it was sampled under, where that is not the one in `tokens`."""
+    stop_reason: StopReason | None = None
+    response: str = ""
+    """The policy's tokens as text, for rewards and people. It is never encoded again."""
+    score: Score = field(default_factory=lambda: Score(None))
+
+    def append(self, tokens: Sequence[int], author: Author) -> None:
+        """Add tokens that the policy did not sample."""
+        count = len(tokens)
+        self._extend(tokens, author, [0.0] * count, 1.0, [-1] * count)
+
+    def append_turn(
+        self, tokens: Sequence[int], logprobs: Sequence[float], temperature: float, versions: Sequence[int]
+    ) -> None:
+        """Add tokens that the policy sampled."""
+        self.turns.append(Turn(len(self.tokens), len(self.tokens) + len(tokens)))
+        self._extend(tokens, Author.POLICY, logprobs, temperature, versions)
+
+    def _extend(
+        self,
+        tokens: Sequence[int],
+        author: Author,
+        logprobs: Sequence[float],
+        temperature: float,
+        versions: Sequence[int],
+    ) -> None:
+        if not len(tokens) == len(logprobs) == len(versions):
+            raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
+        self.tokens += tokens
+        self.authors += [author] * len(tokens)
+        self.logprobs += logprobs
+        self.temperatures += [temperature] * len(tokens)
+        self.versions += versions
+
+    @property
+    def sampled(self) -> list[int]:
+        """The positions of the policy's own tokens, which are the ones that are trained."""
+        return [position for turn in self.turns for position in range(turn.start, turn.end)]
+
+    @property
+    def length(self) -> int:
+        """How many tokens the policy sampled, a stop token included."""
+        return sum(turn.end - turn.start for turn in self.turns)
+
+
+@dataclass(slots=True)
+class Group:
+    """The episodes of one task, of any number. A task that is drawn twice makes two groups."""
+
+    task: Task
+    episodes: list[Episode]
+
+    @property
+    def scored(self) -> list[Episode]:
+        return [episode for episode in self.episodes if episode.score.reward is not None]
+
+    @property
+    def rewards(self) -> list[float]:
+        """The rewards of `scored`."""
+        return [episode.score.reward for episode in self.episodes if episode.score.reward is not None]
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """Saved in every checkpoint. The state may hold numbers, text, lists, dicts and tensors."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...

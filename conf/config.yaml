@@ -1,0 +1,65 @@
+# Later entries win, so a preset may suggest values for the keys below. The command line wins over all.
+defaults:
+  - _self_
+  - model: smollm2-135m
+  - data: arithmetic
+  - reward: math
+  - verifier: auto
+  - algo: grpo
+  - curriculum: uniform
+  - rollout: group
+  - engine: native
+  - hardware: auto
+
+steps: 100 # rollout-and-update steps
+seed: 0
+run_dir: null # a new folder under outputs/ by default; the same command with the same run_dir resumes
+
+batch:
+  prompts: 8 # per step, over all devices
+  samples: 8 # per prompt
+  updates: 1 # optimiser steps per batch, each on its own share of it
+  max_tokens: 2048 # per micro-batch: changes memory, never the result
+
+sampling:
+  max_tokens: 256 # the longest response
+  temperature: 1.0
+
+optim: # AdamW
+  lr: 1.0e-6
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+  weight_decay: 0.0
+  warmup: 0 # steps
+  schedule: constant # constant, linear or cosine
+  final_lr_share: 0.0 # where linear and cosine end, as a share of lr
+  max_grad_norm: 1.0 # null turns clipping off
+
+eval:
+  every: 10 # steps; 0 turns evaluation off
+  problems: 200 # at most this many of the split; null takes all
+  samples: 1 # per problem
+  max_tokens: null # null follows sampling.max_tokens
+  temperature: 1.0 # 0 is greedy
+  top_p: 1.0
+  top_k: null
+  test: false # also score the test split, once, after the last step
+
+checkpoint:
+  every: 10 # steps; 0 saves only at the end and at a stop
+  keep_last: 2
+  keep_best: true # also keep the one with the highest eval/pass_at_1
+  dir: null # another place for them, such as a scratch disk
+
+log:
+  rollouts: 64 # episodes per step in rollouts.jsonl; null keeps all
+
+guard: # a run fails when one of these faults lasts for `patience` steps in a row
+  patience: 3
+  max_gap: null # of policy/gap; null is 0.01 in float32 and 0.2 in bfloat16
+  max_unscored: 0.5 # the share of a step's episodes that could not be scored
+
+tracking:
+  enabled: true # mirror the run folder to MLflow
+  uri: null # null takes MLFLOW_TRACKING_URI, or else SQLite under outputs/
+  experiment: baton

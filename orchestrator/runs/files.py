@@ -1,0 +1,94 @@
+"""Writing files so that a kill at any instant leaves the old content or the new, and reading what a kill left."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from components.errors import RunError
+
+
+def write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise RunError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=2) + "\n")
+
+
+def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Strict JSON has no NaN or infinity, so those are written as null."""
+    return "".join(json.dumps(_finite(row), ensure_ascii=False) + "\n" for row in rows)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(json_lines(rows))
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The whole lines of a JSON Lines file. A last line that is still being written, or was torn, is left out."""
+    for row, _ in _rows_with_sizes(path):
+        yield row
+
+
+def drop_lines_from(path: Path, step: int) -> None:
+    """Cut a file whose lines are in order of `step` just before that step, and drop a torn last line."""
+    size = 0
+    for row, length in _rows_with_sizes(path):
+        if row["step"] >= step:
+            break
+        size += length
+    if path.exists():
+        os.truncate(path, size)
+
+
+def _rows_with_sizes(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            if not line.endswith(b"\n"):
+                return
+            try:
+                row = json.loads(line)
+            except ValueError:
+                if not file.read(1):
+                    return
+                raise RunError(f"{path}, line {number} is damaged. Delete that line or restore the file.") from None
+            yield row, len(line)

@@ -1,0 +1,159 @@
+"""The run folder: the one record of a run, which everything else reads."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from components.errors import RunError
+from orchestrator.runs.files import read_json, read_lines, write_atomically, write_json
+
+FORMAT_VERSION = 1
+OUTPUTS = Path("outputs")
+"""Where runs land by default, below the working folder."""
+
+_EVAL_FILE = re.compile(r"(?P<split>.+)_(?P<step>\d+)\.jsonl")
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    FINISHED = "finished"
+    FAILED = "failed"
+    PRUNED = "pruned"
+    CANCELLED = "cancelled"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        folder = cls(path)
+        if not folder.exists():
+            problem = "has no run.json" if path.is_dir() else "is not a folder"
+            raise RunError(f"{path} {problem}. Give a run's folder; `status` lists those under {OUTPUTS}/.")
+        return folder
+
+    @classmethod
+    def find(cls, root: Path) -> list["RunFolder"]:
+        """The run at `root`, or all runs below it, in order of their paths."""
+        if cls(root).exists():
+            return [cls(root)]
+        children = sorted(root.iterdir()) if root.is_dir() else []
+        return [run for child in children if not child.name.startswith(".") for run in cls.find(child)]
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def rollouts_file(self) -> Path:
+        return self.path / "rollouts.jsonl"
+
+    @property
+    def model_dir(self) -> Path:
+        return self.path / "model"
+
+    def eval_file(self, split: str, step: int) -> Path:
+        return self.path / "evals" / f"{split}_{step:06d}.jsonl"
+
+    def evals(self) -> list[tuple[str, int]]:
+        """The split and step of each stored evaluation, in order."""
+        names = (_EVAL_FILE.fullmatch(file.name) for file in self.path.glob("evals/*.jsonl"))
+        return sorted((name["split"], int(name["step"])) for name in names if name)
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return list(read_lines(self.metrics_file))
+
+    def config(self) -> dict[str, Any]:
+        """The resolved config as plain data: a `${…}` in it is text."""
+        file = self.path / "config.yaml"
+        try:
+            loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+            return dict(yaml.load(file.read_text(encoding="utf-8"), loader))
+        except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+            raise RunError(f"{file} cannot be read ({error}). Restore it from a copy.") from None
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def record(self) -> dict[str, Any]:
+        """The content of `run.json`."""
+        record: dict[str, Any] = read_json(self.path / "run.json")
+        if record.get("format_version", 0) > FORMAT_VERSION:
+            raise RunError(f"{self.path} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
+        return record
+
+    def update(self, **fields: Any) -> None:
+        """Set fields of `run.json`. The trainer, the mirror and a driver may each do so at any time."""
+        with FileLock(self.path / ".record.lock"):
+            record = self.record() if self.exists() else {"format_version": FORMAT_VERSION, "created": now()}
+            write_json(self.path / "run.json", record | fields | {"updated": now()})
+
+    def set_status(self, status: Status, reason: str = "") -> None:
+        self.update(status=status.value, reason=reason)
+
+    def status(self) -> tuple[Status, str]:
+        """The status and its reason. A killed run could not record its end, so that is read from its free lock."""
+        record = self.record()
+        if record["status"] == Status.RUNNING and "job_id" not in record and not self.is_held():
+            record = self.record()  # It may have ended in between.
+            if record["status"] == Status.RUNNING:
+                return Status.STOPPED, "its process was killed"
+        return Status(record["status"]), record.get("reason", "")
+
+    @contextmanager
+    def hold(self, wait: float = 2.0) -> Iterator[None]:
+        """Be the only process that trains in this folder. The system frees the lock however the process ends."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            raise RunError(
+                f"Another process is training in {self.path}. Wait for it, `cancel` it, or choose another run_dir."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_held(self) -> bool:
+        try:
+            # The short wait rides out another reader's probe.
+            with self.hold(wait=0.1):
+                return False
+        except RunError:
+            return True
+        except OSError:
+            return True  # Someone else's folder: the record is all that there is to go by.
+
+    def request_stop(self, status: Status, reason: str) -> None:
+        """Ask every rank, on whatever machine, to save and end with this status."""
+        write_json(self.path / ".stop", {"status": status.value, "reason": reason})
+
+    def stop_request(self) -> tuple[Status, str] | None:
+        try:
+            request = read_json(self.path / ".stop")
+        except OSError:
+            return None
+        return Status(request["status"]), request["reason"]
+
+    def clear_stop_request(self) -> None:
+        (self.path / ".stop").unlink(missing_ok=True)
