@@ -1,0 +1,1 @@
+"""Rewards, and the scorer that joins one with a verifier."""

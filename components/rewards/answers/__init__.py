@@ -1,0 +1,1 @@
+"""Reading the final answer out of a response. Nothing here starts a process or evaluates text."""

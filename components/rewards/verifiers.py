@@ -1,0 +1,45 @@
+"""Verifiers that are not rewards in their own right."""
+
+from collections.abc import Sequence
+
+from components.bounds import Positive
+from components.rewards.answers.references import reads_as_maths
+from components.rewards.base import Reward
+from components.rewards.exact import ExactReward
+from components.rewards.math import MathReward
+from components.types import Episode, Score
+
+
+class AutoVerifier(Reward):
+    """`math` where the reference reads as maths, `exact` for other text, and no verdict without a reference.
+
+    The scorer asks it only about the episodes on which the reward gave no verdict.
+    """
+
+    def __init__(self, timeout: Positive = 5.0) -> None:
+        self.math = MathReward(timeout=timeout)
+        self.exact = ExactReward()
+
+    def score(self, episodes: Sequence[Episode]) -> list[Score]:
+        chosen = [self._choose(episode.task.answer) for episode in episodes]
+        scores = [Score(None)] * len(episodes)
+        for verifier in (self.math, self.exact):
+            indices = [index for index, choice in enumerate(chosen) if choice is verifier]
+            for index, score in zip(indices, verifier.score([episodes[index] for index in indices]), strict=True):
+                scores[index] = score
+        return scores
+
+    def close(self) -> None:
+        self.math.close()
+
+    def _choose(self, answer: str | None) -> Reward | None:
+        if answer is None or not answer.strip():
+            return None
+        return self.math if reads_as_maths(answer) else self.exact
+
+
+class NoVerifier(Reward):
+    """Gives no verdict, for tasks whose answers cannot be checked."""
+
+    def score(self, episodes: Sequence[Episode]) -> list[Score]:
+        return [Score(None)] * len(episodes)
