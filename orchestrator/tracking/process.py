@@ -1,0 +1,69 @@
+"""The caller's end of the mirror's process."""
+
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from components.processes import start_module
+from orchestrator.console import command_line, warn
+
+
+class MirrorProcess:
+    """A line on the child's input asks for a last pass. It answers each pass with a line: the problem, if any."""
+
+    def __init__(self, roots: Sequence[Path], *, follow: bool) -> None:
+        self.is_failing = False
+        self._has_warned = False
+        self._child: subprocess.Popen[bytes] | None = None
+        self._listener = threading.Thread(target=self._listen, name="mirror-listener", daemon=True)
+        try:
+            self._child = start_module(
+                "orchestrator.tracking.worker",
+                "follow" if follow else "once",
+                *map(str, roots),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                process_group=0,  # Out of reach of Ctrl-C, also before the child has set its handlers.
+            )
+            self._listener.start()
+        except (OSError, RuntimeError) as error:
+            self._warn(f"the mirror could not start ({error})")
+
+    def finish(self, wait: float) -> None:
+        """Give the last pass `wait` seconds, and leave no process."""
+        if self._child is None:
+            return
+        try:
+            with suppress(BrokenPipeError):
+                self._child.stdin.write(b"\n")  # type: ignore[union-attr]
+            code = self._child.wait(wait)
+            problem = f"the mirror ended with code {code}" if code else ""
+        except subprocess.TimeoutExpired:
+            problem = f"the mirror needed more than {wait:g} s"
+        finally:
+            self._child.kill()
+            with suppress(subprocess.TimeoutExpired):  # A process that waits for a dead disk cannot be reaped.
+                self._child.wait(1)
+            self._child.stdin.close()  # type: ignore[union-attr]
+        if self._listener.is_alive():
+            self._listener.join(1)
+        if problem:
+            self._warn(problem)
+
+    def _listen(self) -> None:
+        with self._child.stdout as answers:  # type: ignore[union-attr]
+            for line in answers:
+                problem = line.decode(errors="replace").strip()
+                self.is_failing = bool(problem)
+                if problem:
+                    self._warn(problem)
+
+    def _warn(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            with suppress(OSError, ValueError):  # The terminal may be gone.
+                warn(f"MLflow is behind: {problem}. Nothing is lost, and `{command_line('ui')}` catches it up.")

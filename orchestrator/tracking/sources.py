@@ -1,0 +1,199 @@
+"""The folders that are mirrored, and whether they have changed. This is quick, and imports no MLflow."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from orchestrator.runs.files import append_lines, read_json, read_lines
+from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.tracking.progress import Progress
+from orchestrator.tracking.stores import Store
+
+ATTACHMENTS = ("compare/report.html", "best.yaml", "trials.csv")
+"""Uploaded as they are, from a folder that has them."""
+
+_ELSEWHERE = OUTPUTS / ".mlflow-folders.jsonl"
+_TRACKING_BLOCK = re.compile(r"^tracking:.*\n(?:[ \t].*\n)*", re.MULTILINE)
+
+
+@dataclass
+class Run:
+    """A run's folder, as one pass sees it."""
+
+    path: Path
+    study: "Study | None" = None
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.path)
+
+    @cached_property
+    def tracking(self) -> dict[str, Any]:
+        """That block of the config. Parsing all the rest too would take seconds for a thousand runs."""
+        block = _TRACKING_BLOCK.search((self.path / "config.yaml").read_text(encoding="utf-8"))
+        return (_parse(block[0]) if block else self.folder.config()).get("tracking") or {}
+
+    def is_tracked(self) -> bool:
+        """False also for a folder that is still being laid out."""
+        return (self.path / "config.yaml").exists() and self.tracking.get("enabled", True)
+
+    def store(self) -> Store:
+        return Store.choose(self.tracking.get("uri"))
+
+    def experiment(self) -> str:
+        return str(self.tracking.get("experiment") or "baton")
+
+    def status(self) -> tuple[Status, str]:
+        record = self.folder.record()
+        if record.get("status") == Status.RUNNING:
+            return self.folder.status()
+        return Status(record.get("status", Status.QUEUED)), record.get("reason", "")
+
+    def stamp(self) -> str:
+        record = self.folder.record() | {"updated": None, "mlflow_run_id": None}  # The mirror itself changes these.
+        status = self.status() if record.get("status") == Status.RUNNING else None
+        parent = self.study.run_id if self.study else None
+        return _stamp(self.path, ["config.yaml", "metrics.jsonl", "rollouts.jsonl"], [record, status, parent])
+
+    def is_mirrored(self) -> bool:
+        return not self.is_tracked() or _is_current(self)
+
+
+@dataclass
+class Study:
+    """A grid's or a study's folder. It goes to the store and the experiment of its runs."""
+
+    path: Path
+    runs: list[Run] = field(default_factory=list, repr=False, compare=False)
+
+    @cached_property
+    def run_id(self) -> str:
+        """Asked for by its runs, which come after it in a pass."""
+        return Progress.load(self.path).run_id
+
+    def record(self) -> dict[str, Any]:
+        return dict(read_json(self.path / "study.json"))
+
+    def first_run(self) -> Run | None:
+        return next((run for run in self.runs if run.is_tracked()), None)
+
+    def store(self) -> Store:
+        return (self.first_run() or self.runs[0]).store()
+
+    def experiment(self) -> str:
+        return (self.first_run() or self.runs[0]).experiment()
+
+    def status(self) -> tuple[Status, str]:
+        record = self.record()
+        return Status(record["status"]), record.get("reason") or ""
+
+    def stamp(self) -> str:
+        return _stamp(self.path, ["study.json"], [])
+
+    def is_mirrored(self) -> bool:
+        return self.first_run() is None or _is_current(self)
+
+
+Source = Run | Study
+
+
+def find_sources(roots: Sequence[Path]) -> list[Source]:
+    """The runs at or below `roots`, each after the grid or study that it belongs to, even one above the root."""
+    sources: dict[Path, Source] = {}
+
+    @cache
+    def study_at(path: Path) -> Study | None:
+        if (path / "study.json").is_file():
+            return Study(path)
+        return None if path == path.parent else study_at(path.parent)
+
+    for root in roots:
+        for path in _run_paths(root.resolve()):
+            if path not in sources:
+                run = Run(path, study_at(path.parent))
+                if run.study:
+                    run.study.runs.append(run)
+                    sources.setdefault(run.study.path, run.study)
+                sources[path] = run
+    return list(sources.values())
+
+
+def is_behind(roots: Sequence[Path]) -> bool:
+    try:
+        return not all(source.is_mirrored() for source in find_sources(roots))
+    except Exception:
+        return True  # The pass names the folder that is at fault, and mirrors the others.
+
+
+def is_untracked(root: Path) -> bool:
+    try:
+        return not Run(root).tracking.get("enabled", True)
+    except Exception:
+        return False
+
+
+def was_interrupted(root: Path) -> bool:
+    """Whether the run or study at `root` was told to stop, so that someone is waiting for its process to end."""
+    try:
+        status, _ = (Study(root) if (root / "study.json").exists() else Run(root)).status()
+    except Exception:
+        return False
+    return status in (Status.STOPPED, Status.CANCELLED, Status.QUEUED)
+
+
+def remember(source: Source) -> None:
+    """Note a folder outside `outputs/`, where `project_roots` would not find it."""
+    if source.store() != Store.choose() or source.path.is_relative_to(OUTPUTS.resolve()):
+        return
+    if not any(source.path.is_relative_to(root) for root in project_roots()):
+        OUTPUTS.mkdir(exist_ok=True)
+        append_lines(_ELSEWHERE, [{"path": str(source.path)}])
+
+
+def project_roots() -> list[Path]:
+    """`outputs/`, and the folders elsewhere that have been mirrored from this working folder."""
+    return [OUTPUTS, *(Path(row["path"]) for row in read_lines(_ELSEWHERE))]
+
+
+def _run_paths(root: Path) -> Iterator[Path]:
+    """Like `RunFolder.find`, but a folder that cannot be listed hides only what is in it."""
+    if os.path.isfile(root / "run.json"):  # noqa: PTH113 - unlike Path.is_file, it never raises
+        yield root
+        return
+    try:
+        names = sorted(entry.name for entry in os.scandir(root) if entry.is_dir())
+    except OSError:
+        return
+    for name in names:
+        if not name.startswith(".") and name != "mlflow-artifacts":
+            child = root / name
+            yield from (path.resolve() for path in _run_paths(child)) if child.is_symlink() else _run_paths(child)
+
+
+@cache
+def _parse(block: str) -> dict[str, Any]:
+    return dict(yaml.safe_load(block))
+
+
+def _is_current(source: Source) -> bool:
+    progress = Progress.load(source.path)
+    return progress.store == source.store().identity() and progress.stamp == source.stamp()
+
+
+def _stamp(folder: Path, files: list[str], facts: list[Any]) -> str:
+    versions = []
+    for name in (*files, *ATTACHMENTS):
+        try:
+            stat = os.stat(f"{folder}/{name}")  # noqa: PTH116 - building a Path takes longer than the call
+            versions.append((name, stat.st_size, stat.st_mtime_ns))
+        except OSError:
+            continue
+    return hashlib.sha256(json.dumps([str(folder), versions, facts]).encode()).hexdigest()

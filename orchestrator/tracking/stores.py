@@ -1,0 +1,84 @@
+"""Where runs are mirrored to. Nothing here imports MLflow."""
+
+import os
+import ssl
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from components.errors import ConfigError
+from orchestrator.runs.folder import OUTPUTS
+from orchestrator.tracking.secrets import Secrets
+
+_SQLITE = "sqlite:///"
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_USER_VERSION = slice(60, 64)
+"""The bytes of a SQLite header that are left to applications. A store that Baton makes has a random number there."""
+
+
+def set_mlflow_environment() -> None:
+    """To be called before MLflow is imported, which is when it sets its telemetry up."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    # A pooled connection would go on using a SQLite file that has been deleted.
+    os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"
+    # MLflow's own retries last for minutes. The next pass is the retry.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+
+
+@dataclass(frozen=True, repr=False)
+class Store:
+    uri: str
+
+    @classmethod
+    def choose(cls, configured: str | None = None) -> "Store":
+        uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{OUTPUTS / 'mlflow.db'}"
+        if uri.startswith(_SQLITE):
+            uri = f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
+        return cls(uri.rstrip("/"))
+
+    def __repr__(self) -> str:
+        return Secrets({}).hide(str(self.file or self.uri))
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def artifacts(self) -> Path | None:
+        """Where artifacts go. A server decides that for itself; a bare database would use `./mlruns`."""
+        if not self.uri.startswith(_DATABASES):
+            return None
+        return (self.file.parent if self.file else OUTPUTS.absolute()) / "mlflow-artifacts"
+
+    def identity(self) -> str:
+        """Differs between stores, and between a deleted SQLite file and the one that takes its place."""
+        if self.file is None:
+            return str(self)
+        try:
+            with self.file.open("rb", buffering=0) as file:
+                return f"{self} {file.read(100)[_USER_VERSION].hex()}"
+        except OSError:
+            return f"{self} missing"
+
+    def check_answers(self, timeout: float = 3.0) -> None:
+        """Raise if a server is down or silent, in less time than importing MLflow takes."""
+        address = urlsplit(self.uri)
+        if address.scheme in ("", "file") and not self.uri.startswith("databricks"):
+            raise ConfigError("a tracking URI looks like sqlite:///PATH/mlflow.db or http://HOST:PORT")
+        if not self.is_server:
+            return
+        try:
+            url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}/health"
+            urllib.request.urlopen(url, timeout=timeout).close()
+        except (urllib.error.HTTPError, ssl.SSLError):
+            pass  # It answered. Logins and certificates are for MLflow to settle.
+        except urllib.error.URLError as error:
+            if not isinstance(error.reason, ssl.SSLError):
+                raise ConnectionError(str(error.reason)) from None
