@@ -1,0 +1,1 @@
+"""Data sources: each reads or generates tasks, and splits them."""

@@ -1,0 +1,45 @@
+"""Hashes of content. None depends on the file's name, the process or the run's seed."""
+
+import hashlib
+import json
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+from components.types import Message, Task
+
+_canonical_json = json.JSONEncoder(sort_keys=True, default=repr).encode
+
+
+def content_hash(*parts: Any) -> str:
+    """Sixteen hex digits for anything that JSON can hold."""
+    return _hash(_canonical_json(parts))
+
+
+def task_id(prompt: str | list[Message], answer: str | None) -> str:
+    text = prompt if isinstance(prompt, str) else _canonical_json(prompt)
+    return _hash(f"{text}\0{answer or ''}")
+
+
+def prompt_key(task: Task) -> str:
+    """Equal for prompts that differ only in case, spacing, a system message or being wrapped as a chat."""
+    if isinstance(task.prompt, str):
+        text = task.prompt
+    else:
+        messages = [message for message in task.prompt if message["role"] != "system"] or task.prompt
+        contents = (message["content"] for message in messages)
+        text = " ".join(content if isinstance(content, str) else _canonical_json(content) for content in contents)
+    return _hash(" ".join(unicodedata.normalize("NFC", text).casefold().split()))
+
+
+def fingerprint(tasks: Iterable[Task]) -> str:
+    """Changes when the content or order of the tasks does, but not when their file is moved."""
+    digest = hashlib.blake2b(digest_size=8)
+    for task in tasks:
+        content = [task.prompt, task.answer, task.solution, task.category, dict(task.columns)]
+        digest.update(_canonical_json(content).encode())
+    return digest.hexdigest()
+
+
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()

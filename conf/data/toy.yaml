@@ -1,0 +1,10 @@
+# @package _global_
+# "last digit of 4927": trivial enough for model=tiny; no download
+data:
+  _target_: components.data.toy.Toy
+  problems: 4000
+  validation_size: 200 # null holds out a tenth, up to 500
+  test_size: 200
+
+sampling:
+  max_tokens: 4
