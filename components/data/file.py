@@ -1,0 +1,84 @@
+"""The user's own files."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+
+from components.bounds import Count
+from components.data.base import DataSource, Splits
+from components.data.columns import ColumnChoices
+from components.data.splitting import split_tasks
+from components.data.tables import missing_file, read_table
+from components.data.tasks import BadRows, read_tasks
+from components.errors import ConfigError
+from components.types import Task
+
+
+@dataclass
+class File(DataSource):
+    """Tasks from JSONL, JSON, CSV, TSV, Parquet or xlsx. A split without a file of its own is held out from `path`."""
+
+    path: str | None = None
+    validation_path: str | None = None
+    test_path: str | None = None
+    validation_size: Count | None = None
+    test_size: Count | None = None
+    prompt_column: str | None = None
+    answer_column: str | None = None
+    solution_column: str | None = None
+    category_column: str | None = None
+    sheet: str | int | None = None
+    """A sheet's name. It may be a number, because a name such as 2024 arrives from the command line as one."""
+    encoding: str | None = None
+    bad_rows: BadRows = "error"
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise ConfigError("data=file needs a file: add data.path=FILE (JSONL, JSON, CSV, TSV, Parquet or xlsx).")
+        for key in ("path", "validation_path", "test_path"):
+            if (path := getattr(self, key)) is not None and (problem := _problem_with(path)):
+                raise ConfigError(f"data.{key}: {problem}")
+        for split in ("validation", "test"):
+            if getattr(self, f"{split}_path") is not None and getattr(self, f"{split}_size") is not None:
+                raise ConfigError(
+                    f"data.{split}_size holds tasks out of data.path, but data.{split}_path already supplies them. "
+                    "Drop one of the two; eval.problems limits how many are evaluated."
+                )
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                raise ConfigError(
+                    f"data.encoding={self.encoding} is unknown. Use a name such as utf-8, cp1251, gbk or shift_jis."
+                ) from None
+
+    def load(self) -> Splits:
+        notes: list[str] = []
+        train, validation, test = (
+            None if path is None else self._read(path, notes)
+            for path in (self.path, self.validation_path, self.test_path)
+        )
+        return split_tasks(
+            train or [],
+            validation=validation,
+            test=test,
+            validation_size=self.validation_size,
+            test_size=self.test_size,
+            notes=notes,
+        )
+
+    def describe(self) -> str:
+        return Path(str(self.path)).name
+
+    def _read(self, path: str, notes: list[str]) -> list[Task]:
+        choices = ColumnChoices(self.prompt_column, self.answer_column, self.solution_column, self.category_column)
+        sheet = None if self.sheet is None else str(self.sheet)
+        table = read_table(path, columns=choices.given, sheet=sheet, encoding=self.encoding)
+        return read_tasks(table, choices, self.bad_rows, notes)
+
+
+def _problem_with(path: str) -> str | None:
+    try:
+        return missing_file(Path(path).expanduser())
+    except OSError as error:
+        return f"{path} cannot be reached: {error.strerror}."

@@ -1,0 +1,1 @@
+"""One reader for each kind of file. `components.data.tables` chooses among them."""

@@ -1,0 +1,39 @@
+"""What the file readers return."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+
+@dataclass(slots=True)
+class Row:
+    values: dict[str, Any]
+    origin: str
+    """Such as `train.csv, line 7`."""
+
+
+@dataclass
+class Table:
+    name: str
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+
+class WrittenFloat(float):
+    """A JSON number that remembers its spelling, since the answer `1.50` is not the answer `1.5`."""
+
+    text: str
+
+
+class DoubtfulCell(str):
+    """A spreadsheet cell that may not hold what was typed. It is harmless except as a prompt or an answer."""
+
+    problem: str
+    """What is wrong and how to mend it, worded to follow "the answer"."""
+
+
+def number_text(number: float) -> str:
+    """As a person would write it: `72` and `0.00001`, not `72.0` and `1e-05`."""
+    if isinstance(number, WrittenFloat):
+        return number.text
+    return format(Decimal(repr(number)), "f").removesuffix(".0")

@@ -1,0 +1,153 @@
+"""From the rows of a table to tasks."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
+
+from components.data import names
+from components.data.columns import Column, ColumnChoices, ColumnFinder, Layout
+from components.data.fingerprint import task_id
+from components.data.names import plain_name
+from components.data.rows import Row, Table
+from components.data.splitting import count_and_first
+from components.data.values import BadValue, as_prompt, as_text, split_working
+from components.errors import DataError
+from components.types import Message, Task
+
+BadRows = Literal["error", "skip"]
+_Value = TypeVar("_Value")
+
+# In JSON, "\frac" is a form feed and "rac", and "\times" a tab and "imes".
+_LOST_BACKSLASH = re.compile(r"[\b\f][a-z]{2}|\t(?:imes|ext\{|heta|frac)|\r(?:ight|angle)")
+_DOUBTFUL_ANSWERS = {
+    "look like fractions that a spreadsheet turned into dates": re.compile(
+        r"\d\d?[-. ]+(MONTH)|(MONTH)-\d\d".replace("MONTH", "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec")
+    ),
+    "look like long numbers that a spreadsheet rounded": re.compile(r"-?\d[.,]\d+E\+\d\d"),
+    "seem to have a decimal comma, which a reward may read as a list": re.compile(r"-?[\d.]+,(\d\d?|\d{4,})|-?0,\d+"),
+}
+
+
+def read_value(row: Row, column: Column | None, role: str, convert: Callable[[Any], _Value]) -> _Value:
+    try:
+        return convert(column.read(row) if column else None)
+    except BadValue as problem:
+        raise DataError(f"{row.origin}: the {role} {problem}.") from None
+
+
+class TaskReader:
+    """Makes a task of each row of one layout. It demands an answer only where the layout has a column for it."""
+
+    def __init__(self, layout: Layout, needs_prompt: bool = True) -> None:
+        self.layout = layout
+        self.needs_prompt = needs_prompt
+        self._answer_is_working = layout.answer is not None and plain_name(layout.answer.name) in names.WORKING
+        self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
+        roles = (layout.prompt, layout.answer, layout.solution, layout.category)
+        self._used = {spelling for column in roles if column and not column.fields for spelling in column.spellings}
+
+    def read(self, row: Row) -> Task:
+        prompt, reply = self._prompt(row)
+        answer, working = self._answer(row)
+        solution = self._optional(row, self.layout.solution) if self.layout.solution != self.layout.answer else ""
+        return Task(
+            id=task_id(prompt, answer),
+            prompt=prompt,
+            answer=answer,
+            solution=solution or working or reply,
+            category=self._optional(row, self.layout.category).strip() or None,
+            columns={name: value for name, value in row.values.items() if name not in self._used},
+            origin=row.origin,
+        )
+
+    def _prompt(self, row: Row) -> tuple[str | list[Message], str | None]:
+        """The prompt, and the assistant's last reply where the column holds a whole conversation."""
+        prompt = read_value(row, self.layout.prompt, "prompt", as_prompt)
+        reply = None
+        if isinstance(prompt, str):
+            is_empty = not prompt or prompt.isspace()
+        else:
+            if self._is_conversation and prompt and prompt[-1]["role"] == "assistant":
+                reply = as_text(prompt.pop()["content"])
+            is_empty = not any(message["content"] for message in prompt)
+        if is_empty and self.needs_prompt and self.layout.prompt:
+            raise DataError(f"{row.origin}: the prompt ({self.layout.prompt.name!r}) is empty. Fill it in.")
+        return prompt, reply
+
+    def _answer(self, row: Row) -> tuple[str | None, str | None]:
+        if self.layout.answer is None:
+            return None, None
+        text = read_value(row, self.layout.answer, "answer", as_text)
+        if not text.isprintable() and _LOST_BACKSLASH.search(text):
+            raise DataError(
+                rf"{row.origin}: the answer {text[:40]!r} has a control character where LaTeX was meant. "
+                r"In JSON, write each backslash twice, as in \\frac."
+            )
+        answer, working = split_working(text.strip(), boxed=self._answer_is_working)
+        if not answer:
+            raise DataError(f"{row.origin}: the answer ({self.layout.answer.name!r}) is empty. Fill it in.")
+        return answer, working
+
+    @staticmethod
+    def _optional(row: Row, column: Column | None) -> str:
+        if column is None:
+            return ""
+        value = column.read(row)
+        # str() drops a cell's doubt: a date is a fine category.
+        return str(value) if isinstance(value, str) else read_value(row, column, f"column {column.name!r}", as_text)
+
+
+def read_tasks(table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: list[str]) -> list[Task]:
+    """A task for each row, in order. What the user should know is appended to `notes`."""
+    notes += table.notes
+    layout = _layout(table, choices, notes)
+    reader = TaskReader(layout)
+    tasks, problems = [], []
+    for row in table.rows:
+        try:
+            tasks.append(reader.read(row))
+        except DataError as problem:
+            problems.append(str(problem))
+    if problems and (bad_rows == "error" or not tasks):
+        summary = f"Bad rows: {len(problems):,} of {len(table.rows):,}."
+        way_out = " data.bad_rows=skip leaves them out." if tasks else ""
+        raise DataError("\n".join([*problems[:5], summary + way_out]))
+    if problems:
+        notes.append(f"Bad rows were skipped: {len(problems):,}. The first is {problems[0]}")
+    notes += _doubts(tasks)
+    return tasks
+
+
+def _layout(table: Table, choices: ColumnChoices, notes: list[str]) -> Layout:
+    finder = ColumnFinder(table)
+    layout = finder.layout(choices)
+    prompt, answer = layout.prompt, layout.answer
+    if prompt is None:
+        raise finder.missing("prompt")
+    if answer is None:
+        notes.append(
+            f"{table.name} has no answer column, so only a reward that needs none will work. "
+            f"If one of its columns ({', '.join(finder.names[:20])}) holds answers, set data.answer_column."
+        )
+    elif all(answer.read(row) in (None, "") for row in table.rows):
+        notes.append(f"{answer.name!r} is empty throughout {table.name}, so only a reward that needs none will work.")
+        return Layout(prompt, None, layout.solution, layout.category)
+    elif len(finder.names) > 2 and not (choices.prompt and choices.answer):
+        notes.append(f"In {table.name}, prompts come from {prompt.name!r} and answers from {answer.name!r}.")
+    return layout
+
+
+def _doubts(tasks: Sequence[Task]) -> list[str]:
+    """Notes on what is probably a mistake, but could be meant."""
+    notes = []
+    for doubt, pattern in _DOUBTFUL_ANSWERS.items():
+        if found := [task for task in tasks if task.answer and pattern.fullmatch(task.answer)]:
+            notes.append(f"Answers such as {found[0].answer!r} are kept, but {doubt}: {count_and_first(found)}.")
+    if found := [task for task in tasks if _LOST_BACKSLASH.search(task.prompt_text)]:
+        notes.append(
+            rf"Prompts have a control character where LaTeX was meant (in JSON, write \\frac): {count_and_first(found)}."
+        )
+    answers: dict[str, str | None] = {}
+    if found := [task for task in tasks if answers.setdefault(task.prompt_text, task.answer) != task.answer]:
+        notes.append(f"Rows that give an earlier prompt another answer are kept: {count_and_first(found)}.")
+    return notes

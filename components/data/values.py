@@ -1,0 +1,114 @@
+"""Prompts and answers from the values that rows hold."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from typing import Any
+
+from components.data.rows import DoubtfulCell, number_text
+from components.types import Message
+
+_ROLES = {"human": "user", "gpt": "assistant"}
+_CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
+_HASH_MARK = re.compile(r"(?:^|\s)####(?!#)([^\n]*)\Z")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+
+
+class BadValue(ValueError):
+    """Its message follows the value's role: "the answer" + "is empty"."""
+
+
+def as_text(value: Any) -> str:
+    """The value as it was written; empty where there is none."""
+    if isinstance(value, DoubtfulCell):
+        raise BadValue(value.problem)
+    if isinstance(value, str):
+        return value if value.isascii() else _whole_characters(value)
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else number_text(value)  # NaN is how pandas writes a blank.
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise BadValue("is binary data. Store it as text") from None
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
+        return as_text(value[-1].get("content"))
+    if isinstance(value, list) and len(value) <= 1:
+        return as_text(value[0]) if value else ""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def as_prompt(value: Any) -> str | list[Message]:
+    if isinstance(value, str) and _CHAT_AS_TEXT.match(value):
+        value = _parse_chat(value)
+    if isinstance(value, dict):
+        value = [value]
+    if isinstance(value, list):
+        return [_as_message(item, number) for number, item in enumerate(value, 1)]
+    return as_text(value)
+
+
+def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
+    r"""The final answer and the working, from text that ends in `#### 72` or, if `boxed`, holds `\boxed{72}`.
+
+    The working keeps its last line, so that a model trained on it learns to state the answer.
+    """
+    if "####" in text and (mark := _HASH_MARK.search(text)):
+        return mark[1].strip(), text if mark.start() else None
+    if boxed and (answer := _last_box(text)) is not None:
+        return answer, text
+    return text, None
+
+
+def _last_box(text: str) -> str | None:
+    boxes = list(_BOX.finditer(text))
+    if not boxes:
+        return None
+    start, depth = boxes[-1].end(), 1
+    for token in re.finditer(r"\\.|[{}]", text[start:]):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if not depth:
+            return text[start : start + token.start()].strip()
+    return None
+
+
+def _whole_characters(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise BadValue(f"holds half a character ({text[error.start]!a}), which no tokenizer reads. Remove it") from None
+    return text
+
+
+def _parse_chat(text: str) -> Any:
+    """A chat in a CSV cell, written as JSON or, by pandas, as Python."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # NumPy prints a line break between items, where Python prints a comma.
+            return ast.literal_eval(text.strip().replace("}\n {", "}, {"))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        raise BadValue("begins as a list of chat messages but is not valid JSON. Mend it") from None
+
+
+def _as_message(item: Any, number: int) -> Message:
+    if isinstance(item, dict) and "role" not in item and {"from", "value"} <= item.keys():  # ShareGPT
+        item = {"role": _ROLES.get(str(item["from"]), item["from"]), "content": item["value"]}
+    if not isinstance(item, dict) or not isinstance(item.get("role"), str):
+        raise BadValue(f'has no role in message {number}. Write {{"role": "user", "content": "..."}}')
+    # Parquet gives every message each field that any message has, and chat templates test for their presence.
+    message = {key: value for key, value in item.items() if value is not None}
+    if "content" not in message and "tool_calls" not in message:
+        raise BadValue(f'has no content in message {number}. Write {{"role": "user", "content": "..."}}')
+    if not isinstance(message.get("content"), list):
+        message["content"] = as_text(message.get("content"))
+    return message
