@@ -25,6 +25,7 @@ class Connection:
     def __init__(self, store: Store) -> None:
         if store.file and store.artifacts:
             _create_sqlite(store.file, store.artifacts)
+            _follow_move(store.file, store.artifacts)
         self.store = store
         self.identity = store.identity()
         self.client = MlflowClient(store.uri)
@@ -82,3 +83,16 @@ def _create_sqlite(file: Path, artifacts: Path) -> None:
         with closing(sqlite3.connect(draft)) as database:
             database.execute(f"PRAGMA user_version = {random.SystemRandom().randrange(1, 2**31)}")
         draft.replace(file)
+
+
+def _follow_move(file: Path, artifacts: Path) -> None:
+    """MLflow records absolute paths, so artifacts would be lost when `outputs/` is moved or copied to a laptop."""
+    here = artifacts.as_uri()
+    with closing(sqlite3.connect(file, timeout=LOCK_WAIT)) as database, database:
+        if not database.execute("PRAGMA user_version").fetchone()[0]:
+            return  # Not made by Baton.
+        default = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
+        old = default[0].removesuffix("/0")
+        if old != here:
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, here))

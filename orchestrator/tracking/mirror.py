@@ -14,6 +14,7 @@ from orchestrator.tracking.metrics import send_metrics
 from orchestrator.tracking.names import acceptable, as_text
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.sources import Source
+from orchestrator.tracking.views import show_columns
 
 _STATUSES = {
     Status.QUEUED: "SCHEDULED",
@@ -43,6 +44,8 @@ def mirror(source: Source, connection: Connection) -> None:
             source.folder.update(mlflow_run_id=progress.run_id)
 
         entry.tags |= {"run_dir": as_text(str(source.path)), _KEY_TAG: progress.key}
+        if not progress.stamp or not set(entry.key_params) <= set(run.data.params):
+            show_columns(connection, progress.experiment_id, entry.key_params)
         _send_settings(entry, run, connection)
         if isinstance(source, sources.Run):
             send_metrics(source.folder, entry.started, connection, progress)
@@ -63,7 +66,8 @@ def _find_run(source: Source, connection: Connection, progress: Progress) -> Run
         return None
     # A folder that was moved keeps its run. A copy gets its own.
     owner = Path(run.data.tags.get("run_dir", source.path))
-    if owner.exists() and not owner.samefile(source.path) and Progress.load(owner).run_id == run.info.run_id:
+    owned = Progress.load(owner)
+    if (owned.store, owned.run_id) == (connection.identity, run.info.run_id) and not owner.samefile(source.path):
         progress.key = progress.run_id = ""
         return None
     progress.key = run.data.tags.get(_KEY_TAG) or uuid.uuid4().hex

@@ -15,7 +15,8 @@ class MirrorProcess:
 
     def __init__(self, roots: Sequence[Path], *, follow: bool) -> None:
         self.is_failing = False
-        self._has_warned = False
+        self.has_warned = False
+        self.first_pass = threading.Event()
         self._child: subprocess.Popen[bytes] | None = None
         self._listener = threading.Thread(target=self._listen, name="mirror-listener", daemon=True)
         try:
@@ -32,6 +33,7 @@ class MirrorProcess:
             self._listener.start()
         except (OSError, RuntimeError) as error:
             self._warn(f"the mirror could not start ({error})")
+            self.first_pass.set()
 
     def finish(self, wait: float) -> None:
         """Give the last pass `wait` seconds, and leave no process."""
@@ -45,14 +47,19 @@ class MirrorProcess:
         except subprocess.TimeoutExpired:
             problem = f"the mirror needed more than {wait:g} s"
         finally:
-            self._child.kill()
-            with suppress(subprocess.TimeoutExpired):  # A process that waits for a dead disk cannot be reaped.
-                self._child.wait(1)
-            self._child.stdin.close()  # type: ignore[union-attr]
-        if self._listener.is_alive():
-            self._listener.join(1)
+            self.kill()
         if problem:
             self._warn(problem)
+
+    def kill(self) -> None:
+        if self._child is None:
+            return
+        self._child.kill()
+        with suppress(subprocess.TimeoutExpired):  # A process that waits for a dead disk cannot be reaped.
+            self._child.wait(1)
+        self._child.stdin.close()  # type: ignore[union-attr]
+        if self._listener.is_alive():
+            self._listener.join(1)
 
     def _listen(self) -> None:
         with self._child.stdout as answers:  # type: ignore[union-attr]
@@ -61,9 +68,10 @@ class MirrorProcess:
                 self.is_failing = bool(problem)
                 if problem:
                     self._warn(problem)
+                self.first_pass.set()
 
     def _warn(self, problem: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
+        if not self.has_warned:
+            self.has_warned = True
             with suppress(OSError, ValueError):  # The terminal may be gone.
                 warn(f"MLflow is behind: {problem}. Nothing is lost, and `{command_line('ui')}` catches it up.")

@@ -1,0 +1,144 @@
+"""`ui`: the MLflow UI on this project's store."""
+
+import argparse
+import errno
+import ipaddress
+import signal
+import socket
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from components.errors import BatonError, ConfigError, RunError
+from components.processes import start_module
+from orchestrator.console import command_line, console, warn
+from orchestrator.tracking.process import MirrorProcess
+from orchestrator.tracking.progress import Progress
+from orchestrator.tracking.sources import Run, find_sources, project_roots
+from orchestrator.tracking.stores import Store
+from orchestrator.tracking.views import link
+
+_FIRST_PASS_WAIT = 30.0
+_REMOTE_WAIT = 600.0
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog=command_line("ui"), description="Open this project's runs in MLflow.")
+    parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="more runs, grids or studies to show")
+    parser.add_argument("--port", type=int, default=5000, help="0 takes any free one (default: 5000)")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
+    options = parser.parse_intermixed_args(arguments)
+    for folder in options.folders:
+        if not find_sources([folder]):
+            raise RunError(f"{folder} holds no run. Give the folder of a run, a grid or a study.")
+
+    roots = [*options.folders, *project_roots()]
+    runs = _tracked_runs(options.folders or roots)
+    store = _store_to_show(runs)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            if store.artifacts is None:
+                return _point_at_server(store, roots, runs)
+            _serve(store, roots, runs, options.host, options.port)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _tracked_runs(roots: list[Path]) -> list[Run]:
+    """The newest first. One that cannot be read is left for the mirror to report."""
+    dated = []
+    for source in find_sources(roots):
+        with suppress(BatonError, OSError, KeyError):
+            if isinstance(source, Run) and source.is_tracked():
+                dated.append((source.folder.record()["created"], source))
+    return [run for _, run in sorted(dated, key=lambda pair: pair[0], reverse=True)]
+
+
+def _store_to_show(runs: list[Run]) -> Store:
+    counts = Counter(run.store() for run in runs)
+    store = Store.choose() if not runs or Store.choose() in counts else runs[0].store()
+    for other, count in counts.items():
+        if other != store:
+            console().print(f"{count} of the {len(runs)} runs went to {other}, by their tracking.uri.")
+    return store
+
+
+def _point_at_server(store: Store, roots: list[Path], runs: list[Run]) -> int:
+    try:
+        store.check_answers()
+    except (OSError, ValueError) as error:
+        raise RunError(f"{store} cannot be reached ({error}). Check tracking.uri and MLFLOW_TRACKING_URI.") from None
+    console().print(f"The store is remote, at {store}, and has its own UI. Catching it up.")
+    mirror = MirrorProcess(roots, follow=False)
+    mirror.finish(_REMOTE_WAIT)
+    if store.is_server:
+        console().print(f"Open {_link(str(store).replace('***@', ''), store, runs)}")
+    return int(mirror.has_warned)
+
+
+def _serve(store: Store, roots: list[Path], runs: list[Run], host: str, port: int) -> None:
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port))
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            warn(f"The UI has no login: whoever can reach {host}:{port} can read and delete its runs.")
+        console().print(f"Starting MLflow on {store}.")
+        mirror = MirrorProcess(roots, follow=True)
+        stack.callback(mirror.kill)
+        server = stack.enter_context(_server(store, listener, host))
+        if not mirror.first_pass.wait(_FIRST_PASS_WAIT):
+            console().print("More runs will appear as they are mirrored.")
+        if not runs:
+            console().print("There are no runs yet. They appear here as they start.")
+        name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
+        site = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
+        console().print(f"Open {_link(site, store, runs)}\nCtrl-C closes it.")
+        raise RunError(f"MLflow's server ended with code {server.wait()}. Start it again with `{command_line('ui')}`.")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bound here, so that a port that is taken is reported before anything is started."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            other = command_line("ui", "--port", str(port + 1))
+            raise RunError(f"Port {port} is taken, perhaps by a UI that is still open. Try `{other}`.") from None
+        raise ConfigError(f"Cannot listen on {host}:{port} ({error}). Check --host and --port.") from None
+
+
+@contextmanager
+def _server(store: Store, listener: socket.socket, host: str) -> Iterator[subprocess.Popen[str]]:
+    server = start_module(
+        "orchestrator.tracking.server",
+        str(listener.fileno()),
+        host,
+        environment={"MLFLOW_TRACKING_URI": store.uri},  # Not an argument: it may hold a password.
+        pass_fds=[listener.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        process_group=0,
+    )
+    with server:
+        try:
+            answer = server.stdout.readline()  # type: ignore[union-attr]
+            if answer != "\n":
+                fix = " Delete that file and it is rebuilt from the run folders." if store.file else ""
+                raise RunError(f"MLflow cannot open {store} ({answer.strip() or 'its server ended'}).{fix}")
+            yield server
+        finally:
+            server.kill()
+
+
+def _link(site: str, store: Store, runs: list[Run]) -> str:
+    """To the runs table of the newest run's experiment."""
+    identity = store.identity()
+    mirrored = (progress for run in runs if (progress := Progress.load(run.path)).store == identity)
+    newest = next(mirrored, None)
+    return link(site, newest.experiment_id) if newest else f"{site}/#/experiments"

@@ -1,0 +1,59 @@
+"""MLflow's UI in one process: `python -m orchestrator.tracking.server SOCKET HOST`, on MLFLOW_TRACKING_URI.
+
+`mlflow ui` starts a tree of workers and job runners, which outlives a SIGKILL. This serves the same application on a
+socket that the parent has bound. Its one line of output is empty when it is ready, or else says why it is not.
+"""
+
+import os
+import socket
+import sys
+
+import psutil
+
+from components.processes import die_with_parent
+from orchestrator.tracking.secrets import Secrets
+from orchestrator.tracking.stores import Store
+
+
+def main(descriptor: int, host: str) -> None:
+    die_with_parent(started_by_main_thread=True)
+    answer = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    store = Store.choose()
+    with socket.socket(fileno=os.dup(descriptor)) as listener:
+        address, port = listener.getsockname()[:2]
+    # MLflow refuses requests under any name that it has not been given, against DNS rebinding.
+    sites = [f"[{name}]:{port}" if ":" in name else f"{name}:{port}" for name in _names(host, address)]
+    hosts = ["localhost:*", "127.0.0.1:*", *(site.replace("[", "[[]") for site in sites)]  # A tunnel has its own port.
+    os.environ.setdefault("MLFLOW_SERVER_ALLOWED_HOSTS", ",".join(hosts))
+    os.environ.setdefault("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", ",".join(f"http://{site}" for site in sites))
+    os.environ["_MLFLOW_SERVER_FILE_STORE"] = store.uri
+    os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = str(store.artifacts)
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
+    try:
+        store.check_answers()
+        from orchestrator.tracking.connection import Connection
+
+        Connection(store)  # Left to the server, creating the store would race with the mirror.
+        from mlflow.server import app
+        from werkzeug.serving import make_server
+
+        server = make_server(address, port, app, threaded=True, fd=descriptor)
+    except Exception as error:
+        print(" ".join(Secrets({"uri": store.uri}).hide(str(error) or repr(error)).split()), file=answer)
+        return
+    print(file=answer)
+    server.serve_forever()
+
+
+def _names(host: str, address: str) -> list[str]:
+    if address not in ("0.0.0.0", "::"):
+        return [host, address]
+    addresses = (entry for entries in psutil.net_if_addrs().values() for entry in entries)
+    own = [entry.address for entry in addresses if entry.family in (socket.AF_INET, socket.AF_INET6)]
+    return [socket.gethostname(), socket.getfqdn(), "::1", *own]
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])
