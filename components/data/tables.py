@@ -1,6 +1,7 @@
 """Any supported file as rows. Its content decides how it is read, since extensions are often wrong."""
 
 import bz2
+import difflib
 import gzip
 import lzma
 import re
@@ -15,7 +16,7 @@ from components.data.formats.text import decode
 from components.data.formats.workbook import read_workbook
 from components.data.names import USUAL, plain_name
 from components.data.rows import Row, Table
-from components.errors import DataError, did_you_mean
+from components.errors import DataError
 
 __all__ = ["Row", "Table", "missing_file", "read_rows", "read_table"]
 
@@ -70,9 +71,8 @@ def missing_file(path: Path) -> str | None:
         return None
     absent = next(part for part in (path, *path.parents) if part.parent.exists())
     siblings = {child.name.lower(): child for child in absent.parent.glob("*")}
-    offer = re.fullmatch(r"Did you mean (.*)\?", did_you_mean(absent.name, siblings))
-    if offer:
-        return f"{path} does not exist. Did you mean {siblings[offer[1]] / path.relative_to(absent)}?"
+    if near := difflib.get_close_matches(absent.name.lower(), siblings, n=1):
+        return f"{path} does not exist. Did you mean {siblings[near[0]] / path.relative_to(absent)}?"
     return f"{path} does not exist: there is nothing like {absent.name!r} in {absent.parent.absolute()}."
 
 

@@ -109,7 +109,7 @@ def read_tasks(table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: l
         except DataError as problem:
             problems.append(str(problem))
     if problems and (bad_rows == "error" or not tasks):
-        summary = f"Bad rows: {len(problems):,} of {len(table.rows):,}."
+        summary = f"{table.name} has bad rows: {len(problems):,} of {len(table.rows):,}."
         way_out = " data.bad_rows=skip leaves them out." if tasks else ""
         raise DataError("\n".join([*problems[:5], summary + way_out]))
     if problems:
@@ -145,7 +145,8 @@ def _doubts(tasks: Sequence[Task]) -> list[str]:
             notes.append(f"Answers such as {found[0].answer!r} are kept, but {doubt}: {count_and_first(found)}.")
     if found := [task for task in tasks if _LOST_BACKSLASH.search(task.prompt_text)]:
         notes.append(
-            rf"Prompts have a control character where LaTeX was meant (in JSON, write \\frac): {count_and_first(found)}."
+            r"Prompts have a control character where LaTeX was meant (in JSON, write \\frac): "
+            f"{count_and_first(found)}."
         )
     answers: dict[str, str | None] = {}
     if found := [task for task in tasks if answers.setdefault(task.prompt_text, task.answer) != task.answer]:

@@ -26,11 +26,12 @@ def names_in(cells: Sequence[str], expected: Collection[str]) -> int:
 
 def find_header(lines: Sequence[Line], expected: Collection[str]) -> int:
     """The index of the line with the most expected names, or else of the first that is as wide as most are."""
-    scores = [(names_in(cells, expected), filled(cells) > 1) for _, cells in lines]
-    if max(scores)[0]:
-        return scores.index(max(scores))
-    widths = [filled(cells) for _, cells in lines]
+    scores = [names_in(cells, expected) for _, cells in lines]
+    widths = [max(position for position, cell in enumerate(cells, 1) if cell.strip()) for _, cells in lines]
     usual = Counter(widths).most_common(1)[0][0]
+    # In a wider table one name proves little: it may be the title "Questions", or a cell that says "text".
+    if max(scores) >= min(usual, 2):
+        return scores.index(max(scores))
     return next(index for index, width in enumerate(widths) if width >= usual)
 
 
@@ -50,7 +51,8 @@ def read_grid(
     names = _column_names(header)
     width = len(names)
     for number, cells in itertools.chain(start[index + 1 :], remaining):
-        if cells == header:  # Files that were joined end to end repeat it.
+        # Files that were joined repeat the header, and one that was pasted from a chat ends in a code fence.
+        if cells == header or cells == ["```"]:
             continue
         if len(cells) < width:
             cells = cells + [""] * (width - len(cells))

@@ -9,8 +9,8 @@ from components.data.names import plain_name
 from components.data.rows import Row, Table, WrittenFloat
 from components.errors import DataError
 
-# Between rows: space, commas, the byte-order marks of files that were joined, and comment lines.
-_GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#).*)*")
+# Between rows: space, commas, the byte-order marks of files that were joined, comment lines and code fences.
+_GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```).*)*")
 
 
 def read_json(text: str, name: str, expected: Collection[str]) -> Table:

@@ -36,7 +36,7 @@ def decode(content: bytes, name: str, encoding: str | None, notes: list[str]) ->
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise DataError(f"{name}, line {line}: this is binary data, not text. {_FIX}")
+        raise DataError(f"{name}, line {line}: this holds a NUL byte, which text does not. Remove it. {_FIX}")
     return text
 
 

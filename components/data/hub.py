@@ -1,0 +1,104 @@
+"""Data sets on the Hugging Face Hub."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from components.bounds import Count
+from components.data.base import DataSource, Splits
+from components.data.columns import ColumnChoices
+from components.data.formats.parquet import read_arrow
+from components.data.splitting import split_tasks
+from components.data.tasks import BadRows, read_tasks
+from components.errors import ConfigError, DataError, did_you_mean
+from components.types import Task
+
+
+@dataclass
+class Hub(DataSource):
+    """Loads through `datasets`. The `_split` arguments name the data set's own splits.
+
+    Validation or test without a split of its own is held out from `train_split`. Without that, the data set only
+    serves evaluation.
+    """
+
+    name: str | None = None
+    subset: str | None = None
+    revision: str | None = None
+    train_split: str | None = "train"
+    validation_split: str | None = None
+    test_split: str | None = None
+    validation_size: Count | None = None
+    test_size: Count | None = None
+    prompt_column: str | None = None
+    answer_column: str | None = None
+    solution_column: str | None = None
+    category_column: str | None = None
+    bad_rows: BadRows = "error"
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            raise ConfigError("data=hub needs a data set: add its id, as in data.name=openai/gsm8k.")
+        splits = [split for split in (self.train_split, self.validation_split, self.test_split) if split]
+        if not splits:
+            raise ConfigError("No split is named. Set data.train_split, or data.test_split to evaluate only.")
+        if len(set(splits)) < len(splits):
+            raise ConfigError(
+                f"data.train_split, data.validation_split and data.test_split must differ, but are {splits}. "
+                "Set one to null; validation and test are then held out from the training split."
+            )
+        for split in ("validation", "test"):
+            if getattr(self, f"{split}_split") and getattr(self, f"{split}_size") is not None:
+                raise ConfigError(
+                    f"data.{split}_size holds tasks out of the training split, but data.{split}_split already "
+                    "supplies them. Set one of the two to null; eval.problems limits how many are evaluated."
+                )
+
+    def load(self) -> Splits:
+        available = self._download()
+        notes: list[str] = []
+        train, validation, test = (
+            self._read(available, split, notes) if split else None
+            for split in (self.train_split, self.validation_split, self.test_split)
+        )
+        if train is None:
+            notes.append(f"{self.name} is for evaluation only: it has no tasks to train on.")
+        return split_tasks(
+            train or [],
+            validation=validation,
+            test=test,
+            validation_size=self.validation_size,
+            test_size=self.test_size,
+            notes=notes,
+        )
+
+    def describe(self) -> str:
+        return f"{self.name} ({self.subset})" if self.subset else str(self.name)
+
+    def _download(self) -> Any:
+        import datasets
+
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # It reports each load to a server otherwise.
+        try:
+            return datasets.load_dataset(self.name, self.subset, revision=self.revision)
+        except FileNotFoundError as error:
+            raise DataError(
+                f"{self.name} was not found ({error}). Check data.name, data.revision and the network. "
+                "For a private or gated data set, run `hf auth login`."
+            ) from error
+        except ValueError as error:
+            raise DataError(f"{self.name} cannot be loaded ({error}). Check data.name and data.subset.") from error
+        except Exception as error:  # The HTTP client's errors share no base class with the library's own.
+            raise DataError(
+                f"{self.name} could not be downloaded ({type(error).__name__}: {error}). Check the network and "
+                "HF_HUB_OFFLINE. Without a network, fill the cache (HF_HOME) on a machine that has one, or copy the "
+                "data set's file here and use data=file data.path=FILE."
+            ) from error
+
+    def _read(self, available: Any, split: str, notes: list[str]) -> list[Task]:
+        if split not in available:
+            raise DataError(f"{self.name} has no split {split!r}. {did_you_mean(split, map(str, available))}")
+        table = read_arrow(available[split].with_format("arrow")[:], f"{self.name} ({split})")
+        if not table.rows:
+            raise DataError(f"{table.name} has no rows. Name another split.")
+        choices = ColumnChoices(self.prompt_column, self.answer_column, self.solution_column, self.category_column)
+        return read_tasks(table, choices, self.bad_rows, notes)

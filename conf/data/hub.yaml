@@ -1,0 +1,20 @@
+# @package _global_
+# Any data set on the Hugging Face Hub: add data.name=OWNER/NAME
+data:
+  _target_: components.data.hub.Hub
+  name: null
+  subset: null
+  revision: null # a branch, tag or commit
+  train_split: train
+  validation_split: null # null holds tasks out from train_split
+  test_split: null
+  validation_size: null # how many to hold out; null is a tenth, up to 500
+  test_size: null
+  prompt_column: null # null looks for the usual names
+  answer_column: null
+  solution_column: null
+  category_column: null
+  bad_rows: error # or skip
+
+sampling:
+  max_tokens: 512
