@@ -1,6 +1,7 @@
 """From the rows of a table to tasks."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -24,7 +25,8 @@ _DOUBTFUL_ANSWERS = {
         r"\d\d?[-. ]+(MONTH)|(MONTH)-\d\d".replace("MONTH", "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec")
     ),
     "look like long numbers that a spreadsheet rounded": re.compile(r"-?\d[.,]\d+E\+\d\d"),
-    "seem to have a decimal comma, which a reward may read as a list": re.compile(r"-?[\d.]+,(\d\d?|\d{4,})|-?0,\d+"),
+    "seem to have a decimal comma, which a reward may read as a list": re.compile(r"-?[\d.\s]+,(\d\d?|\d{4,})|-?0,\d+"),
+    "may be negative numbers as accountants write them": re.compile(r"\(\d+(,\d{3})*\.\d+\)|\(\d+\)|\d[\d,.]*-"),
 }
 
 
@@ -55,7 +57,7 @@ class TaskReader:
             prompt=prompt,
             answer=answer,
             solution=solution or working or reply,
-            category=self._optional(row, self.layout.category).strip() or None,
+            category=unicodedata.normalize("NFC", self._optional(row, self.layout.category).strip()) or None,
             columns={name: value for name, value in row.values.items() if name not in self._used},
             origin=row.origin,
         )
