@@ -134,14 +134,15 @@ def test_a_doubtful_answer_is_kept_with_a_note(write: Write, answer: str, doubt:
 
 def test_impossible_settings_are_refused_before_reading(write: Write, tmp_path: Path) -> None:
     path = write("Train.csv", "")
-    for keys, message in [
+    cases: list[tuple[dict[str, Any], str]] = [
         ({}, "data.path=FILE"),
         ({"path": str(tmp_path / "trian.csv")}, "Did you mean .*Train.csv"),
         ({"path": str(tmp_path)}, "is a folder.*Train.csv"),
         ({"path": path, "test_path": str(tmp_path / "no/where")}, "data.test_path: .* does not exist"),
         ({"path": path, "test_path": path, "test_size": 3}, "data.test_size"),
         ({"path": path, "encoding": "klingon"}, "data.encoding"),
-    ]:
+    ]
+    for keys, message in cases:
         with pytest.raises(ConfigError, match=message):
             File(**keys)
 
