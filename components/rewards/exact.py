@@ -1,13 +1,60 @@
 """The answer, letter for letter."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
+from typing import Literal
 
+from components.errors import ConfigError
+from components.rewards.answers.extraction import final_words
+from components.rewards.answers.notation import LONGEST_ANSWER, fold, trim_lines
 from components.rewards.answers.thinking import whole_response, without_thinking
 from components.rewards.base import Reward
-from components.types import Episode, Score
+from components.rewards.failures import not_scored, refuse_tasks
+from components.types import Episode, Score, Task
+
+_LATEX_TEXT = re.compile(r"\\text(?:bf)?\{([^{}]*)\}")
 
 
 class ExactReward(Reward):
+    """1 when the answer is the reference's text, else 0. Thinking never counts.
+
+    With `read="final"` the answer is what the response marks as such, or else all of it, and spacing, quotes, emphasis
+    and a closing full stop are ignored. With `read="whole"` only the space around the response is.
+    """
+
+    def __init__(self, read: Literal["final", "whole"] = "final", ignore_case: bool = True) -> None:
+        if read not in ("final", "whole"):
+            raise ConfigError(f"The exact reward cannot read {read!r}. Choose final or whole.")
+        self.read = read
+        self.ignore_case = ignore_case
+
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        verdicts = [without_thinking(whole_response(e)).strip() == e.task.answer for e in episodes]
-        return [Score(float(correct), correct) for correct in verdicts]
+        return [self._score_one(episode) for episode in episodes]
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        refuse_tasks(
+            [(task, "the answer is missing") for task in tasks if not (task.answer or "").strip()],
+            "The exact reward has no reference answer",
+            "Fill it in, or choose a reward that needs none.",
+        )
+
+    def _score_one(self, episode: Episode) -> Score:
+        reference = episode.task.answer or ""
+        if not reference.strip():
+            return not_scored(f"{episode.task.origin or f'task {episode.task.id}'}: the answer is missing")
+        said = without_thinking(whole_response(episode))
+        expected, answer = self._form(reference), self._form(said)
+        if answer != expected and self.read == "final":
+            marked = final_words(trim_lines(said), whole_line=any(mark in reference for mark in (". ", "! ", "?")))
+            answer = self._form(marked or "")
+            if answer != expected and (wrapped := _LATEX_TEXT.fullmatch(answer)):
+                answer = self._form(wrapped[1])
+        return Score(float(answer == expected), answer == expected, final_answer=answer or None)
+
+    def _form(self, text: str) -> str:
+        if len(text) <= LONGEST_ANSWER:  # sorting a flood of accents takes quadratic time
+            text = unicodedata.normalize("NFC", text)
+        if self.read == "final":
+            return fold(text, ignore_case=self.ignore_case)
+        return text.strip().casefold() if self.ignore_case else text.strip()

@@ -1,3 +1,7 @@
 # 1 when the final answer equals the reference, as mathematics
 _target_: components.rewards.math.MathReward
-timeout: 5.0
+accept: any # any final answer; marked: only boxed, ####, "The answer is" and the like; boxed
+allow_unevaluated: false # true lets 17 + 25 stand for 42
+timeout: 5.0 # seconds for one symbolic comparison; an answer that needs longer is wrong
+workers: 2 # processes, started only when a formula has to be compared
+memory_mb: 2048 # for each worker

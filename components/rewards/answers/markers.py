@@ -1,0 +1,83 @@
+"""The places where a response announces its answer: boxes, `####`, `<answer>` and phrases such as `Answer:`."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+_BOX = re.compile(r"\\(?:boxed|fbox) ?(?:\{|(?<= )(?P<bare>[^\s{]{1,40}?)(?=[.,]?(?:\s|$)))")
+_BRACE = re.compile(r"\\.|[{}]")
+_MARKER = re.compile(
+    r"""(?imx)
+      (?P<tag><answer>)
+    | (?P<hashes>(?<!\#)\#{4}(?!\#))
+    | (?P<label>(?:^(?-i:A)|\banswer)\**[ ]?[:=]\** | \bfinal[ ]answer(?:[ ]is\b[ ]?:?|\**$) | ^[#* ]{0,8}answer\**$)
+    | \banswer(?:[ ]to[ ][^\n]{1,80}?)?[ ](?:is|(?:would|should|must|will)[ ]be)\b[ ]?:?
+    """
+)
+_HEADING = re.compile(r"(?:\d{1,2}[.)] )?[^\W\d_]")
+
+
+class Weight(IntEnum):
+    """How formal an announcement is. What comes before a more formal one is working."""
+
+    PHRASE = 0
+    LABEL = 1
+    BOX = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """`content` was announced by the marker at `start`, and ends at `end`. It is None for a box left open."""
+
+    weight: Weight
+    content: str | None
+    start: int
+    end: int
+
+
+def boxes(text: str) -> list[Marked]:
+    """The outermost boxes. An empty one, as in an echo of the instructions, is none."""
+    found = []
+    position = 0
+    while box := _BOX.search(text, position):
+        if box["bare"]:
+            content, position = box["bare"], box.end()
+        else:
+            close = _closing_brace(text, box.end())
+            if close is None:
+                return [*found, Marked(Weight.BOX, None, box.start(), len(text))]
+            content, position = " ".join(text[box.end() : close].split()), close + 1
+        if content.startswith(r"\boxed{") and _closing_brace(content, 7) == len(content) - 1:
+            content = content[7:-1].strip()
+        if content:
+            found.append(Marked(Weight.BOX, content, box.start(), position))
+    return found
+
+
+def _closing_brace(text: str, start: int) -> int | None:
+    depth = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return brace.start()
+    return None
+
+
+def announcements(text: str, start: int = 0) -> list[Marked]:
+    """Each marker from `start` on, with the line that follows it, up to the next marker."""
+    markers = list(_MARKER.finditer(text, start))
+    found = []
+    for index, marker in enumerate(markers):
+        limit = markers[index + 1].start() if index + 1 < len(markers) else len(text)
+        following = text[marker.end() : limit]
+        content = following.lstrip()
+        begin = limit - len(content)
+        if marker["tag"] and "</answer>" in content:
+            content = content.partition("</answer>")[0].rstrip().replace("\n", " ")
+        else:
+            content = content.partition("\n")[0].partition("</answer>")[0].rstrip()
+        end = begin + len(content)
+        is_heading = marker["hashes"] and _HEADING.match(content) and "\n" in text[end : end + 2]
+        if content and not is_heading:
+            found.append(Marked(Weight.LABEL if marker.lastgroup else Weight.PHRASE, content, marker.start(), end))
+    return found
