@@ -1,0 +1,85 @@
+"""`score FILE [overrides]`: applies a reward to finished responses."""
+
+import argparse
+import contextlib
+import json
+import statistics
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from components.data.responses import read_responses
+from components.rewards.custom import as_reward
+from components.rewards.scorer import Scorer
+from components.seeds import derive_seed
+from components.types import Episode, Failure, Score
+from orchestrator.config.build import build
+from orchestrator.config.compose import compose
+from orchestrator.config.overrides import key_of
+from orchestrator.console import command_line, console, warn
+
+_KEYS_READ = ("reward", "verifier", "seed")
+
+
+def main(arguments: list[str]) -> int:
+    """Print one JSON line per row. The exit code is 1 if a fault of the scorer left any row without a reward."""
+    options = _parser().parse_intermixed_args(arguments)
+    config = compose(options.overrides, options.config_dir).config
+    for key in map(key_of, options.overrides):
+        if key.replace("/", ".").partition(".")[0] not in _KEYS_READ:
+            warn(f"score reads only {', '.join(_KEYS_READ)}; check that you meant {key}.")
+
+    # What a user's reward prints must not land among the JSON lines.
+    with contextlib.redirect_stdout(sys.stderr):
+        scorer = Scorer(as_reward(build(config["reward"], "reward")), build(config["verifier"], "verifier"))
+        episodes = [
+            Episode(task, seed=derive_seed(config["seed"], "score", index), response=response)
+            for index, (task, response) in enumerate(read_responses(options.file))
+        ]
+        with contextlib.closing(scorer):
+            scorer.check([episode.task for episode in episodes])
+            scorer.score(episodes)
+
+    for episode in episodes:
+        print(json.dumps(_as_row(episode.score)))
+    console(errors=True).print(_summary(episodes))
+    return int(any(episode.score.reward is None and episode.score.failure for episode in episodes))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=command_line("score"),
+        description="Apply a reward to rows with `response` and `answer`, and print one JSON line for each.",
+    )
+    parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet or xlsx")
+    parser.add_argument("overrides", nargs="*", default=[], help="such as reward=exact or reward.accept=boxed")
+    parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[], help="your own config groups")
+    return parser
+
+
+def _as_row(score: Score) -> dict[str, Any]:
+    return {
+        "reward": score.reward,
+        "correct": score.correct,
+        "final_answer": score.final_answer,
+        "parts": dict(score.parts),
+        "failure": score.failure,
+        "detail": score.detail,
+    }
+
+
+def _summary(episodes: Sequence[Episode]) -> str:
+    scores = [episode.score for episode in episodes]
+    rewards = [score.reward for score in scores if score.reward is not None]
+    verdicts = [score.correct for score in scores if score.correct is not None]
+    facts = [f"{len(rewards):,} of {len(scores):,} rows scored"]
+    if rewards:
+        facts.append(f"mean reward {statistics.fmean(rewards):.4g}")
+    if verdicts:
+        facts.append(f"{sum(verdicts):,} of {len(verdicts):,} correct ({statistics.fmean(verdicts):.1%})")
+    lines = [", ".join(facts) + "."]
+    for failure, label in ((Failure.TIMEOUT, "Time-outs"), (Failure.ERROR, "Scorer errors")):
+        if failed := [episode for episode in episodes if episode.score.failure == failure]:
+            lines.append(f"{label}: {len(failed):,}. The first, at {failed[0].task.origin}: {failed[0].score.detail}")
+    return "\n".join(lines)
