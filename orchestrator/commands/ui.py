@@ -18,7 +18,7 @@ from orchestrator.tracking.process import MirrorProcess
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.sources import Run, find_sources, project_roots
 from orchestrator.tracking.stores import Store
-from orchestrator.tracking.views import link
+from orchestrator.tracking.views import runs_link
 
 _FIRST_PASS_WAIT = 30.0
 _REMOTE_WAIT = 600.0
@@ -141,4 +141,4 @@ def _link(site: str, store: Store, runs: list[Run]) -> str:
     identity = store.identity()
     mirrored = (progress for run in runs if (progress := Progress.load(run.path)).store == identity)
     newest = next(mirrored, None)
-    return link(site, newest.experiment_id) if newest else f"{site}/#/experiments"
+    return runs_link(site, newest.experiment_id, is_remote=store.is_server) if newest else site

@@ -16,7 +16,7 @@ from mlflow import MlflowClient  # noqa: E402
 from mlflow.entities import Metric, Param, Run, RunTag  # noqa: E402
 from mlflow.exceptions import MlflowException  # noqa: E402
 
-__all__ = ["Connection", "Metric", "Param", "Run", "RunTag"]
+__all__ = ["Connection", "Metric", "MlflowException", "Param", "Run", "RunTag"]
 
 LOCK_WAIT = 60.0
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from orchestrator.runs.folder import Status
 from orchestrator.tracking import sources
-from orchestrator.tracking.connection import LOCK_WAIT, Connection, Param, Run, RunTag
+from orchestrator.tracking.connection import LOCK_WAIT, Connection, MlflowException, Param, Run, RunTag
 from orchestrator.tracking.entries import Entry, describe
 from orchestrator.tracking.metrics import send_metrics
 from orchestrator.tracking.names import acceptable, as_text
@@ -45,12 +46,13 @@ def mirror(source: Source, connection: Connection) -> None:
 
         entry.tags |= {"run_dir": as_text(str(source.path)), _KEY_TAG: progress.key}
         if not progress.stamp or not set(entry.key_params) <= set(run.data.params):
-            show_columns(connection, progress.experiment_id, entry.key_params)
+            with suppress(MlflowException):  # A shared server may let us add runs, but not edit the experiment.
+                show_columns(connection, progress.experiment_id, entry.key_params)
         _send_settings(entry, run, connection)
         if isinstance(source, sources.Run):
             send_metrics(source.folder, entry.started, connection, progress)
-        _send_artifacts(entry, connection, progress)
         _send_name_and_status(entry, run, connection, progress)
+        _send_artifacts(entry, connection, progress)  # Last: they may go to a bucket that fails on its own.
         progress.stamp = stamp
         progress.save(source.path)
 

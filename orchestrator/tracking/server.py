@@ -4,15 +4,26 @@
 socket that the parent has bound. Its one line of output is empty when it is ready, or else says why it is not.
 """
 
+import json
 import os
 import socket
 import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from components.processes import die_with_parent
 from orchestrator.tracking.secrets import Secrets
 from orchestrator.tracking.stores import Store
+from orchestrator.tracking.views import saved_view
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+    from orchestrator.tracking.connection import Connection
+
+_OPEN_STUDIES = 3
 
 
 def main(descriptor: int, host: str) -> None:
@@ -31,20 +42,50 @@ def main(descriptor: int, host: str) -> None:
     os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = str(store.artifacts)
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
+    os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""  # Otherwise fetched from the internet.
     try:
         store.check_answers()
         from orchestrator.tracking.connection import Connection
 
-        Connection(store)  # Left to the server, creating the store would race with the mirror.
+        connection = Connection(store)  # Left to the server, creating the store would race with the mirror.
         from mlflow.server import app
         from werkzeug.serving import make_server
 
+        _open_on_our_view(app, connection)
         server = make_server(address, port, app, threaded=True, fd=descriptor)
     except Exception as error:
         print(" ".join(Secrets({"uri": store.uri}).hide(str(error) or repr(error)).split()), file=answer)
         return
     print(file=answer)
     server.serve_forever()
+
+
+def _open_on_our_view(app: "Flask", connection: "Connection") -> None:
+    """Add `first_visit.js` to MLflow's front page."""
+    from flask import Response, request
+
+    page = Path(app.static_folder or "", "index.html").read_text(encoding="utf-8")
+    script = Path(__file__).with_name("first_visit.js").read_text(encoding="utf-8")
+
+    @app.before_request
+    def front_page() -> Response | None:
+        if request.path != "/":
+            return None
+        data = json.dumps(_experiments(connection)).replace("<", "\\u003c")
+        text = page.replace("<head>", f"<head><script>{{\n{script}\nprepare({data});\n}}</script>", 1)
+        return Response(text, mimetype="text/html", headers={"Cache-Control": "no-store"})
+
+
+def _experiments(connection: "Connection") -> list[dict[str, Any]]:
+    """Those that Baton has written to, the newest first."""
+    found = []
+    for experiment in connection.client.search_experiments():
+        if view := saved_view(experiment.tags):
+            key = experiment.experiment_id
+            studies = connection.client.search_runs([key], "tags.kind != 'run'", max_results=_OPEN_STUDIES)
+            ids = [study.info.run_id for study in studies]
+            found.append({"id": key, "created": experiment.creation_time, "view": view, "studies": ids})
+    return found
 
 
 def _names(host: str, address: str) -> list[str]:
