@@ -1,11 +1,13 @@
 """AdaStop (Mathieu et al. 2023): add seeds in rounds until every pair of methods is decided or the rounds are spent.
 
 After round k, a pair's statistic is |sum over rounds of (mean of one - mean of the other)|. Its null distribution
-comes from relabelling the runs within each round. The largest statistic among the undecided pairs is held against
-the same maximum of each relabelling, and by round k of K at most alpha * k / K of the relabellings may have crossed.
+comes from relabelling the runs within each round. By round k of K, at most a share level * k / K of the relabellings
+may have crossed a bound, and the pair is decided if the true labels are among them.
 
-The authors' package takes its bound from signed differences and tests absolute ones, which can double the level.
-Here both are absolute. Relabellings are always drawn, from a fixed seed, and no pair is accepted as equal early.
+Two things differ from the authors' package, to hold the level. It takes its bound from signed differences and tests
+absolute ones; here both are absolute. It holds the largest statistic of all pairs against one bound, which errs too
+often with small rounds; here each pair has its own test, at Holm's level: alpha over the number of undecided pairs.
+Relabellings are drawn from a fixed seed, and no pair is called equal early.
 """
 
 import itertools
@@ -15,9 +17,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from components.errors import ConfigError
+from components.statistics.aggregates import Array
 
 RELABELLINGS = 10_000
 
@@ -43,15 +45,47 @@ class Decision:
     summary: str
 
 
-def check_settings(seeds_per_round: int, max_rounds: int, alpha: float) -> None:
+class _PairTest:
+    def __init__(self, max_rounds: int) -> None:
+        self._max_rounds = max_rounds
+        self._sums = np.zeros(RELABELLINGS)  # Relabelling 0 is the truth.
+        self._tolerance = 0.0  # Keeps rounding from breaking ties, which would decide a pair of equal scores.
+        self._history: list[tuple[Array, int]] = []
+        """For each round, the sums and how many of them are as far out as the true one."""
+
+    def add_round(self, ours: Sequence[float], theirs: Sequence[float]) -> None:
+        if len(ours) and len(theirs):
+            pooled = np.concatenate([ours, theirs])
+            self._sums = self._sums + pooled @ _relabellings(len(self._history), len(ours), len(theirs))
+            self._tolerance += 1e-9 * np.abs(pooled).max()
+        as_far = np.count_nonzero(np.abs(self._sums) >= abs(self._sums[0]) - self._tolerance)
+        self._history.append((self._sums, int(as_far)))
+
+    def lead(self, level: float) -> float:
+        """The signed statistic in the round in which it crossed its bound, or 0 if it has not."""
+        budgets = [int(level * (k + 1) / self._max_rounds * RELABELLINGS + 1e-9) for k in range(len(self._history))]
+        if all(as_far > budget for (_, as_far), budget in zip(self._history, budgets, strict=True)):
+            return 0.0  # It would not cross even if a round had the whole budget to itself.
+        crossed = np.zeros(RELABELLINGS, dtype=bool)
+        for (sums, _), budget in zip(self._history, budgets, strict=True):
+            rank = int(crossed.sum()) - budget - 1
+            crossed |= np.abs(sums) > np.partition(np.abs(sums[~crossed]), rank)[rank] + self._tolerance
+            if crossed[0]:
+                return float(sums[0])
+        return 0.0
+
+
+def check_settings(seeds_per_round: int, max_rounds: int, alpha: float, methods: int = 2) -> None:
     """Refuse a study that could decide nothing, whatever its scores."""
+    if methods < 2:
+        raise ConfigError(f"Adaptive seeds compare at least two methods, and there are {methods}.")
     if seeds_per_round < 1 or max_rounds < 1 or not 0 < alpha < 1:
         raise ConfigError("Adaptive seeds need at least 1 seed per round, at least 1 round, and alpha between 0 and 1.")
     smallest_p = max(2 / math.comb(2 * seeds_per_round, seeds_per_round) ** max_rounds, 1 / RELABELLINGS)
-    if smallest_p > alpha:
+    if (adjusted := smallest_p * math.comb(methods, 2)) > alpha:
         raise ConfigError(
-            f"{max_rounds} round(s) of {seeds_per_round} seed(s) can never reach alpha={alpha:g}: the smallest "
-            f"possible p is {smallest_p:.2g}. Allow more rounds or more seeds per round, or raise alpha."
+            f"{max_rounds} round(s) of {seeds_per_round} seed(s) can never reach alpha={alpha:g} for {methods} "
+            f"methods: the smallest possible p is {adjusted:.2g}. Allow more rounds or seeds, or compare fewer methods."
         )
 
 
@@ -62,42 +96,25 @@ def adastop(
 
     A round that lost runs may be short, or empty. A method without rounds is asked for its first.
     """
-    check_settings(seeds_per_round, max_rounds, alpha)
+    check_settings(seeds_per_round, max_rounds, alpha, len(scores))
     _check_scores(scores, seeds_per_round)
-    pairs = list(itertools.combinations(sorted(scores), 2))
-    sums = np.zeros((len(pairs), RELABELLINGS))  # [pair, relabelling]; relabelling 0 is the truth.
-    crossed = np.zeros(RELABELLINGS, dtype=bool)
+    tests = {pair: _PairTest(max_rounds) for pair in itertools.combinations(sorted(scores), 2)}
     decided: list[Decided] = []
     rounds = 0
-    while pairs and rounds < max_rounds:
-        if waiting := [name for name in scores if len(scores[name]) <= rounds and any(name in pair for pair in pairs)]:
-            return _decision(scores, rounds, decided, pairs, waiting, alpha)
-        for row, (first, second) in zip(sums, pairs, strict=True):
-            ours, theirs = scores[first][rounds], scores[second][rounds]
-            if len(ours) and len(theirs):
-                row += np.concatenate([ours, theirs]) @ _relabellings(rounds, len(ours), len(theirs))
+    while tests and rounds < max_rounds:
+        if waiting := [name for name in scores if len(scores[name]) <= rounds and any(name in pair for pair in tests)]:
+            return _decision(scores, rounds, decided, list(tests), waiting, alpha)
+        for (first, second), test in tests.items():
+            test.add_round(scores[first][rounds], scores[second][rounds])
         rounds += 1
-        allowed = math.floor(alpha * rounds / max_rounds * RELABELLINGS + 1e-9) - int(crossed.sum())
-        tolerance = 1e-9 * max(
-            (abs(score) for held in scores.values() for batch in held[:rounds] for score in batch), default=0
-        )
-        while pairs:
-            largest = np.abs(sums).max(axis=0)
-            # The tolerance keeps rounding from breaking ties, which would reject where all scores are equal.
-            crossing = largest > np.partition(largest[~crossed], -allowed - 1)[-allowed - 1] + tolerance
-            if not crossing[0]:
-                crossed |= crossing
-                break
-            index = int(np.abs(sums[:, 0]).argmax())
-            first, second = pairs.pop(index)
-            decided.append(Decided(first, second, rounds) if sums[index, 0] > 0 else Decided(second, first, rounds))
-            sums = np.delete(sums, index, axis=0)
-    return _decision(scores, rounds, decided, pairs, [], alpha)
+        while leads := {pair: lead for pair, test in tests.items() if (lead := test.lead(alpha / len(tests)))}:
+            for (first, second), lead in leads.items():
+                decided.append(Decided(first, second, rounds) if lead > 0 else Decided(second, first, rounds))
+                del tests[first, second]
+    return _decision(scores, rounds, decided, list(tests), [], alpha)
 
 
 def _check_scores(scores: Mapping[str, Sequence[Sequence[float]]], seeds_per_round: int) -> None:
-    if len(scores) < 2:
-        raise ConfigError(f"Adaptive seeds compare at least two methods, and there are {len(scores)}.")
     for name, rounds in scores.items():
         for batch in rounds:
             if len(batch) > seeds_per_round or not all(map(math.isfinite, batch)):
@@ -105,7 +122,7 @@ def _check_scores(scores: Mapping[str, Sequence[Sequence[float]]], seeds_per_rou
 
 
 @lru_cache(maxsize=64)
-def _relabellings(round_index: int, ours: int, theirs: int) -> NDArray[np.float64]:
+def _relabellings(round_index: int, ours: int, theirs: int) -> Array:
     """[run, relabelling]: the weights that turn a round's pooled scores into a difference of means."""
     truth = np.array([1 / ours] * ours + [-1 / theirs] * theirs)
     weights = np.random.default_rng([round_index, ours, theirs]).permuted(np.tile(truth, (RELABELLINGS, 1)), axis=1)
