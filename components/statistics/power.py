@@ -1,0 +1,48 @@
+"""What the tests could have detected, if scores are normal with the spreads that were observed."""
+
+import bisect
+import math
+
+import numpy as np
+from scipy import special
+
+from components.statistics.aggregates import Array
+from components.statistics.significance import smallest_permutation_p, variance
+from components.statistics.verdict import pairwise_p
+
+POWER = 0.8
+MOST_SEEDS = 1_000
+
+_SIMULATED_UP_TO = 12
+"""Seeds of both methods together. With so few, the noncentral t formula promises more than either test keeps."""
+_EXPERIMENTS = 2_000
+
+
+def detectable_difference(x: Array, y: Array, level: float) -> float | None:
+    """The least true difference that these seeds find with `POWER`, to 1%. None where neither sample varies."""
+    spreads = math.sqrt(variance(x)), math.sqrt(variance(y))
+    if not any(spreads):
+        return None
+    differences = (max(spreads) * np.geomspace(1e-2, 1e4, 1400)).tolist()
+    index = bisect.bisect_left(differences, True, key=lambda gap: _is_detected(gap, spreads, (len(x), len(y)), level))
+    return differences[index] if index < len(differences) else None
+
+
+def seeds_needed(x: Array, y: Array, level: float) -> int | None:
+    """Seeds per method to detect the observed difference, were it the true one. None beyond `MOST_SEEDS`."""
+    gap, spreads = abs(float(x.mean() - y.mean())), (math.sqrt(variance(x)), math.sqrt(variance(y)))
+    seeds = bisect.bisect_left(range(MOST_SEEDS + 1), True, 2, key=lambda n: _is_detected(gap, spreads, (n, n), level))
+    return seeds if gap > 0 and seeds <= MOST_SEEDS else None
+
+
+def _is_detected(gap: float, spreads: tuple[float, float], seeds: tuple[int, int], level: float) -> bool:
+    (sx, sy), (nx, ny) = spreads, seeds
+    if not any(spreads):
+        return smallest_permutation_p(nx, ny) <= level
+    if nx + ny <= _SIMULATED_UP_TO:
+        noise = np.random.default_rng(0).normal(size=(_EXPERIMENTS, nx + ny))
+        return bool(np.mean(pairwise_p([gap + sx * noise[:, :nx], sy * noise[:, nx:]], level) <= level) >= POWER)
+    vx, vy = sx**2 / nx, sy**2 / ny
+    freedom = (vx + vy) ** 2 / (vx**2 / (nx - 1) + vy**2 / (ny - 1))
+    critical = special.stdtrit(freedom, 1 - level / 2)
+    return bool(gap / math.sqrt(vx + vy) >= special.nctdtrinc(freedom, 1 - POWER, critical))
