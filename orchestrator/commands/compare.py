@@ -1,0 +1,80 @@
+"""`compare DIR...`: which variant won, as a short table, a verdict and a report."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.table import Table as PrintedTable
+
+from components.errors import ConfigError
+from orchestrator.console import command_line, console, warn
+from orchestrator.tracking import catch_up
+
+if TYPE_CHECKING:
+    from orchestrator.reports.report import Report
+
+_MOST_ROWS = 12
+_SECONDS = 13.0
+"""MLflow gets what is left of these. What it misses, `ui` and `status` catch up."""
+_LEAST_WAIT = 3.0
+"""In less, the mirror would barely have started."""
+
+
+def main(arguments: list[str]) -> int:
+    started = time.monotonic()
+    asked = _parser().parse_intermixed_args(arguments)
+    if not 0 < asked.alpha < 1:
+        raise ConfigError(f"--alpha is a probability between 0 and 1, such as 0.05, not {asked.alpha:g}.")
+    # Loaded late, so that --help and a mistyped option do not wait for SciPy and matplotlib.
+    from orchestrator.reports.comparison import Options, compare
+    from orchestrator.reports.output import write_report
+    from orchestrator.reports.report import build_report
+
+    report = build_report(compare(asked.dirs, Options(asked.metric, asked.lower_is_better, asked.alpha, asked.ignore)))
+    _print(report)
+    page = write_report(report, asked.out or asked.dirs[0] / "compare", asked.figures)
+    console().print(f"Report: {page}")
+    if (wait := round(_SECONDS - (time.monotonic() - started))) >= _LEAST_WAIT and asked.out is None:
+        catch_up(asked.dirs[0], wait=wait)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=command_line("compare"),
+        description="Find which settings differ, treat seeds as repeats, and say which variant won.",
+    )
+    add = parser.add_argument
+    add("dirs", nargs="+", type=Path, metavar="DIR", help="a run, a grid, a study, or any folder above them")
+    add("--metric", metavar="NAME", help="default: test/pass_at_1 where all runs have it, else eval/pass_at_1")
+    add("--lower-is-better", action="store_true", help="for a metric such as eval/length")
+    add("--alpha", type=float, default=0.05, help="the accepted chance of a false difference (default: 0.05)")
+    add("--ignore", action="append", default=[], metavar="KEY", help="treat runs that differ in KEY as repeats")
+    add("--figures", choices=["svg", "pdf"], default="svg", help="the format of the figure files (default: svg)")
+    add("--out", type=Path, metavar="DIR", help="default: compare/ under the first DIR")
+    return parser
+
+
+def _print(report: "Report") -> None:
+    from orchestrator.reports.tables import cell_text
+
+    scores, out = report.scores, console()
+    table = PrintedTable(box=None, pad_edge=False)
+    for column, header in enumerate(scores.headers):
+        table.add_column(header, justify="right" if column else "left", overflow="fold", no_wrap=column > 0)
+    for row in scores.rows[:_MOST_ROWS]:
+        table.add_row(*(_printable(cell_text(cell)) for cell in row))
+    out.print(f"{report.comparison.metric}, with 95% bootstrap intervals over seeds")
+    out.print(table, soft_wrap=False)
+    if len(scores.rows) > _MOST_ROWS:
+        out.print(f"and {len(scores.rows) - _MOST_ROWS} more in the report")
+    out.print(f"\n{_printable(report.conclusion.headline)}", style="bold")
+    out.print(_printable(report.conclusion.explanation))
+    for warning in report.warnings:
+        warn(_printable(warning))
+
+
+def _printable(text: str) -> str:
+    """A label can hold any text of a config, and a terminal would obey an escape code in it."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,127 @@
+"""Warnings of a comparison that is not like for like. None of them changes the verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from components.statistics.contamination import CONTAMINATED_ABOVE
+from orchestrator.reports.comparison import Comparison
+from orchestrator.reports.runs import Run
+from orchestrator.reports.settings import as_text, is_under
+from orchestrator.reports.words import counted, listed, number
+
+_UNEQUAL_BUDGET = 1.25
+_MANY_VARIANTS = 5
+_SAMPLING = ("eval.samples", "eval.temperature", "eval.top_p", "eval.top_k")
+
+
+def find_warnings(comparison: Comparison) -> list[str]:
+    checks = (_left_out, _evaluation, _metric, _budgets, _selection, _contamination)
+    return [*comparison.unreadable, *(warning for check in checks for warning in check(comparison))]
+
+
+def _left_out(comparison: Comparison) -> Iterator[str]:
+    names = defaultdict(list)
+    for run, why in comparison.left_out.items():
+        names[why].append(run.name)
+    for why, runs in names.items():
+        warning = f"Left out: {counted(len(runs), 'run')} {why} ({listed(runs)})."
+        if why in ("failed", "pruned"):
+            warning += " Such runs tend to be the bad ones, so their variants look better than they are."
+        elif why == "repeating a seed":
+            warning += " The same seed twice is no new evidence, so only the latest run counts."
+        yield warning
+
+
+def _evaluation(comparison: Comparison) -> Iterator[str]:
+    if not comparison.metric.startswith(("eval/", "test/")):
+        return
+    if _differs(comparison, lambda run: (run.record.get("eval_fingerprints") or {}).get(comparison.split)):
+        yield "The variants were evaluated on different problems, so their scores do not measure the same thing."
+    readers = {key: _reader(key) for key in _SAMPLING}
+    readers["the length limit"] = lambda run: run.config.get("eval.max_tokens") or run.config.get("sampling.max_tokens")
+    if unequal := [f"{key} ({listed(seen)})" for key, read in readers.items() if (seen := _differs(comparison, read))]:
+        yield f"The evaluations sampled differently: {'; '.join(unequal)}. That alone changes a score."
+    if _differs(comparison, _block("verifier")):
+        yield "The variants have different verifiers, so a correct answer does not mean the same in each."
+
+
+def _metric(comparison: Comparison) -> Iterator[str]:
+    metric, runs = comparison.metric, comparison.compared
+    if comparison.options.metric is None and not metric.endswith("pass_at_1"):
+        yield f"No run has a held-out accuracy, so {metric} of the last training batch stands in for it."
+    if "reward" in metric and _differs(comparison, _block("reward", "shaper")):
+        yield f"The variants have different rewards, so {metric} is not on one scale. Compare eval/pass_at_1."
+    if early := [run.name for run in runs if run.curve(metric)[0][-1] < run.curve("step")[0][-1]]:
+        yield f"The last {metric} is from before the last step in {listed(early)}."
+    if len(comparison.variants) > 1 and all(run.is_evaluation for run in runs) and len({run.seed for run in runs}) > 1:
+        yield "These seeds repeat the sampling, not the training: they compare the models, not how they were trained."
+    if partial := [v.label for v in comparison.variants if len(v.seed_scores) < max(map(len, v.scores))]:
+        yield f"Some seeds of {listed(partial)} did not run on every data set, and are left out of the tests."
+
+
+def _budgets(comparison: Comparison) -> Iterator[str]:
+    for metric, noun in (("tokens/total", "generated tokens"), ("step", "steps")):
+        spent = {
+            variant.label: float(np.mean(totals))
+            for variant in comparison.variants
+            if (totals := [total for run in variant.runs if (total := run.last(metric))])
+        }
+        if spent and max(spent.values()) > _UNEQUAL_BUDGET * min(spent.values()):
+            least, *_, most = sorted(spent, key=spent.__getitem__)
+            yield (
+                f"The budgets are unequal: {most} trained on {spent[most] / spent[least]:.1f} times the {noun} of "
+                f"{least} ({spent[most]:,.0f} against {spent[least]:,.0f} a run). Compare their curves as well."
+            )
+            return
+
+
+def _selection(comparison: Comparison) -> Iterator[str]:
+    runs, on_test = comparison.compared, comparison.split == "test"
+    final = [run for run in runs if run.record.get("phase") == "final"]
+    if any(run.is_tuning for run in runs):
+        yield (
+            "A study's best trial is picked on the runs that it is reported on, so its score is too high. "
+            "Train it again on fresh seeds, and score that on the test split."
+        )
+    elif not on_test and (final or len(comparison.variants) >= _MANY_VARIANTS):
+        yield (
+            "The best variant is picked on the data that it is reported on, so its score is likely too high. "
+            "Report it on the test split, with eval.test=true."
+        )
+    tuned = {(run.study, run.seed) for run in comparison.runs if run.is_tuning}
+    if reused := [run.name for run in final if (run.study, run.seed) in tuned]:
+        yield f"Final runs reuse seeds that the study tuned on ({listed(reused)}), so their scores may be too high."
+    trials = Counter(run.study for run in comparison.runs if run.is_tuning)
+    efforts = {trials[run.study] for run in runs}
+    if final and max(efforts) > _UNEQUAL_BUDGET * min(efforts):
+        yield f"Tuning was unequal: one variant had {counted(max(efforts), 'tuning run')}, and another {min(efforts)}."
+
+
+def _contamination(comparison: Comparison) -> Iterator[str]:
+    reports = [(run.record.get("contamination") or {}).get(comparison.split) for run in comparison.compared]
+    worst = max(filter(None, reports), key=lambda report: report["share"], default=None)
+    if worst and worst["share"] > CONTAMINATED_ABOVE:
+        yield (
+            f"{worst['flagged']} of {worst['checked']} {comparison.split} problems largely match a training prompt. "
+            f"Memory may account for up to {number(worst['share'])} of an accuracy."
+        )
+
+
+def _differs(comparison: Comparison, read: Callable[[Run], Any]) -> list[str]:
+    """The values, if the variants do not all have the same ones on some data set."""
+    for task in comparison.variants[0].tasks:
+        held = {frozenset(as_text(read(run)) for run in variant.tasks[task]) for variant in comparison.variants}
+        if len(held) > 1:
+            return sorted(frozenset().union(*held))
+    return []
+
+
+def _reader(key: str) -> Callable[[Run], Any]:
+    return lambda run: run.config.get(key)
+
+
+def _block(*names: str) -> Callable[[Run], Any]:
+    return lambda run: {key: run.config[key] for key in sorted(run.config) if is_under(key, names)}

@@ -1,0 +1,82 @@
+"""The look that all figures share, and their files. Pyplot is not used, so no display is needed."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart, with a darker yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C7A00")
+_DASHES = ("-", "--", ":", "-.")
+_WIDTH = 10.0
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-3, 5),
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "text.parse_math": False,  # A $ in a label is text.
+    "text.usetex": False,
+    "svg.hashsalt": "baton",  # The same runs give the same file.
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A row of panels. It is drawn only when it is written."""
+
+    name: str
+    """Of its file."""
+    caption: str
+    panels: Sequence[Callable[[Axes], None]]
+    legend: Sequence[str] = ()
+    """The name of each series, in the order of `style`."""
+    height: float = 2.9
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def style(index: int) -> dict[str, Any]:
+    return {"color": colour(index), "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)]}
+
+
+def short(label: str, width: int = 56) -> str:
+    """For an axis or a legend. A control character would make the SVG invalid."""
+    text = "".join(character if character.isprintable() else " " for character in label)
+    lines = textwrap.wrap(text, width)
+    return "\n".join(lines if len(lines) <= 2 else [lines[0], f"…{text[1 - width :]}"])
+
+
+def render(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        names = [short(name) for name in figure.legend]
+        longest = max((len(line) for name in names for line in name.splitlines()), default=1)
+        columns = max(1, min(len(names), 130 // (longest + 8)))
+        legend_lines = -(-len(names) // columns) * (1 + any("\n" in name for name in names))
+        canvas = Canvas(figsize=(_WIDTH, figure.height + 0.2 * legend_lines), layout="constrained")
+        for draw, axes in zip(figure.panels, canvas.subplots(1, len(figure.panels), squeeze=False)[0], strict=True):
+            draw(axes)
+        if names:
+            handles = [Line2D([], [], linewidth=2.5, **style(index)) for index in range(len(names))]
+            canvas.legend(handles, names, loc="outside lower center", ncols=columns)
+        files = {}
+        for suffix in formats:
+            file = io.BytesIO()
+            canvas.savefig(file, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})
+            files[suffix] = file.getvalue()
+        return files

@@ -1,0 +1,78 @@
+"""Everything that `compare` has to say, before it takes the form of a page, files or printed text."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from orchestrator.reports.comparison import Comparison
+from orchestrator.reports.conclusion import Conclusion, conclude
+from orchestrator.reports.evaluations import read_evaluations
+from orchestrator.reports.fairness import find_warnings
+from orchestrator.reports.sections import answers, ceilings, curves, evaluation, inventory, novelty, scores, studies
+from orchestrator.reports.sections.base import Section
+from orchestrator.reports.tables import Table
+from orchestrator.runs.folder import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Report:
+    comparison: Comparison
+    conclusion: Conclusion
+    warnings: list[str]
+    aggregates: scores.Aggregates
+    sections: list[Section]
+    answers: Table
+
+    @property
+    def scores(self) -> Table:
+        return scores.score_table(self.comparison, self.aggregates)
+
+    def summary(self) -> dict[str, Any]:
+        """The content of `comparison.json`."""
+        comparison, conclusion = self.comparison, self.conclusion
+        variants = [
+            {
+                "label": variant.label,
+                "mean": mean._asdict(),
+                "iqm": iqm._asdict(),
+                "runs": [
+                    {"name": run.name, "seed": run.seed, "data": task or None, "score": run.last(comparison.metric)}
+                    for task, runs in variant.tasks.items()
+                    for run in runs
+                ],
+            }
+            for variant, (mean, iqm) in zip(comparison.variants, self.aggregates, strict=True)
+        ]
+        return {
+            "format_version": FORMAT_VERSION,
+            "winner": conclusion.winner,
+            "verdict": f"{conclusion.headline} {conclusion.explanation}",
+            "metric": comparison.metric,
+            "lower_is_better": comparison.options.lower_is_better,
+            "alpha": comparison.options.alpha,
+            "test": conclusion.test,
+            "detectable_difference": conclusion.detectable,
+            "seeds_needed": conclusion.seeds_needed,
+            "warnings": self.warnings,
+            "variants": variants,
+            "pairs": [asdict(pair) for pair in conclusion.pairs],
+            "left_out": {run.name: why for run, why in comparison.left_out.items()},
+        }
+
+
+def build_report(comparison: Comparison) -> Report:
+    conclusion, aggregates = conclude(comparison), scores.aggregate(comparison)
+    evaluations, unreadable = read_evaluations(comparison)
+    problems = answers.side_by_side(evaluations)
+    parts = [
+        ("scores", "Scores", scores.blocks(comparison, conclusion, aggregates)),
+        ("curves", "Learning curves", curves.blocks(comparison)),
+        ("study", "Study", studies.blocks(comparison)),
+        ("novelty", "Did it learn anything new?", novelty.blocks(comparison, evaluations)),
+        ("ceilings", "Where is it heading?", ceilings.blocks(comparison)),
+        ("evaluation", "Last evaluation", evaluation.blocks(comparison, evaluations)),
+        ("answers", "Answers", answers.blocks(problems)),
+        ("runs", "Settings and runs", inventory.blocks(comparison)),
+    ]
+    sections = [Section(name, title, held) for name, title, blocks in parts if (held := list(blocks))]
+    warnings = [*find_warnings(comparison), *unreadable]
+    return Report(comparison, conclusion, warnings, aggregates, sections, answers.answer_table(problems))

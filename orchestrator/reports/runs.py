@@ -1,0 +1,135 @@
+"""Run and study folders, read once into what a comparison needs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from components.errors import RunError
+from components.statistics.aggregates import Array
+from orchestrator.runs.files import read_json, read_lines
+from orchestrator.runs.folder import FORMAT_VERSION, RunFolder, Status
+
+_CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean", "eval/pass_at_1", "test/pass_at_1")
+_COSTS = ("step", "tokens/total", "time/step")
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A grid's or a study's `study.json`."""
+
+    name: str
+    record: Mapping[str, Any]
+    is_given: bool
+    """False where only runs from inside it were asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: RunFolder
+    name: str
+    """Its path from where all runs' paths part, so that a report holds no one's home folder."""
+    record: Mapping[str, Any]
+    status: Status
+    reason: str
+    config: Mapping[str, Any]
+    """Flat, with keys as they are typed, such as `optim.lr`."""
+    columns: Mapping[str, Array]
+    """By metric, a value for each line of `metrics.jsonl`; NaN where it has none."""
+    metric_names: frozenset[str]
+    study: Study | None
+
+    @property
+    def seed(self) -> Any:
+        return self.config.get("seed")
+
+    @property
+    def is_evaluation(self) -> bool:
+        return self.record.get("kind") == "eval"
+
+    @property
+    def is_tuning(self) -> bool:
+        return self.record.get("phase") == "tune" and not (self.study and "adastop" in self.study.record)
+
+    def curve(self, metric: str, against: str = "step") -> tuple[Array, Array]:
+        """The lines that have the metric. `against` is `step`, `tokens/total` or `time/total`."""
+        x, y = self.columns[against], self.columns[metric]
+        known = np.isfinite(x) & np.isfinite(y)
+        return x[known], y[known]
+
+    def last(self, metric: str) -> float | None:
+        values = self.curve(metric)[1]
+        return float(values[-1]) if len(values) else None
+
+    def eval_steps(self, split: str) -> list[int]:
+        return [step for name, step in self.folder.evals() if name == split]
+
+    def problems(self, split: str, step: int) -> list[dict[str, Any]]:
+        return list(read_lines(self.folder.eval_file(split, step)))
+
+
+def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run], list[str]]:
+    """The runs at or below `roots`, each once, and why any could not be read. `metrics` are kept beside the usual."""
+    folders: dict[Path, RunFolder] = {}
+    for root in roots:
+        if not (found := RunFolder.find(root)):
+            problem = "holds no runs" if root.is_dir() else "is not a folder"
+            raise RunError(f"{root} {problem}. Give the folder of a run, a grid or a study; `status` lists them.")
+        folders |= {folder.path.resolve(): folder for folder in found}
+    base = Path(commonpath([path.parent for path in folders]))
+
+    @cache
+    def study_at(path: Path) -> Study | None:
+        if (path / "study.json").is_file():
+            return _read_study(path, is_given=any(path.is_relative_to(root.resolve()) for root in roots))
+        return None if path == path.parent else study_at(path.parent)
+
+    runs, unreadable = [], []
+    for path, folder in folders.items():
+        name, study = path.relative_to(base).as_posix(), study_at(path.parent)
+        try:
+            runs.append(_read_run(folder, name, study, metrics))
+        except (RunError, OSError) as error:
+            unreadable.append(f"{name} is left out: {str(error).replace(str(folder.path), name)}")
+    if not runs:
+        raise RunError(f"No run can be read. {unreadable[0]}")
+    return runs, unreadable
+
+
+def _read_study(path: Path, is_given: bool) -> Study:
+    record = read_json(path / "study.json")
+    if record.get("format_version", 0) > FORMAT_VERSION:
+        raise RunError(f"{path} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
+    return Study(path.name, record, is_given)
+
+
+def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequence[str]) -> Run:
+    record = folder.record()
+    status, reason = folder.status() if "status" in record else (Status.QUEUED, "")
+    lines = folder.metrics()
+    names = frozenset().union(*lines)
+    columns = {
+        metric: _column(lines, metric) if metric in names else np.full(len(lines), math.nan)
+        for metric in {*_CURVES, *_COSTS, *metrics}
+    }
+    if "tokens/total" in names:
+        columns["tokens/total"][columns["step"] == 0] = 0
+    columns["time/total"] = np.nancumsum(columns["time/step"]) if "time/step" in names else columns["time/step"]
+    return Run(folder, name, record, status, reason, _flatten(folder.config()), columns, names, study)
+
+
+def _column(lines: Sequence[Mapping[str, Any]], metric: str) -> Array:
+    values = (line.get(metric) for line in lines)
+    return np.array([value if isinstance(value, int | float) else math.nan for value in values], dtype=float)
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,38 @@
+"""What a section is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.reports.figures import Figure
+from orchestrator.reports.tables import Table
+
+
+@dataclass(frozen=True)
+class Answer:
+    variant: str
+    run: str
+    response: str
+    """The first sample's."""
+    is_correct: bool | None
+    correct: int
+    scored: int
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Several runs' answers to one problem."""
+
+    prompt: str
+    reference: str | None
+    answers: Sequence[Answer]
+
+
+Block = str | Table | Figure | SideBySide
+"""Text is a paragraph."""
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    blocks: Sequence[Block]

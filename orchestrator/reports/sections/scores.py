@@ -1,0 +1,123 @@
+"""The final scores: aggregates, pairs and profiles."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from components.statistics.aggregates import (
+    Interval,
+    iqm,
+    mean,
+    performance_profile,
+    prob_improvement,
+    stratified_bootstrap,
+)
+from components.statistics.verdict import Method
+from orchestrator.reports.comparison import MOST_SHOWN, Comparison, Variant
+from orchestrator.reports.conclusion import Conclusion
+from orchestrator.reports.figures import Figure, colour, short, style
+from orchestrator.reports.sections.base import Block
+from orchestrator.reports.tables import Cell, PValue, Table
+
+Aggregates = Sequence[tuple[Interval, Interval]]
+"""Each variant's mean and IQM."""
+
+_MOST_IMPROVEMENTS = 200
+
+
+def aggregate(comparison: Comparison) -> Aggregates:
+    return [(stratified_bootstrap(v.scores, mean), stratified_bootstrap(v.scores, iqm)) for v in comparison.variants]
+
+
+def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
+    rows: list[list[Cell]] = []
+    for variant, (average, middle) in zip(comparison.variants, aggregates, strict=True):
+        scores = variant.seed_scores
+        rows.append([variant.label, len(scores), average, middle, scores.std(ddof=1) if len(scores) > 1 else None])
+    caption = (
+        f"{comparison.metric}, best first. In brackets are 95% bootstrap intervals over seeds. "
+        "With few seeds they are too narrow, so they do not decide."
+    )
+    return Table("scores", caption, ["variant", "seeds", "mean", "IQM", "std"], rows)
+
+
+def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregates) -> Iterator[Block]:
+    variants, shown = comparison.variants, comparison.variants[:MOST_SHOWN]
+    yield score_table(comparison, aggregates)
+    if len(variants[0].tasks) > 1:
+        rows: list[list[Cell]] = [
+            [variant.label, *(stratified_bootstrap([scores], mean) for scores in variant.scores)]
+            for variant in variants
+        ]
+        yield Table("scores_by_data", "The mean on each data set.", ["variant", *variants[0].tasks], rows)
+    if len(comparison.compared) == 1:
+        return
+    yield Figure(
+        "scores",
+        "Left: each run (dots), and the mean with its interval. Right: the performance profile, with 95% bands."
+        + (f" From here on, the best {MOST_SHOWN} variants are shown." if len(variants) > MOST_SHOWN else ""),
+        [partial(_draw_runs, comparison.metric, shown, aggregates), partial(_draw_profiles, comparison.metric, shown)],
+        height=max(2.3, 0.9 + 0.36 * len(shown)),
+    )
+    if conclusion.pairs:
+        yield _tested_pairs(comparison, conclusion)
+    elif len(variants) > 1 and len(variants[0].seed_scores) > 1:
+        rows = [[variants[0].label, v.label, _improvement(comparison, variants[0], v)] for v in shown[1:]]
+        caption = "The probability of improvement: that a run of the first beats a run of the second."
+        yield Table("pairs", caption, ["ahead", "behind", "P(improvement)"], rows)
+
+
+def _tested_pairs(comparison: Comparison, conclusion: Conclusion) -> Table:
+    by_label = {variant.label: variant for variant in comparison.variants}
+    rows: list[list[Cell]] = []
+    for index, pair in enumerate(conclusion.pairs):
+        ahead, behind = by_label[pair.ahead], by_label[pair.behind]
+        improvement = _improvement(comparison, ahead, behind) if index < _MOST_IMPROVEMENTS else None
+        evidence: list[Cell] = [str(pair.test), PValue(pair.p), PValue(pair.adjusted_p)]
+        result = "differ" if pair.differs else "not detected"
+        rows.append([pair.ahead, pair.behind, pair.difference, improvement, *evidence, result])
+    caption = (
+        f"A pair differs where its p, after Holm's correction, is at most {comparison.options.alpha:g}. "
+        "P(improvement) is the chance that a run of the first beats a run of the second."
+    )
+    if conclusion.pairs[0].test is Method.WELCH:
+        caption += " Welch's test takes scores to be roughly normal: distrust it where seeds either learn or fail."
+    return Table("pairs", caption, ["ahead", "behind", "lead", "P(improvement)", "test", "p", "Holm p", "result"], rows)
+
+
+def _improvement(comparison: Comparison, ahead: Variant, behind: Variant) -> Interval:
+    higher, lower = (behind, ahead) if comparison.options.lower_is_better else (ahead, behind)
+    return prob_improvement(higher.scores, lower.scores)
+
+
+def _draw_runs(metric: str, variants: Sequence[Variant], aggregates: Aggregates, axes: Axes) -> None:
+    for row, (variant, (average, _)) in enumerate(zip(variants, aggregates, strict=False)):
+        scores = np.concatenate(variant.scores)
+        spread = np.linspace(-0.14, 0.14, len(scores) + 2)[1:-1]  # So that equal scores stay visible.
+        if average.low is not None and average.high is not None:
+            axes.plot(
+                [average.low, average.high],
+                [row, row],
+                color=colour(row),
+                linewidth=13,
+                alpha=0.25,
+                solid_capstyle="butt",
+            )
+        axes.plot(scores, row + spread, "o", color=colour(row), markersize=4, alpha=0.85)
+        axes.plot(average.value, row, "|", color="black", markersize=16)
+    axes.set_yticks(range(len(variants)), [short(variant.label, 36) for variant in variants])
+    axes.set(xlabel=short(metric), ylim=(len(variants) - 0.5, -0.5))
+    axes.grid(False, axis="y")
+
+
+def _draw_profiles(metric: str, variants: Sequence[Variant], axes: Axes) -> None:
+    scores = np.concatenate([task for variant in variants for task in variant.scores])
+    margin = 0.05 * (np.ptp(scores) or abs(scores[0]) or 1)
+    thresholds = np.unique([scores.min() - margin, *scores, scores.max() + margin])
+    for index, variant in enumerate(variants):
+        share, low, high = performance_profile(variant.scores, thresholds)
+        axes.step(thresholds, share, where="post", **style(index))
+        axes.fill_between(thresholds, low, high, step="post", color=colour(index), alpha=0.15, linewidth=0)
+    axes.set(xlabel=short(metric), ylabel="share of runs above")

@@ -1,0 +1,130 @@
+"""Which settings differ between runs, and the shortest honest label for each combination of them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from orchestrator.reports.runs import Run
+
+Settings = Mapping[str, str]
+"""By key, the value as text, which can be compared and hashed whatever it was."""
+
+_INERT = (
+    *("seed", "run_dir", "sweep", "hydra", "tracking", "checkpoint", "log", "guard", "fast_path"),
+    *("hardware", "batch.max_tokens", "eval.every", "eval.test"),
+    *("engine.max_sequences", "model.gradient_checkpointing"),
+)
+"""What cannot change a result beyond rounding: bookkeeping, memory and where a job runs."""
+_NOT_INERT = ("hardware.precision",)
+_LONGEST_LABEL = 3
+"""In parts. Only settings that neither were typed nor tell runs apart are dropped to keep to it."""
+
+
+def is_under(key: str, prefixes: Iterable[str]) -> bool:
+    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def as_text(value: Any) -> str:
+    """As it would be typed. 1.0 and 1 are the same setting."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list):
+        return f"[{','.join(map(as_text, value))}]"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def differing_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> list[Settings]:
+    """For each run, the settings that bear on the result and are not the same in all runs."""
+    keys = []
+    for key in dict.fromkeys(key for run in runs for key in run.config):
+        if is_under(key, ignored) or (is_under(key, _INERT) and key not in _NOT_INERT):
+            continue
+        values = [run.config.get(key, ...) for run in runs]
+        # A key such as `data.seed: ${seed}` is the seed under another name.
+        follows_seed = "seed" in key and all(value in (run.seed, ...) for value, run in zip(values, runs, strict=True))
+        if not follows_seed and any(value != values[0] for value in values):
+            keys.append(key)
+    return [{key: as_text(run.config[key]) for key in keys if key in run.config} for run in runs]
+
+
+def group_by_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> dict[str, list[Run]]:
+    """The runs by label. Those under one label differ only in their seed, or in what is ignored."""
+    groups: dict[tuple[tuple[str, str], ...], list[Run]] = defaultdict(list)
+    for run, settings in zip(runs, differing_settings(runs, ignored), strict=True):
+        groups[tuple(settings.items())].append(run)
+    examples = [max(group, key=lambda run: bool(run.record.get("choices"))) for group in groups.values()]
+    labels = (
+        _labels(examples, [dict(key) for key in groups]) if len(groups) > 1 else [_lone_label(examples[0], ignored)]
+    )
+    return dict(zip(labels, groups.values(), strict=True))
+
+
+def _labels(runs: Sequence[Run], settings: Sequence[Settings]) -> list[str]:
+    """`runs` holds one run for each of the distinct `settings`."""
+    keys = list(dict.fromkeys(key for held in settings for key in held))
+    typed = {key for run in runs for key in _typed(run)}
+    choices = _differing_choices(runs, keys, typed)
+    columns: dict[str, list[str | None]] = {key: [held.get(key) for held in settings] for key in keys}
+    # A key that is also a group's name, such as `shaper` left empty, is told by the choice.
+    candidates = choices | {key: column for key, column in columns.items() if key not in choices}
+    chosen: dict[str, list[str | None]] = {}
+    for name in sorted(candidates, key=lambda name: name not in typed):
+        follows = _count_distinct([*chosen.values(), candidates[name]]) == _count_distinct(chosen.values())
+        from_preset = name in choices or is_under(name, [group.replace("/", ".") for group in chosen])
+        from_preset = from_preset or bool(typed & chosen.keys() & choices.keys())
+        if name in typed or not follows or (not from_preset and len(chosen) < _LONGEST_LABEL):
+            chosen[name] = candidates[name]
+    parts = {name: _shortened(chosen[name]) for name in candidates if name in chosen}
+    labels = [
+        " ".join(f"{name}={column[index]}" for name, column in parts.items() if column[index] is not None) or "default"
+        for index in range(len(runs))
+    ]
+    # Values that hold spaces and equals signs can spell another's label.
+    return [label if labels.count(label) == 1 else f"{label} ({index + 1})" for index, label in enumerate(labels)]
+
+
+def _differing_choices(runs: Sequence[Run], keys: Sequence[str], typed: set[str]) -> dict[str, list[str | None]]:
+    """By config group, outermost first, each run's choice, where the choices differ and account for some key."""
+    recorded = [run.record.get("choices") or {} for run in runs]
+    if not all(recorded):
+        return {}
+    columns: dict[str, list[str | None]] = {}
+    for group in sorted(dict.fromkeys(name for held in recorded for name in held), key=lambda name: name.count("/")):
+        column = [None if held.get(group) is None else as_text(held[group]) for held in recorded]
+        has_keys = any(is_under(key, [group.replace("/", ".")]) for key in keys)
+        if len(set(column)) > 1 and (has_keys or (group in typed and not is_under(group, [*_INERT, "data"]))):
+            columns[group] = column
+    return columns
+
+
+def _lone_label(run: Run, ignored: Collection[str]) -> str:
+    """With nothing to tell it from, a run is named by what was swept, or else by its main choices."""
+    swept = {key.lstrip("+~"): value for key, value in (run.record.get("swept") or {}).items()}
+    choices = run.record.get("choices") or {}
+    main = ("model",) if run.is_evaluation else ("algo", "reward", "model")
+    parts = {key: value for key, value in swept.items() if not is_under(key, [*_INERT, *ignored])}
+    parts = parts or {group: choices[group] for group in main if choices.get(group)}
+    return " ".join(f"{key}={_brief(as_text(value))}" for key, value in parts.items()) or "default"
+
+
+def _typed(run: Run) -> list[str]:
+    typed = [override.partition("=")[0] for override in run.record.get("overrides") or []]
+    return [key.lstrip("+~") for key in (*typed, *(run.record.get("swept") or {}))]
+
+
+def _count_distinct(columns: Iterable[Sequence[str | None]]) -> int:
+    return len(set(zip(*columns, strict=True))) or 1
+
+
+def _shortened(column: list[str | None]) -> list[str | None]:
+    """Sampled numbers are rounded, unless that would make two of them look alike."""
+    brief = [None if text is None else _brief(text) for text in column]
+    return brief if len(set(brief)) == len(set(column)) else column
+
+
+def _brief(text: str) -> str:
+    try:
+        return f"{float(text):.3g}" if len(text) > 8 and "." in text else text
+    except ValueError:
+        return text

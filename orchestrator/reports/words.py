@@ -1,0 +1,27 @@
+"""Numbers and lists in sentences."""
+
+from collections.abc import Iterable
+
+
+def number(value: float) -> str:
+    """Three decimals for a share, and three digits for anything else."""
+    size = abs(value)
+    if size >= 1e6 or 0 < size < 1e-3:
+        return "0.000" if size < 1e-12 else f"{value:.3g}"
+    return f"{value:.3f}" if size < 10 else f"{value:.1f}" if size < 100 else f"{value:,.0f}"
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[str], most: int = 4) -> str:
+    """Such as `a, b and 7 more`."""
+    names = list(items)
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
