@@ -43,6 +43,7 @@ eval:
   temperature: 1.0 # 0 is greedy
   top_p: 1.0
   top_k: null
+  split: auto # for the `eval` command: auto, test, validation, train or all
   test: false # also score the test split, once, after the last step
 
 checkpoint:
@@ -58,6 +59,9 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
   patience: 3
   max_gap: null # of policy/gap; null is 0.01 in float32 and 0.2 in bfloat16
   max_unscored: 0.5 # the share of a step's episodes that could not be scored
+
+fast_path:
+  enabled: true # false computes every episode in full, the plain way: the same result, slower
 
 tracking:
   enabled: true # mirror the run folder to MLflow

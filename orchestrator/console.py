@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -20,3 +21,25 @@ def command_line(*arguments: str | Path) -> str:
     """A command for the user to type, under the name that they started Baton by."""
     program = ["python", sys.argv[0]] if Path(sys.argv[0]).name == "run.py" else ["baton"]
     return shlex.join([*program, *map(str, arguments)])
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def near(path: Path) -> Path:
+    """The path from the working folder, where it lies below that."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    """A plain table, which no terminal's width cuts short."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def labelled(rows: Sequence[tuple[str, str]]) -> str:
+    """Indented lines of a label and a fact."""
+    return columns(rows, indent="  ")

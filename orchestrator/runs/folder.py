@@ -1,6 +1,7 @@
 """The run folder: the one record of a run, which everything else reads."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -81,6 +82,17 @@ class RunFolder:
 
     def metrics(self) -> list[dict[str, Any]]:
         return list(read_lines(self.metrics_file))
+
+    def has_results(self) -> bool:
+        """False while nothing would be lost by starting again: a run that failed to start may be corrected."""
+        if self.record().get("kind") == "eval":
+            return any(self.path.glob("evals/*"))
+        return any(line["step"] for line in read_lines(self.metrics_file)) or any(self.path.glob("checkpoints/step_*"))
+
+    def discard_first_evaluation(self) -> None:
+        """For a run without results that starts again with other settings or data."""
+        self.metrics_file.unlink(missing_ok=True)
+        shutil.rmtree(self.path / "evals", ignore_errors=True)
 
     def config(self) -> dict[str, Any]:
         """The resolved config as plain data: a `${…}` in it is text."""

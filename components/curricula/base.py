@@ -1,0 +1,32 @@
+"""Which tasks to train on next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from components.advantages.base import Advantages
+from components.types import Group, Task
+
+
+class Curriculum(ABC):
+    """Every rank keeps its own copy and shows it the whole batch, so all make the same choices."""
+
+    tasks: Sequence[Task]
+    seed: int
+
+    def start(self, tasks: Sequence[Task], seed: int) -> None:
+        """Called once, before any state is loaded. All randomness has to come from `seed`."""
+        self.tasks, self.seed = tasks, seed
+
+    @abstractmethod
+    def draw(self, count: int) -> list[Task]:
+        """The next tasks. A step may draw again, to replace groups that it dropped."""
+
+    def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:  # noqa: B027
+        """Learn from a completed step. `Score.correct` is the raw outcome, whatever reward is trained."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...

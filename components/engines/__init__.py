@@ -1,0 +1,1 @@
+"""Generation behind one contract: submit, poll, abort and load weights."""

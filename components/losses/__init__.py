@@ -1,0 +1,1 @@
+"""Policy losses, and how their tokens are averaged."""

@@ -1,0 +1,1 @@
+"""Loading a policy, and computing log-probabilities under it."""

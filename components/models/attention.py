@@ -1,0 +1,58 @@
+"""The hook through which the fast path replaces a model's attention, and nothing else in it."""
+
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
+"""Those that the tests show equal to the plain computation. They mix tokens only in attention, and the head is linear."""
+
+_NAME = "baton"
+
+
+class Layout(Protocol):
+    """Says which tokens of a packed row see which."""
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        """From (1, heads, tokens, width) each, to (1, tokens, heads, width). `window` includes the token itself."""
+
+
+def why_not_fast(config: Any) -> str | None:
+    """Why the fast path cannot serve a model, or None if it can."""
+    if config.model_type not in FAST_ARCHITECTURES:
+        return f"it does not cover the {config.model_type} architecture"
+    for setting in ("attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"):
+        if getattr(config, setting, None):
+            return f"it does not cover {setting}"
+    rope = str(getattr(config, "rope_parameters", ""))
+    if "dynamic" in rope or "longrope" in rope:
+        return "this model's rotary frequencies depend on the longest sequence in the batch"
+    return None
+
+
+def use_layouts(model: Any) -> None:
+    AttentionInterface.register(_NAME, _attention)
+    model.set_attn_implementation(_NAME)
+
+
+def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    """The last hidden state of each of one row of tokens: (tokens, width)."""
+    output = model.base_model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout)
+    return output.last_hidden_state[0]
+
+
+def _attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    layout: Layout,
+    scaling: float,
+    sliding_window: int | None = None,
+    **unused: Any,
+) -> tuple[Tensor, None]:
+    layer: Any = module.layer_idx
+    return layout.attend(layer, query, key, value, scaling, sliding_window), None

@@ -1,0 +1,102 @@
+"""Reading Hugging Face models and tokenizers."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+
+from components.errors import BatonError, ConfigError
+from components.models.spec import TINY, ModelSpec
+from components.models.tiny import tiny_model, tiny_tokenizer
+
+ADAPTER_CONFIG = "adapter_config.json"
+
+
+def model_source(path: str) -> str:
+    """A run's folder or a checkpoint keeps its model one level down."""
+    inner = Path(path) / "model"
+    if inner.is_dir() and not (Path(path) / "config.json").exists():
+        return str(inner)
+    if (Path(path) / "run.json").exists():
+        raise ConfigError(f"The run in {path} has not finished. Give one of the folders in its checkpoints/ instead.")
+    return path
+
+
+def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedModel:
+    """The model at `spec.path`. An adapter comes merged into its base, as the one policy that they are together."""
+    with _explained(spec):
+        return _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed)
+
+
+def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
+    source = model_source(spec.path)
+    if (base := _adapter_base(source)) and not (Path(source) / "tokenizer_config.json").exists():
+        source = base["base_model_name_or_path"]
+    with _explained(spec):
+        tokenizer: Any = (
+            tiny_tokenizer()
+            if source.startswith(TINY)
+            else AutoTokenizer.from_pretrained(source, revision=spec.revision, trust_remote_code=spec.trust_remote_code)
+        )
+    if spec.template_file:
+        tokenizer.chat_template = spec.template_file.read_text(encoding="utf-8-sig")
+    return tokenizer
+
+
+def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> set[int]:
+    """Chat models often declare one end token in the tokenizer and others in their configs. Each ends a response."""
+    holders = (tokenizer, model.config.get_text_config(), getattr(model, "generation_config", None))
+    declared = (getattr(holder, "eos_token_id", None) for holder in holders)
+    return {token for ids in declared if ids is not None for token in ([ids] if isinstance(ids, int) else ids)}
+
+
+def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int) -> Any:
+    if source.startswith(TINY):  # An adapter's base carries the seed that drew it.
+        model: Any = tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed))
+        for parameter in model.parameters():  # `to` would round the rotary frequencies as well.
+            parameter.data = parameter.data.to(dtype)
+        return model
+    if adapter := _adapter_base(source):
+        from peft import PeftModel
+
+        base = _load(model_source(adapter["base_model_name_or_path"]), adapter.get("revision"), trusted, dtype, seed)
+        merged = PeftModel.from_pretrained(base, source).merge_and_unload()
+        vars(merged).pop("peft_config", None)
+        return merged.requires_grad_(True)
+    model, report = AutoModelForCausalLM.from_pretrained(
+        source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ConfigError(
+            f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "
+            "random. Give model.path a whole causal language model."
+        )
+    for parameter in model.parameters():  # Off the file's memory map: retention may delete the file.
+        parameter.data = parameter.data.clone()
+    return model
+
+
+def _adapter_base(source: str) -> dict[str, Any] | None:
+    file = Path(source) / ADAPTER_CONFIG
+    return json.loads(file.read_bytes()) if file.is_file() else None
+
+
+@contextmanager
+def _explained(spec: ModelSpec) -> Iterator[None]:
+    try:
+        yield
+    except BatonError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        advice = (
+            "If you trust its authors, set model.trust_remote_code=true."
+            if "trust_remote_code" in str(error)
+            else "Check model.path and the network; a gated model needs HF_TOKEN. model=tiny needs no download."
+        )
+        cause = str(error).strip().splitlines()[0]
+        raise ConfigError(f"The model {spec.path} cannot be loaded: {cause}\n{advice}") from None

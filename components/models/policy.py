@@ -1,0 +1,122 @@
+"""The model that is trained."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers import AutoModelForCausalLM
+from transformers.initialization import no_init_weights
+
+from components.models import sharding
+from components.models.attention import use_layouts, why_not_fast
+from components.models.loading import load_model
+from components.models.logprobs import fast_logprobs, plain_logprobs
+from components.models.spec import ModelSpec
+from components.types import Episode
+
+Scoring = Callable[[Sequence[Episode]], Tensor]
+"""Gives the float32 log-probability of every sampled token, episode after episode."""
+
+
+class Policy(nn.Module):
+    """A Hugging Face causal LM with float32 trainable weights, computing in `dtype`. Dropout is always off."""
+
+    def __init__(self, model: Any, dtype: torch.dtype, *, fast: bool = True, adapter: Any = None) -> None:
+        super().__init__()
+        self.model = model
+        self.dtype = dtype
+        self.adapter = adapter
+        """PEFT's config, where only an adapter is trained."""
+        self.plain_reason = why_not_fast(model.config) if fast else "fast_path.enabled=false"
+        self.fast = self.plain_reason is None
+        if self.fast:
+            use_layouts(model)
+        self.eval()
+
+    @classmethod
+    def load(
+        cls, spec: ModelSpec, dtype: torch.dtype, seed: int, *, fast: bool = True, saved: Path | None = None
+    ) -> "Policy":
+        """The starting policy, or the trained one that `save` wrote to `saved`."""
+        adapter = None
+        if spec.lora.rank:
+            from components.models import lora
+
+            model = load_model(spec, dtype, seed)
+            adapter = lora.add_adapter(model, spec, seed)
+            if saved:
+                lora.load_adapter(model, saved)
+        else:
+            source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
+            model = load_model(source, torch.float32, seed)
+        if spec.gradient_checkpointing:
+            # Transformers' own switch acts only in training mode, which would turn dropout on.
+            for block in sharding.blocks(model):
+                block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
+        return cls(model, dtype, fast=fast, adapter=adapter)
+
+    def train(self, mode: bool = True) -> "Policy":
+        return super().train(False)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, episodes: Sequence[Episode]) -> Tensor:
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            if self.fast:
+                return fast_logprobs(self.model, episodes, self.device, self.dtype)
+            return plain_logprobs(self.model, episodes, self.device)
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
+
+    def frozen(self) -> Scoring:
+        """The starting policy, for good. With an adapter that is the base model, so no copy is made."""
+        return self._without_adapter if self.adapter else copy.deepcopy(self).requires_grad_(False)
+
+    def _without_adapter(self, episodes: Sequence[Episode]) -> Tensor:
+        from components.models import lora
+
+        with lora.adapter_off(self.model):
+            return self(episodes)
+
+    def serving_model(self) -> Any:
+        """A model of this architecture in the compute precision, for an engine to fill from `serving_weights`."""
+        config = copy.deepcopy(self.model.config)
+        with no_init_weights():
+            # Any remote code has been run already, to load the policy.
+            model = AutoModelForCausalLM.from_config(config, dtype=self.dtype, trust_remote_code=self._is_remote())
+        model.tie_weights()
+        return model.eval().requires_grad_(False)
+
+    def _is_remote(self) -> bool:
+        return not type(self.model).__module__.startswith("transformers.")
+
+    def serving_weights(self) -> Iterator[tuple[str, Tensor]]:
+        """Every weight, whole and one at a time, with an adapter merged in and a tied head under its own name too."""
+        if not self.adapter:
+            return ((name, sharding.whole(weight)) for name, weight in self.model.state_dict().items())
+        from components.models import lora
+
+        return lora.merged_weights(self.model)
+
+    def weights_to_save(self) -> Iterator[tuple[str, Tensor]]:
+        weights = self.trainable() if self.adapter else self.model.state_dict()
+        aliases = dict(self.model.named_parameters(remove_duplicate=False)).keys() - dict(self.model.named_parameters())
+        return ((name, sharding.whole(weight)) for name, weight in weights.items() if name not in aliases)
+
+    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        """Write `weights_to_save` as a Hugging Face model, or as a PEFT adapter."""
+        if self.adapter:
+            from components.models import lora
+
+            lora.save_adapter(self.adapter, weights, folder)
+        else:
+            self.model.save_pretrained(folder, state_dict=dict(weights))

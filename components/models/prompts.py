@@ -1,0 +1,57 @@
+"""From a task's prompt to token ids, and from sampled ids to text."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from components.errors import DataError
+from components.models.spec import ModelSpec
+from components.types import Message, Task
+
+
+class PromptFormat:
+    def __init__(self, tokenizer: Any, spec: ModelSpec, stop_tokens: Collection[int]) -> None:
+        self._tokenizer = tokenizer
+        self._spec = spec
+        self._stop_tokens = stop_tokens
+        self.uses_template = spec.chat_template not in ("none", None) and bool(tokenizer.chat_template)
+
+    def encode(self, tasks: Sequence[Task]) -> list[list[int]]:
+        if not tasks:
+            return []
+        texts = [self._render(task) for task in tasks]
+        # A chat template writes its own BOS, and so may a prompt that was templated by hand.
+        encoded = self._tokenizer(texts, add_special_tokens=not self.uses_template, verbose=False)["input_ids"]
+        doubled = [self._tokenizer.bos_token_id] * 2
+        return [ids[1:] if ids[:2] == doubled else ids for ids in encoded]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
+        text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
+        return str(self._tokenizer.decode(text, skip_special_tokens=False))
+
+    def _render(self, task: Task) -> str:
+        messages: list[Message] = (
+            [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
+        )
+        if self._spec.system_prompt and messages[0]["role"] != "system":
+            messages.insert(0, {"role": "system", "content": self._spec.system_prompt})
+        if not self.uses_template:
+            return "\n\n".join(message["content"] for message in messages)
+        prefilled = messages[-1]["role"] == "assistant"
+        try:
+            return str(
+                self._tokenizer.apply_chat_template(
+                    messages,
+                    tokenize=False,
+                    add_generation_prompt=not prefilled,
+                    continue_final_message=prefilled,
+                    **self._spec.template_args,
+                )
+            )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise DataError(
+                f"{task.origin or task.id}: the chat template rejects this prompt ({error}). "
+                "Mend the row, or change model.system_prompt or model.chat_template."
+            ) from None

@@ -1,0 +1,41 @@
+"""The cheap description of a model, which is what a config holds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from components.bounds import Count, Positive, PositiveInt
+from components.errors import ConfigError
+
+TINY = "builtin:tiny"
+
+
+@dataclass(frozen=True)
+class Lora:
+    rank: Count = 0
+    alpha: Positive | None = None
+    targets: str | list[str] = "all-linear"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    path: str
+    revision: str | None = None
+    system_prompt: str | None = None
+    chat_template: str | None = "auto"
+    template_args: dict[str, Any] = field(default_factory=dict)
+    max_prompt_tokens: PositiveInt = 2048
+    gradient_checkpointing: bool = False
+    trust_remote_code: bool = False
+    lora: Lora = field(default_factory=Lora)
+
+    def __post_init__(self) -> None:
+        looks_local = self.path.startswith((".", "/", "~")) or self.path.count("/") > 1
+        if looks_local and not Path(self.path).is_dir():
+            raise ConfigError(f"model.path={self.path} is not a folder, and a hub id looks like owner/name.")
+        if self.template_file and not self.template_file.is_file():
+            raise ConfigError(f"model.chat_template={self.chat_template} should be auto, none or a Jinja file.")
+
+    @property
+    def template_file(self) -> Path | None:
+        return None if self.chat_template in ("auto", "none", None) else Path(str(self.chat_template))

@@ -1,0 +1,1 @@
+"""Terms that keep the policy near a reference."""

@@ -1,0 +1,1 @@
+"""Strategies that turn tasks into groups of scored episodes."""

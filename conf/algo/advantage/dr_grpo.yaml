@@ -1,0 +1,2 @@
+# reward - group mean
+_target_: components.advantages.dr_grpo.DrGrpo

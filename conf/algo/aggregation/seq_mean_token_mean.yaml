@@ -1,0 +1,2 @@
+# Every response counts the same
+_target_: components.losses.aggregation.SeqMeanTokenMean

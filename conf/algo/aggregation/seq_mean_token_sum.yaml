@@ -1,0 +1,2 @@
+# The sum over a response, averaged over responses
+_target_: components.losses.aggregation.SeqMeanTokenSum

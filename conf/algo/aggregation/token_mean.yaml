@@ -1,0 +1,2 @@
+# Every token counts the same
+_target_: components.losses.aggregation.TokenMean

@@ -1,0 +1,2 @@
+# GRPO's estimate: unbiased and never negative
+_target_: components.regularisers.kl.K3

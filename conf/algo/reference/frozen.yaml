@@ -1,0 +1,2 @@
+# The starting policy, never updated
+_target_: components.regularisers.reference.Frozen

@@ -1,0 +1,5 @@
+accelerator: auto # auto, cpu or gpu
+devices: null # ranks per machine; null is every GPU, or without one 1 process (2 under ddp or fsdp)
+strategy: auto # auto, ddp or fsdp; auto is ddp where there are several ranks
+precision: auto # of the computation; auto is bfloat16 where the processor has it, else float32
+threads: null # per rank; null shares out the cores

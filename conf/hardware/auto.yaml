@@ -1,0 +1,2 @@
+# Every GPU of this machine, or its CPU
+defaults: [_base, _self_]

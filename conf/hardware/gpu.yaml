@@ -1,0 +1,5 @@
+# One GPU
+defaults: [_base, _self_]
+
+accelerator: gpu
+devices: 1

@@ -1,0 +1,14 @@
+# @package _global_
+model:
+  path: ??? # a hub id, a folder, or another run's folder or checkpoint
+  revision: null # of a hub id
+  system_prompt: null # added to prompts that have none
+  chat_template: auto # auto (the model's own, if it has one), none (prompts as they are), or a Jinja file
+  template_args: {} # such as {enable_thinking: false} for Qwen3
+  max_prompt_tokens: 2048 # longer prompts are left out and reported, never cut
+  gradient_checkpointing: false # less memory, for a third more computation
+  trust_remote_code: false
+  lora:
+    rank: 0 # 0 trains all weights
+    alpha: null # null is twice the rank
+    targets: all-linear # or a list of module names

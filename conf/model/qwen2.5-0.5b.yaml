@@ -1,0 +1,8 @@
+# @package _global_
+# Qwen2.5-0.5B-Instruct, for a GPU
+defaults: [_base, _self_]
+
+model:
+  path: Qwen/Qwen2.5-0.5B-Instruct
+batch:
+  max_tokens: 8192

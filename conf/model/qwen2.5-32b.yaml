@@ -1,0 +1,9 @@
+# @package _global_
+# Qwen2.5-32B-Instruct, for hardware=fsdp or LoRA
+defaults: [_base, _self_]
+
+model:
+  path: Qwen/Qwen2.5-32B-Instruct
+  gradient_checkpointing: true
+batch:
+  max_tokens: 8192

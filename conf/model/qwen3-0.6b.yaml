@@ -1,0 +1,10 @@
+# @package _global_
+# Qwen3-0.6B with thinking off, for a GPU
+defaults: [_base, _self_]
+
+model:
+  path: Qwen/Qwen3-0.6B
+  template_args:
+    enable_thinking: false
+batch:
+  max_tokens: 8192

@@ -1,0 +1,11 @@
+# @package _global_
+# Qwen3-8B with thinking off, for hardware=fsdp or LoRA
+defaults: [_base, _self_]
+
+model:
+  path: Qwen/Qwen3-8B
+  template_args:
+    enable_thinking: false
+  gradient_checkpointing: true
+batch:
+  max_tokens: 8192

@@ -1,0 +1,8 @@
+# @package _global_
+# SmolLM2-135M-Instruct: trains on a laptop's CPU
+defaults: [_base, _self_]
+
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+optim:
+  lr: 1.0e-5

@@ -1,0 +1,8 @@
+# @package _global_
+# SmolLM2-360M-Instruct
+defaults: [_base, _self_]
+
+model:
+  path: HuggingFaceTB/SmolLM2-360M-Instruct
+optim:
+  lr: 5.0e-6

@@ -1,0 +1,59 @@
+"""The default command: train."""
+
+import argparse
+import textwrap
+
+from orchestrator.cli import COMMANDS
+from orchestrator.commands._arguments import (
+    Parser,
+    add_config_arguments,
+    asks_about_hydra,
+    composed_from,
+    hand_to_hydra,
+    print_config,
+)
+from orchestrator.config import catalogue
+from orchestrator.config.job import check
+from orchestrator.console import command_line, labelled
+from orchestrator.runs.preparing import Kind
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        "",
+        "Post-train a language model with reinforcement learning.",
+        epilog=_guide(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    return run_config(parser, arguments, "train")
+
+
+def run_config(parser: Parser, arguments: list[str], kind: Kind, defaults: tuple[str, ...] = ()) -> int:
+    add_config_arguments(parser)
+    options = parser.parse_intermixed_args(arguments)
+    if asks_about_hydra(options):
+        hand_to_hydra(arguments)
+        return 0
+    composed = composed_from(options, defaults)
+    if options.cfg:
+        print_config(composed.config, options.package)
+        check(composed.config)
+        return 0
+    from orchestrator.launch import launch
+
+    return launch(composed, kind)
+
+
+def _guide() -> str:
+    examples = [
+        (command_line("algo=grpo", "reward=math"), "SmolLM2-135M on generated arithmetic"),
+        (command_line("model=tiny", "data=toy"), "a rehearsal that needs no download"),
+        (command_line("data=file", "data.path=mine.csv"), "your own problems"),
+        (command_line("--cfg", "job"), "every key and its value"),
+    ]
+    commands = [(f"{name} {usage}", purpose) for name, (usage, purpose) in COMMANDS.items()]
+    groups = [
+        textwrap.fill(f"{group}={', '.join(choices)}", 100, initial_indent="  ", subsequent_indent="      ")
+        for group, choices in catalogue.groups().items()
+    ]
+    return "\n".join(["examples:", labelled(examples), "\nother commands:", labelled(commands), "\nchoices:", *groups])

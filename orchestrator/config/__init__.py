@@ -1,0 +1,1 @@
+"""From the command line to a checked job, without importing torch."""

@@ -1,0 +1,128 @@
+"""Builds objects from config data, checking each value against the annotation of the argument that it fills."""
+
+import dataclasses
+import difflib
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from components.errors import BatonError, ConfigError, did_you_mean
+from orchestrator.config.compose import flatten
+from orchestrator.config.targets import accepted_keys, locate
+
+T = TypeVar("T")
+_RULES = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)
+
+
+def build(node: Any, key: str = "") -> Any:
+    """A `_target_` that is a class becomes an instance, and a function a partial. Other data stays as it is."""
+    if isinstance(node, list):
+        return [build(item, f"{key}.{index}") for index, item in enumerate(node)]
+    if not isinstance(node, Mapping):
+        return node
+    if "_target_" not in node:
+        return {name: build(item, _join(key, name)) for name, item in node.items()}
+    values = dict(node)
+    return construct(locate(values.pop("_target_"), _join(key, "_target_")), values, key)
+
+
+def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = "") -> T:
+    """Call `target` with checked `values`. Every problem is reported at once."""
+    parameters = accepted_keys(target)
+    takes_any = any(item.kind is item.VAR_KEYWORD for item in inspect.signature(target).parameters.values())
+    problems, arguments = [], {}
+    for name, value in values.items():
+        try:
+            if name in parameters:
+                arguments[name] = _checked(_annotation(target, parameters[name]), value, _join(key, name))
+            elif takes_any:
+                arguments[name] = build(value, _join(key, name))
+            else:
+                raise _unknown_key(key, name, value, parameters, values)
+        except BatonError as error:
+            problems.append(str(error))
+    if inspect.isclass(target):
+        required = [name for name, item in parameters.items() if item.default is item.empty]
+        problems += [f"{_join(key, name)} is not set." for name in required if name not in values]
+    if problems:
+        raise ConfigError("\n".join(problems))
+    if inspect.isabstract(target):
+        missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
+        raise ConfigError(f"{key}: {target.__name__} has to define {missing}.")
+    return target(**arguments) if inspect.isclass(target) else typing.cast(T, functools.partial(target, **arguments))
+
+
+def _join(key: str, name: object) -> str:
+    return f"{key}.{name}" if key else str(name)
+
+
+def _annotation(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"value": parameter.annotation})
+    try:
+        namespace = vars(sys.modules[target.__module__])
+        return typing.get_type_hints(holder, namespace, include_extras=True)["value"]
+    except (NameError, KeyError, AttributeError):  # Imported for type checkers only.
+        return Any
+
+
+def _checked(annotation: Any, value: Any, key: str) -> Any:
+    if value == "???":
+        raise ConfigError(f"{key} is not set. Add {key}=VALUE.")
+    is_component = isinstance(value, Mapping) and "_target_" in value
+    if inspect.isabstract(annotation):
+        component = build(value, key)
+        if isinstance(component, annotation):
+            return component
+        if is_component:
+            raise ConfigError(f"{key}: {value['_target_']} has to be a subclass of {annotation.__name__}.")
+        raise ConfigError(f"{key} is a config group. Choose from it with {key.replace('.', '/')}=NAME; see `list`.")
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        if is_component:
+            return build(value, key)
+        if isinstance(value, Mapping):
+            return construct(annotation, value, key)
+        keys = ", ".join(f"{key}.{name}" for name in accepted_keys(annotation))
+        raise ConfigError(f"{key} is a section, not a value. Its keys are {keys}.")
+    built = build(value, key)
+    return built if annotation is Any else _validated(annotation, built, key)
+
+
+def _validated(annotation: Any, value: Any, key: str) -> Any:
+    if typing.get_origin(annotation) is Literal and value not in typing.get_args(annotation):
+        raise ConfigError(f"{key} cannot be {value}. {did_you_mean(str(value), map(str, typing.get_args(annotation)))}")
+    try:
+        checked = _adapter(annotation).validate_python(value)
+    except ValidationError as error:
+        reasons = dict.fromkeys(item["msg"].removeprefix("Input ").split(", unable")[0] for item in error.errors())
+        shown = "null" if value is None else repr(value)
+        raise ConfigError(f"{key} is {shown}, but it {', or '.join(reasons)}.") from None
+    if isinstance(value, bool) and not isinstance(checked, bool):
+        raise ConfigError(f"{key} is {str(value).lower()}, but it should be a number.")
+    return checked
+
+
+@functools.cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    # Wrapped, because pydantic takes no config beside a bare dataclass or TypedDict.
+    return TypeAdapter(typing.Annotated[annotation, None], config=_RULES)
+
+
+def _unknown_key(key: str, name: str, value: Any, known: Mapping[str, Any], siblings: Mapping[str, Any]) -> ConfigError:
+    typed = next(flatten({_join(key, name): value}))[0]
+    keys = [_join(key, item) for item in known]
+    keys += [_join(key, item) for item, _ in flatten({item: siblings[item] for item in known if item in siblings})]
+    leaf = typed.rpartition(".")[2]
+    same_leaf = [item for item in keys if item.rpartition(".")[2] == leaf]
+    near_name = [_join(key, item) for item in difflib.get_close_matches(str(name), known, n=1)]
+    near = same_leaf or near_name or difflib.get_close_matches(typed, keys, n=1, cutoff=0.8)
+    if near:
+        return ConfigError(f"There is no key {typed}. Did you mean {' or '.join(dict.fromkeys(near))}?")
+    return ConfigError(f"There is no key {typed}. {key or 'The config'} has: {', '.join(known) or 'no keys'}.")

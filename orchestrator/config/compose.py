@@ -1,0 +1,158 @@
+"""Hydra composition: config groups and overrides in, plain resolved data out."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from components.errors import ConfigError
+from orchestrator.config import catalogue
+from orchestrator.config.overrides import for_hydra, key_of
+from orchestrator.config.targets import accepted_keys, locate
+
+_SECRET_VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w*(?:KEY|TOKEN|SECRET|PASSWORD)(?:_\w*)?)\s*[,}]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Composed:
+    config: dict[str, Any]
+    choices: dict[str, str]
+    """The choice in each config group."""
+    overrides: list[str]
+    """As they were typed."""
+
+
+def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_file: Path | None = None) -> Composed:
+    """Compose Baton's config, or the user's `config_file`, such as a run's `config.yaml`, with the overrides."""
+    for folder in config_dirs:
+        if not folder.is_dir():
+            raise ConfigError(f"--config-dir {folder} is not a folder.")
+    groups = catalogue.groups([*config_dirs, *([config_file.parent] if config_file else [])])
+    ready = [for_hydra(override, groups) for override in overrides]
+    try:
+        stored = _read(config_file) if config_file else {}
+        if config_file and "defaults" not in stored:
+            node, choices = _from_resolved(stored, ready, config_dirs), _stored_choices(config_file)
+            choices |= {key_of(word): word.partition("=")[2] for word in ready if key_of(word) in groups}
+        else:
+            node, choices = _from_groups(ready, config_dirs, config_file)
+        _refuse_secrets(node)
+        config: Any = OmegaConf.to_container(node, resolve=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = f" {error.__cause__}" if error.__cause__ else ""
+        raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None
+    _drop_keys_of_replaced_targets(config, [key_of(override) for override in overrides])
+    _make_paths_absolute(config)
+    return Composed(config, choices, list(overrides))
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value with its dotted key."""
+    for name, value in config.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _from_groups(
+    overrides: list[str], config_dirs: Sequence[Path], config_file: Path | None = None
+) -> tuple[DictConfig, dict[str, str]]:
+    root = config_file.resolve() if config_file else catalogue.shipped("conf") / "config.yaml"
+    search = [f"file://{folder.resolve()}" for folder in (*config_dirs, catalogue.shipped("conf"))]
+    # Hydra's logging configs are never used, and reading them is a tenth of the time to an answer.
+    plumbing = [f"hydra.searchpath={json.dumps(search, ensure_ascii=False)}"]
+    plumbing += ["~hydra/hydra_logging", "~hydra/job_logging"]
+    with hydra.initialize_config_dir(str(root.parent), version_base="1.3"):
+        node = hydra.compose(root.name, [*plumbing, *overrides], return_hydra_config=True)
+    choices = {group: name for group, name in node.hydra.runtime.choices.items() if not group.startswith("hydra/")}
+    with open_dict(node):
+        del node["hydra"]
+    return node, {group: name for group, name in choices.items() if name}
+
+
+def _from_resolved(stored: dict[str, Any], overrides: list[str], config_dirs: Sequence[Path]) -> DictConfig:
+    """The file's values over the defaults, and whatever the overrides name over both."""
+    typed, _ = _from_groups(overrides, config_dirs)
+    node = OmegaConf.create(OmegaConf.to_container(typed))
+    assert isinstance(node, DictConfig)
+    for name, value in _escaped(stored).items():
+        # A component replaces the default one whole: their keys have nothing to do with each other.
+        OmegaConf.update(node, name, value, merge=not (isinstance(value, dict) and "_target_" in value))
+    for override in overrides:
+        key = key_of(override).replace("/", ".")
+        parent, _, name = key.rpartition(".")
+        if override.startswith("~"):
+            OmegaConf.select(node, parent).pop(name, None)
+        else:
+            source: Any = OmegaConf.to_container(OmegaConf.select(typed, parent))
+            OmegaConf.update(node, key, source.get(name), merge=False)
+    return node
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise ConfigError(f"There is no config file {file}.")
+    content = yaml.safe_load(file.read_bytes())
+    if not isinstance(content, dict):
+        raise ConfigError(f"{file} is not a config: it should hold keys and values, as a run's config.yaml does.")
+    return content
+
+
+def _stored_choices(config_file: Path) -> dict[str, str]:
+    record = config_file.with_name("run.json")
+    return dict(json.loads(record.read_bytes()).get("choices", {})) if record.is_file() else {}
+
+
+def _escaped(value: Any) -> Any:
+    """A resolved config is data: a `${…}` in it is the user's text."""
+    if isinstance(value, dict):
+        return {name: _escaped(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _refuse_secrets(node: DictConfig) -> None:
+    unresolved: Any = OmegaConf.to_container(node)
+    for key, value in flatten(unresolved):
+        if secret := _SECRET_VARIABLE.search(str(value)):
+            raise ConfigError(
+                f"{key} would copy the secret {secret[1]} into config.yaml and MLflow. "
+                "Pass the variable's name instead, and read it in your code."
+            )
+
+
+def _drop_keys_of_replaced_targets(config: dict[str, Any], typed: list[str]) -> None:
+    """After `reward._target_=mine.score`, the preset's keys that the new target does not name are not meant for it."""
+    for key in typed:
+        *parents, name = key.split(".")
+        node: Any = config
+        for parent in parents:
+            node = node.get(parent) if isinstance(node, dict) else None
+        if name != "_target_" or not isinstance(node, dict) or name not in node:
+            continue
+        accepted = accepted_keys(locate(node[name], key))
+        for sibling in [sibling for sibling in node if sibling not in accepted]:
+            dotted = ".".join([*parents, sibling])
+            if not any(word == dotted or word.startswith(f"{dotted}.") for word in typed):
+                del node[sibling]
+
+
+def _make_paths_absolute(node: dict[str, Any]) -> None:
+    """So that the run resumes from any folder."""
+    for name, value in node.items():
+        if isinstance(value, dict):
+            _make_paths_absolute(value)
+        elif isinstance(value, str) and value and re.fullmatch(r"(\w+_)?(path|dir)|chat_template", str(name)):
+            path = Path(value).expanduser()
+            if name.endswith("dir") or (len(value) < 4096 and path.exists()):
+                node[name] = str(path.absolute())

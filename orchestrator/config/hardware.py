@@ -1,0 +1,46 @@
+"""The `hardware` config: what to run on."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from components.bounds import PositiveInt
+from components.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    accelerator: Literal["auto", "cpu", "gpu"]
+    devices: PositiveInt | None
+    strategy: Literal["auto", "ddp", "fsdp"]
+    precision: Literal["auto", "bfloat16", "float32"]
+    threads: PositiveInt | None
+
+    def gpus(self) -> int:
+        """How many of this machine's GPUs may be used."""
+        present = 0 if self.accelerator == "cpu" else _visible_gpus()
+        if self.accelerator == "gpu" and not present:
+            raise ConfigError(
+                "A GPU was asked for, but torch finds none on this machine. "
+                "Use hardware=cpu, or check `nvidia-smi` and that torch is a CUDA build."
+            )
+        return present
+
+    def local_ranks(self) -> int:
+        """How many processes to start on this machine."""
+        gpus = self.gpus()
+        if gpus and (self.devices or 0) > gpus:
+            raise ConfigError(f"hardware.devices={self.devices}, but this machine shows {gpus} GPUs. Lower it.")
+        return self.devices or gpus or (1 if self.strategy == "auto" else 2)
+
+
+def _visible_gpus() -> int:
+    has_driver = shutil.which("nvidia-smi") or any(
+        Path(f"/dev/{name}").exists() for name in ("nvidiactl", "kfd", "dxg")
+    )
+    if not has_driver:  # Saves the seconds that importing torch takes.
+        return 0
+    import torch
+
+    return torch.cuda.device_count()

@@ -1,0 +1,178 @@
+"""The typed config. `conf/config.yaml` holds each key's default and meaning; this holds its bounds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from annotated_types import Ge, Gt, Le, Lt
+
+from components.algorithm import Algorithm
+from components.bounds import Count, NonNegative, Positive, PositiveInt, Share
+from components.curricula.base import Curriculum
+from components.data.base import DataSource
+from components.engines.base import EngineSpec
+from components.errors import ConfigError
+from components.models.spec import ModelSpec
+from components.rewards.custom import as_reward
+from components.rewards.scorer import Scorer
+from components.rollouts.base import RolloutStrategy
+from components.schedules import Schedule
+from orchestrator.config.build import construct
+from orchestrator.config.hardware import Hardware
+
+Decay = Annotated[float, Ge(0), Lt(1)]
+TopP = Annotated[float, Gt(0), Le(1)]
+
+
+@dataclass(frozen=True)
+class Batch:
+    prompts: PositiveInt
+    samples: PositiveInt
+    updates: PositiveInt
+    max_tokens: PositiveInt
+
+    def __post_init__(self) -> None:
+        if self.updates > self.prompts * self.samples:
+            raise ConfigError(
+                f"batch.updates={self.updates} leaves some updates with nothing to train on: a batch has only "
+                f"{self.prompts * self.samples} episodes. Lower it, or raise batch.prompts."
+            )
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: PositiveInt
+    temperature: NonNegative
+    top_p: TopP = 1.0
+    top_k: PositiveInt | None = None
+
+    def __post_init__(self) -> None:
+        if self.temperature == 0:
+            raise ConfigError(
+                "sampling.temperature=0 makes all samples of a prompt the same, so nothing can be learned. "
+                "For greedy evaluation, set eval.temperature=0."
+            )
+        if self.top_p < 1 or self.top_k is not None:
+            raise ConfigError(
+                "Training cannot use sampling.top_p or sampling.top_k: the samples would not come from the policy "
+                "that is updated, which biases the gradient. Lower sampling.temperature, or set eval.top_p."
+            )
+
+
+@dataclass(frozen=True)
+class Optim:
+    lr: NonNegative
+    betas: tuple[Decay, Decay]
+    eps: Positive
+    weight_decay: NonNegative
+    warmup: Count
+    schedule: Schedule
+    final_lr_share: Share
+    max_grad_norm: Positive | None
+
+
+@dataclass(frozen=True)
+class Eval:
+    every: Count
+    problems: PositiveInt | None
+    samples: PositiveInt
+    max_tokens: PositiveInt | None
+    temperature: NonNegative
+    top_p: TopP
+    top_k: PositiveInt | None
+    split: Literal["auto", "test", "validation", "train", "all"]
+    test: bool
+
+    def __post_init__(self) -> None:
+        if self.temperature == 0 and self.samples > 1:
+            raise ConfigError(
+                f"eval.temperature=0 gives the same answer each time, so eval.samples={self.samples} measures nothing "
+                "more. Set eval.samples=1, or raise eval.temperature."
+            )
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    every: Count
+    keep_last: PositiveInt
+    keep_best: bool
+    dir: str | None
+
+
+@dataclass(frozen=True)
+class Log:
+    rollouts: Count | None
+
+
+@dataclass(frozen=True)
+class Guard:
+    patience: PositiveInt
+    max_gap: Positive | None
+    max_unscored: Share
+
+
+@dataclass(frozen=True)
+class FastPath:
+    enabled: bool
+
+
+@dataclass(frozen=True)
+class Tracking:
+    enabled: bool
+    uri: str | None
+    experiment: str
+
+    def __post_init__(self) -> None:
+        if self.uri and urlsplit(self.uri).password:
+            raise ConfigError(
+                "tracking.uri holds a password, which would be stored with the run. Put the address in the "
+                "MLFLOW_TRACKING_URI variable instead, or the password in MLFLOW_TRACKING_PASSWORD."
+            )
+
+
+@dataclass(frozen=True)
+class Job:
+    """A checked config with its components built. They are cheap descriptions: nothing is loaded yet."""
+
+    steps: PositiveInt
+    seed: Count
+    run_dir: str | None
+    batch: Batch
+    sampling: Sampling
+    optim: Optim
+    eval: Eval
+    checkpoint: Checkpointing
+    log: Log
+    guard: Guard
+    fast_path: FastPath
+    tracking: Tracking
+    model: ModelSpec
+    data: DataSource
+    reward: Any
+    verifier: Any
+    algo: Algorithm
+    curriculum: Curriculum
+    rollout: RolloutStrategy
+    engine: EngineSpec
+    hardware: Hardware
+
+    def __post_init__(self) -> None:
+        if self.batch.samples < self.algo.advantage.min_samples:
+            raise ConfigError(
+                f"batch.samples={self.batch.samples} gives nothing to learn from: this algorithm compares the samples "
+                f"of a prompt with each other. Set batch.samples to {self.algo.advantage.min_samples} or more."
+            )
+        self.scorer()
+
+    def scorer(self) -> Scorer:
+        return Scorer(as_reward(self.reward), self.verifier)
+
+    @property
+    def eval_max_tokens(self) -> int:
+        return self.eval.max_tokens or self.sampling.max_tokens
+
+
+def check(config: Mapping[str, Any]) -> Job:
+    """The job that a resolved config describes, or a `ConfigError` with everything that is wrong with it."""
+    return construct(Job, config)

@@ -1,0 +1,95 @@
+"""A run's checkpoints on disk: each appears whole or not at all, and only then is an older one deleted."""
+
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from components.errors import RunError
+from orchestrator.console import warn
+from orchestrator.runs.files import flush_to_disk, read_json, write_json
+from orchestrator.runs.folder import FORMAT_VERSION, RunFolder
+
+MANIFEST = "checkpoint.json"
+
+
+class Checkpoints:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self.root = folder.path / "checkpoints"
+
+    def create(self, elsewhere: str | None) -> None:
+        """Checkpoints on another disk get a folder of their own there, and a link to it in the run folder."""
+        if self.root.is_symlink() and not self.root.exists():
+            raise RunError(f"This run's checkpoints are in {self.root.readlink()}, which is gone. Mount or restore it.")
+        if elsewhere and not self.root.exists():
+            Path(elsewhere).mkdir(parents=True, exist_ok=True)
+            self.root.symlink_to(tempfile.mkdtemp(prefix=f"{self._folder.path.name}-", dir=elsewhere))
+        self.root.mkdir(exist_ok=True)
+
+    def path(self, step: int) -> Path:
+        return self.root / f"step_{step:06d}"
+
+    def steps(self) -> list[int]:
+        names = (path.name.removeprefix("step_") for path in self.root.glob("step_*"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def recover(self) -> int | None:
+        """Clear away what a kill left, and return the step of the last whole checkpoint."""
+        for leftover in self.root.glob(".*.partial"):
+            shutil.rmtree(leftover)
+        steps = self.steps()
+        whole = next((step for step in reversed(steps) if _is_whole(self.path(step))), None)
+        if steps and whole is None:
+            raise RunError(f"Every checkpoint in {self.root} is damaged. Restore one, or delete them to start again.")
+        for step in steps:
+            if whole is not None and step > whole:
+                aside = Path(tempfile.mkdtemp(prefix=f"damaged_{step}_", dir=self.root))
+                self.path(step).replace(aside)
+                warn(f"The checkpoint of step {step} is damaged and was moved to {aside}. Step {whole} is used.")
+        return whole
+
+    @contextmanager
+    def writing(self, step: int) -> Iterator[Path]:
+        with appearing_whole(self.path(step)) as draft:
+            yield draft
+            sizes = {str(file.relative_to(draft)): file.stat().st_size for file in draft.rglob("*") if file.is_file()}
+            write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "step": step, "sizes": sizes})
+
+    def keep_only(self, steps: Collection[int]) -> None:
+        for step in self.steps():
+            if step not in steps:
+                remove_whole(self.path(step))
+
+
+@contextmanager
+def appearing_whole(folder: Path) -> Iterator[Path]:
+    """A draft folder that takes the name `folder` once it is complete and on disk."""
+    draft = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        for path in (*draft.rglob("*"), draft):
+            flush_to_disk(path)
+        draft.replace(folder)
+        flush_to_disk(folder.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def remove_whole(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave a part of it under its name."""
+    if folder.exists():
+        doomed = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(folder.replace(doomed))
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    try:
+        sizes = read_json(checkpoint / MANIFEST)["sizes"]
+        return all((checkpoint / name).stat().st_size == size for name, size in sizes.items())
+    except (FileNotFoundError, RunError):
+        return False

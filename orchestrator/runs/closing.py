@@ -1,0 +1,45 @@
+"""The closing summary: before and after, where things are, and what to type next."""
+
+from typing import Any
+
+from orchestrator.console import command_line, duration, labelled, near
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.eval_table import eval_table
+from orchestrator.runs.folder import RunFolder, Status
+
+_RESULTS = (
+    ("Validation pass@1", "eval/pass_at_1", "{:.1%}"),
+    ("Validation reward", "eval/reward", "{:.3f}"),
+    ("Response length", "eval/length", "{:.1f}"),
+    ("Test pass@1", "test/pass_at_1", "{:.1%}"),
+)
+
+
+def closing_summary(folder: RunFolder) -> str:
+    """Empty for a failed run, whose error has said it all."""
+    (status, reason), place = folder.status(), near(folder.path)
+    if status == Status.FAILED:
+        return ""
+    if status != Status.FINISHED:
+        saved = Checkpoints(folder).steps()
+        kept = f" Step {saved[-1]} is saved." if saved else ""
+        return f"\n{status.capitalize()}: {reason}.{kept} To go on:\n  {command_line('resume', place)}"
+    if folder.record()["kind"] == "eval":
+        return f"\n{eval_table(folder)}\n\nEvery sample is in {place / 'evals'}."
+    lines = folder.metrics()
+    seconds = sum((line.get("time/step") or 0) + (line.get("time/eval") or 0) for line in lines)
+    rows = [(label, change) for label, name, form in _RESULTS if (change := _change(lines, name, form))]
+    rows = rows or [("Training reward", _change(lines, "reward/mean", "{:.3f}") or "none")]
+    rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]
+    steps = lines[-1]["step"]
+    commands = [
+        ("Curves", command_line("ui")),
+        ("Report", command_line("compare", place)),
+        ("Train on", command_line("resume", place, f"steps={2 * steps}")),
+    ]
+    return f"\nFinished {steps} steps in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
+
+
+def _change(lines: list[dict[str, Any]], name: str, form: str) -> str:
+    values = [form.format(line[name]) for line in lines if line.get(name) is not None]
+    return f"{values[0]} before, {values[-1]} after" if len(values) > 1 else "".join(values)

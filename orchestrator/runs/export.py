@@ -1,0 +1,61 @@
+"""A checkpoint as a Hugging Face model."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from components.errors import ConfigError
+from orchestrator.runs.checkpoints import MANIFEST, Checkpoints, appearing_whole
+from orchestrator.runs.folder import RunFolder
+
+
+def find_checkpoint(path: Path) -> Path:
+    """A checkpoint's folder as it is, or a run's last one."""
+    if (path / MANIFEST).is_file():
+        return path
+    checkpoints = Checkpoints(RunFolder(path))
+    if not checkpoints.steps():
+        raise ConfigError(f"There is no checkpoint in {path}. Give a run's folder, or one in its checkpoints/.")
+    return checkpoints.path(checkpoints.steps()[-1])
+
+
+def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = False, link: bool = False) -> None:
+    """`link` shares the checkpoint's files where the disk allows, so that the model takes no more room."""
+    source = checkpoint / "model"
+    adapter = source / "adapter_config.json"
+    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+        raise ConfigError(f"{destination} is not empty. Choose a new folder, so that nothing is overwritten.")
+    with appearing_whole(destination.absolute()) as draft:
+        if adapter.exists() and merge:
+            _merge(checkpoint, draft, trusted)
+            return
+        if adapter.exists():
+            _require_plain_base(json.loads(adapter.read_bytes())["base_model_name_or_path"])
+        shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=_link_or_copy if link else shutil.copy)
+
+
+def _require_plain_base(base: str) -> None:
+    is_plain = (Path(base) / "config.json").exists() if Path(base).is_absolute() else not base.startswith("builtin:")
+    if not is_plain:
+        raise ConfigError(f"This adapter belongs on {base}, which other tools cannot load as a base. Add --merge.")
+
+
+def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
+    import torch
+    import transformers
+
+    from components.models.loading import load_model, load_tokenizer
+    from components.models.spec import ModelSpec
+
+    transformers.logging.disable_progress_bar()
+    spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
+    load_model(spec, torch.float32, seed=0).save_pretrained(destination)
+    load_tokenizer(spec).save_pretrained(destination)
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy(source, destination)

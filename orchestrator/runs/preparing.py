@@ -1,0 +1,111 @@
+"""Makes a folder ready for a config: a new run, or the same run going on."""
+
+import re
+from datetime import datetime
+from fnmatch import fnmatch
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+from components.errors import ConfigError, RunError
+from orchestrator.config.compose import Composed, flatten
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.runs.provenance import code_versions
+
+Kind = Literal["train", "eval"]
+
+MAY_CHANGE = (
+    "steps",
+    "batch.max_tokens",
+    "engine.max_sequences",
+    "hardware.*",
+    "eval.every",
+    "checkpoint.every",
+    "checkpoint.keep_*",
+    "log.*",
+    "tracking.*",
+)
+"""On resume. None of these changes what has been trained so far, or what a step means."""
+
+_OUR_NAMES = ("config.yaml", "metrics.jsonl", "rollouts.jsonl", "evals", "checkpoints", "model", "study.json")
+
+
+def new_folder(*words: str) -> Path:
+    """A folder under `outputs/` that no one else has, named by the time and the words."""
+    name = re.sub(r"[^\w.-]+", "-", "_".join([datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), *filter(None, words)]))
+    OUTPUTS.mkdir(exist_ok=True)
+    for number in count(1):
+        path = OUTPUTS / (name if number == 1 else f"{name}_{number}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path.absolute()
+
+
+def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train") -> bool:
+    """Write the config and mark the run `queued`. Returns False, for a finished run that has nothing left to do."""
+    config = composed.config | {"run_dir": None}  # So that the folder can be moved, and its config run again.
+    _claim(folder)
+    with folder.hold():
+        if folder.exists() and folder.record().get("kind", "train") != kind:
+            raise ConfigError(f"{folder.path} was made by another command. Choose another run_dir.")
+        if folder.exists() and folder.has_results():
+            stored = folder.config()
+            _refuse_changes(folder, stored, config)
+            if folder.record()["status"] == Status.FINISHED and (kind == "eval" or stored["steps"] == config["steps"]):
+                return False
+            _refuse_going_back(folder, config["steps"])
+            fields = {"choices": folder.record().get("choices", {}) | _changeable(composed.choices)}
+        else:
+            if folder.exists() and folder.config() != config:
+                folder.discard_first_evaluation()
+            fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
+        folder.write_config(config)
+        folder.clear_stop_request()
+        folder.update(status=Status.QUEUED.value, reason="", **fields)
+    return True
+
+
+def _claim(folder: RunFolder) -> None:
+    if folder.path.exists() and not folder.path.is_dir():
+        raise ConfigError(f"run_dir={folder.path} is a file. Give a folder.")
+    ours = folder.exists() or (folder.path / ".claimed").exists()
+    if not ours and (taken := [name for name in _OUR_NAMES if (folder.path / name).exists()]):
+        raise ConfigError(
+            f"{folder.path} is not a run's folder, and its {taken[0]} would be overwritten. Choose another."
+        )
+    folder.path.mkdir(parents=True, exist_ok=True)
+    (folder.path / ".claimed").touch()  # A kill may come before run.json is written.
+
+
+def _changeable(choices: dict[str, str]) -> dict[str, str]:
+    return {group: choice for group, choice in choices.items() if group == "hardware"}
+
+
+def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any]) -> None:
+    before, after = dict(flatten(stored)), dict(flatten(config))
+    changed = [
+        f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
+        for key in before | after
+        if before.get(key) != after.get(key) and not any(fnmatch(key, free) for free in MAY_CHANGE)
+    ]
+    if changed:
+        raise ConfigError(
+            "\n".join([f"The run in {folder.path} began with other settings:", *changed])
+            + f"\nOnly these may change: {', '.join(MAY_CHANGE)}. Choose another run_dir; "
+            "model.path can start the new run from this one's checkpoint."
+        )
+
+
+def _refuse_going_back(folder: RunFolder, steps: int) -> None:
+    saved = Checkpoints(folder).steps()
+    if saved and saved[-1] > steps:
+        raise ConfigError(f"The run in {folder.path} is at step {saved[-1]} already, so steps cannot be {steps}.")
+    if not saved and folder.model_dir.exists():
+        raise RunError(
+            f"The run in {folder.path} has no checkpoint left to go on from. "
+            f"Start a new run from its result with model.path={folder.model_dir}."
+        )

@@ -1,0 +1,1 @@
+"""The training graph, and the process that runs it."""

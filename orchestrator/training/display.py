@@ -1,0 +1,79 @@
+"""Progress: a bar on a terminal, a plain line per step elsewhere."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from orchestrator.console import console, duration, warn
+
+_COLUMNS = {
+    "reward/mean": "reward {:.3f}",
+    "train/accuracy": "accuracy {:.0%}",
+    "length/mean": "length {:.0f}",
+    "time/step": "{:.1f} s/step",
+}
+_EVALS = {"eval": "validation", "test": "test"}
+
+
+class Display:
+    def __init__(self, total: int, *, quiet: bool) -> None:
+        self._total = total
+        self._console = console()
+        self._console.quiet = quiet
+        self._first: tuple[int, float] | None = None
+        self._bar = Progress(
+            BarColumn(bar_width=16),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}", markup=False),
+            TextColumn("{task.fields[activity]}", style="dim"),
+            console=self._console,
+            disable=quiet or not self._console.is_interactive,
+            refresh_per_second=2,
+            transient=True,
+        )
+        self._task = self._bar.add_task("", total=total, activity="")
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        self._bar.start()
+        try:
+            yield
+        finally:
+            if not self._bar.disable:
+                self._bar.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text)
+
+    def warn(self, message: str) -> None:
+        if not self._console.quiet:
+            warn(message)
+
+    def activity(self, name: str) -> None:
+        self._bar.update(self._task, activity=name)
+
+    def step(self, step: int, metrics: Mapping[str, float | None]) -> None:
+        known = {name: value for name, value in metrics.items() if value is not None}
+        self.advance(step, "step", [form.format(known[name]) for name, form in _COLUMNS.items() if name in known])
+        for prefix, split in _EVALS.items():
+            if f"{prefix}/length" in known:
+                forms = {"pass_at_1": "pass@1 {:.1%}", "reward": "reward {:.3f}", "length": "length {:.0f}"}
+                found = [
+                    form.format(known[key]) for name, form in forms.items() if (key := f"{prefix}/{name}") in known
+                ]
+                self.say(f"step {step}/{self._total}  {split}: {'  '.join(found)}")
+
+    def advance(self, done: int, unit: str, facts: list[str]) -> None:
+        """The first call starts the clock, and prints no line."""
+        starting = self._first is None
+        first_done, start = self._first = self._first or (done, time.monotonic())
+        if first_done < done < self._total:
+            facts = [
+                *facts,
+                f"{duration((time.monotonic() - start) / (done - first_done) * (self._total - done))} left",
+            ]
+        self._bar.update(self._task, completed=done, description="  ".join(facts), activity="")
+        if self._bar.disable and not starting:
+            self.say("  ".join([f"{unit} {done}/{self._total}", *facts]))

@@ -1,0 +1,96 @@
+"""Evaluating the weights that the engine serves, keeping every sample, in a way that can be interrupted."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from components.engines.base import Decoding
+from components.rollouts.base import Order
+from components.seeds import derive_seed
+from components.statistics.sampling import pass_at_k
+from components.types import Group, StopReason, Task
+from orchestrator.config.job import Job
+from orchestrator.runs.files import json_lines, read_lines, write_atomically
+from orchestrator.runs.folder import RunFolder
+from orchestrator.training.metrics import Metrics, mean
+from orchestrator.training.parts import Parts, seed_global_generators
+
+Problem = dict[str, Any]
+"""A line of an `evals/` file."""
+
+_EPISODES_AT_ONCE = 256
+"""On each rank. This much work is lost at most when an evaluation is interrupted."""
+
+
+def evaluate(
+    job: Job,
+    parts: Parts,
+    folder: RunFolder,
+    split: str,
+    step: int,
+    tasks: Sequence[Task],
+    report: Callable[[int], None] = lambda done: None,
+) -> list[Problem]:
+    """Results already in the folder for this step are kept. `report` hears how many problems are done."""
+    settings, ranks = job.eval, parts.ranks
+    decoding = Decoding(job.eval_max_tokens, settings.temperature, settings.top_p, settings.top_k)
+    file = folder.eval_file(split, step)
+    pieces = file.with_name(f".{file.stem}.pieces")
+    problems = ranks.from_leader(lambda: _stored(file, pieces))
+    at_once = max(1, _EPISODES_AT_ONCE * ranks.size // settings.samples)
+    while (done := len(problems)) < len(tasks):
+        report(done)
+        seed_global_generators(job.seed, "eval", split, step, done, ranks.rank)
+        orders = [
+            Order(
+                task, [derive_seed(job.seed, "eval", split, step, slot, n) for n in range(settings.samples)], decoding
+            )
+            for slot, task in enumerate(tasks[done : done + at_once], start=done)
+        ]
+        problems += [_problem(group) for group in parts.sampler.sample(orders)]
+        if ranks.leads:
+            pieces.mkdir(parents=True, exist_ok=True)
+            write_atomically(pieces / f"{done:09d}.jsonl", json_lines(problems[done:]))
+    if ranks.leads and pieces.exists():
+        write_atomically(file, json_lines(problems))
+        for piece in pieces.iterdir():
+            piece.unlink()
+        pieces.rmdir()
+    parts.watch.take()  # This was no part of a training step.
+    return problems
+
+
+def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metrics:
+    everything = [sample for problem in problems for sample in problem["samples"]]
+    verdicts = [[each["correct"] for each in problem["samples"] if each["correct"] is not None] for problem in problems]
+    return {
+        **{
+            f"{prefix}/pass_at_{k}": mean(float(pass_at_k(len(row), sum(row), k)) for row in verdicts if len(row) >= k)
+            for k in sorted({1, samples})
+        },
+        f"{prefix}/reward": mean(sample["reward"] for sample in everything),
+        f"{prefix}/length": mean(sample["tokens"] for sample in everything),
+        f"{prefix}/truncated": mean(sample["stop_reason"] == StopReason.LENGTH for sample in everything),
+    }
+
+
+def _stored(file: Path, pieces: Path) -> list[Problem]:
+    files = [file] if file.exists() else sorted(pieces.glob("[0-9]*.jsonl"))
+    return [problem for each in files for problem in read_lines(each)]
+
+
+def _problem(group: Group) -> Problem:
+    task = group.task
+    samples = [
+        {
+            "response": episode.response,
+            "final_answer": episode.score.final_answer,
+            "correct": episode.score.correct,
+            "reward": episode.score.reward,
+            "tokens": episode.length,
+            "stop_reason": str(episode.stop_reason),
+        }
+        for episode in group.episodes
+    ]
+    about = {"task_id": task.id, "prompt": task.prompt_text, "answer": task.answer, "category": task.category}
+    return about | {"samples": samples}

@@ -1,0 +1,88 @@
+"""The training graph. `training_step` is one whole step, and it knows no method by name."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+
+from components.engines.base import Decoding
+from components.seeds import derive_seed
+from components.types import Group, Stateful
+from orchestrator.config.job import Job
+from orchestrator.training.devices import out_of_memory_advice, peak_memory_gb
+from orchestrator.training.metrics import Metrics, batch_metrics
+from orchestrator.training.parts import Parts, seed_global_generators
+from orchestrator.training.updater import Updater
+
+_MEMORY_ADVICE = (
+    "Lower batch.max_tokens, which never changes the result. If that is not enough, set "
+    "model.gradient_checkpointing=true, model.lora.rank=16 or hardware=fsdp."
+)
+
+
+@dataclass
+class Completed:
+    """The last step that ran to its end: what a checkpoint holds, even if the next step is under way."""
+
+    step: int
+    metrics: Metrics
+    states: dict[str, dict[str, Any]]
+    groups: list[Group] = field(default_factory=list)
+
+
+class TrainingGraph(LightningModule):
+    def __init__(self, job: Job, parts: Parts, updater: Updater) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.job, self.parts, self.updater = job, parts, updater
+        self.policy = parts.policy
+        job.curriculum.start(parts.splits.train, derive_seed(job.seed, "curriculum"))
+        components = {"curriculum": job.curriculum, "rollout": job.rollout, "reward": parts.scorer.reward}
+        components |= {f"algo.{name}": slot for name, slot in job.algo.slots().items()}
+        self._stateful = {name: item for name, item in components.items() if isinstance(item, Stateful)}
+        self.completed = Completed(0, {"tokens/total": 0}, self._states())
+
+    def training_step(self, step: int) -> None:
+        job, parts, watch = self.job, self.parts, self.parts.watch
+        seed_global_generators(job.seed, "step", step, parts.ranks.rank)
+        decoding = Decoding(job.sampling.max_tokens, job.sampling.temperature)
+        with watch.phase("step"):
+            tasks = job.curriculum.draw(job.batch.prompts)
+            seed = derive_seed(job.seed, "rollout", step)
+            groups = job.rollout.roll_out(parts.sampler, tasks, job.batch.samples, decoding, seed)
+            advantages = job.algo.advantages(groups)
+            with watch.phase("update"), out_of_memory_advice("updating", _MEMORY_ADVICE):
+                lr = self.updater.optimiser.schedule(step, job.steps)
+                update = self.updater.update(groups, advantages, self.manual_backward)
+            job.curriculum.observe(groups, advantages)
+            with watch.phase("sync"):
+                parts.engine.load_weights(self.policy.serving_weights(), version=step)
+        metrics = batch_metrics(groups) | update | {"optim/lr": lr}
+        self.completed = Completed(step, metrics | self._costs(groups), self._states(), groups)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.updater.optimiser.adamw
+
+    def on_train_start(self) -> None:
+        self.parts.ranks.stop.take_signals()  # Lightning has just put in its own handler, which waits for the step.
+
+    def restore(self, completed: Completed) -> None:
+        """Put every component back as it was at the end of that step."""
+        self.completed = completed
+        for name, component in self._stateful.items():
+            component.load_state_dict(copy.deepcopy(completed.states[name]))
+
+    def _states(self) -> dict[str, dict[str, Any]]:
+        return {name: copy.deepcopy(component.state_dict()) for name, component in self._stateful.items()}
+
+    def _costs(self, groups: list[Group]) -> Metrics:
+        times = self.parts.watch.take()
+        tokens = sum(episode.length for group in groups for episode in group.episodes)
+        return {
+            **times,
+            "tokens/total": (self.completed.metrics["tokens/total"] or 0) + tokens,
+            "tokens/per_second": tokens / times["time/step"],
+            "memory/peak_gb": peak_memory_gb(self.policy.device),
+        }

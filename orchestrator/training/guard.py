@@ -1,0 +1,75 @@
+"""Notices, step after step, that a run has gone wrong or cannot learn, and says what to change."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from components.errors import RunError
+from components.types import Group, Score
+from orchestrator.config.job import Job
+from orchestrator.training.metrics import Metrics
+
+FLOAT32_GAP, BFLOAT16_GAP = 0.01, 0.2
+"""Well above rounding, which gives about 1e-5 and 0.03."""
+
+
+@dataclass
+class Guard:
+    job: Job
+    max_gap: float
+    warn: Callable[[str], None]
+    streaks: dict[str, int] = field(default_factory=dict)
+    _said: set[str] = field(default_factory=set)
+
+    def check(self, metrics: Metrics, groups: Sequence[Group]) -> None:
+        scores = [episode.score for group in groups for episode in group.episodes]
+        faults, hindrances = dict(self._faults(metrics, scores)), dict(self._hindrances(metrics))
+        self.streaks = {name: self.streaks.get(name, 0) + 1 for name in faults | hindrances}
+        patience = self.job.guard.patience
+        if detail := next((score.detail for score in scores if score.reward is None and score.detail), None):
+            self._say_once("error", f"An episode could not be scored and is left out of training: {detail}")
+        for name, message in (faults | hindrances).items():
+            if self.streaks[name] >= patience and name in faults:
+                raise RunError(f"For {patience} steps in a row, {message}")
+            if self.streaks[name] >= patience:
+                self._say_once(name, f"For {patience} steps in a row, {message}")
+
+    def _say_once(self, name: str, message: str) -> None:
+        if name not in self._said:
+            self._said.add(name)
+            self.warn(message)
+
+    def _faults(self, metrics: Metrics, scores: Sequence[Score]) -> Iterator[tuple[str, str]]:
+        unscored = [score for score in scores if score.reward is None]
+        if len(unscored) > self.job.guard.max_unscored * len(scores):
+            cause = next((score.detail for score in unscored if score.detail), "the reward returned None")
+            yield "unscored", f"most episodes could not be scored ({cause}). Mend the reward, then resume."
+        if metrics.get("optim/skipped"):
+            message = "the gradient was NaN or infinite and was not applied. Lower optim.lr, and check your own terms."
+            yield "gradient", message
+        if (gap := metrics.get("policy/gap") or 0) > self.max_gap:
+            yield (
+                "gap",
+                f"the engine's log-probabilities were {gap:.3g} from the trainer's, where guard.max_gap allows "
+                f"{self.max_gap}. The likely cause is an engine that serves stale weights. If the gap was this large "
+                "from the first step, it is rounding in this model instead: set hardware.precision=float32.",
+            )
+
+    def _hindrances(self, metrics: Metrics) -> Iterator[tuple[str, str]]:
+        if metrics["train/no_signal"] == 1 and metrics["reward/mean"] is not None and not metrics["optim/grad_norm"]:
+            advice = (
+                "The model solves all of these: use harder data."
+                if metrics["train/accuracy"] == 1
+                else "Read rollouts.jsonl to see what the model writes and what it earns. Then try easier data, "
+                "a higher batch.samples or sampling.temperature, or a prompt that asks for the answer's format."
+            )
+            yield (
+                "no_signal",
+                f"all samples of each prompt got the same reward (mean {metrics['reward/mean']:.3g}), so every "
+                f"advantage, the loss and the gradient are zero and nothing is learned. {advice}",
+            )
+        if metrics["length/truncated"] == 1:
+            yield (
+                "truncated",
+                f"every response was cut off at {self.job.sampling.max_tokens} tokens. Raise sampling.max_tokens. "
+                "A base model may never stop at all under a chat template: try model.chat_template=none.",
+            )

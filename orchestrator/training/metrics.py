@@ -1,0 +1,35 @@
+"""What a batch of episodes says about how training is going."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean, pstdev
+
+from components.types import Failure, Group, StopReason
+
+Metrics = dict[str, float | None]
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of the values that there are."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def batch_metrics(groups: Sequence[Group]) -> Metrics:
+    episodes = [episode for group in groups for episode in group.episodes]
+    scores = [episode.score for episode in episodes]
+    rewards = [reward for group in groups for reward in group.rewards]
+    parts = sorted({name for score in scores for name in score.parts})
+    return {
+        **{f"reward/{name}": mean(score.parts.get(name) for score in scores) for name in parts},
+        "reward/mean": mean(rewards),
+        "reward/std": pstdev(rewards) if rewards else None,
+        "train/accuracy": mean(score.correct for score in scores),
+        "train/no_signal": mean(len(set(group.rewards)) < 2 for group in groups),
+        "length/mean": mean(episode.length for episode in episodes),
+        "length/max": max(episode.length for episode in episodes),
+        "length/truncated": mean(episode.stop_reason == StopReason.LENGTH for episode in episodes),
+        "policy/entropy": mean(-episode.logprobs[position] for episode in episodes for position in episode.sampled),
+        "score/errors": sum(score.failure == Failure.ERROR for score in scores),
+        "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),
+        "tokens/generated": sum(episode.length for episode in episodes),
+    }

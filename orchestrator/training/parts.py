@@ -1,0 +1,109 @@
+"""Loads what both training and evaluation need: the policy, an engine that serves it, and the tasks that fit it."""
+
+import dataclasses
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from components.data.base import Splits
+from components.engines.base import Engine
+from components.errors import ConfigError, DataError
+from components.models.loading import load_tokenizer, stop_tokens
+from components.models.policy import Policy
+from components.models.prompts import PromptFormat
+from components.rewards.scorer import Scorer
+from components.seeds import derive_seed
+from components.types import Task
+from orchestrator.config.job import Job
+from orchestrator.training.devices import compute_dtype, out_of_memory_advice
+from orchestrator.training.ranks import Ranks
+from orchestrator.training.sampler import SharedSampler
+from orchestrator.training.stopwatch import Stopwatch
+
+LOADING_ADVICE = "Choose a smaller model, or set model.lora.rank=16 or hardware=fsdp."
+_ENCODED_AT_ONCE = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    ranks: Ranks
+    device: torch.device
+    policy: Policy
+    """Still in main memory and whole: the caller places it."""
+    tokenizer: Any
+    prompts: PromptFormat
+    splits: Splits
+    scorer: Scorer
+    engine: Engine
+    sampler: SharedSampler
+    watch: Stopwatch
+
+
+@contextmanager
+def loaded(
+    job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, saved: Path | None = None
+) -> Iterator[Parts]:
+    """`saved` is a checkpoint's model, to go on from."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with ranks.stop.interruptible(), out_of_memory_advice("loading the model", LOADING_ADVICE):
+        tokenizer = load_tokenizer(
+            dataclasses.replace(job.model, path=str(saved), revision=None) if saved else job.model
+        )
+        dtype = compute_dtype(job.hardware, device)
+        policy = Policy.load(job.model, dtype, job.seed, fast=job.fast_path.enabled, saved=saved)
+        stops = stop_tokens(policy.model, tokenizer)
+        prompts = PromptFormat(tokenizer, job.model, stops)
+        splits = _without_overlong(splits, prompts, *_prompt_limit(job, policy))
+        engine = job.engine.start(policy, device, stops)
+    watch = Stopwatch(device)
+    sampler = SharedSampler(engine, prompts, scorer, ranks, watch)
+    with closing(engine):
+        yield Parts(ranks, device, policy, tokenizer, prompts, splits, scorer, engine, sampler, watch)
+
+
+def seed_global_generators(*names: int | str) -> None:
+    """Baton never draws from these, but users' code does, and it should resume exactly too."""
+    seed = derive_seed(*names)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def _prompt_limit(job: Job, policy: Policy) -> tuple[int, str]:
+    """The longest prompt, and what to change for a longer one."""
+    context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
+    response = max(job.sampling.max_tokens, job.eval_max_tokens)
+    if context and response >= context:
+        raise ConfigError(
+            f"Responses of {response} tokens leave no room for a prompt in this model's context of {context}. "
+            "Lower sampling.max_tokens and eval.max_tokens."
+        )
+    if context and context - response < job.model.max_prompt_tokens:
+        return context - response, f"Lower sampling.max_tokens: prompt and response share a context of {context}."
+    return job.model.max_prompt_tokens, "Raise model.max_prompt_tokens to keep them."
+
+
+def _without_overlong(splits: Splits, prompts: PromptFormat, limit: int, advice: str) -> Splits:
+    kept, notes = {}, list(splits.notes)
+    for name in ("train", "validation", "test"):
+        tasks: Sequence[Task] = getattr(splits, name)
+        chunks = (tasks[start : start + _ENCODED_AT_ONCE] for start in range(0, len(tasks), _ENCODED_AT_ONCE))
+        fits = [len(ids) <= limit for chunk in chunks for ids in prompts.encode(chunk)]
+        kept[name] = [task for task, fit in zip(tasks, fits, strict=True) if fit]
+        if not all(fits):
+            first = tasks[fits.index(False)]
+            problem = (
+                f"{fits.count(False):,} of {len(tasks):,} {name} prompts are longer than {limit} tokens "
+                f"(the first: {first.origin or first.id})"
+            )
+            if not kept[name]:
+                raise DataError(f"{problem}. {advice}")
+            notes.append(f"{problem} and are left out. {advice}")
+    return Splits(**kept, notes=notes)

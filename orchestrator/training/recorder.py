@@ -1,0 +1,128 @@
+"""What follows each step: evaluate, write the run folder, check for faults, save."""
+
+import itertools
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback
+
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.files import append_lines, drop_lines_from, flush_to_disk
+from orchestrator.runs.folder import RunFolder
+from orchestrator.training import saving
+from orchestrator.training.display import Display
+from orchestrator.training.evaluation import eval_metrics, evaluate
+from orchestrator.training.graph import TrainingGraph
+from orchestrator.training.guard import BFLOAT16_GAP, FLOAT32_GAP, Guard
+from orchestrator.training.sparsity import sample_weights, update_sparsity
+
+_BEST_BY = "eval/pass_at_1"
+
+
+class Recorder(Callback):
+    def __init__(self, graph: TrainingGraph, folder: RunFolder, display: Display, checkpoint: Path | None) -> None:
+        self._graph, self._folder, self._display = graph, folder, display
+        self._job, self._ranks = graph.job, graph.parts.ranks
+        self._checkpoints = Checkpoints(folder)
+        usual_gap = FLOAT32_GAP if graph.policy.dtype == torch.float32 else BFLOAT16_GAP
+        self._guard = Guard(self._job, self._job.guard.max_gap or usual_gap, display.warn)
+        if checkpoint:
+            extra = saving.load(graph, checkpoint)
+            self._guard.streaks, self._start_weights = extra["streaks"], extra["start_weights"]
+        else:
+            self._start_weights = sample_weights(graph.policy)
+        self._saved_step = graph.completed.step
+        lines = self._ranks.from_leader(self._rewind)
+        self._scores = {line["step"]: line[_BEST_BY] for line in lines if line["step"] and line.get(_BEST_BY)}
+        if lines and lines[-1]["step"] == self._saved_step:
+            graph.completed.metrics = lines[-1]
+
+    def on_train_batch_end(self, *arguments: Any) -> None:
+        self.close_step()
+
+    def close_step(self) -> None:
+        """Also called for the step that a run starts from, whose evaluation may still be owed."""
+        job, completed = self._job, self._graph.completed
+        step, last = completed.step, completed.step == job.steps
+        if self._ranks.leads:
+            append_lines(self._folder.rollouts_file, self._rollout_lines())
+        try:
+            if completed.groups:
+                self._guard.check(completed.metrics, completed.groups)
+            if job.eval.every and (step % job.eval.every == 0 or last):
+                self._evaluate("validation", "eval")
+            if job.eval.test and last:
+                self._evaluate("test", "test")
+        finally:
+            if self._ranks.leads:
+                append_lines(self._folder.metrics_file, [{"step": step} | completed.metrics])
+        self._display.step(step, completed.metrics)
+        if last or (job.checkpoint.every and step % job.checkpoint.every == 0) or step == self._best_step():
+            self.save()
+        if last:
+            sparsity = update_sparsity(self._start_weights, sample_weights(self._graph.policy))
+            self._ranks.from_leader(lambda: self._folder.update(update_sparsity=sparsity))
+
+    def save(self) -> None:
+        """Save the last completed step, unless that has been done, and then apply the retention rule."""
+        step = self._graph.completed.step
+        if step > self._saved_step:
+            self._display.activity("saving")
+            if self._ranks.leads:
+                for file in (self._folder.metrics_file, self._folder.rollouts_file):
+                    flush_to_disk(file)
+            extra = {"streaks": self._guard.streaks, "start_weights": self._start_weights}
+            saving.save(self._graph, self._checkpoints, extra)
+            self._saved_step = step
+        if self._ranks.leads:
+            recent = self._checkpoints.steps()[-self._job.checkpoint.keep_last :]
+            self._checkpoints.keep_only({*recent, self._best_step() or step})
+
+    def _best_step(self) -> int | None:
+        if not self._job.checkpoint.keep_best:
+            return None
+        return max(self._scores, key=lambda step: (self._scores[step], -step), default=None)
+
+    def _evaluate(self, split: str, prefix: str) -> None:
+        graph, completed = self._graph, self._graph.completed
+        tasks = getattr(graph.parts.splits, split)[: self._job.eval.problems]
+        if not tasks or f"{prefix}/length" in completed.metrics:
+            return
+        self._display.activity("evaluating")
+        start = time.perf_counter()
+        problems = evaluate(self._job, graph.parts, self._folder, split, completed.step, tasks)
+        graph.restore(completed)  # Scoring may have changed a reward's state, and training must not feel that.
+        completed.metrics |= eval_metrics(prefix, problems, self._job.eval.samples)
+        completed.metrics["time/eval"] = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
+        if completed.step and (score := completed.metrics.get(_BEST_BY)):
+            self._scores[completed.step] = score
+
+    def _rollout_lines(self) -> list[dict[str, Any]]:
+        completed = self._graph.completed
+        episodes = (episode for group in completed.groups for episode in group.episodes)
+        return [
+            {
+                "step": completed.step,
+                "task_id": episode.task.id,
+                "prompt": episode.task.prompt_text,
+                "response": episode.response,
+                "reward": episode.score.reward,
+                "correct": episode.score.correct,
+                "stop_reason": episode.stop_reason,
+            }
+            for episode in itertools.islice(episodes, self._job.log.rollouts)
+        ]
+
+    def _rewind(self) -> list[dict[str, Any]]:
+        """Take back what was written after the checkpoint. Returns the metrics up to it."""
+        folder, step = self._folder, self._saved_step
+        lines = [line for line in folder.metrics() if line["step"] <= step]
+        drop_lines_from(folder.metrics_file, step)
+        drop_lines_from(folder.rollouts_file, step + 1)
+        for path in folder.path.glob("evals/*_[0-9]*"):
+            if path.suffix in (".jsonl", ".pieces") and int(path.stem.rpartition("_")[2]) > step:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return lines

@@ -1,0 +1,76 @@
+"""What a checkpoint holds: `model/`, `optimiser.safetensors` and `state.pt`, the same for any number of ranks."""
+
+import dataclasses
+import pickle
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from components.errors import RunError
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.training.graph import Completed, TrainingGraph
+
+_BYTES_PER_WEIGHT = 12
+"""The weight and AdamW's two moments, in float32."""
+
+
+def save(graph: TrainingGraph, checkpoints: Checkpoints, extra: dict[str, Any]) -> None:
+    """Save the last completed step. Every rank has to call this."""
+    ranks, completed = graph.parts.ranks, graph.completed
+    weights = _on_leader(graph.policy.weights_to_save(), ranks.leads)
+    moments = _on_leader(graph.updater.optimiser.state_to_save(), ranks.leads)
+    state = {"completed": vars(dataclasses.replace(completed, groups=[])), "extra": extra}
+
+    def write() -> None:
+        with checkpoints.writing(completed.step) as draft:
+            graph.policy.save(draft / "model", weights)
+            graph.parts.tokenizer.save_pretrained(draft / "model")
+            save_file(moments, draft / "optimiser.safetensors")
+            with (draft / "state.pt").open("wb") as file:
+                torch.save(state, file)
+            _read_state(draft)  # Better to hear now than at the resume that it cannot be read.
+
+    try:
+        ranks.from_leader(write)
+    except (OSError, SafetensorError) as error:
+        raise RunError(
+            f"The checkpoint of step {completed.step} cannot be written to {checkpoints.root.resolve()}: {error}. "
+            "The earlier ones are whole. Make room there and resume."
+        ) from None
+
+
+def load(graph: TrainingGraph, checkpoint: Path) -> dict[str, Any]:
+    """Restore all but the weights, which the policy was loaded with. Returns the `extra` that was saved."""
+    state = _read_state(checkpoint)
+    graph.updater.optimiser.load_state(load_file(checkpoint / "optimiser.safetensors"))
+    graph.restore(Completed(**state["completed"]))
+    return dict(state["extra"])
+
+
+def disk_need(graph: TrainingGraph, checkpoints: Checkpoints) -> tuple[int, int, int]:
+    """In bytes: one checkpoint, the most that they take together, and the room that there is for them."""
+    job = graph.job
+    one = _BYTES_PER_WEIGHT * sum(parameter.numel() for parameter in graph.policy.trainable().values())
+    at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
+    return one, one * at_once, shutil.disk_usage(checkpoints.root).free + one * len(checkpoints.steps())
+
+
+def _on_leader(tensors: Iterable[tuple[str, Tensor]], leads: bool) -> dict[str, Tensor]:
+    """Every rank walks through them, since gathering a sharded tensor takes all ranks."""
+    return {name: tensor.cpu().contiguous() for name, tensor in tensors if leads}
+
+
+def _read_state(checkpoint: Path) -> dict[str, Any]:
+    try:
+        return dict(torch.load(checkpoint / "state.pt", map_location="cpu", weights_only=True))
+    except pickle.UnpicklingError:
+        raise RunError(
+            f"{checkpoint / 'state.pt'} holds objects that are not safe to load. A component's state_dict may hold "
+            "only Python numbers, text, lists, dicts and tensors: convert NumPy values with .tolist()."
+        ) from None

@@ -1,0 +1,65 @@
+"""The start-up summary: what is about to happen, in plain words."""
+
+import torch
+from rich.filesize import decimal
+
+from orchestrator.config.job import Job
+from orchestrator.console import labelled, near
+from orchestrator.runs.folder import RunFolder
+from orchestrator.training.devices import device_name
+from orchestrator.training.parts import Parts
+
+
+def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk: tuple[int, int, int]) -> str:
+    choices, batch, splits = folder.record().get("choices", {}), job.batch, parts.splits
+    episodes = batch.prompts * batch.samples
+    kl = f"KL to the reference at beta {job.algo.beta:g}" if job.algo.beta else "no KL term"
+    evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
+    every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
+    rows = [
+        ("Model", model_words(job, parts, training=True)),
+        ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks"),
+        ("Method", f"{choices.get('algo', 'custom')} on the {choices.get('reward', 'custom')} reward, {kl}"),
+        (
+            "Each step",
+            f"{batch.prompts} prompts × {batch.samples} samples = {episodes} responses of up to "
+            f"{job.sampling.max_tokens} tokens, then {_count(batch.updates, 'update')} at lr {job.optim.lr:g}",
+        ),
+        ("Hardware", hardware_words(job, parts)),
+        ("Fast path", fast_path_words(parts)),
+        ("Evaluation", f"{evaluated} held-out tasks every {job.eval.every} steps" if evaluated else "off"),
+        ("Checkpoints", f"{every}, {decimal(disk[0])} each, {decimal(disk[1])} at most ({decimal(disk[2])} free)"),
+        ("Folder", str(near(folder.path))),
+    ]
+    title = f"Resuming after step {step} of {job.steps}" if step else f"Training for {_count(job.steps, 'step')}"
+    return f"{title}, seed {job.seed}\n{labelled(rows + [('Note', note) for note in splits.notes])}\n"
+
+
+def model_words(job: Job, parts: Parts, *, training: bool) -> str:
+    policy = parts.policy
+    words = f"{job.model.path}, {_millions(sum(parameter.numel() for parameter in policy.parameters()))} weights"
+    if training and policy.adapter:
+        words += f", {_millions(sum(item.numel() for item in policy.trainable().values()))} of them trained (LoRA)"
+    return words if parts.prompts.uses_template else f"{words}, no chat template"
+
+
+def hardware_words(job: Job, parts: Parts) -> str:
+    words = device_name(parts.device)
+    if parts.device.type == "cpu":
+        words += f", {_count(torch.get_num_threads(), 'thread')}"
+    if parts.ranks.size > 1:
+        words = f"{parts.ranks.size} ranks under {'FSDP2' if job.hardware.strategy == 'fsdp' else 'DDP'}, each: {words}"
+    return f"{words}, computing in {str(parts.policy.dtype).removeprefix('torch.')}"
+
+
+def fast_path_words(parts: Parts) -> str:
+    reason = parts.policy.plain_reason
+    return f"off ({reason}): the plain computation gives the same result, more slowly" if reason else "on"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _millions(number: int) -> str:
+    return f"{number / 1e9:.1f}B" if number >= 1e9 else f"{number / 1e6:.3g}M"

@@ -1,0 +1,103 @@
+"""One rank's training, from a prepared run folder to its last step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from rich.filesize import decimal
+
+from components.data.base import Splits
+from components.errors import RunError
+from components.models import sharding
+from components.models.policy import Policy, Scoring
+from components.rewards.scorer import Scorer
+from orchestrator.config.job import Job
+from orchestrator.runs.checkpoints import Checkpoints, remove_whole
+from orchestrator.runs.export import export
+from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.provenance import record_data
+from orchestrator.training.devices import claim_device, out_of_memory_advice
+from orchestrator.training.display import Display
+from orchestrator.training.graph import TrainingGraph
+from orchestrator.training.lightning_trainer import lightning_trainer
+from orchestrator.training.optimiser import Optimiser
+from orchestrator.training.parts import LOADING_ADVICE, Parts, loaded
+from orchestrator.training.place import Place
+from orchestrator.training.ranks import Ranks
+from orchestrator.training.recorder import Recorder
+from orchestrator.training.saving import disk_need
+from orchestrator.training.stop import Stop, Stopped
+from orchestrator.training.summary import training_summary
+from orchestrator.training.updater import Updater
+
+
+def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Place, stop: Stop) -> None:
+    """Raises `Stopped` once the last completed step is saved."""
+    device = claim_device(job.hardware, place)
+    checkpoints = Checkpoints(folder)
+    with Ranks.joined(place, device, stop) as ranks:
+        checkpoint = ranks.from_leader(lambda: _last_checkpoint(job, checkpoints))
+        with assembled(job, splits, scorer, ranks, device, checkpoint) as graph:
+            tasks = graph.parts.splits
+            evaluated = {name: getattr(tasks, name)[: job.eval.problems] for name in ("validation", "test")}
+            ranks.from_leader(lambda: record_data(folder, tasks.train, evaluated))
+            display = Display(job.steps, quiet=not ranks.leads)
+            recorder = Recorder(graph, folder, display, checkpoint)
+            start = graph.completed.step
+            graph.parts.engine.load_weights(graph.policy.serving_weights(), version=start)
+            ranks.from_leader(lambda: _announce(graph, folder, display))
+            with display.shown(), lightning_trainer(place, device, recorder) as trainer:
+                try:
+                    recorder.close_step()
+                    if start < job.steps:
+                        trainer.fit(graph, train_dataloaders=range(start + 1, job.steps + 1))
+                except Stopped:
+                    recorder.save()
+                    raise
+    if ranks.leads:
+        export(
+            checkpoints.path(job.steps), folder.model_dir, merge=True, trusted=job.model.trust_remote_code, link=True
+        )
+
+
+@contextmanager
+def assembled(
+    job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, checkpoint: Path | None = None
+) -> Iterator[TrainingGraph]:
+    """The graph on its device, with the checkpoint's weights if there is one."""
+    sharded = job.hardware.strategy == "fsdp" and ranks.size > 1
+    with loaded(job, splits, scorer, ranks, device, checkpoint / "model" if checkpoint else None) as parts:
+        with out_of_memory_advice("loading the model", LOADING_ADVICE):
+            reference = _reference(job, parts, resumed=checkpoint is not None)
+            for policy in (parts.policy, reference):
+                if isinstance(policy, Policy):
+                    sharding.shard(policy, policy.model, device) if sharded else policy.to(device)
+            optimiser = Optimiser(parts.policy.trainable(), job.optim, ranks, sharded=sharded)
+        yield TrainingGraph(job, parts, Updater(job, parts.policy, reference, optimiser, ranks, sharded))
+
+
+def _reference(job: Job, parts: Parts, *, resumed: bool) -> Scoring | None:
+    if not job.algo.needs_reference:
+        return None
+    start = parts.policy
+    if resumed and not start.adapter:
+        start = Policy.load(job.model, start.dtype, job.seed, fast=job.fast_path.enabled)
+    return job.algo.reference.create(start)
+
+
+def _last_checkpoint(job: Job, checkpoints: Checkpoints) -> Path | None:
+    checkpoints.create(job.checkpoint.dir)
+    step = checkpoints.recover()
+    return None if step is None else checkpoints.path(step).absolute()
+
+
+def _announce(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:
+    remove_whole(folder.model_dir)  # Of a finished run that goes on. Its last checkpoint has the same weights.
+    one, most, room = disk = disk_need(graph, Checkpoints(folder))
+    display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk))
+    advice = "Make room, lower checkpoint.keep_last, or start the run with checkpoint.dir on another disk."
+    if room < one:
+        raise RunError(f"A checkpoint takes {decimal(one)}, and only {decimal(room)} is free. {advice}")
+    if room < most:
+        display.warn(f"Checkpoints will take up to {decimal(most)}, and only {decimal(room)} is free. {advice}")

@@ -1,0 +1,74 @@
+"""One rank's process: does what a prepared run folder asks for, and records how it ended."""
+
+import importlib
+import json
+import sys
+from contextlib import closing, nullcontext, suppress
+from pathlib import Path
+
+from components.data.base import Splits
+from components.errors import BatonError, DataError
+from components.processes import die_with_parent
+from components.rewards.scorer import Scorer
+from orchestrator.cli import run_plainly
+from orchestrator.config.job import Job, check
+from orchestrator.config.targets import allow_imports_from
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.training.place import Place
+from orchestrator.training.stop import Stop, Stopped
+
+STOPPED_EXIT_CODE = 130
+_PROGRAMS = {"train": "orchestrator.training.train", "eval": "orchestrator.training.eval_only"}
+
+
+def work(folder: RunFolder, place: Place = Place()) -> int:  # noqa: B008
+    """Returns the exit code: 0 if the run finished, `STOPPED_EXIT_CODE` if it was asked to stop. A failure raises."""
+    leads, stop = place.rank == 0, Stop(folder)
+    with stop.listening(), folder.hold() if leads else nullcontext():
+        if leads:
+            folder.set_status(Status.RUNNING)
+        try:
+            _run(folder, place, stop)
+        except Stopped:
+            if leads:
+                folder.set_status(*stop.outcome())
+            return STOPPED_EXIT_CODE
+        except Exception as error:
+            # When one rank fails the others lose their connection to it, which is not the reason.
+            if not leads and not folder.is_held():
+                return 1
+            if folder.record()["status"] == Status.FAILED:
+                return 1
+            with suppress(OSError):
+                reason = str(error) if isinstance(error, BatonError) else f"{type(error).__name__}: {error}"
+                folder.set_status(Status.FAILED, reason)
+            raise
+        if leads:
+            folder.set_status(Status.FINISHED)
+    return 0
+
+
+def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
+    record = folder.record()
+    allow_imports_from(Path(record["working_dir"]))
+    job = check(folder.config())
+    with closing(job.scorer()) as scorer:
+        with stop.interruptible():
+            splits = _checked_data(job, scorer, record["kind"])  # Before torch, so that a bad row is heard of at once.
+            program = importlib.import_module(_PROGRAMS[record["kind"]])
+        program.run(job, splits, scorer, folder, place, stop)
+
+
+def _checked_data(job: Job, scorer: Scorer, kind: str) -> Splits:
+    splits = job.data.load()
+    if kind == "train" and not splits.train:
+        raise DataError(f"{job.data.describe()} has no training tasks. Use it with the `eval` command.")
+    if kind == "train" and job.eval.test and not splits.test:
+        raise DataError(f"eval.test=true, but {job.data.describe()} has no test tasks. Give it some, or turn that off.")
+    scorer.check([*splits.train, *splits.validation, *splits.test])
+    return splits
+
+
+if __name__ == "__main__":
+    die_with_parent(started_by_main_thread=True)
+    sys.exit(run_plainly(lambda: work(RunFolder(Path(sys.argv[1])), Place(**json.loads(sys.argv[2])))))
