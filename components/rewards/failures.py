@@ -1,7 +1,6 @@
 """Turning a scorer's own faults into "not scored", and bad rows into one error."""
 
 import math
-import numbers
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +27,7 @@ def describe_exception(error: Exception) -> str:
 def checked(score: Score, source: str) -> Score:
     """The score in plain Python numbers, or "not scored" where one of them is not finite."""
     for name, value in [("reward", 0.0 if score.reward is None else score.reward), *score.parts.items()]:
-        if not hasattr(value, "__float__") or (not isinstance(value, numbers.Real) and getattr(value, "ndim", 0)):
+        if not hasattr(value, "__float__") or getattr(value, "shape", ()) != ():
             return not_scored(f"{source} gave a {type(value).__name__} as {name}, where a number is needed")
         if not math.isfinite(value):
             return not_scored(f"{source} gave {value} as {name}, where a finite number is needed")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from components.rewards.answers.formulas import is_formula, items, result, variables, without_label
+from components.rewards.answers.formulas import is_formula, items, result, sides, variables, without_label
 from components.rewards.answers.numbers import Number, parse_number
 from components.rewards.answers.references import Reference
 
@@ -32,14 +32,17 @@ def compare(reference: Reference, answer: str, prompt: str, *, allow_unevaluated
         return _compare_with_number(reference.number, result(answer), prompt, allow_unevaluated)
 
     answer = without_label(answer)
-    if answer.replace(" ", "") == reference.text.replace(" ", "") and not re.search(r"\d \d", answer):
+    if answer.replace(" ", "") == reference.text.replace(" ", "") and not re.search(r"(?<![_^])\d \d", answer):
         return True
     if base := _BASE.fullmatch(reference.text):
         # The parser ignores a number's base, and so would take 101_2 for 101_3.
         given = _BASE.fullmatch(result(answer))
         return given.groups() == base.groups() if given else result(answer) == base[1]
-    if not re.search(r"=|<|>|\\[lg]e", reference.text) and len(items(answer)) == 1:
-        answer = result(answer)
+    if "=" in answer and len(items(answer)) == 1:
+        if len(sides(answer)) > 2 and result(answer) == answer:  # as in x = 4 = 5
+            return False
+        if not re.search(r"[=<>]|\\[lg]e", reference.text):
+            answer = result(answer)
     if not is_formula(answer) or not is_formula(reference.text) or re.search(r"\d_", answer):
         return False
     return Question(reference.text, answer)

@@ -9,7 +9,7 @@ from components.rewards.answers.units import is_label, known_unit
 _COMMAND = re.compile(rf"\\(?:begin|end|operatorname)\{{\w+\}}|\\[a-zA-Z]+|(?<![a-zA-Z])(?:{FUNCTIONS})(?![a-zA-Z])")
 _SEPARATOR = re.compile(r"[][(){}]|[,;] (?:(?:or|and) )?| (?:or|and) ")
 _EQUALS = re.compile(r"(?<![<>!])=")
-_FOREIGN = re.compile(r"[^-+*/^_=<>!|&%°:;,.()\[\]{}\\ a-zA-Z0-9]|\.\.|\\[lc]?dots|\d \d")
+_FOREIGN = re.compile(r"[^-+*/^_=<>!|&%°:;,.()\[\]{}\\ a-zA-Z0-9]|\.\.|\\[lc]?dots|(?<![_^])\d \d")
 _DANGLING = re.compile(r"^[*/^_=<>!&%:;,]|(?:[-+*/^_=<>&:\\]|\\(?:times|div|cdot|frac|sqrt))$")
 
 

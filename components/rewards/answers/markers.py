@@ -37,7 +37,7 @@ class Marked:
 
 def boxes(text: str) -> list[Marked]:
     """The outermost boxes. An empty one, as in an echo of the instructions, is none."""
-    found = []
+    found: list[Marked] = []
     position = 0
     while box := _BOX.search(text, position):
         if box["bare"]:

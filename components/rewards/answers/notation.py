@@ -32,7 +32,7 @@ _REWRITES = [
         (r"\*\*+|__+", ""),
         (r"(?<![\w*)}])([*_])(?=[^\s*_])([^*_\n]{1,80})(?<=\S)\1(?![\w({])", r"\2"),  # italics
         (r"\\[dtc]frac", r"\\frac"),
-        (r"\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-zA-Z])|\\!", ""),
+        (r"\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-zA-Z])|\\! ?", ""),
         (r"\{,\}", ","),
         (r"(?<!\\)\\(?:[,;: ]|q?quad\b)|(?<=\w)~", " "),
         (r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox)\{([^{}]{0,200})\}", r" \1"),

@@ -58,6 +58,8 @@ class Number:
 
 def parse_number(text: str) -> Number | None:
     """The number that the whole of a tidied text stands for, such as `-1,250.50 dollars` or `1 1/2`, or None."""
+    if text.isascii() and text.isdigit() and len(text) <= LONGEST_ANSWER:
+        return Number(Fraction(int(text)))
     if text.lower() in _WORDS:
         return Number(Fraction(_WORDS[text.lower()]))
     match = _NUMBER.fullmatch(text) if len(text) <= LONGEST_ANSWER else None

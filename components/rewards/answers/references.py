@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from components.rewards.answers.extraction import final_value, final_words
 from components.rewards.answers.formulas import has_prose, is_broken, without_label
+from components.rewards.answers.markers import announcements, boxes
 from components.rewards.answers.notation import LONGEST_ANSWER, tidy
 from components.rewards.answers.numbers import Number, parse_number
 from components.rewards.answers.thinking import without_thinking
@@ -39,7 +40,8 @@ def read_reference(answer: str | None) -> Reference:
         return Reference(text, number)
 
     text = tidy(without_thinking(answer))
-    text = final_value(text, "marked") or final_words(text, "marked") or text
+    if boxes(text) or announcements(text):
+        text = final_value(text, "marked") or final_words(text, "marked") or text
     text = text.replace("\n", " ").removesuffix(".").strip()
     if number := parse_number(text):
         return Reference(text, number)

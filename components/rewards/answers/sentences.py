@@ -32,7 +32,7 @@ _DENIES = re.compile(
     r"(?: be| equal| equal to| exactly)? $"
 )
 _LEAD_IN = re.compile(r"(?i)(?:(?:about|approximately|exactly|simply|therefore|thus|indeed|equal to|USD|EUR),? )*\"?")
-_DESCRIBES = re.compile(r" (?:is the|when|if|by|in|for|per|after|on|at|from|each|every|as)\b")
+_DESCRIBES = re.compile(r" (?:is the|when|if|by|in|for|per|after|on|at|from|each|every|as)\b| to [a-z]++ ")
 _ALTERNATIVE = re.compile(r"(?i)\b(?:or|maybe|perhaps|possibly|also be)\b")
 
 

@@ -50,6 +50,7 @@ RIGHT = {
         "When you add 17 and 25, you get 42.", "3 + 4 = 7, 7 * 6 = 42", "After 3 days, she has 42 eggs.",
         "Since 3 + 4 = 7, she has 42.", "17 apples + 25 apples = 42 apples", "There are 42 apples.", "42cm", "€42",
         "42. This is the sum.", "1. Take 17\n2. Add 25 to get 42\n3. Done", "17\n+ 25\n----\n42", "42 quarters",
+        "It takes 84/2 = 42 hours to read 84 pages.",
         "17 + 25\n= 40 + 2\n= 42", "It is 42. Let me know if you have questions or comments.", "42 dollars a day",
         "<think>41</think>42", "41</think>The answer is 42", r"<think>\boxed{41}</think>\boxed{42}",
     ],
@@ -77,6 +78,8 @@ RIGHT = {
     r"x \ge 2": [r"\boxed{2 \le x}"],
     "6 - 5i": [r"\boxed{-5i + 6}"],
     r"\begin{pmatrix} 1/2 \\ 2 \end{pmatrix}": [r"\boxed{\begin{pmatrix} 0.5 \\ 2 \end{pmatrix}}"],
+    r"11,\! 111,\! 100": ["11111100"],
+    r"\log_2 3": [r"\boxed{\log_{2}{3}}"],
     "52_8": [r"\boxed{52_{8}}", "52"],
     r"\text{Evelyn}": [r"\boxed{\text{Evelyn}}", "The answer is evelyn.", "Evelyn"],
     r"\text{(C)}": [r"\boxed{C}", "Answer: (C)"],
@@ -100,7 +103,7 @@ ALTERNATIVES = [
     r"\boxed{3} \boxed{4}", r"\boxed{3}. No, \boxed{4}", r"\boxed{3} or 4", r"3 or \boxed{4}", r"\boxed{3, 4}",
     r"\boxed{3 \text{ or } 4}", r"\boxed{3}. Actually, the answer is 4.", r"\boxed{3}. Wait, it is 4.",
     r"\boxed{3} then \boxed{4", "<answer>3</answer><answer>4</answer>", "<answer>3\n4</answer>",
-    r"\boxed{3 \pm 1}", r"\boxed{\{3, 4\}}",
+    "The answer is 3 red apples and 4 red apples", r"\boxed{3 \pm 1}", r"\boxed{\{3, 4\}}",
 ]  # fmt: skip
 
 FRAGMENTS = {
@@ -122,7 +125,7 @@ FRAGMENTS = {
     r"\pi": ["3.141593"],
     "(1, 2)": [r"\boxed{(2, 1)}", r"\boxed{[1, 2]}", "2"],
     "1, 2": [r"\boxed{1, 2, \ldots}", r"\boxed{1, 2, 3}"],
-    "x = 5": [r"\boxed{y = 5}"],
+    "x = 5": [r"\boxed{y = 5}", r"\boxed{x = 4 = 5}"],
     "x^2 + y^2 = 1": ["1", r"\boxed{1 = 1}"],
     "101_2": [r"\boxed{101_3}"],
     "4:30": ["2:15"],
