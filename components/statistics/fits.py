@@ -12,8 +12,10 @@ from scipy import optimize, special
 
 from components.statistics.aggregates import Array, Interval
 
-LEAST_EXPLAINED = 0.7
+_LEAST_EXPLAINED = 0.7
 """The share of the variance below which a curve is taken not to describe the data."""
+_FURTHEST = 3.0
+"""How far the entropy fit may extrapolate, in lengths of the stretch that was observed."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,10 @@ def entropy_performance_fit(entropy: Array, accuracy: Array) -> EntropyFit | Ref
     explained = _explained(residuals, accuracy)
     if not a > a_margin:
         return Refusal("accuracy does not clearly rise as entropy falls")
-    if explained < LEAST_EXPLAINED:
+    if explained < _LEAST_EXPLAINED:
         return Refusal(f"the curve explains only {explained:.0%} of the variance")
+    if np.expm1(entropy.min()) > _FURTHEST * np.ptp(np.exp(entropy)):
+        return Refusal("entropy has fallen too little to extrapolate to zero")
     if ceiling - ceiling_margin > 1:
         return Refusal(f"the curve reaches an accuracy of {ceiling:.2f}, so it cannot hold down to zero entropy")
     return EntropyFit(_around(a, a_margin), _around(a + ceiling, b_margin), _share(ceiling, ceiling_margin), explained)
@@ -95,13 +99,13 @@ def sigmoid_compute_fit(compute: Array, accuracy: Array) -> SigmoidFit | Refusal
     explained = _explained(result.fun, accuracy)
     if ceiling <= start:
         return Refusal("accuracy does not rise")
-    if explained < LEAST_EXPLAINED:
+    if explained < _LEAST_EXPLAINED:
         return Refusal(f"the curve explains only {explained:.0%} of the variance")
     if log_midpoint < first:
         return Refusal("most of the rise came before the first evaluation; lower eval.every")
     if not (log_midpoint + margins[2] < last and margins[1] < (ceiling - start) / 2):
         return Refusal("accuracy has not begun to level off, so the ceiling is unknown; train for longer")
-    on_the_rise = np.count_nonzero(np.abs(_rise(spent, log_midpoint, log_exponent) - 0.5) < 0.45)
+    on_the_rise = np.count_nonzero(np.abs(_rise(spent, log_midpoint, log_exponent) - 0.5) < 0.4)
     if on_the_rise < 2 or not margins[3] < 2:
         return Refusal("too few evaluations lie on the rise; lower eval.every")
     midpoint, exponent = _from_logs(log_midpoint, margins[2]), _from_logs(log_exponent, margins[3])

@@ -57,15 +57,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _print(report: "Report") -> None:
-    from orchestrator.reports.tables import cell_text
+    from orchestrator.reports.tables import cell_parts, cell_text
 
     scores, out = report.scores, console()
     table = PrintedTable(box=None, pad_edge=False)
     for column, header in enumerate(scores.headers):
         table.add_column(header, justify="right" if column else "left", overflow="fold", no_wrap=column > 0)
     for row in scores.rows[:_MOST_ROWS]:
-        table.add_row(*(_printable(cell_text(cell)) for cell in row))
-    out.print(f"{report.comparison.metric}, with 95% bootstrap intervals over seeds")
+        label, seeds, mean, iqm, spread = row
+        table.add_row(
+            _printable(cell_text(label)), cell_text(seeds), cell_text(mean), cell_parts(iqm)[0], cell_text(spread)
+        )
+    if not out.is_terminal:
+        out.width = 10_000  # In a log file, a row stays one line.
+    out.print(f"{report.comparison.metric} (in brackets, the 95% bootstrap interval over seeds)")
     out.print(table, soft_wrap=False)
     if len(scores.rows) > _MOST_ROWS:
         out.print(f"and {len(scores.rows) - _MOST_ROWS} more in the report")

@@ -12,14 +12,15 @@ import numpy as np
 from components.errors import ConfigError, RunError, did_you_mean
 from components.statistics.aggregates import Array, mean
 from orchestrator.reports.runs import Run, Study, read_runs
-from orchestrator.reports.settings import differing_settings, group_by_settings, is_under
+from orchestrator.reports.settings import group_by_settings, is_under
 from orchestrator.runs.folder import Status
 
 MOST_SHOWN = 8
 """Figures and per-problem results take the best variants only, so that they stay readable and quick."""
 
 _FALLBACKS = ("eval/pass_at_1", "test/pass_at_1", "train/accuracy", "reward/mean")
-_SET_BY_DATA = ("data", "sampling.max_tokens")
+_SET_WITH_DATA = ("sampling.max_tokens", "eval.max_tokens", "eval.samples", "eval.split", "eval.problems")
+"""These may differ from one data set to the next without making another variant."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,6 @@ class Comparison:
     @property
     def studies(self) -> list[Study]:
         return list(dict.fromkeys(run.study for run in self.runs if run.study))
-
-    @property
-    def split(self) -> str:
-        return "test" if self.metric.startswith("test/") else "validation"
 
     @property
     def series(self) -> list[tuple[str, Sequence[Run]]]:
@@ -144,7 +141,7 @@ def _tasks(runs: Sequence[Run], ignored: Sequence[str]) -> tuple[Sequence[str], 
     other_keys = {key for run in runs for key in run.config if not is_under(key, ["data"])}
     by_data = group_by_settings(runs, [*other_keys, *ignored])
     task_of = {run: task for task, group in by_data.items() for run in group}
-    without_data = [*ignored, *(key for key in _SET_BY_DATA if key == "data" or _is_constant(key, by_data.values()))]
+    without_data = [*ignored, "data", *(key for key in _SET_WITH_DATA if _is_constant(key, by_data.values()))]
     variants = group_by_settings(runs, without_data).values()
     same_problems = len({str(run.record.get("eval_fingerprints")) for run in runs}) == 1
     same_problems = same_problems and bool(runs[0].record.get("eval_fingerprints"))
@@ -156,4 +153,4 @@ def _tasks(runs: Sequence[Run], ignored: Sequence[str]) -> tuple[Sequence[str], 
 
 
 def _is_constant(key: str, groups: Iterable[Sequence[Run]]) -> bool:
-    return not any(key in settings for group in groups for settings in differing_settings(group))
+    return all(run.config.get(key) == group[0].config.get(key) for group in groups for run in group)

@@ -9,7 +9,7 @@ from components.statistics.power import MOST_SEEDS, POWER, detectable_difference
 from components.statistics.verdict import Pair, judge
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.runs import Study
-from orchestrator.reports.words import counted, listed, number, p_value
+from orchestrator.reports.words import counted, listed, number, p_value, quoted
 from orchestrator.runs.folder import Status
 
 
@@ -40,8 +40,8 @@ def conclude(comparison: Comparison) -> Conclusion:
     if lone:
         return Conclusion(
             "No verdict: one seed cannot tell a method from luck.",
-            f"{variants[0].label} scores best, but {listed(lone)} {'has' if len(lone) == 1 else 'have'} no second "
-            "seed. Run 4 or more of each, as with -m seed=0,1,2,3.",
+            f"{quoted(variants[0].label)} scores best, but there is no second seed of {listed(map(quoted, lone))}. "
+            "Run 4 or more of each, as with -m seed=0,1,2,3.",
             pairs=verdict.pairs,
         )
     contests = [pair for pair in verdict.pairs if pair.ahead == verdict.pairs[0].ahead]
@@ -50,13 +50,13 @@ def conclude(comparison: Comparison) -> Conclusion:
     closest = max(contests, key=lambda pair: pair.adjusted_p)
     others = f"It beats each of the {len(contests)} others. " if len(contests) > 1 else ""
     explanation = others + _lead(comparison, closest, len(verdict.pairs))
-    return Conclusion(f"{verdict.winner} wins.", explanation, verdict.winner, closest.test, verdict.pairs)
+    return Conclusion(f"{quoted(verdict.winner)} wins.", explanation, verdict.winner, closest.test, verdict.pairs)
 
 
 def _alone(comparison: Comparison) -> Conclusion:
     [variant] = comparison.variants
     seeds = max(map(len, variant.scores))
-    score = f"{variant.label} scores {number(float(mean(variant.scores)))} on {comparison.metric}"
+    score = f"{quoted(variant.label)} scores {number(float(mean(variant.scores)))} on {comparison.metric}"
     if all(run.record.get("phase") == "final" for run in variant.runs):
         return Conclusion(f"{score}.", f"It is the study's best trial, trained again on {counted(seeds, 'seed')}.")
     basis = "from one seed" if seeds == 1 else f"as the mean of {seeds} seeds"
@@ -97,18 +97,16 @@ def _undecided(comparison: Comparison, pairs: list[Pair], contests: list[Pair]) 
     elif is_flat:
         sentences.append("Neither score varies with the seed, so there is no spread to judge the gap by.")
     if detectable is not None:
-        sentences.append(
-            f"These seeds would detect a true difference of {number(detectable)}, {POWER:.0%} of the time."
-        )
+        sentences.append(f"These seeds had an {POWER:.0%} chance to detect a true difference of {number(detectable)}.")
     if rival.difference:
         seeds = f"about {needed}" if needed else f"more than {MOST_SEEDS:,}"
         sentences.append(f"To confirm a lead of {number(rival.difference)} would take {seeds} seeds of each.")
     if beaten := [pair.behind for pair in contests if pair.differs]:
-        sentences.append(f"{rival.ahead} does beat {listed(beaten)}.")
+        sentences.append(f"The leader does beat {listed(map(quoted, beaten))}.")
     if len(pairs) > 1 and not any(pair.differs for pair in pairs):
         headline = f"No difference detected among the {len(scores)} variants."
     else:
-        headline = f"No difference detected between {rival.ahead} and {rival.behind}."
+        headline = f"No difference detected between {quoted(rival.ahead)} and {quoted(rival.behind)}."
     return Conclusion(headline, " ".join(sentences), None, rival.test, pairs, detectable, needed)
 
 
@@ -116,8 +114,9 @@ def _lead(comparison: Comparison, pair: Pair, pairs: int) -> str:
     seeds = {variant.label: len(variant.seed_scores) for variant in comparison.variants}
     ours, theirs = seeds[pair.ahead], seeds[pair.behind]
     sizes = f"{ours} seeds each" if ours == theirs else f"{ours} and {theirs} seeds"
+    ahead, behind = quoted(pair.ahead), quoted(pair.behind)
     p = p_value(pair.adjusted_p)
     correction = f" after Holm's correction for {pairs:,} pairs" if pairs > 1 else ""
-    gap = f"leads {pair.behind} by {number(pair.difference)}" if pair.difference else f"ties with {pair.behind}"
+    gap = f"leads {behind} by {number(pair.difference)}" if pair.difference else f"ties with {behind}"
     evidence = f"{pair.test}, {sizes}, p {p if p.startswith('<') else f'= {p}'}{correction}"
-    return f"On {comparison.metric}, {pair.ahead} {gap} ({evidence})."
+    return f"On {comparison.metric}, {ahead} {gap} ({evidence})."

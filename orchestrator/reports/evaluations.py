@@ -38,7 +38,7 @@ def read_evaluations(comparison: Comparison) -> tuple[Evaluations, list[str]]:
         evaluations[name] = []
         for run in runs[:MOST_SEEDS]:
             try:
-                evaluations[name].append(_read(run, comparison.split))
+                evaluations[name].append(_read(run, run.split(comparison.metric)))
             except RunError as error:
                 reason = str(error).replace(str(run.folder.path), run.name)
                 unreadable.append(f"The answers of {run.name} are left out: {reason}")

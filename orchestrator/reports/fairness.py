@@ -8,9 +8,9 @@ import numpy as np
 
 from components.statistics.contamination import CONTAMINATED_ABOVE
 from orchestrator.reports.comparison import Comparison
-from orchestrator.reports.runs import Run
+from orchestrator.reports.runs import TRAINED, Run
 from orchestrator.reports.settings import as_text, is_under
-from orchestrator.reports.words import counted, listed, number
+from orchestrator.reports.words import counted, listed, quoted
 
 _UNEQUAL_BUDGET = 1.25
 _MANY_VARIANTS = 5
@@ -27,7 +27,8 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
     for run, why in comparison.left_out.items():
         names[why].append(run.name)
     for why, runs in names.items():
-        warning = f"Left out: {counted(len(runs), 'run')} {why} ({listed(runs)})."
+        which = f"{counted(len(runs), 'run')} {why}" if " " in why else counted(len(runs), f"{why} run")
+        warning = f"Left out: {which} ({listed(runs)})."
         if why in ("failed", "pruned"):
             warning += " Such runs tend to be the bad ones, so their variants look better than they are."
         elif why == "repeating a seed":
@@ -38,7 +39,7 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
 def _evaluation(comparison: Comparison) -> Iterator[str]:
     if not comparison.metric.startswith(("eval/", "test/")):
         return
-    if _differs(comparison, lambda run: (run.record.get("eval_fingerprints") or {}).get(comparison.split)):
+    if _differs(comparison, lambda run: _of_split(comparison, run, "eval_fingerprints")):
         yield "The variants were evaluated on different problems, so their scores do not measure the same thing."
     readers = {key: _reader(key) for key in _SAMPLING}
     readers["the length limit"] = lambda run: run.config.get("eval.max_tokens") or run.config.get("sampling.max_tokens")
@@ -56,16 +57,17 @@ def _metric(comparison: Comparison) -> Iterator[str]:
         yield f"The variants have different rewards, so {metric} is not on one scale. Compare eval/pass_at_1."
     if early := [run.name for run in runs if run.curve(metric)[0][-1] < run.curve("step")[0][-1]]:
         yield f"The last {metric} is from before the last step in {listed(early)}."
-    if len(comparison.variants) > 1 and all(run.is_evaluation for run in runs) and len({run.seed for run in runs}) > 1:
+    resampled = {run.seed for run in runs if run.is_evaluation and f"{TRAINED}seed" not in run.config}
+    if len(comparison.variants) > 1 and len(resampled) > 1:
         yield "These seeds repeat the sampling, not the training: they compare the models, not how they were trained."
-    if partial := [v.label for v in comparison.variants if len(v.seed_scores) < max(map(len, v.scores))]:
+    if partial := [quoted(v.label) for v in comparison.variants if len(v.seed_scores) < max(map(len, v.scores))]:
         yield f"Some seeds of {listed(partial)} did not run on every data set, and are left out of the tests."
 
 
 def _budgets(comparison: Comparison) -> Iterator[str]:
     for metric, noun in (("tokens/total", "generated tokens"), ("step", "steps")):
         spent = {
-            variant.label: float(np.mean(totals))
+            quoted(variant.label): float(np.mean(totals))
             for variant in comparison.variants
             if (totals := [total for run in variant.runs if (total := run.last(metric))])
         }
@@ -79,7 +81,8 @@ def _budgets(comparison: Comparison) -> Iterator[str]:
 
 
 def _selection(comparison: Comparison) -> Iterator[str]:
-    runs, on_test = comparison.compared, comparison.split == "test"
+    runs = comparison.compared
+    on_test = all(run.split(comparison.metric) != "validation" for run in runs)
     final = [run for run in runs if run.record.get("phase") == "final"]
     if any(run.is_tuning for run in runs):
         yield (
@@ -101,12 +104,12 @@ def _selection(comparison: Comparison) -> Iterator[str]:
 
 
 def _contamination(comparison: Comparison) -> Iterator[str]:
-    reports = [(run.record.get("contamination") or {}).get(comparison.split) for run in comparison.compared]
+    reports = [_of_split(comparison, run, "contamination") for run in comparison.compared]
     worst = max(filter(None, reports), key=lambda report: report["share"], default=None)
     if worst and worst["share"] > CONTAMINATED_ABOVE:
         yield (
-            f"{worst['flagged']} of {worst['checked']} {comparison.split} problems largely match a training prompt. "
-            f"Memory may account for up to {number(worst['share'])} of an accuracy."
+            f"{worst['flagged']} of {worst['checked']} evaluated problems largely match a training prompt. "
+            "The model may have memorised them."
         )
 
 
@@ -117,6 +120,10 @@ def _differs(comparison: Comparison, read: Callable[[Run], Any]) -> list[str]:
         if len(held) > 1:
             return sorted(frozenset().union(*held))
     return []
+
+
+def _of_split(comparison: Comparison, run: Run, field: str) -> Any:
+    return (run.record.get(field) or {}).get(run.split(comparison.metric))
 
 
 def _reader(key: str) -> Callable[[Run], Any]:

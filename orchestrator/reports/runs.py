@@ -15,6 +15,9 @@ from components.statistics.aggregates import Array
 from orchestrator.runs.files import read_json, read_lines
 from orchestrator.runs.folder import FORMAT_VERSION, RunFolder, Status
 
+TRAINED = "trained."
+"""In the config of an `eval` folder, the prefix of the settings that its model was trained with."""
+
 _CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean", "eval/pass_at_1", "test/pass_at_1")
 _COSTS = ("step", "tokens/total", "time/step")
 
@@ -46,7 +49,7 @@ class Run:
 
     @property
     def seed(self) -> Any:
-        return self.config.get("seed")
+        return self.config.get(f"{TRAINED}seed", self.config.get("seed"))
 
     @property
     def is_evaluation(self) -> bool:
@@ -65,6 +68,13 @@ class Run:
     def last(self, metric: str) -> float | None:
         values = self.curve(metric)[1]
         return float(values[-1]) if len(values) else None
+
+    def split(self, metric: str) -> str:
+        """What the metric was measured on. The `eval` command writes `eval/…` whichever split it scores."""
+        if self.is_evaluation:
+            stored = [*(self.record.get("eval_fingerprints") or {}), *(split for split, _ in self.folder.evals())]
+            return next(iter(stored), "test")
+        return "test" if metric.startswith("test/") else "validation"
 
     def eval_steps(self, split: str) -> list[int]:
         return [step for name, step in self.folder.evals() if name == split]
@@ -120,7 +130,25 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
     if "tokens/total" in names:
         columns["tokens/total"][columns["step"] == 0] = 0
     columns["time/total"] = np.nancumsum(columns["time/step"]) if "time/step" in names else columns["time/step"]
-    return Run(folder, name, record, status, reason, _flatten(folder.config()), columns, names, study)
+    config = _flatten(folder.config())
+    if record.get("kind") == "eval":
+        _add_training(record, config)
+    return Run(folder, name, record, status, reason, config, columns, names, study)
+
+
+def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
+    """Describe a run's model by how it was trained instead of by its path, so that its seeds count as repeats."""
+    model = Path(str(config.get("model.path")))
+    origin = next((run for run in map(RunFolder, (model, *model.parents[:2])) if run.exists()), None)
+    if origin is None or not model.is_absolute():
+        return
+    trained = origin.record()
+    config |= _flatten(origin.config(), TRAINED)
+    config["model.path"] = "model" if model == origin.path else model.relative_to(origin.path).as_posix()
+    choices = {TRAINED + group: choice for group, choice in (trained.get("choices") or {}).items()}
+    overrides = [TRAINED + key.lstrip("+~") for key in (*trained.get("overrides", ()), *(trained.get("swept") or {}))]
+    record["choices"] = (record.get("choices") or {}) | choices
+    record["overrides"] = [*record.get("overrides", ()), *overrides]
 
 
 def _column(lines: Sequence[Mapping[str, Any]], metric: str) -> Array:

@@ -3,9 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from os.path import commonpath
+from pathlib import PurePath
 from typing import Any
 
-from orchestrator.reports.runs import Run
+from orchestrator.reports.runs import TRAINED, Run
 
 Settings = Mapping[str, str]
 """By key, the value as text, which can be compared and hashed whatever it was."""
@@ -38,11 +40,12 @@ def differing_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> li
     """For each run, the settings that bear on the result and are not the same in all runs."""
     keys = []
     for key in dict.fromkeys(key for run in runs for key in run.config):
-        if is_under(key, ignored) or (is_under(key, _INERT) and key not in _NOT_INERT):
+        if is_under(key, ignored) or _is_inert(key):
             continue
         values = [run.config.get(key, ...) for run in runs]
         # A key such as `data.seed: ${seed}` is the seed under another name.
-        follows_seed = "seed" in key and all(value in (run.seed, ...) for value, run in zip(values, runs, strict=True))
+        seeds = ((run.seed, run.config.get("seed"), ...) for run in runs)
+        follows_seed = "seed" in key and all(value in own for value, own in zip(values, seeds, strict=True))
         if not follows_seed and any(value != values[0] for value in values):
             keys.append(key)
     return [{key: as_text(run.config[key]) for key in keys if key in run.config} for run in runs]
@@ -93,7 +96,7 @@ def _differing_choices(runs: Sequence[Run], keys: Sequence[str], typed: set[str]
     for group in sorted(dict.fromkeys(name for held in recorded for name in held), key=lambda name: name.count("/")):
         column = [None if held.get(group) is None else as_text(held[group]) for held in recorded]
         has_keys = any(is_under(key, [group.replace("/", ".")]) for key in keys)
-        if len(set(column)) > 1 and (has_keys or (group in typed and not is_under(group, [*_INERT, "data"]))):
+        if len(set(column)) > 1 and (has_keys or (group in typed and group != "data" and not _is_inert(group))):
             columns[group] = column
     return columns
 
@@ -108,6 +111,11 @@ def _lone_label(run: Run, ignored: Collection[str]) -> str:
     return " ".join(f"{key}={_brief(as_text(value))}" for key, value in parts.items()) or "default"
 
 
+def _is_inert(key: str) -> bool:
+    key = key.removeprefix(TRAINED)
+    return is_under(key, _INERT) and key not in _NOT_INERT
+
+
 def _typed(run: Run) -> list[str]:
     typed = [override.partition("=")[0] for override in run.record.get("overrides") or []]
     return [key.lstrip("+~") for key in (*typed, *(run.record.get("swept") or {}))]
@@ -118,8 +126,10 @@ def _count_distinct(columns: Iterable[Sequence[str | None]]) -> int:
 
 
 def _shortened(column: list[str | None]) -> list[str | None]:
-    """Sampled numbers are rounded, unless that would make two of them look alike."""
-    brief = [None if text is None else _brief(text) for text in column]
+    """Sampled numbers are rounded and paths lose their common start, unless two would then look alike."""
+    folders = [PurePath(text).parent for text in column if text and text.startswith("/")]
+    start = f"{commonpath(folders)}/" if folders else ""
+    brief = [None if text is None else _brief(text.removeprefix(start)) for text in column]
     return brief if len(set(brief)) == len(set(column)) else column
 
 

@@ -19,6 +19,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def quoted(label: str) -> str:
+    """In a sentence, a label of several settings would otherwise run into its neighbours."""
+    return f'"{label}"' if " " in label else label
+
+
 def listed(items: Iterable[str], most: int = 4) -> str:
     """Such as `a, b and 7 more`."""
     names = list(items)

@@ -16,7 +16,7 @@ from orchestrator.reports.runs import Run
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.sections.curves import band
 from orchestrator.reports.tables import Cell, Table
-from orchestrator.reports.words import listed
+from orchestrator.reports.words import listed, quoted
 
 _ACCURACY = "eval/pass_at_1"
 
@@ -57,7 +57,9 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
         if isinstance(fit := attempt.fit, SigmoidFit)
     ]
     if rows:
-        caption = "A sigmoid in generated tokens. The 95% intervals hold only if the curve keeps this form."
+        caption = (
+            "The compute fit: a sigmoid in generated tokens. The 95% intervals hold only if the curve keeps this form."
+        )
         yield Table("compute_fit", caption, ["variant", "ceiling", "tokens to half the gain", "exponent", "R²"], rows)
     yield from _refusals("compute", by_compute)
     rows = [
@@ -66,7 +68,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
         if isinstance(fit := attempt.fit, EntropyFit)
     ]
     if rows:
-        caption = "Accuracy = b − a·exp(entropy). The ceiling is where entropy runs out, if nothing holds it up."
+        caption = "The entropy fit: accuracy = b − a·exp(entropy). The ceiling is where entropy runs out."
         yield Table("entropy_fit", caption, ["variant", "ceiling", "a", "b", "R²"], rows)
     yield from _refusals("entropy", by_entropy)
 
@@ -79,7 +81,7 @@ def _mean_at(steps: Array, runs: Sequence[Run], metric: str) -> Array | None:
 def _refusals(kind: str, attempts: Sequence[_Attempt]) -> Iterator[str]:
     refused = [(attempt.fit.reason, attempt.name) for attempt in attempts if isinstance(attempt.fit, Refusal)]
     for reason in dict(refused):
-        yield f"No {kind} fit for {listed(name for why, name in refused if why == reason)}: {reason}."
+        yield f"No {kind} fit for {listed(quoted(name) for why, name in refused if why == reason)}: {reason}."
 
 
 def _draw(attempts: Sequence[_Attempt], label: str, axes: Axes) -> None:

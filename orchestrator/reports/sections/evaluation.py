@@ -14,6 +14,7 @@ from orchestrator.reports.evaluations import MOST_SEEDS, Evaluations
 from orchestrator.reports.figures import Figure, colour, style
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.tables import Cell, Table, from_estimate
+from orchestrator.reports.words import listed
 
 _COLUMNS = {"pass_at_1": "pass@1", "majority": "majority vote", "length": "tokens", "truncated": "truncated"}
 
@@ -33,7 +34,8 @@ def blocks(comparison: Comparison, evaluations: Evaluations) -> Iterator[Block]:
         [name, str(run.seed), summary["problems"], summary["samples"], summary["unscored"], *_estimates(summary)]
         for (name, run), summary in summaries.items()
     ]
-    caption = f"Each run on the {comparison.split} split, with 95% intervals over problems."
+    splits = listed(sorted({run.split(comparison.metric) for _, run in summaries}))
+    caption = f"Each run's last evaluation (split: {splits}), with 95% intervals over problems."
     if any(len(runs) > MOST_SEEDS for _, runs in comparison.series):
         caption += f" Results by problem, here and below, take the first {MOST_SEEDS} seeds."
     yield Table("evaluation", caption, ["variant", "seed", "problems", "samples", "unscored", *_COLUMNS.values()], rows)
@@ -53,7 +55,7 @@ def blocks(comparison: Comparison, evaluations: Evaluations) -> Iterator[Block]:
         curves[name].append(summary["pass_at_k"])
     if any(len(curve) > 1 for held in curves.values() for curve in held):
         panel = partial(_draw_pass_at_k, [curves[name] for name in evaluations])
-        caption = "pass@k: a line for each run, and the 95% interval over problems of each variant's first."
+        caption = "pass@k: the mean over seeds, in a band that spans the seeds' 95% intervals over problems."
         yield Figure("pass_at_k", caption, [panel], list(evaluations), height=2.6)
 
 
@@ -70,10 +72,9 @@ def _estimates(summary: Mapping[str, Any]) -> list[Cell]:
 
 def _draw_pass_at_k(series: Sequence[Sequence[Mapping[int, Estimate]]], axes: Axes) -> None:
     for index, curves in enumerate(series):
-        for curve in curves:
-            axes.plot(list(curve), [at["value"] for at in curve.values()], marker="o", markersize=3, **style(index))
-        if curves and curves[0]:
-            low, high = np.array([(at["low"], at["high"]) for at in curves[0].values()], dtype=float).T
-            axes.fill_between(list(curves[0]), low, high, color=colour(index), alpha=0.15, linewidth=0)
+        if ks := sorted(k for k in set().union(*curves) if all(k in curve for curve in curves)):
+            value, low, high = np.array([[from_estimate(curve[k]) for k in ks] for curve in curves], dtype=float).T
+            axes.plot(ks, value.mean(axis=1), marker="o", markersize=3, **style(index))
+            axes.fill_between(ks, low.min(axis=1), high.max(axis=1), color=colour(index), alpha=0.15, linewidth=0)
     label_k_axis(axes, sorted({k for curves in series for curve in curves for k in curve}))
     axes.set_ylabel("pass@k")

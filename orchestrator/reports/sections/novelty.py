@@ -91,7 +91,7 @@ def _contamination(comparison: Comparison) -> Iterator[Table]:
                 result = "contaminated" if report["share"] > CONTAMINATED_ABOVE else f"within {CONTAMINATED_ABOVE:.0%}"
                 rows[name, split, report["checked"], report["flagged"], float(report["share"]), result] = None
     if rows:
-        caption = "Evaluation problems that share more than half of their words, in runs of 8, with a training prompt."
+        caption = "Contamination: a problem is flagged if 8-grams of one training prompt cover over half of it."
         yield Table("contamination", caption, ["variant", "split", "checked", "flagged", "share", "result"], list(rows))
 
 

@@ -70,6 +70,7 @@ def test_noise_alone_is_never_fitted() -> None:
         (ENTROPY[:4], 1 - ENTROPY[:4], "takes 5 evaluations"),
         (np.ones(21), 1 - ENTROPY, "entropy did not change"),
         (ENTROPY, ENTROPY, "does not clearly rise"),
+        (1 + ENTROPY / 10, 0.5 - ENTROPY / 10, "fallen too little"),
         (ENTROPY + 1, 1.5 - 0.2 * np.exp(ENTROPY + 1), "cannot hold"),
     ],
 )

@@ -89,8 +89,8 @@ def write_study(root: Path, final: bool = True, **options: Any) -> None:
         trials.append({"number": number, "state": state, "values": values, "params": params, "reason": ""})
     for seed in (10, 11, 12) if final else ():
         params, test = {"optim.lr": results[1][0]}, {"test/pass_at_1": 0.5 + seed / 100}
-        options = {"last_line": test} | options
-        write_run(root / f"final-{seed}", 0.7, seed=seed, settings=params, swept=params, phase="final", **options)
+        final_options: dict[str, Any] = {"last_line": test} | options
+        write_run(root / f"final-{seed}", 0.7, seed=seed, settings=params, swept=params, phase="final", **final_options)
     objectives = [
         {"metric": "eval/pass_at_1", "direction": "maximize"},
         {"metric": "eval/length", "direction": "minimize"},

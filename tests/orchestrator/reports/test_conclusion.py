@@ -6,6 +6,7 @@ import pytest
 from components.errors import ConfigError, RunError
 from orchestrator.reports.comparison import Options, compare
 from orchestrator.reports.conclusion import Conclusion, conclude
+from orchestrator.reports.report import build_report
 from tests.orchestrator.reports.made_up import (
     CHOICES,
     HIGH,
@@ -52,7 +53,7 @@ def test_scores_that_never_vary(tmp_path: Path, random: float, words: str) -> No
 def test_one_seed_gets_no_verdict(tmp_path: Path) -> None:
     conclusion = conclusion_of(tmp_path, HIGH, [0.0])
     assert conclusion.winner is None
-    assert conclusion.headline.startswith("No verdict") and "reward=random has no second seed" in conclusion.explanation
+    assert conclusion.headline.startswith("No verdict") and "no second seed of reward=random" in conclusion.explanation
 
 
 def test_the_same_seed_again_is_not_a_repeat(tmp_path: Path) -> None:
@@ -93,6 +94,19 @@ def test_data_sets_that_every_variant_has_are_tasks(tmp_path: Path) -> None:
     assert conclude(comparison).winner == "model.path=a"
 
 
+def test_evaluations_of_trained_models_are_compared_as_their_training(tmp_path: Path) -> None:
+    conclusion_of(tmp_path / "grid", HIGH, LOW)
+    for name, scores in (("math", HIGH), ("random", LOW)):
+        for seed, score in enumerate(scores):
+            model = tmp_path / f"grid/{name}-{seed}/model"
+            options: dict[str, Any] = {"settings": {"model.path": str(model)}, "overrides": [f"model.path={model}"]}
+            folder = write_run(tmp_path / f"evals/{name}{seed}", score, steps=0, kind="eval", response="7", **options)
+            folder.eval_file("validation", 0).rename(folder.eval_file("all", 0))
+    report = build_report(compare([tmp_path / "evals"], Options()))
+    assert (report.conclusion.winner, report.warnings) == ("trained.reward=math", [])
+    assert report.answers.rows
+
+
 def test_training_sets_with_one_evaluation_set_are_variants(tmp_path: Path) -> None:
     for data in ("small", "large"):
         for lr in (1e-5, 1e-6):
@@ -105,7 +119,7 @@ def test_a_study_is_reported_by_its_final_runs(tmp_path: Path) -> None:
     write_study(tmp_path)
     comparison = compare([tmp_path], Options())
     assert (len(comparison.compared), comparison.left_out) == (3, {})
-    assert conclude(comparison).headline == "optim.lr=3.14e-06 scores 0.600 on test/pass_at_1."
+    assert conclude(comparison).headline == "optim.lr=3.14e-06 scores 0.610 on test/pass_at_1."
 
 
 def test_adaptive_seeds_keep_their_own_verdict(tmp_path: Path) -> None:

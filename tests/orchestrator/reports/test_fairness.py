@@ -28,12 +28,12 @@ def test_a_fair_comparison_has_no_warning(tmp_path: Path) -> None:
         ({"settings": {"sampling.max_tokens": 128}}, "the length limit (128 and 64)"),
         ({"settings": {"verifier.name": "lenient"}}, "different verifiers"),
         ({"last_line": {"tokens/total": 40_000}}, "2.0 times the generated tokens"),
-        ({"status": "failed"}, "1 run failed (other). Such runs tend to be the bad ones"),
-        ({"status": "pruned"}, "1 run pruned"),
-        ({"status": "running"}, "1 run stopped"),
+        ({"status": "failed"}, "1 failed run (other). Such runs tend to be the bad ones"),
+        ({"status": "pruned"}, "1 pruned run"),
+        ({"status": "running"}, "1 stopped run"),
         ({"score": None}, "1 run without eval/pass_at_1"),
         ({"last_line": {"eval/pass_at_1": None}}, "from before the last step in other"),
-        ({"contamination": {"validation": {"checked": 200, "flagged": 5, "share": 0.025}}}, "5 of 200 validation"),
+        ({"contamination": {"validation": {"checked": 200, "flagged": 5, "share": 0.025}}}, "5 of 200 evaluated"),
     ],
 )
 def test_each_unfairness_is_named(tmp_path: Path, other: dict[str, Any], words: str) -> None:

@@ -9,7 +9,7 @@ from tests.orchestrator.reports.made_up import CHOICES, RANDOM_REWARD, write_run
 
 def labels(root: Path, *runs: dict[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
     for index, run in enumerate(runs):
-        write_run(root / str(index), 0.9 - index / 10, steps=1, **({"seed": index} | run))
+        write_run(root / str(index), 0.9 - index / 10, steps=1, seed=index, **run)
     return [variant.label for variant in compare([root], Options(ignored=ignored)).variants]
 
 
@@ -20,6 +20,11 @@ def test_a_choice_names_all_the_keys_below_it(tmp_path: Path) -> None:
 def test_a_key_is_named_as_it_is_typed(tmp_path: Path) -> None:
     runs = [{"settings": {"optim.lr": lr}} for lr in (1e-5, 3.14159265e-6)]
     assert labels(tmp_path, *runs) == ["optim.lr=1e-05", "optim.lr=3.14e-06"]
+
+
+def test_paths_lose_the_folders_that_they_share(tmp_path: Path) -> None:
+    runs = [{"settings": {"model.path": path}} for path in ("/models/a/best", "/models/b/best", "hub/name")]
+    assert labels(tmp_path, *runs) == ["model.path=a/best", "model.path=b/best", "model.path=hub/name"]
 
 
 def test_close_numbers_keep_their_digits(tmp_path: Path) -> None:

@@ -4,7 +4,7 @@ import io
 import pytest
 
 from components.statistics.aggregates import Interval
-from orchestrator.reports.tables import PValue, Table, as_csv, as_latex, cell_text
+from orchestrator.reports.tables import Cell, PValue, Table, as_csv, as_latex, cell_text
 
 
 def parsed(table: Table) -> list[list[str]]:
@@ -39,6 +39,6 @@ def test_latex_escapes_what_it_would_obey() -> None:
 
 
 def test_numbers_read_at_any_size() -> None:
-    cells = [0.12345, 3.2e-6, 12.34, 12345.6, 2.5e7, 1234, Interval(0.5, 0.25, 1), None]
+    cells: list[Cell] = [0.12345, 3.2e-6, 12.34, 12345.6, 2.5e7, 1234, Interval(0.5, 0.25, 1), None]
     shown = ["0.123", "3.2e-06", "12.3", "12,346", "2.5e+07", "1,234", "0.500 [0.250, 1.000]", "–"]
     assert list(map(cell_text, cells)) == shown
