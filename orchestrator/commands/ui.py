@@ -129,7 +129,7 @@ def _server(store: Store, listener: socket.socket, host: str) -> Iterator[subpro
         try:
             answer = server.stdout.readline()  # type: ignore[union-attr]
             if answer != "\n":
-                fix = " Delete that file and it is rebuilt from the run folders." if store.file else ""
+                fix = " Move that file away, and the runs are mirrored to a new one." if store.file else ""
                 raise RunError(f"MLflow cannot open {store} ({answer.strip() or 'its server ended'}).{fix}")
             yield server
         finally:

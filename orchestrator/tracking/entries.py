@@ -42,6 +42,8 @@ def _describe_run(run: Run) -> Entry:
     secrets = Secrets(config)
     record, config = secrets.hide_in(record), secrets.hide_in(config)
     settings = secrets.hide_in(distinguishing(record))
+    if "steps" in settings and not record.get("swept"):
+        settings["steps"] = config.get("steps")  # A resume may have changed it since it was typed.
     params = flatten(config) | record.get("choices", {})
     if record.get("swept"):
         params = settings | params

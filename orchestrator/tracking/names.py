@@ -60,7 +60,9 @@ def run_name(record: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     elif record.get("swept"):
         words = []
     else:
-        choices = record.get("choices", {})
+        choices = dict(record.get("choices", {}))
+        if record.get("kind") == "eval":
+            choices["algo"] = "eval"  # No algorithm has a part in it.
         words = [as_text(choices[group]) for group in _LEADING_CHOICES if choices.get(group)]
         settings = {key: value for key, value in settings.items() if key not in _LEADING_CHOICES}
     words += [f"{key.removeprefix('optim.')}={_brief(value)}" for key, value in settings.items()]

@@ -9,13 +9,17 @@ MASK = "***"
 _SHORTEST = 8
 """A shorter secret is hidden under its own key only: replacing it everywhere would garble ordinary text."""
 
-_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_?\d+)?$", re.IGNORECASE)
 _KEY = re.compile(
     r"(^|[.+])token$|(^|[.+_-])(api[_-]?key|password|secret(_key)?|authorization|(access|api|auth|hf|hub)_token)$",
     re.IGNORECASE,
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^\s/?#\"<>]+(?=@)")
 _URL_QUERY = re.compile(r"([?&][\w-]*(?:key|token|secret|password|signature|sig)=)[^\s&\"'<>]+", re.IGNORECASE)
+
+
+def hide_in_urls(text: str) -> str:
+    return _URL_QUERY.sub(rf"\1{MASK}", _URL_LOGIN.sub(MASK, text))
 
 
 class Secrets:
@@ -28,7 +32,7 @@ class Secrets:
     def hide(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
-        return _URL_QUERY.sub(rf"\1{MASK}", _URL_LOGIN.sub(MASK, text))
+        return hide_in_urls(text)
 
     def hide_in(self, value: Any, key: str = "") -> Any:
         """A copy of plain data without the secrets."""

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from components.errors import ConfigError
 from orchestrator.runs.folder import OUTPUTS
-from orchestrator.tracking.secrets import Secrets
+from orchestrator.tracking.secrets import hide_in_urls
 
 _SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
@@ -40,7 +40,7 @@ class Store:
         return cls(uri.rstrip("/"))
 
     def __repr__(self) -> str:
-        return Secrets({}).hide(str(self.file or self.uri))
+        return hide_in_urls(str(self.file or self.uri))
 
     @property
     def file(self) -> Path | None:

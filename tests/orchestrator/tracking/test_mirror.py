@@ -65,7 +65,7 @@ def test_a_run_arrives_with_its_name_settings_curves_and_artifacts(outputs: Path
 
 
 def test_a_resume_keeps_one_run_and_doubles_no_point(outputs: Path) -> None:
-    folder = make_run(outputs / "a", steps=4, status=Status.STOPPED)
+    folder = make_run(outputs / "a", steps=4, status=Status.STOPPED, overrides=["steps=4"])
     mirror(outputs)
     first = folder.record()["mlflow_run_id"]
 
@@ -88,6 +88,7 @@ def test_a_resume_keeps_one_run_and_doubles_no_point(outputs: Path) -> None:
     assert curve(folder, "reward/mean") == [(step, step / 8) for step in range(1, 7)]
     assert curve(folder, "time/step") == [(1, 1.0), (2, 1.0), (3, 1.0), (4, 1.0), (5, 9.0), (6, 9.0)]
     assert curve(folder, "eval/pass_at_1") == [(0, 0.125), (2, 0.5)]
+    assert run.info.run_name == "grpo math tiny steps=6"
     assert (run.info.status, run.data.params["steps"], run.data.tags["resumed.steps"]) == ("FINISHED", "4", "6")
 
 

@@ -84,7 +84,7 @@ def test_a_user_selects_runs_and_reaches_their_comparison(outputs: Path) -> None
             assert set(cells.all_inner_texts()) - {"-"} == values
 
         for row in rows:
-            row.get_by_role("checkbox").check()
+            row.get_by_role("checkbox", name="row selection").check()
         page.get_by_role("button", name="Compare", exact=True).click()
         page.get_by_text(re.compile("Comparing 2 Runs")).first.wait_for()
         betas = page.get_by_role("row").filter(has=page.get_by_text("algo.beta", exact=True))
