@@ -2,7 +2,7 @@
 
 python benchmarks/compare_speed.py DIR [VARIANTS]
 
-The runs, about 1 GB, are written to DIR unless they are there already.
+The runs, about 900 MB, are written to DIR unless they are there already.
 """
 
 import subprocess

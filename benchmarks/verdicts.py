@@ -1,6 +1,6 @@
 """How often `compare` and adaptive seeds name a winner, on simulated scores. Prints the tables of docs/statistics.md.
 
-python benchmarks/verdicts.py [fixed] [adaptive] [detectable]
+python benchmarks/verdicts.py [fixed] [adaptive] [unequal] [detectable]
 """
 
 import itertools
@@ -76,6 +76,15 @@ def table(adaptive: bool, null_experiments: int, power_experiments: int) -> None
         print_row(*cells)
 
 
+def unequal() -> None:
+    print("\nFalse winners of 2 normal methods with equal means, where one has 4 times the other's spread.")
+    for seeds in (3, 4, 5, 10):
+        winners, _ = fixed_verdicts(draw("normal", 10_000, 2, seeds, 0) * [[1], [4]])
+        print_row(f"{seeds} seeds", f"{np.mean(winners >= 0):.1%}")
+    winners, _ = adaptive_verdicts(draw("normal", 2_000, 2, 3 * ROUNDS, 0) * [[1], [4]])
+    print_row(f"up to {ROUNDS} rounds of 3", f"{np.mean(winners >= 0):.1%}")
+
+
 def detectable() -> None:
     print("\nPower at the difference that is reported as detectable, for 2 methods with normal scores.")
     for seeds in (3, 4, 5, 7, 10):
@@ -93,6 +102,7 @@ if __name__ == "__main__":
     parts = {
         "fixed": lambda: table(adaptive=False, null_experiments=20_000, power_experiments=1_000),
         "adaptive": lambda: table(adaptive=True, null_experiments=2_000, power_experiments=300),
+        "unequal": unequal,
         "detectable": detectable,
     }
     for part in sys.argv[1:] or parts:

@@ -23,7 +23,7 @@ def detectable_difference(x: Array, y: Array, level: float) -> float | None:
     spreads = math.sqrt(variance(x)), math.sqrt(variance(y))
     if not any(spreads):
         return None
-    differences = (max(spreads) * np.geomspace(1e-2, 1e4, 1400)).tolist()
+    differences = (max(spreads) * np.geomspace(1e-2, 1e8, 2400)).tolist()
     index = bisect.bisect_left(differences, True, key=lambda gap: _is_detected(gap, spreads, (len(x), len(y)), level))
     return differences[index] if index < len(differences) else None
 

@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
     _print(report)
     page = write_report(report, asked.out or asked.dirs[0] / "compare", asked.figures)
     console().print(f"Report: {page}")
-    if (wait := round(_SECONDS - (time.monotonic() - started))) >= _LEAST_WAIT and asked.out is None:
+    if (wait := int(_SECONDS - (time.monotonic() - started))) >= _LEAST_WAIT and asked.out is None:
         catch_up(asked.dirs[0], wait=wait)
     return 0
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 
 from components.errors import RunError
 from components.statistics.aggregates import Array
@@ -80,7 +81,7 @@ class Run:
         return [step for name, step in self.folder.evals() if name == split]
 
     def problems(self, split: str, step: int) -> list[dict[str, Any]]:
-        return list(read_lines(self.folder.eval_file(split, step)))
+        return _rows(self.folder.eval_file(split, step))
 
 
 def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run], list[str]]:
@@ -121,7 +122,7 @@ def _read_study(path: Path, is_given: bool) -> Study:
 def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequence[str]) -> Run:
     record = folder.record()
     status, reason = folder.status() if "status" in record else (Status.QUEUED, "")
-    lines = folder.metrics()
+    lines = _rows(folder.metrics_file)
     names = frozenset().union(*lines)
     columns = {
         metric: _column(lines, metric) if metric in names else np.full(len(lines), math.nan)
@@ -151,9 +152,21 @@ def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
     record["overrides"] = [*record.get("overrides", ()), *overrides]
 
 
+def _rows(file: Path) -> list[dict[str, Any]]:
+    """Parsing is most of a large comparison, so a faster parser goes first. The usual one handles what it refuses."""
+    try:
+        with file.open("rb") as lines:
+            return [from_json(line) for line in lines if line.endswith(b"\n")]
+    except (OSError, ValueError):
+        return list(read_lines(file))
+
+
 def _column(lines: Sequence[Mapping[str, Any]], metric: str) -> Array:
-    values = (line.get(metric) for line in lines)
-    return np.array([value if isinstance(value, int | float) else math.nan for value in values], dtype=float)
+    values = [line.get(metric) for line in lines]
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        return np.array([value if isinstance(value, int | float) else None for value in values], dtype=float)
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
