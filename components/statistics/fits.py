@@ -14,6 +14,7 @@ from components.statistics.aggregates import Array, Interval
 
 _LEAST_EXPLAINED = 0.7
 """The share of the variance below which a curve is taken not to describe the data."""
+_CLOSE_FIT = 0.95
 _FURTHEST = 3.0
 """How far the entropy fit may extrapolate, in lengths of the stretch that was observed."""
 
@@ -65,8 +66,8 @@ def entropy_performance_fit(entropy: Array, accuracy: Array) -> EntropyFit | Ref
     explained = _explained(residuals, accuracy)
     if not a > a_margin:
         return Refusal("accuracy does not clearly rise as entropy falls")
-    if explained < _LEAST_EXPLAINED:
-        return Refusal(f"the curve explains only {explained:.0%} of the variance")
+    if refusal := _misfit(residuals[np.argsort(entropy)], explained):
+        return refusal
     if np.expm1(entropy.min()) > _FURTHEST * np.ptp(np.exp(entropy)):
         return Refusal("entropy has fallen too little to extrapolate to zero")
     if ceiling - ceiling_margin > 1:
@@ -99,8 +100,8 @@ def sigmoid_compute_fit(compute: Array, accuracy: Array) -> SigmoidFit | Refusal
     explained = _explained(result.fun, accuracy)
     if ceiling <= start:
         return Refusal("accuracy does not rise")
-    if explained < _LEAST_EXPLAINED:
-        return Refusal(f"the curve explains only {explained:.0%} of the variance")
+    if refusal := _misfit(result.fun[np.argsort(compute)], explained):
+        return refusal
     if log_midpoint < first:
         return Refusal("most of the rise came before the first evaluation; lower eval.every")
     if not (log_midpoint + margins[2] < last and margins[1] < (ceiling - start) / 2):
@@ -134,6 +135,15 @@ def _unusable(x: Array, accuracy: Array, least: int) -> Refusal | None:
     if not (np.isfinite(x).all() and np.isfinite(accuracy).all()):
         return Refusal("some values are not finite")
     return Refusal("accuracy did not change") if np.ptp(accuracy) < 1e-9 else None
+
+
+def _misfit(residuals: Array, explained: float) -> Refusal | None:
+    """`residuals` are in order along the curve. Where neighbours err alike, and by much, the form is wrong."""
+    if explained < _LEAST_EXPLAINED:
+        return Refusal(f"the curve explains only {explained:.0%} of the variance")
+    if explained < _CLOSE_FIT and residuals[1:] @ residuals[:-1] > 0.4 * (residuals @ residuals):
+        return Refusal("the points bend away from a curve of this form")
+    return None
 
 
 def _margins(jacobian: Array, residuals: Array, combinations: Array) -> Array:

@@ -70,7 +70,7 @@ def _print(report: "Report") -> None:
         )
     if not out.is_terminal:
         out.width = 10_000  # In a log file, a row stays one line.
-    out.print(f"{report.comparison.metric} (in brackets, the 95% bootstrap interval over seeds)")
+    out.print(scores.caption)
     out.print(table, soft_wrap=False)
     if len(scores.rows) > _MOST_ROWS:
         out.print(f"and {len(scores.rows) - _MOST_ROWS} more in the report")

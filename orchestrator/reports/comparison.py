@@ -18,7 +18,7 @@ from orchestrator.runs.folder import Status
 MOST_SHOWN = 8
 """Figures and per-problem results take the best variants only, so that they stay readable and quick."""
 
-_FALLBACKS = ("eval/pass_at_1", "test/pass_at_1", "train/accuracy", "reward/mean")
+_FALLBACKS = ("eval/pass_at_1", "test/pass_at_1", "eval/reward", "train/accuracy", "reward/mean")
 _SET_WITH_DATA = ("sampling.max_tokens", "eval.max_tokens", "eval.samples", "eval.split", "eval.problems")
 """These may differ from one data set to the next without making another variant."""
 

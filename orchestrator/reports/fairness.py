@@ -52,7 +52,7 @@ def _evaluation(comparison: Comparison) -> Iterator[str]:
 def _metric(comparison: Comparison) -> Iterator[str]:
     metric, runs = comparison.metric, comparison.compared
     if comparison.options.metric is None and not metric.endswith("pass_at_1"):
-        yield f"No run has a held-out accuracy, so {metric} of the last training batch stands in for it."
+        yield f"No run has a held-out accuracy, so the last {metric} stands in for it."
     if "reward" in metric and _differs(comparison, _block("reward", "shaper")):
         yield f"The variants have different rewards, so {metric} is not on one scale. Compare eval/pass_at_1."
     if early := [run.name for run in runs if run.curve(metric)[0][-1] < run.curve("step")[0][-1]]:

@@ -19,7 +19,8 @@ from orchestrator.runs.folder import FORMAT_VERSION, RunFolder, Status
 TRAINED = "trained."
 """In the config of an `eval` folder, the prefix of the settings that its model was trained with."""
 
-_CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean", "eval/pass_at_1", "test/pass_at_1")
+_CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean")
+_SCORES = ("eval/pass_at_1", "test/pass_at_1", "eval/reward")
 _COSTS = ("step", "tokens/total", "time/step")
 
 
@@ -126,7 +127,7 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
     names = frozenset().union(*lines)
     columns = {
         metric: _column(lines, metric) if metric in names else np.full(len(lines), math.nan)
-        for metric in {*_CURVES, *_COSTS, *metrics}
+        for metric in {*_CURVES, *_SCORES, *_COSTS, *metrics}
     }
     if "tokens/total" in names:
         columns["tokens/total"][columns["step"] == 0] = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 def number(value: float) -> str:
     """Three decimals for a share, and three digits for anything else."""
     size = abs(value)
-    if size >= 1e6 or 0 < size < 1e-3:
+    if size >= 1e6 or 0 < size < 5e-4:
         return "0.000" if size < 1e-12 else f"{value:.3g}"
     return f"{value:.3f}" if size < 10 else f"{value:.1f}" if size < 100 else f"{value:,.0f}"
 

@@ -36,10 +36,9 @@ def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
     for variant, (average, middle) in zip(comparison.variants, aggregates, strict=True):
         scores = variant.seed_scores
         rows.append([variant.label, len(scores), average, middle, scores.std(ddof=1) if len(scores) > 1 else None])
-    caption = (
-        f"{comparison.metric}, best first. In brackets are 95% bootstrap intervals over seeds. "
-        "With few seeds they are too narrow, so they do not decide."
-    )
+    caption = f"{comparison.metric}, best first."
+    if any(average.low is not None for average, _ in aggregates):
+        caption += " In brackets are 95% bootstrap intervals over seeds, which never decide."
     return Table("scores", caption, ["variant", "seeds", "mean", "IQM", "std"], rows)
 
 
@@ -57,7 +56,7 @@ def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregate
     yield Figure(
         "scores",
         "Left: each run (dots), and the mean with its interval. Right: the performance profile, with 95% bands."
-        + (f" From here on, the best {MOST_SHOWN} variants are shown." if len(variants) > MOST_SHOWN else ""),
+        + (f" Figures show the best {MOST_SHOWN} variants." if len(variants) > MOST_SHOWN else ""),
         [partial(_draw_runs, comparison.metric, shown, aggregates), partial(_draw_profiles, comparison.metric, shown)],
         height=max(2.3, 0.9 + 0.36 * len(shown)),
     )

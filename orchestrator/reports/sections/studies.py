@@ -59,7 +59,7 @@ def _trial_table(name: str, record: Record) -> Table:
     for trial in sorted(record["trials"], key=lambda t: sign * t["values"][0] if _is_scored(t) else np.inf):
         values = [*(trial.get("values") or []), *[None] * len(objectives)][: len(objectives)]
         params = [trial["params"].get(key) for key in keys]
-        cells = [value if value is None or type(value) in (int, float) else as_text(value) for value in params]
+        cells = [None if value is None else as_text(value) for value in params]  # In full, to be typed again.
         on_front = len(objectives) > 1 and trial["number"] in (record.get("pareto") or [])
         note = "best" if trial["number"] == record.get("best") else "Pareto front" if on_front else trial.get("reason")
         rows.append([trial["number"], trial["state"], *values, *cells, note or ""])

@@ -12,6 +12,7 @@ from components.errors import ConfigError
 from orchestrator.commands import compare as command
 from orchestrator.reports.comparison import Options, compare
 from orchestrator.reports.report import build_report
+from orchestrator.runs.files import append_lines
 from tests.browser import open_page
 from tests.orchestrator.reports.made_up import HIGH, LOW, RANDOM_REWARD, write_run, write_seeds, write_study
 
@@ -138,3 +139,15 @@ def test_a_damaged_evaluation_costs_only_its_answers(tmp_path: Path) -> None:
 def test_alpha_must_be_a_probability(tmp_path: Path) -> None:
     with pytest.raises(ConfigError, match="--alpha"):
         command.main([str(tmp_path), "--alpha", "5"])
+
+
+def test_runs_without_a_verifier_or_results_still_get_a_report(tmp_path: Path) -> None:
+    judged = write_run(tmp_path / "judged", None, last_line={"eval/reward": -3.5})
+    samples = [{"response": "half a character: \ud83d", "correct": None, "reward": -3.5, "tokens": 4}] * 2
+    for step in (0, 20):
+        append_lines(judged.eval_file("validation", step), [{"task_id": "a", "prompt": "Hi", "samples": samples}])
+    write_run(tmp_path / "queued", None, status="queued").metrics_file.unlink()
+    command.main([str(tmp_path)])
+    summary = json.loads((tmp_path / "compare/comparison.json").read_text())
+    assert (summary["metric"], summary["left_out"]) == ("eval/reward", {"queued": "queued"})
+    assert table(tmp_path, "evaluation")[0]["unscored"] == "2"
