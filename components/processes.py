@@ -27,15 +27,15 @@ def start_module(
     return subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], env=variables, **options)
 
 
-def die_with_parent(*, started_by_main_thread: bool = False) -> None:
-    """End this process when the one that called `start_module` ends, even by SIGKILL.
+def die_with_parent(*, started_by_main_thread: bool = False, parent: int | None = None) -> None:
+    """End this process when the one that called `start_module`, or the `parent` that forked it, ends, even by SIGKILL.
 
     The kernel does it at once and also inside a long native call, but it watches the starting *thread*, so it is
     asked only where that thread lives as long as the parent.
     """
-    if _PARENT not in os.environ:
+    starter = int(os.environ.pop(_PARENT, 0))
+    if not (parent := parent or starter):
         return
-    parent = int(os.environ.pop(_PARENT))
     if started_by_main_thread and sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

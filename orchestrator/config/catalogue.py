@@ -1,5 +1,6 @@
 """The config groups and their choices: Baton's own and those in the user's `--config-dir`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from components.processes import CODE_ROOT
 def shipped(name: str) -> Path:
     """A folder of YAML files: beside the packages in a checkout, inside `baton` in a wheel."""
     return CODE_ROOT / name if (CODE_ROOT / "run.py").exists() else CODE_ROOT / "baton" / name
+
+
+def user_dir() -> Path:
+    """Holds `site/slurm.yaml`, for those who have no checkout to keep it in."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config").absolute() / "baton"
 
 
 def groups(config_dirs: Sequence[Path] = ()) -> dict[str, dict[str, Path]]:

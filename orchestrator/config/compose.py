@@ -68,6 +68,7 @@ def _from_groups(
 ) -> tuple[DictConfig, dict[str, str]]:
     root = config_file.resolve() if config_file else catalogue.shipped("conf") / "config.yaml"
     search = [f"file://{folder.resolve()}" for folder in (*config_dirs, catalogue.shipped("conf"))]
+    search += [f"file://{folder}" for folder in [catalogue.user_dir()] if folder.is_dir()]
     # Hydra's logging configs are never used, and reading them is a tenth of the time to an answer.
     plumbing = [f"hydra.searchpath={json.dumps(search, ensure_ascii=False)}"]
     plumbing += ["~hydra/hydra_logging", "~hydra/job_logging"]

@@ -125,7 +125,7 @@ class RunFolder:
     def status(self) -> tuple[Status, str]:
         """The status and its reason. A killed run could not record its end, so that is read from its free lock."""
         record = self.record()
-        if record["status"] == Status.RUNNING and "job_id" not in record and not self.is_held():
+        if record["status"] == Status.RUNNING and not record.get("job_name") and not self.is_held():
             record = self.record()  # It may have ended in between.
             if record["status"] == Status.RUNNING:
                 return Status.STOPPED, "its process was killed"

@@ -45,8 +45,11 @@ def new_folder(*words: str) -> Path:
     return path.absolute()
 
 
-def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train") -> bool:
-    """Write the config and mark the run `queued`. Returns False, for a finished run that has nothing left to do."""
+def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more: Any) -> bool:
+    """Write the config and mark the run `queued`. Returns False, for a finished run that has nothing left to do.
+
+    `more` goes into `run.json` in the same write, so that no reader sees the run without it.
+    """
     config = composed.config | {"run_dir": None}  # So that the folder can be moved, and its config run again.
     _claim(folder)
     with folder.hold():
@@ -65,7 +68,7 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train") -> bool
             fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
         folder.write_config(config)
         folder.clear_stop_request()
-        folder.update(status=Status.QUEUED.value, reason="", **fields)
+        folder.update(status=Status.QUEUED.value, reason="", **fields, **more)
     return True
 
 
