@@ -12,6 +12,7 @@ COMMANDS = {
     "status": ("[DIR]", "how runs stand"),
     "cancel": ("DIR", "save and stop"),
     "eval": ("[overrides]", "evaluate a model without training"),
+    "fetch": ("[overrides]", "download models and data ahead, for nodes without internet"),
     "export": ("CHECKPOINT DIR", "write a checkpoint as a Hugging Face model"),
     "score": ("FILE [overrides]", "apply a reward to rows with `response` and `answer`"),
     "compare": ("DIR...", "statistics, a verdict and a report"),
@@ -52,7 +53,7 @@ def _dispatch(words: list[str]) -> int:
         command, *words = words
     elif words and words[0] == "train":
         words = words[1:]
-    elif words and words[0].isalpha():
+    elif words and words[0].isalpha() and not "".join(words[1:]).startswith("="):
         raise ConfigError(f"There is no command {words[0]!r}. {did_you_mean(words[0], COMMANDS)}")
     code: int = importlib.import_module(f"orchestrator.commands.{command}").main(words)
     return code

@@ -1,30 +1,61 @@
 """From a composed config to a run that has ended."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+from orchestrator.cluster import jobs
+from orchestrator.cluster.scheduler import QueuedJob
+from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
 from orchestrator.config.job import check
 from orchestrator.console import console
 from orchestrator.runs.closing import closing_summary
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import OUTPUTS, RunFolder
 from orchestrator.runs.preparing import Kind, new_folder, prepare
+from orchestrator.sweeps import attempts
+from orchestrator.sweeps.conduct import Work, check_hardware, conduct, refuse_live_jobs
+from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.tracking import mirroring
 from orchestrator.training.local import run_here
 
 
-def launch(composed: Composed, kind: Kind = "train", path: Path | None = None) -> int:
+def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *, new_code: bool = False) -> int:
     """Start or resume the run in `path`, or else in the config's `run_dir`. Returns the exit code."""
     job = check(composed.config)
-    job.hardware.local_ranks()  # Hardware that is not there should leave no folder behind.
-    folder = RunFolder((path or Path(job.run_dir or new_folder(*_name_words(composed, kind)))).absolute())
-    if not prepare(folder, composed, kind):
-        console().print(f"There is nothing left to do.{closing_summary(folder)}")
+    named = path or job.run_dir
+    likely = RunFolder(Path(named or OUTPUTS / "RUN").absolute())
+    if isinstance(job.hardware, Slurm) and job.hardware.dry_run:
+        jobs.print_script(likely.path, likely, job.hardware)
         return 0
+    check_hardware(job.hardware, likely.path)
+    folder = likely if named else RunFolder(new_folder(*_name_words(composed, kind)))
+    live = jobs.live_jobs(folder.path) if folder.exists() else {}
+    if live and _without_driver_keys(folder.config()) != _without_driver_keys(composed.config):
+        refuse_live_jobs(folder.path, live)
+    if not live:
+        if not prepare(folder, composed, kind):
+            console().print(f"There is nothing left to do.{closing_summary(folder)}")
+            return 0
+        attempts.start_afresh(folder)
+    if isinstance(job.hardware, Slurm):
+
+        def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
+            return FixedRuns([folder])
+
+        working_dir = folder.record()["working_dir"]
+        return conduct(Work(folder.path, job.hardware, [composed.config], working_dir, make_plan, new_code=new_code))
     with mirroring(folder.path):
         code = run_here(folder, job.hardware)
         if summary := closing_summary(folder):
             console().print(summary)
     return code
+
+
+def _without_driver_keys(config: dict[str, object]) -> dict[str, object]:
+    """What a job that is already in the queue depends on."""
+    hardware = config["hardware"]
+    assert isinstance(hardware, dict)
+    return config | {"run_dir": None, "hardware": hardware | dict.fromkeys(("detach", "driver", "poll"))}
 
 
 def _name_words(composed: Composed, kind: Kind) -> list[str]:

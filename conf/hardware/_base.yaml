@@ -3,3 +3,4 @@ devices: null # ranks per machine; null is every GPU, or without one 1 process (
 strategy: auto # auto, ddp or fsdp; auto is ddp where there are several ranks
 precision: auto # of the computation; auto is bfloat16 where the processor has it, else float32
 threads: null # per rank; null shares out the cores
+parallel: null # runs of a grid or study at once; null is what the cores, the GPUs or the study allow

@@ -11,7 +11,11 @@ import yaml
 from components.errors import ConfigError
 from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose
+from orchestrator.config.overrides import key_of
 from orchestrator.console import command_line
+from orchestrator.runs.preparing import Kind
+from orchestrator.sweeps.reading import grid_request, study_request
+from orchestrator.sweeps.request import Request
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,6 +28,7 @@ class Parser(argparse.ArgumentParser):
 
 def add_config_arguments(parser: Parser) -> None:
     parser.add_argument("overrides", nargs="*", help="key=value or group=choice; a FILE.yaml to start from")
+    parser.add_argument("-m", "--multirun", action="store_true", help="a grid: one run for each of key=a,b")
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config instead of running")
     parser.add_argument("-p", "--package", help="with --cfg, print only this section")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # It always is.
@@ -52,6 +57,24 @@ def composed_from(options: argparse.Namespace, defaults: Sequence[str] = ()) -> 
     """`defaults` are overrides that the user's own come after."""
     overrides, file = overrides_and_file(options)
     return compose([*defaults, *overrides], options.config_dir, file)
+
+
+def request_from(
+    options: argparse.Namespace, kind: Kind, defaults: Sequence[str] = (), *, is_grid: bool = False
+) -> Request | None:
+    """The study or the grid that was asked for, or None for one run. With `is_grid`, several values need no -m."""
+    overrides, file = overrides_and_file(options)
+    keys = [key_of(word) for word in overrides]
+    if "sweep" in keys:
+        if kind == "eval":
+            raise ConfigError("A study trains, and `eval` does not. List the values instead, as in data=a,b.")
+        return study_request(overrides, options.config_dir, file)
+    if stray := [key for key in keys if key.startswith("sweep.")]:
+        raise ConfigError(f"{stray[0]} belongs to a study. Add sweep=NAME or sweep=FILE.yaml; see `list sweep`.")
+    if not (options.multirun or is_grid):
+        return None
+    request = grid_request(kind, [*defaults, *overrides], options.config_dir, file)
+    return request if options.multirun or request.axes else None
 
 
 def print_config(config: dict[str, Any], package: str | None) -> None:

@@ -1,30 +1,70 @@
 """`cancel DIR`: save and stop."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from components.errors import RunError
+from orchestrator.cluster import jobs, scheduler
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import command_line, console, near
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.sweeps.attempts import OVER
+from orchestrator.sweeps.driver import CANCELLED
+from orchestrator.sweeps.folder import Seat, StudyFolder
 
-_REASON = "by the cancel command"
 _WAIT = 120.0
+_ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("cancel", "Stop a run. It saves its last completed step, and can be resumed.")
+    parser = Parser("cancel", "Stop a run, a grid or a study, with all its jobs. It saves, and can be resumed.")
     parser.add_argument("folder", type=Path, metavar="DIR")
-    folder = RunFolder.open(parser.parse_args(arguments).folder)
-    if folder.status()[0] not in (Status.QUEUED, Status.RUNNING):
-        console().print(f"{near(folder.path)} is not running: it is {folder.status()[0]}.")
+    given = parser.parse_args(arguments).folder
+    root = given.absolute()
+    whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder.open(given)
+    live = jobs.live_jobs(root)
+    if not live and not any(each.status()[0] in _ACTIVE for each in (whole, *RunFolder.find(root))):
+        console().print(f"{near(root)} is not running: it is {whole.status()[0]}.")
         return 0
-    folder.request_stop(Status.CANCELLED, _REASON)
-    deadline = time.monotonic() + _WAIT
-    while folder.is_held():
-        if time.monotonic() > deadline:
-            raise RunError(f"The run has been told to stop and is still at work. See `{command_line('status')}` later.")
-    if folder.record()["status"] in (Status.QUEUED, Status.RUNNING):
-        folder.set_status(Status.CANCELLED, _REASON)
-    console().print(f"{near(folder.path)} is {folder.status()[0]}.")
+    # The driver goes first, or it would fill each slot again and count the cancelled trials as failed.
+    Seat(root).cancel_file.touch()
+    if driver := jobs.driver_job(root, live):
+        scheduler.cancel([driver.id])
+    with Seat(root).taken(wait=_WAIT + 30):
+        _cancel_runs(root)
+        if isinstance(whole, StudyFolder):
+            whole.set_status(*CANCELLED)
+    console().print(f"{near(root)} is {whole.status()[0]}.")
     return 0
+
+
+def _cancel_runs(root: Path) -> None:
+    live = jobs.live_jobs(root)
+    runs = [run for run in RunFolder.find(root) if _is_open(run, run.record().get("job_name") in live)]
+    for run in runs:
+        if (run.stop_request() or CANCELLED)[0] != Status.PRUNED:
+            run.request_stop(*CANCELLED)
+    scheduler.cancel([job.id for job in live.values() if job.is_pending])
+    # A running job gets the time to save that scancel would not give it.
+    has_saved = _wait_until(lambda: not any(run.is_held() for run in runs), 0.1)
+    scheduler.cancel([job.id for job in jobs.live_jobs(root).values()])
+    if not ((has_saved or live) and _wait_until(lambda: not jobs.live_jobs(root), 2.0)):
+        raise RunError(f"It has been told to stop and is still at work. See `{command_line('status', root)}` later.")
+    for run in runs:
+        if run.record()["status"] not in OVER:
+            run.set_status(*(run.stop_request() or CANCELLED))
+
+
+def _is_open(run: RunFolder, has_job: bool) -> bool:
+    status = run.record()["status"]
+    return status not in OVER and (has_job or status != Status.FAILED)
+
+
+def _wait_until(is_done: Callable[[], bool], pause: float) -> bool:
+    deadline = time.monotonic() + _WAIT
+    while not is_done():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+    return True

@@ -1,41 +1,93 @@
 """`status [DIR]`: how runs stand."""
 
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from components.errors import RunError
+from orchestrator.cluster import scheduler
+from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.commands._arguments import Parser
-from orchestrator.console import columns, console, near
-from orchestrator.runs.folder import OUTPUTS, RunFolder
+from orchestrator.console import console, near
+from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.sweeps.attempts import OVER
+from orchestrator.sweeps.closing import study_results
+from orchestrator.sweeps.folder import Seat, StudyFolder
+from orchestrator.sweeps.table import ACCURACY, Row, rows, table, tally
 from orchestrator.tracking import catch_up
+
+_ACTIVE = (Status.QUEUED, Status.RUNNING)
+_REFRESH = 10.0
+_SCHEDULER_WAIT = 1.5
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("status", "Show how a run stands, or all runs below a folder.")
+    parser = Parser("status", "Show how a run, a grid or a study stands, or all runs below a folder.")
     parser.add_argument("folder", type=Path, metavar="DIR", nargs="?", help=f"{OUTPUTS}/ by default")
-    given = parser.parse_args(arguments).folder
-    root = (given or OUTPUTS).absolute()
-    runs = RunFolder.find(root)
-    if given and not runs:
-        RunFolder.open(given)  # Says why not.
-    if not runs:
+    parser.add_argument("-w", "--watch", action="store_true", help=f"again every {_REFRESH:g} s, until all has ended")
+    options = parser.parse_args(arguments)
+    root = (options.folder or OUTPUTS).absolute()
+    if not (StudyFolder(root).exists() or RunFolder.find(root)):
+        if options.folder:
+            RunFolder.open(options.folder)  # Says why not.
         console().print(f"There are no runs under {OUTPUTS}/ yet.")
         return 0
-    console().print(columns([("run", "status", "step", "reward", "pass@1", "reason"), *map(_row, runs)]))
+    while _show(root, is_watching=options.watch) and options.watch:
+        time.sleep(_REFRESH)
     catch_up(root, wait=20)
     return 0
 
 
-def _row(run: RunFolder) -> tuple[str, ...]:
+def _show(root: Path, *, is_watching: bool) -> bool:
+    """Returns whether anything is still to come."""
+    study, runs, terminal = StudyFolder(root), RunFolder.find(root), console()
+    record = study.record() if study.exists() else {}
+    queue, notes = _queue(root, runs)
+    objective = (record.get("objectives") or [ACCURACY])[0]
+    found = rows(runs, root if record else Path.cwd(), objective, queue)
+    is_active = any(row.status in _ACTIVE for row in found)
+    if record:
+        status, reason = _study_status(study, queue)
+        is_active |= status in _ACTIVE
+        notes += [f"The {record['kind']} is {status}{f': {reason}' if reason else ''}."]
+        notes += [f"Runs: {tally([row.status for row in found])}.", study_results(record, near(root))]
+    if is_watching and terminal.is_terminal:
+        terminal.clear()
+        found = _most_telling(found, terminal.height - 12)
+    # Plain `print`, because rich takes a second over a thousand lines.
+    print("\n".join(filter(None, [table(found, objective), *notes])), flush=True)
+    return is_active
+
+
+def _queue(root: Path, runs: Sequence[RunFolder]) -> tuple[dict[str, QueuedJob] | None, list[str]]:
+    """The scheduler is asked only where a record claims a job."""
+    if not (Seat(root).job_name() or any(map(_claims_a_job, runs))):
+        return None, []
     try:
-        (status, reason), lines, steps = run.status(), run.metrics(), run.config()["steps"]
-    except RunError as error:
-        return str(near(run.path)), "unreadable", "", "", "", str(error)
-    latest = {name: value for line in lines for name, value in line.items() if value is not None}
-    return (
-        str(near(run.path)),
-        status,
-        "eval" if run.record().get("kind") == "eval" else f"{latest.get('step', 0)}/{steps}",
-        f"{latest['reward/mean']:.3f}" if "reward/mean" in latest else "",
-        f"{latest['eval/pass_at_1']:.1%}" if "eval/pass_at_1" in latest else "",
-        reason.partition("\n")[0],
-    )
+        return scheduler.queue(_SCHEDULER_WAIT), []
+    except RunError:
+        return None, ["The scheduler could not be asked, so this is what the jobs last recorded."]
+
+
+def _claims_a_job(run: RunFolder) -> bool:
+    try:
+        record = run.record()
+    except RunError:
+        return False
+    return bool(record.get("job_name")) and record["status"] not in OVER
+
+
+def _study_status(study: StudyFolder, queue: dict[str, QueuedJob] | None) -> tuple[Status, str]:
+    status, reason = study.status()
+    job = (queue or {}).get(Seat(study.path).job_name() or "")
+    if job and job.is_live and status in (*_ACTIVE, Status.STOPPED):
+        return Status.QUEUED if job.is_pending else Status.RUNNING, f"its driver is job {job.id}"
+    if queue is not None and status == Status.QUEUED and not Seat(study.path).is_taken():
+        return Status.STOPPED, "its driver's job has left the queue"
+    return status, reason
+
+
+def _most_telling(found: list[Row], room: int) -> list[Row]:
+    """For a screen that cannot hold all: the running, and then the latest."""
+    kept = set(sorted(found[::-1], key=lambda row: row.status != Status.RUNNING)[: max(room, 5)])
+    return [row for row in found if row in kept]

@@ -11,6 +11,7 @@ from orchestrator.commands._arguments import (
     composed_from,
     hand_to_hydra,
     print_config,
+    request_from,
 )
 from orchestrator.config import catalogue
 from orchestrator.config.job import check
@@ -34,6 +35,14 @@ def run_config(parser: Parser, arguments: list[str], kind: Kind, defaults: tuple
     if asks_about_hydra(options):
         hand_to_hydra(arguments)
         return 0
+    if request := request_from(options, kind, defaults, is_grid=kind == "eval"):
+        from orchestrator.sweeps.start import design_of, start
+
+        if not options.cfg:
+            return start(request)
+        first = request.compose(design_of(request).points()[0]).config
+        print_config(first | ({"sweep": request.sweep} if request.sweep else {}), options.package)
+        return 0
     composed = composed_from(options, defaults)
     if options.cfg:
         print_config(composed.config, options.package)
@@ -49,6 +58,9 @@ def _guide() -> str:
         (command_line("algo=grpo", "reward=math"), "SmolLM2-135M on generated arithmetic"),
         (command_line("model=tiny", "data=toy"), "a rehearsal that needs no download"),
         (command_line("data=file", "data.path=mine.csv"), "your own problems"),
+        (command_line("-m", "algo=grpo,rloo", "seed=0,1,2"), "a grid of runs"),
+        (command_line("sweep=rehearsal"), "a study; see `list sweep`"),
+        (command_line("hardware=slurm"), "any of these on a cluster"),
         (command_line("--cfg", "job"), "every key and its value"),
     ]
     commands = [(f"{name} {usage}", purpose) for name, (usage, purpose) in COMMANDS.items()]

@@ -1,12 +1,14 @@
 """The `hardware` config: what to run on."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from components.bounds import PositiveInt
 from components.errors import ConfigError
+from orchestrator.config.build import build, construct
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Hardware:
     strategy: Literal["auto", "ddp", "fsdp"]
     precision: Literal["auto", "bfloat16", "float32"]
     threads: PositiveInt | None
+    parallel: PositiveInt | None = None
 
     def gpus(self) -> int:
         """How many of this machine's GPUs may be used."""
@@ -33,6 +36,12 @@ class Hardware:
         if gpus and (self.devices or 0) > gpus:
             raise ConfigError(f"hardware.devices={self.devices}, but this machine shows {gpus} GPUs. Lower it.")
         return self.devices or gpus or (1 if self.strategy == "auto" else 2)
+
+
+def hardware_of(config: Mapping[str, Any]) -> Hardware:
+    """That part of a resolved config alone, which needs none of the user's modules."""
+    node = config["hardware"]
+    return build(node, "hardware") if "_target_" in node else construct(Hardware, node, "hardware")
 
 
 def _visible_gpus() -> int:

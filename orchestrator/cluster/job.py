@@ -1,0 +1,111 @@
+"""What a run's job does on its nodes: `begin` once, `work` on every rank, and then `goes-on` once."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from components.errors import BatonError
+from orchestrator.cli import run_plainly
+from orchestrator.cluster import snapshot
+from orchestrator.cluster.settings import Slurm
+from orchestrator.config.hardware import hardware_of
+from orchestrator.config.targets import allow_imports_from
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.sweeps import attempts
+from orchestrator.training.place import Place
+
+NOTHING_TO_DO = 75
+_WAIT_FOR_LEADER = 30.0
+
+
+def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
+    if run.record().get("job_name") != name:
+        print("Another job has taken this run over.")
+        return NOTHING_TO_DO
+    with run.hold(wait=300):  # On a node that SLURM has given up, the attempt before may still be at work.
+        if not attempts.begin(run, slurm.nodes * slurm.ranks_per_node):
+            return NOTHING_TO_DO
+    run.update(job_id=os.environ["SLURM_JOB_ID"])
+    print(f"Job {os.environ['SLURM_JOB_ID']} starts on {os.environ['SLURM_JOB_NODELIST']}, {time.ctime()}")
+    return 0
+
+
+def work(run: RunFolder, root: Path, slurm: Slurm) -> int:
+    """`srun` ends all ranks as soon as one returns anything but 0."""
+    from orchestrator.training import worker
+
+    # SLURM may have bound this rank to its own cores already, so they must not be shared out again.
+    os.environ.setdefault("OMP_NUM_THREADS", str(min(slurm.cpus, len(os.sched_getaffinity(0)))))
+    allow_imports_from(snapshot.project_dir(root))
+    place = _place(run, slurm)
+    try:
+        code = worker.work(run, place)
+    except BatonError:
+        if run.record()["status"] == Status.FAILED:
+            attempts.note(run, given_up=True)  # Bad data or a NaN would only come again.
+        raise
+    for number in (signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    deadline = time.monotonic() + _WAIT_FOR_LEADER
+    while code and place.rank and run.record()["status"] == Status.RUNNING and time.monotonic() < deadline:
+        time.sleep(0.2)  # Rank 0 is saving.
+    return code
+
+
+def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
+    """Whether the job should requeue itself. `facts` are its state, restart count and time of preemption."""
+    attempts.note(run, ended=time.time())
+    if attempts.is_over(run):
+        return False
+    state, restarts, preempted = (*facts.strip().split("|"), "", "")[:3]
+    if state != "RUNNING":  # SLURM is ending the job. To requeue it could undo an scancel.
+        if restarts.isdecimal() and int(restarts) > int(os.environ.get("SLURM_RESTART_COUNT", 0)):
+            run.set_status(Status.QUEUED, "requeued by the scheduler")
+        return False
+    is_preempted = preempted[:1].isdecimal()
+    cause = "preempted" if is_preempted else _cause(run, code)
+    is_queued = attempts.try_again(run, cause, slurm.retries, is_own_fault=not is_preempted)
+    print(f"Requeueing: {cause}" if is_queued else run.record()["reason"])
+    return is_queued
+
+
+def _cause(run: RunFolder, code: int) -> str:
+    reason: str = run.record().get("reason", "")
+    if "SIGUSR2" in reason or code == 128 + signal.SIGUSR2:
+        return "it reached its time limit (hardware.time)"
+    if code == 128 + signal.SIGKILL and not reason:
+        return "a rank was killed, perhaps for lack of memory (hardware.memory)"
+    return reason or f"srun ended with exit code {code}; see {attempts.log_file(run)}"
+
+
+def _place(run: RunFolder, slurm: Slurm) -> Place:
+    size = slurm.nodes * slurm.ranks_per_node
+    if size == 1:
+        return Place()
+    from submitit.slurm.slurm import SlurmJobEnvironment
+
+    job, start = SlurmJobEnvironment(), attempts.Attempts.of(run.record()).starts
+    if slurm.nodes == 1:  # Nothing has to listen on the network.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        rendezvous = f"file://{os.environ.get('TMPDIR', '/tmp')}/baton-{run.record()['job_name']}-{start}"
+    else:  # Each attempt has another port, in case that one was taken.
+        rendezvous = f"tcp://{job.hostnames[0]}:{20_000 + (int(job.raw_job_id) + 997 * start) % 10_000}"
+    return Place(job.global_rank, size, job.local_rank, slurm.ranks_per_node, rendezvous)
+
+
+def main(folder: str, name: str, root: str, action: str, *more: str) -> int:
+    run = RunFolder(Path(folder))
+    slurm = hardware_of(run.config())
+    if not isinstance(slurm, Slurm):
+        return NOTHING_TO_DO  # The run has been resumed elsewhere.
+    if action == "begin":
+        return begin(run, name, slurm)
+    if action == "work":
+        return work(run, Path(root), slurm)
+    return 0 if run.record().get("job_name") == name and goes_on(run, slurm, int(more[0]), more[1]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(run_plainly(lambda: main(*sys.argv[1:])))

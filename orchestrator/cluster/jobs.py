@@ -1,0 +1,71 @@
+"""The jobs of a folder, as the commands deal with them."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from components.errors import RunError
+from orchestrator.cluster import scheduler, snapshot
+from orchestrator.cluster.scheduler import QueuedJob
+from orchestrator.cluster.scripts import DRIVER_LOG, check_path, driver_script, new_job_name, run_script
+from orchestrator.cluster.settings import Slurm
+from orchestrator.console import command_line, console, labelled, near
+from orchestrator.runs.files import write_atomically
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.sweeps.folder import Seat, StudyFolder
+
+
+def require_slurm() -> None:
+    if not shutil.which("sbatch"):
+        raise RunError(
+            "hardware=slurm needs `sbatch`, and this machine has none. Run the command on a login node, "
+            "or add hardware.dry_run=true to see the job script."
+        )
+
+
+def live_jobs(root: Path) -> dict[str, QueuedJob]:
+    """By name, the jobs of the runs at or below `root`, and of its driver, that have not ended."""
+    names = {Seat(root).job_name(), *(run.record().get("job_name") for run in RunFolder.find(root))} - {None}
+    if not names or not shutil.which("squeue"):  # The folder may have been copied to a laptop.
+        return {}
+    return {name: job for name, job in scheduler.patient_queue().items() if name in names and job.is_live}
+
+
+def driver_job(root: Path, jobs: Mapping[str, QueuedJob]) -> QueuedJob | None:
+    return jobs.get(Seat(root).job_name() or "")
+
+
+def needs_snapshot(root: Path, jobs: Mapping[str, QueuedJob], *, new_code: bool) -> bool:
+    """Runs that have results go on with the code that gave them, unless the user asks for the new."""
+    if new_code and jobs:
+        raise RunError(f"{len(jobs)} job(s) still use the old code. End them first: {command_line('cancel', root)}")
+    if new_code or not snapshot.exists(root):
+        return True
+    return not jobs and not any(run.has_results() for run in RunFolder.find(root))
+
+
+def print_script(root: Path, run: RunFolder, slurm: Slurm) -> None:
+    check_path(root)
+    print(run_script(run, new_job_name(run.path.name), slurm, root, str(Path.cwd())).text())
+    if slurm.detach:
+        print(driver_script(root, new_job_name("driver"), slurm, str(Path.cwd())).text())
+
+
+def detach(root: Path, slurm: Slurm, working_dir: str) -> str:
+    """Submit the driver as a job, and return its id. The caller has taken the seat."""
+    name = new_job_name("driver")
+    write_atomically(Seat(root).job_file, name)
+    job_id = driver_script(root, name, slurm, working_dir).submit()
+    if StudyFolder(root).exists():
+        StudyFolder(root).set_status(Status.QUEUED, f"its driver is job {job_id}")
+    return job_id
+
+
+def say_detached(root: Path, job_id: str) -> None:
+    place = near(root)
+    hints = [
+        ("Watch", command_line("status", place, "--watch")),
+        ("End", command_line("cancel", place)),
+        ("Its log", str(place / DRIVER_LOG)),
+    ]
+    console().print(f"The driver of {place} is job {job_id}. You can log out.\n{labelled(hints)}")

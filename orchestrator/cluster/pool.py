@@ -1,0 +1,150 @@
+"""Runs as SLURM jobs. A job requeues itself where it can; this submits a new one where it could not."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from components.errors import RunError
+from orchestrator.cluster import scheduler
+from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
+from orchestrator.cluster.scripts import Refused, new_job_name, run_script
+from orchestrator.cluster.settings import Slurm
+from orchestrator.config.hardware import hardware_of
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.sweeps import attempts
+from orchestrator.sweeps.pool import Pool
+
+_TICK = 0.5
+_SOON = 2.0
+_MOST_JOBS = 100
+_MOST_REFUSALS = 10
+_TIME_TO_LEAVE = 120.0
+_NOT_ITS_FAULT = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+_HELD = "launch failed requeued held"
+
+
+class SlurmPool(Pool):
+    """The run folders tell when a run is over, so the scheduler is asked rarely: sooner only when one looks amiss."""
+
+    def __init__(self, root: Path, slurm: Slurm, most: int | None) -> None:
+        super().__init__(root, slurm.parallel or most or _MOST_JOBS)
+        self._slurm = slurm
+        self._pause, self._ask_at = _SOON, 0.0
+        self._submit_at, self._refusals, self._has_had_a_job = 0.0, 0, False
+        self._is_silent = False
+        self._seen: dict[RunFolder, tuple[str, bool]] = {}
+        self._job_names: set[str] = set()
+
+    def poll(self) -> None:
+        time.sleep(_TICK)
+        for run in list(self.running):
+            seen = (run.record()["status"], run.stop_request() is not None)
+            if seen[0] in attempts.OVER:
+                self._end(run)
+            elif self._seen.get(run) != seen and seen not in ((Status.QUEUED, False), (Status.RUNNING, False)):
+                self._ask_soon()
+            self._seen[run] = seen
+        if self.running and time.monotonic() >= self._ask_at and (queue := self._queue()) is not None:
+            for run in list(self.running):
+                self._follow(run, queue)
+
+    def close(self, status: Status, reason: str) -> None:
+        """Jobs outlive their driver. If none has work left, they are seen out of the queue."""
+        deadline, pause = time.monotonic() + _TIME_TO_LEAVE, _TICK
+        while self.is_empty() and self._job_names and time.monotonic() < deadline:
+            time.sleep(pause := min(1.5 * pause, self._slurm.poll))
+            if (queue := self._queue()) is not None:
+                self._job_names = {name for name in self._job_names if name in queue and queue[name].is_live}
+                self._cancel(*(queue[name] for name in self._job_names if queue[name].is_pending))
+
+    def _is_under_way(self, run: RunFolder) -> bool:
+        record = run.record()
+        if not record.get("job_name") or record["status"] in attempts.OVER or attempts.Attempts.of(record).given_up:
+            return False
+        self._job_names.add(record["job_name"])
+        self._has_had_a_job |= bool(record.get("job_id"))
+        return True
+
+    def _can_start(self, run: RunFolder) -> bool:
+        return time.monotonic() >= self._submit_at
+
+    def _start(self, run: RunFolder) -> None:
+        slurm, name = hardware_of(run.config()), new_job_name(run.path.name)
+        if not isinstance(slurm, Slurm):
+            raise RunError(f"{run.path} is set to run on this machine. Resume {self.root} to bring it back in line.")
+        run.update(job_name=name, job_id=None)
+        self._job_names.add(name)
+        try:
+            job_id = run_script(run, name, slurm, self.root, run.record()["working_dir"]).submit()
+        except Refused as refusal:
+            self._on_refusal(run, refusal)
+            return
+        run.update(job_id=job_id)
+        self._refusals, self._has_had_a_job = 0, True
+        self.say(run, f"submitted as job {job_id}")
+
+    def _on_refusal(self, run: RunFolder, refusal: Refused) -> None:
+        """The run stays among the running until the queue has shown that there is no such job."""
+        self._refusals += 1
+        if not refusal.will_pass and (not self._has_had_a_job or self._refusals > _MOST_REFUSALS):
+            run.set_status(Status.STOPPED, str(refusal))
+            raise RunError(f"{refusal} Correct the hardware settings; hardware.dry_run=true shows the request.")
+        if self._refusals == 1:
+            self.say(run, f"{refusal} It will be tried again.")
+        self._submit_at = time.monotonic() + min(_SOON * 2 ** min(self._refusals, 10), 4 * self._slurm.poll)
+        self._ask_soon()
+
+    def _end(self, run: RunFolder) -> None:
+        super()._end(run)
+        self._submit_at = min(self._submit_at, time.monotonic() + _SOON)  # Its job counted towards any limit.
+
+    def _follow(self, run: RunFolder, queue: Mapping[str, QueuedJob]) -> None:
+        record = run.record()
+        job, job_id = queue.get(record["job_name"]), record.get("job_id")
+        if job and job.is_live:
+            request = run.stop_request()
+            if not job_id:
+                run.update(job_id=job.id)
+            is_useless = job.is_pending and ((request and request[0] in attempts.OVER) or job.reason == _HELD)
+            if is_useless and self._cancel(job):
+                self._retry(run, f"job {job.id} could not be launched", self._slurm.retries)
+            return
+        if not (job or job_id):
+            self._put_back(run)
+            return
+        state = job.state if job else scheduler.recorded_state(record["job_id"], record["job_name"])
+        if state == "CANCELLED" and not attempts.is_over(run):
+            run.set_status(Status.CANCELLED, "by scancel")
+        cause = record["reason"] if record["status"] == Status.FAILED else _cause(run, job.id if job else job_id, state)
+        self._retry(run, cause, self._slurm.retries, is_own_fault=state not in _NOT_ITS_FAULT)
+
+    def _ask_soon(self) -> None:
+        if not self._is_silent:
+            self._pause, self._ask_at = _SOON / 2, min(self._ask_at, time.monotonic() + _SOON)
+
+    def _queue(self) -> dict[str, QueuedJob] | None:
+        try:
+            queue = scheduler.queue()
+        except NoAnswer as error:
+            if not self._is_silent:
+                self.say(None, f"{error} The jobs go on, and it will be asked again.")
+            queue = None
+        self._is_silent = queue is None
+        self._pause = min(2 * self._pause, self._slurm.poll)
+        self._ask_at = time.monotonic() + self._pause
+        return queue
+
+    def _cancel(self, *jobs: QueuedJob) -> bool:
+        with suppress(NoAnswer):
+            scheduler.cancel([job.id for job in jobs])
+            return True
+        return False
+
+
+def _cause(run: RunFolder, job_id: str | None, state: str | None) -> str:
+    ending = f"job {job_id} ended as {state}" if state else f"job {job_id} left the queue"
+    if state == "FAILED":
+        with suppress(OSError, IndexError):
+            return f"{ending}, and its log with: {attempts.log_file(run).read_text(errors='replace').splitlines()[-1]}"
+    return ending

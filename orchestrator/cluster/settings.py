@@ -1,0 +1,117 @@
+"""`hardware=slurm`: one config for both the request to SLURM and the ranks. `conf/hardware/slurm.yaml` explains it."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from components.bounds import Count, Positive, PositiveInt
+from components.errors import ConfigError
+from orchestrator.config.hardware import Hardware
+
+Options = dict[str, Any]
+"""sbatch's, by their long names. True is a flag, and None or False leaves the option out."""
+
+_OURS = {
+    "nodes": "Set hardware.nodes.",
+    "ntasks": "Set hardware.nodes and hardware.devices.",
+    "ntasks-per-node": "Set hardware.devices.",
+    "cpus-per-task": "Set hardware.cpus.",
+    "time": "Set hardware.time.",
+    "signal": "Set hardware.time_to_save.",
+    "job-name": "Jobs are found again by their names; use `comment` for your own label.",
+    "output": "A job writes log.txt in its run's folder.",
+    "error": "A job writes log.txt in its run's folder.",
+    "array": "Add -m for a grid.",
+    "wait": "The command follows its jobs anyway.",
+}
+_MINUTES = {"d": 1440, "h": 60, "m": 1, "s": 1 / 60}
+_WITH_UNITS = re.compile(r"(\d+(?:\.\d+)?) ?(d|h|m|s)[a-z]* ?")
+_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slurm(Hardware):
+    nodes: PositiveInt
+    gpu_type: str | None
+    cpus: PositiveInt
+    memory: str | None
+    time: str | None
+    partition: str | None
+    account: str | None
+    qos: str | None
+    constraint: str | None
+    setup: list[str]
+    image: str | None
+    image_options: list[str]
+    python: str | None
+    sbatch: dict[str, str | bool | int | None]
+    time_to_save: PositiveInt
+    retries: Count
+    poll: Positive
+    detach: bool
+    driver: dict[str, str | bool | int | None]
+    dry_run: bool
+
+    def __post_init__(self) -> None:
+        if self.memory and not re.fullmatch(r"0|\d+[MGT]B?", self.memory, re.IGNORECASE):
+            raise ConfigError(f"hardware.memory={self.memory} should be a whole number with a unit, such as 64G.")
+        if self.time and _minutes(self.time, "hardware.time") * 60 <= self.time_to_save:
+            raise ConfigError(
+                f"hardware.time={self.time} leaves nothing to train in: a run stops {self.time_to_save} s before its "
+                "limit to save. Raise it, or lower hardware.time_to_save."
+            )
+        for key, options, allowed in (("sbatch", self.sbatch, ()), ("driver", self.driver, ("time", "cpus-per-task"))):
+            for name in _named(options):
+                if name in _OURS and name not in allowed:
+                    raise ConfigError(f"hardware.{key}.{name} cannot be set. {_OURS[name]}")
+        for name, value in (*self.run_options().items(), *self.driver_options().items()):
+            if not re.fullmatch(r"[a-z][a-z-]+", name):
+                raise ConfigError(f"{name!r} is not the long name of an sbatch option, such as mail-type.")
+            if re.search(r"[\n\r]", str(value)):
+                raise ConfigError(f"The sbatch option {name} has a line break in its value. Take that out.")
+
+    @property
+    def ranks_per_node(self) -> int:
+        return self.devices or 1
+
+    def run_options(self) -> Options:
+        gpus = ":".join(filter(None, [self.gpu_type, str(self.ranks_per_node)]))
+        sbatch = _named(self.sbatch)
+        asks_itself = "gpu" in str(sbatch.get("gres")) or sbatch.get("gpus") or sbatch.get("gpus-per-task")
+        return {
+            **self._shared_options(),
+            "nodes": self.nodes,
+            "ntasks-per-node": self.ranks_per_node,
+            "gpus-per-node": None if self.accelerator == "cpu" or asks_itself else gpus,
+            "cpus-per-task": self.cpus,
+            "mem": self.memory,
+            "constraint": self.constraint,
+            "signal": f"USR2@{self.time_to_save}",
+        } | sbatch
+
+    def driver_options(self) -> Options:
+        own = _named(self.driver)
+        if own.get("time"):
+            own["time"] = _minutes(str(own["time"]), "hardware.driver.time")
+        small = {"nodes": 1, "ntasks-per-node": 1, "cpus-per-task": 1, "mem": "2G", "signal": "B:USR2@60"}
+        return self._shared_options() | small | own
+
+    def _shared_options(self) -> Options:
+        time = _minutes(self.time, "hardware.time") if self.time else None
+        return {"partition": self.partition, "account": self.account, "qos": self.qos, "time": time, "requeue": True}
+
+
+def _named(options: Options) -> Options:
+    return {name.lstrip("-").replace("_", "-"): value for name, value in options.items()}
+
+
+def _minutes(time: str, key: str) -> int:
+    """A bare number is refused, because YAML reads an unquoted 4:00:00 as 14400."""
+    if clock := _CLOCK.fullmatch(time):
+        minutes = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), _MINUTES.values(), strict=True))
+    elif _WITH_UNITS.sub("", time.lower()):
+        raise ConfigError(f"{key}={time} needs a unit, as in 90m, 12h or 2d. In a YAML file, put '4:00:00' in quotes.")
+    else:
+        minutes = sum(float(count) * _MINUTES[unit] for count, unit in _WITH_UNITS.findall(time.lower()))
+    return math.ceil(minutes)

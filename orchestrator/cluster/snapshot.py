@@ -1,0 +1,65 @@
+"""A copy of Baton's code and of the user's own modules, which jobs run in place of the originals."""
+
+import shutil
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from components.processes import CODE_ROOT
+from orchestrator.config import catalogue
+from orchestrator.config.compose import flatten
+from orchestrator.runs.checkpoints import appearing_whole, remove_whole
+
+_PACKAGES = ("baton", "components", "orchestrator")
+
+
+def code_dir(root: Path) -> Path:
+    return root / ".code" / "baton"
+
+
+def project_dir(root: Path) -> Path:
+    return root / ".code" / "project"
+
+
+def exists(root: Path) -> bool:
+    return code_dir(root).exists()
+
+
+def take(root: Path, working_dir: Path, configs: Iterable[Mapping[str, Any]]) -> None:
+    """The `_target_`s of the configs tell which folders without any Python file of their own are packages too."""
+    targets = [value for config in configs for key, value in flatten(config) if key.endswith("_target_")]
+    remove_whole(root / ".code")
+    with appearing_whole(root / ".code") as draft:
+        for package in _PACKAGES:
+            shutil.copytree(CODE_ROOT / package, draft / "baton" / package)
+        shutil.copytree(catalogue.shipped("conf"), draft / "baton/baton/conf", dirs_exist_ok=True)  # As in a wheel.
+        named = {part for target in targets for part in target.replace(":", ".").split(".")}
+        _copy_modules(working_dir, draft / "project", named, root)
+    # Linked only now, because a draft is flushed to disk with all that it holds.
+    _link_the_rest(working_dir, project_dir(root), root)
+
+
+def _copy_modules(source: Path, target: Path, named: Collection[str], root: Path) -> None:
+    target.mkdir()
+    for path in _entries(source, root):
+        if path.suffix == ".py" and path.is_file():
+            shutil.copy2(path, target)
+        elif path.name.isidentifier() and path.is_dir() and (path.name in named or any(path.glob("*.py"))):
+            is_loop = source.resolve().is_relative_to(path.resolve())
+            if not is_loop:
+                _copy_modules(path, target / path.name, named, root)
+
+
+def _link_the_rest(source: Path, target: Path, root: Path) -> None:
+    """So that a module still finds the data files beside it."""
+    for path in _entries(source, root):
+        copy = target / path.name
+        if copy.is_dir():
+            _link_the_rest(path, copy, root)
+        elif not copy.exists() and not root.is_relative_to(path):
+            copy.symlink_to(path)
+
+
+def _entries(folder: Path, root: Path) -> list[Path]:
+    ours = [root, *(CODE_ROOT / package for package in _PACKAGES)]
+    return [path for path in folder.iterdir() if not path.name.startswith((".", "__pycache__")) and path not in ours]

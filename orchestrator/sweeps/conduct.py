@@ -1,0 +1,99 @@
+"""From a plan to its end: on this machine, on the cluster while the command waits, or handed to a job."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from components.errors import RunError
+from orchestrator.cluster import jobs, snapshot
+from orchestrator.cluster.pool import SlurmPool
+from orchestrator.cluster.scheduler import QueuedJob
+from orchestrator.cluster.scripts import check_path
+from orchestrator.cluster.settings import Slurm
+from orchestrator.config.hardware import Hardware
+from orchestrator.console import command_line, console, near
+from orchestrator.runs.folder import RunFolder
+from orchestrator.sweeps.closing import closing_summary, exit_code
+from orchestrator.sweeps.driver import HUNG_UP, drive
+from orchestrator.sweeps.folder import Seat
+from orchestrator.sweeps.local_pool import LocalPool
+from orchestrator.sweeps.plan import Plan
+from orchestrator.sweeps.view import following_log, live_table
+from orchestrator.tracking import mirroring
+
+
+@dataclass(frozen=True)
+class Work:
+    root: Path
+    hardware: Hardware
+    configs: Sequence[Mapping[str, Any]]
+    """A sample of its runs' configs."""
+    working_dir: str
+    make_plan: Callable[[Mapping[str, QueuedJob]], Plan]
+    """Given the jobs that are still in the queue."""
+    parallel: int | None = None
+    new_code: bool = False
+    is_changed: bool = False
+    """Whether it asks for anything that the folder does not hold yet."""
+
+
+def check_hardware(hardware: Hardware, root: Path) -> None:
+    """Hardware that is not there should leave no folder behind."""
+    if isinstance(hardware, Slurm):
+        jobs.require_slurm()
+        check_path(root)
+    else:
+        hardware.local_ranks()
+
+
+def refuse_live_jobs(root: Path, live: Mapping[str, QueuedJob]) -> None:
+    if live:
+        ids = ", ".join(job.id for job in live.values())
+        raise RunError(f"{near(root)} has jobs in the queue ({ids}). End them first: {command_line('cancel', root)}")
+
+
+def conduct(work: Work) -> int:
+    """Returns the exit code."""
+    root, slurm = work.root, work.hardware if isinstance(work.hardware, Slurm) else None
+    live = jobs.live_jobs(root)
+    driver = jobs.driver_job(root, live)
+    if not slurm or (driver and (work.is_changed or work.new_code)):
+        refuse_live_jobs(root, live)
+    if driver:
+        jobs.say_detached(root, driver.id)
+        return 0
+    root.mkdir(parents=True, exist_ok=True)
+    with Seat(root).taken():
+        Seat(root).cancel_file.unlink(missing_ok=True)
+        is_stale = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)
+        plan = work.make_plan(live)
+        if is_stale:
+            snapshot.take(root, Path(work.working_dir), work.configs)
+        if slurm and slurm.detach:
+            jobs.say_detached(root, jobs.detach(root, slurm, work.working_dir))
+            return 0
+        pool = SlurmPool(root, slurm, work.parallel) if slurm else LocalPool(root, work.hardware, work.parallel)
+        is_one_run = RunFolder(root).exists()
+        if not is_one_run:
+            console().print(f"Up to {pool.parallel} at once, {'on SLURM' if slurm else 'here'}, in {near(root)}\n")
+        is_tracked = any(config["tracking"]["enabled"] for config in work.configs)
+        with mirroring(root) if is_tracked else nullcontext():
+            with following_log(RunFolder(root)) if is_one_run else live_table(pool) as show, _way_back(root):
+                outcome = drive(plan, pool, show)
+            if slurm and outcome == HUNG_UP:  # The connection is lost, and the work is not.
+                job_id = jobs.detach(root, slurm, work.working_dir)
+                with suppress(OSError):
+                    jobs.say_detached(root, job_id)
+                return 0
+            console().print(closing_summary(root, has_jobs=bool(slurm and pool.running)))
+    return exit_code(outcome[0])
+
+
+@contextmanager
+def _way_back(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"{error}\nTo go on: {command_line('resume', near(root))}") from None

@@ -1,0 +1,76 @@
+"""The driver: keeps a pool's slots full with what a plan wants. It may be killed at any instant."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from components.errors import BatonError
+from orchestrator.runs.folder import Status
+from orchestrator.sweeps.folder import Seat, StudyFolder
+from orchestrator.sweeps.plan import Plan
+from orchestrator.sweeps.pool import Pool
+
+CANCELLED = (Status.CANCELLED, "by the cancel command")
+HUNG_UP = (Status.STOPPED, "its driver was interrupted by SIGHUP")
+
+
+def drive(plan: Plan, pool: Pool, show: Callable[[], None]) -> tuple[Status, str]:
+    """Returns how the whole ended, which a grid or a study also records. The caller has taken the seat."""
+    study = StudyFolder(pool.root)
+    outcome = (Status.STOPPED, "its driver failed")
+    with _listening() as signals:
+        try:
+            if study.exists():
+                study.set_status(Status.RUNNING)
+            outcome = _loop(plan, pool, signals, show)
+        except BatonError as error:
+            outcome = (Status.STOPPED, str(error))
+            raise
+        finally:
+            pool.close(*outcome)
+            if study.exists():
+                study.set_status(*outcome)
+    return outcome
+
+
+def _loop(plan: Plan, pool: Pool, signals: list[str], show: Callable[[], None]) -> tuple[Status, str]:
+    cancel_file = Seat(pool.root).cancel_file
+    pool.take(plan.runs())
+    while True:
+        if cancel_file.exists():
+            return CANCELLED
+        if signals:
+            return Status.STOPPED, f"its driver was interrupted by {signals[0]}"
+        plan.review(pool.is_over)
+        has_news = pool.take(plan.runs())
+        if pool.has_room() and plan.grow():
+            has_news = True
+            pool.take(plan.runs())
+        if pool.is_empty() and not has_news:
+            return plan.conclude()
+        pool.start_waiting()
+        show()
+        if not (has_news and pool.has_room()):
+            pool.poll()
+
+
+@contextmanager
+def _listening() -> Iterator[list[str]]:
+    """Signals are noted, and acted on between two rounds of the loop."""
+    heard: list[str] = []
+
+    def hear(number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and heard:
+            os._exit(130)  # A second Ctrl-C.
+        heard.append("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
+
+    is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [signal.SIGINT, signal.SIGTERM, *([] if is_nohup else [signal.SIGHUP])]
+    before = {number: signal.signal(number, hear) for number in numbers}
+    try:
+        yield heard
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,83 @@
+"""Starts each local run as a fork of one process that has imported the trainer, which saves seconds per run.
+
+A line of JSON on its input starts a run, and a line on its output tells how that ended. When the input closes, because
+the driver has ended in whatever way, the runs save and stop.
+"""
+
+import importlib
+import json
+import multiprocessing
+import os
+import sys
+import time
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from components.processes import die_with_parent
+from orchestrator.cli import run_plainly
+from orchestrator.config.hardware import hardware_of
+from orchestrator.runs.folder import RunFolder
+from orchestrator.sweeps import attempts
+from orchestrator.training.local import run_here
+
+_TIME_TO_SAVE = 120.0
+
+
+def serve(preload: list[str]) -> None:
+    answers = os.dup(1)
+    os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
+    for module in preload:
+        importlib.import_module(module)
+    children: dict[int, BaseProcess] = {}
+    unread = b""
+    while True:
+        ready: list[Any] = wait([0, *children], timeout=1)
+        # A run's own children may keep its sentinel open, so each run is asked as well.
+        for sentinel in [sentinel for sentinel, child in children.items() if not child.is_alive()]:
+            child = children.pop(sentinel)
+            try:
+                os.write(answers, json.dumps({"path": child.name, "code": child.exitcode}).encode() + b"\n")
+            except BrokenPipeError:
+                ready = [0]
+            child.close()
+        if 0 in ready:
+            if not (data := os.read(0, 65536)):
+                return _stop(list(children.values()))
+            *lines, unread = (unread + data).split(b"\n")
+            for order in map(json.loads, lines):
+                arguments = (RunFolder(Path(order["path"])), order["environment"], answers, os.getpid())
+                child = multiprocessing.get_context("fork").Process(target=_run, args=arguments, name=order["path"])
+                child.start()
+                children[child.sentinel] = child
+
+
+def _stop(children: list[BaseProcess]) -> None:
+    deadline = time.monotonic() + _TIME_TO_SAVE
+    for child in children:
+        child.terminate()
+    for child in children:
+        child.join(max(0.0, deadline - time.monotonic()))
+        child.kill()
+
+
+def _run(run: RunFolder, environment: dict[str, str], answers: int, server: int) -> None:
+    os.close(answers)
+    os.environ.update(environment)
+    die_with_parent(started_by_main_thread=True, parent=server)
+    with attempts.log_file(run).open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    if "torch" in sys.modules:  # It read the variable when it was imported.
+        sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    hardware = hardware_of(run.config())
+    if attempts.begin(run, hardware.local_ranks()):
+        try:
+            sys.exit(run_plainly(lambda: run_here(run, hardware)))
+        finally:
+            attempts.note(run, ended=time.time())
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1:])

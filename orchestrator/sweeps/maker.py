@@ -1,0 +1,42 @@
+"""Makes the folder of each run that a plan wants."""
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config.compose import Composed
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.preparing import prepare
+from orchestrator.sweeps import attempts
+from orchestrator.sweeps.axes import Point, label
+from orchestrator.sweeps.request import Request
+
+_TIME_TO_SAVE = 130.0
+
+
+@dataclass
+class Maker:
+    root: Path
+    request: Request
+    revived: Collection[Status] = ()
+    """A run that exists with one of these is set to go on. Only the user's own command revives any."""
+    live_jobs: Collection[str] = ()
+    checked: dict[str, Composed] = field(default_factory=dict)
+    """Configs that have been composed already, by the label of their point."""
+
+    def run(self, name: str, point: Point, **fields: Any) -> RunFolder:
+        """`fields` go into its `run.json`."""
+        run = RunFolder(self.root / name)
+        if run.exists():
+            record, request = run.record(), run.stop_request()
+            is_pruned = request is not None and request[0] == Status.PRUNED
+            if record["status"] not in self.revived or record.get("job_name") in self.live_jobs or is_pruned:
+                return run
+            with run.hold(wait=_TIME_TO_SAVE):  # A killed driver's local runs are still saving.
+                attempts.start_afresh(run)
+        composed = self.checked.pop(label(point), None) or self.request.compose(point)
+        with contextlib.chdir(self.request.working_dir):
+            prepare(run, composed, self.request.kind, **fields)
+        return run

@@ -1,0 +1,114 @@
+"""From the command line and a sweep's file to a request."""
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from components.errors import ConfigError, did_you_mean
+from orchestrator.config import catalogue
+from orchestrator.config.compose import flatten
+from orchestrator.config.overrides import key_of
+from orchestrator.runs.preparing import Kind
+from orchestrator.sweeps.axes import as_overrides, split_axes
+from orchestrator.sweeps.request import Request
+
+_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+
+
+def ready_sweeps(config_dirs: Sequence[Path] = ()) -> dict[str, Path]:
+    """By name: Baton's own, and those in a `sweeps/` of the working folder or of a `--config-dir`."""
+    folders = [catalogue.shipped("sweeps"), Path("sweeps"), *(folder / "sweeps" for folder in config_dirs)]
+    return {file.stem: file for folder in folders for file in sorted(folder.glob("*.yaml"))}
+
+
+def grid_request(kind: Kind, overrides: Sequence[str], config_dirs: Sequence[Path], file: Path | None) -> Request:
+    fixed, axes = split_axes(overrides, catalogue.groups([*config_dirs, *([file.parent] if file else [])]))
+    name = "_".join(["eval" if kind == "eval" else "grid", *(key.lstrip("+") for key in axes)])[:60]
+    folders = [str(folder.absolute()) for folder in config_dirs]
+    return Request(kind, name, fixed, folders, str(file.absolute()) if file else None, str(Path.cwd()), axes)
+
+
+def study_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: Path | None) -> Request:
+    """The command line wins over the file's `base`."""
+    name = next(word.partition("=")[2] for word in reversed(overrides) if key_of(word) == "sweep")
+    source = _find(name, config_dirs)
+    sweep = _read(source)
+    base = sweep.pop("base", None) or {}
+    if not isinstance(base, dict):
+        raise ConfigError(f"In {source}, `base` should hold keys and values, such as `model: tiny`.")
+    request = grid_request("train", [word for word in overrides if not _is_sweep_key(word)], config_dirs, file)
+    if request.axes:
+        raise ConfigError(
+            f"{next(iter(request.axes))} has several values. In a study, they go into the file's `space`."
+        )
+    shared = dataclasses.replace(request, name=source.stem, overrides=as_overrides(dict(flatten(base))), sweep=sweep)
+    own = [word for word in overrides if _is_sweep_key(word) and key_of(word) != "sweep"]
+    return amended(shared, [*request.overrides, *own])
+
+
+def amended(request: Request, overrides: Sequence[str]) -> Request:
+    """`sweep.trials=40` changes the study, and any other override its runs."""
+    own = [word for word in overrides if _is_sweep_key(word)]
+    fixed, axes = split_axes([word for word in overrides if word not in own], catalogue.groups())
+    if own and request.sweep is None:
+        raise ConfigError(f"{own[0]} is for a study, and this is a grid. Add values instead, as in seed=2,3.")
+    sweep = copy.deepcopy(request.sweep)
+    for word in own:
+        key, _, text = word.lstrip("+").partition("=")
+        _, *names = key.split(".", 2)  # The keys of `space` have dots of their own.
+        if sweep is None or not names:
+            raise ConfigError("A study cannot change its file. Set single keys, as in sweep.trials=40.")
+        value = _parse(f"value: {text}", word)["value"]
+        if len(names) == 2:
+            section = sweep.get(names[0]) or {}
+            value = (section if isinstance(section, dict) else {"name": section}) | {names[1]: value}
+        sweep[names[0]] = value
+    return dataclasses.replace(request.with_overrides(fixed), axes=request.axes | axes, sweep=sweep)
+
+
+def _is_sweep_key(override: str) -> bool:
+    return key_of(override).partition(".")[0] == "sweep"
+
+
+def _find(name: str, config_dirs: Sequence[Path]) -> Path:
+    known, file = ready_sweeps(config_dirs), Path(name).expanduser()
+    if file.is_file():
+        return file
+    if name.removesuffix(".yaml") in known:
+        return known[name.removesuffix(".yaml")]
+    if "/" in name or file.suffix:
+        raise ConfigError(f"There is no sweep file {name}. Give the path of a YAML file, or see `list sweep`.")
+    raise ConfigError(f"There is no sweep={name}. {did_you_mean(name, known)}")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    data = file.read_bytes()
+    try:
+        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{file}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    return _parse(text, str(file))
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
+    """As Hydra reads YAML: 1e-6 is a number, and a key may not come twice."""
+    try:
+        if not isinstance(yaml.safe_load(text), dict):
+            raise ConfigError(f"{source} is not a sweep: it should hold keys such as `space` and `trials`.")
+        content: Any = OmegaConf.to_container(OmegaConf.create(text))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        advice = "Indent with spaces, not tabs." if "\\t" in str(error.problem) else "Correct the YAML there."
+        raise ConfigError(f"{source}{line}: {error.problem}. {advice}") from None
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
+        if isinstance(error, ConfigError):
+            raise
+        raise ConfigError(f"{source} cannot be read as YAML: {str(error).splitlines()[0]}.") from None
+    return {str(key): value for key, value in content.items()}

@@ -1,0 +1,128 @@
+"""What the user asked for, as `request.json` keeps it: enough to compose any run of the grid or study."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from components.errors import ConfigError
+from orchestrator.config import catalogue
+from orchestrator.config.compose import Composed, compose, flatten
+from orchestrator.config.job import check
+from orchestrator.config.overrides import key_of
+from orchestrator.runs.checkpoints import appearing_whole, remove_whole
+from orchestrator.runs.files import read_json, write_json
+from orchestrator.runs.preparing import MAY_CHANGE, Kind
+from orchestrator.sweeps.axes import Point, as_overrides, label
+
+FILE = "request.json"
+_SWEEP_MAY_CHANGE = ("sweep.trials", "sweep.gpu_hours", "sweep.parallel", "sweep.final_seeds")
+_CHANGE_SCORES = ("steps", "eval.every")
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    name: str
+    overrides: list[str]
+    """What all runs share."""
+    config_dirs: list[str]
+    config_file: str | None
+    working_dir: str
+    axes: dict[str, list[Any]] = field(default_factory=dict)
+    sweep: dict[str, Any] | None = None
+    """The content of a study's file."""
+
+    @classmethod
+    def read(cls, root: Path) -> "Request":
+        return cls(**read_json(root / FILE))
+
+    def write(self, root: Path) -> None:
+        write_json(root / FILE, dataclasses.asdict(self))
+
+    def compose(self, point: Point) -> Composed:
+        """The checked config of the run at this point."""
+        shared = self.overrides
+        for key in point:
+            if any(key_of(word) == key for word in shared):  # The point replaces a choice, so its settings go too.
+                shared = _without(shared, key)
+        file = Path(self.config_file) if self.config_file else None
+        with contextlib.chdir(self.working_dir):
+            try:
+                composed = compose([*shared, *as_overrides(point)], [*map(Path, self.config_dirs)], file)
+                check(composed.config)
+            except ConfigError as error:
+                raise ConfigError(f"With {label(point)}: {error}" if point else str(error)) from None
+        return composed
+
+    def with_overrides(self, overrides: Sequence[str]) -> "Request":
+        """A new choice of hardware takes none of the old one's settings."""
+        keys = set(map(key_of, overrides))
+        kept = _without(self.overrides, "hardware") if "hardware" in keys else self.overrides
+        return dataclasses.replace(self, overrides=[*(word for word in kept if key_of(word) not in keys), *overrides])
+
+    def continuing(self, earlier: "Request", root: Path) -> "Request":
+        """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
+        before, after = earlier._settings(), self._settings()
+        free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
+        free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
+        changed = [
+            f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
+            for key in before | after
+            if before.get(key) != after.get(key) and not any(fnmatch(key, pattern) for pattern in free)
+        ]
+        if changed:
+            allowed = ", ".join(key for key in free if key != "run_dir" and (self.sweep or "sweep" not in key))
+            raise ConfigError(
+                "\n".join([f"{root} began with other settings:", *changed])
+                + f"\nOnly these may change: {allowed}. Choose another run_dir."
+            )
+        axes = {key: old + [value for value in self.axes[key] if value not in old] for key, old in earlier.axes.items()}
+        return dataclasses.replace(earlier, overrides=self.overrides, axes=axes, sweep=self.sweep)
+
+    def freeze_configs(self, root: Path) -> None:
+        """Copy the config files into the folder, so that editing them cannot change the runs that are yet to come."""
+        remove_whole(root / ".configs")
+        with appearing_whole(root / ".configs") as draft:
+            _copy_configs(catalogue.shipped("conf"), draft / "shipped")
+            shutil.rmtree(draft / "shipped" / "site", ignore_errors=True)  # A wrong account has to stay correctable.
+            for index, folder in enumerate(self.config_dirs):
+                _copy_configs(Path(folder), draft / str(index))
+            if self.config_file:
+                file = Path(self.config_file)
+                _copy_configs(file.parent, draft / "root")
+                for name in {file.name, "run.json"}:  # A run's record tells which choices its config stands for.
+                    if file.with_name(name).exists():
+                        shutil.copy(file.with_name(name), draft / "root")
+
+    def frozen(self, root: Path) -> "Request":
+        """The same request, reading the copies."""
+        copies = root / ".configs"
+        folders = [*(copies / str(index) for index in range(len(self.config_dirs))), copies / "shipped"]
+        file = copies / "root" / Path(self.config_file).name if self.config_file else copies / "shipped/config.yaml"
+        return dataclasses.replace(self, config_dirs=[*map(str, folders)], config_file=str(file))
+
+    def _settings(self) -> dict[str, Any]:
+        typed = {key_of(word): word.partition("=")[2] for word in self.overrides}
+        own = {"the command": self.kind, "the config file": self.config_file and Path(self.config_file).name}
+        return own | typed | {f"{key} (swept)": "yes" for key in self.axes} | dict(flatten(self.sweep or {}, "sweep."))
+
+
+def _without(overrides: Sequence[str], key: str) -> list[str]:
+    return [word for word in overrides if key_of(word) != key and not key_of(word).startswith((f"{key}.", f"{key}/"))]
+
+
+def _copy_configs(source: Path, target: Path) -> None:
+    """A user's config folder may be the whole project, with its runs and its environment."""
+    target.mkdir(parents=True)
+    for path in source.iterdir():
+        if path.suffix == ".yaml" and path.is_file():
+            shutil.copy(path, target)
+        elif path.is_dir() and not path.name.startswith(".") and not target.is_relative_to(path):
+            is_other = any((path / name).exists() for name in ("run.json", "study.json", "pyvenv.cfg"))
+            if not is_other and any(path.glob("**/*.yaml")):
+                _copy_configs(path, target / path.name)
