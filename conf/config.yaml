@@ -19,7 +19,7 @@ batch:
   prompts: 8 # per step, over all devices
   samples: 8 # per prompt
   updates: 1 # optimiser steps per batch, each on its own share of it
-  max_tokens: 2048 # per micro-batch: changes memory, never the result
+  max_tokens: null # per micro-batch: changes memory, never the result; null is 384 on a CPU and 8192 on a GPU
 
 sampling:
   max_tokens: 256 # the longest response

@@ -88,7 +88,8 @@ class FastDecoder:
 
         prompts, seats = self._row_in_seat.shape
         seated = queries[self._row_in_seat].transpose(1, 2).reshape(prompts, heads, -1, width)
-        shared, shared_total = _attention(seated, *self._prompt_cache[layer], scale, self._bias(window))
+        keys, values = self._prompt_cache[layer]
+        shared, shared_total = _attention(seated, keys, values, scale, self._bias(window))
         shared = shared.unflatten(2, (seats, -1))[self._prompt_index, :, self._seat_index]
         shared_total = shared_total.unflatten(2, (seats, -1))[self._prompt_index, :, self._seat_index]
 

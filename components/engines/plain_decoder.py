@@ -36,12 +36,13 @@ class PlainDecoder:
         self._live = [self._live[row] for row in rows]
 
     def _logits(self) -> Tensor:
-        live, logits = set(self._live), {}
+        live = set(self._live)
+        logits: dict[int, Tensor] = {}
         for batch, rows in enumerate(self._members):
             if live.isdisjoint(rows):
                 continue
             cache, tokens = self._caches[batch], self._tokens[batch]
             output = self._model(input_ids=tokens[:, -1:] if cache else tokens, use_cache=True, **cache)
-            self._caches[batch] = {name: output[name] for name in _CACHE_NAMES if name in output}
+            self._caches[batch] = next(({name: output[name]} for name in _CACHE_NAMES if name in output), {})
             logits |= dict(zip(rows, output.logits[:, -1].clone(), strict=True))
         return torch.stack([logits[row] for row in self._live])

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
-"""Those that the tests show equal to the plain computation. They mix tokens only in attention, and the head is linear."""
+"""Those tested against the plain computation. They mix tokens only in attention, and their head is linear."""
 
 _NAME = "baton"
 

@@ -68,9 +68,10 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         merged = PeftModel.from_pretrained(base, source).merge_and_unload()
         vars(merged).pop("peft_config", None)
         return merged.requires_grad_(True)
-    model, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
     )
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise ConfigError(
             f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "

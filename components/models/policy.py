@@ -15,6 +15,7 @@ from transformers.initialization import no_init_weights
 
 from components.models import sharding
 from components.models.attention import use_layouts, why_not_fast
+from components.models.lean_linear import use_lean_linears
 from components.models.loading import load_model
 from components.models.logprobs import fast_logprobs, plain_logprobs
 from components.models.spec import ModelSpec
@@ -37,6 +38,8 @@ class Policy(nn.Module):
         self.fast = self.plain_reason is None
         if self.fast:
             use_layouts(model)
+        if self.fast and dtype != torch.float32:
+            use_lean_linears(model)
         self.eval()
 
     @classmethod

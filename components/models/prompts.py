@@ -20,7 +20,7 @@ class PromptFormat:
     def encode(self, tasks: Sequence[Task]) -> list[list[int]]:
         if not tasks:
             return []
-        texts = [self._render(task) for task in tasks]
+        texts = [self.render(task) for task in tasks]
         # A chat template writes its own BOS, and so may a prompt that was templated by hand.
         encoded = self._tokenizer(texts, add_special_tokens=not self.uses_template, verbose=False)["input_ids"]
         doubled = [self._tokenizer.bos_token_id] * 2
@@ -31,7 +31,8 @@ class PromptFormat:
         text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
         return str(self._tokenizer.decode(text, skip_special_tokens=False))
 
-    def _render(self, task: Task) -> str:
+    def render(self, task: Task) -> str:
+        """The text that the model reads."""
         messages: list[Message] = (
             [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
         )

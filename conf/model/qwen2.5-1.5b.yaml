@@ -4,5 +4,3 @@ defaults: [_base, _self_]
 
 model:
   path: Qwen/Qwen2.5-1.5B-Instruct
-batch:
-  max_tokens: 8192

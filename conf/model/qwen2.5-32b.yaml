@@ -5,5 +5,3 @@ defaults: [_base, _self_]
 model:
   path: Qwen/Qwen2.5-32B-Instruct
   gradient_checkpointing: true
-batch:
-  max_tokens: 8192

@@ -6,5 +6,3 @@ model:
   path: Qwen/Qwen3-1.7B
   template_args:
     enable_thinking: false
-batch:
-  max_tokens: 8192

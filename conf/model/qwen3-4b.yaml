@@ -6,5 +6,3 @@ model:
   path: Qwen/Qwen3-4B
   template_args:
     enable_thinking: false
-batch:
-  max_tokens: 8192

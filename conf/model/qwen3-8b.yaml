@@ -7,5 +7,3 @@ model:
   template_args:
     enable_thinking: false
   gradient_checkpointing: true
-batch:
-  max_tokens: 8192

@@ -4,5 +4,6 @@ defaults: [_base, _self_]
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
+steps: 40
 optim:
-  lr: 1.0e-5
+  lr: 2.0e-5

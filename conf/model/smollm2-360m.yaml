@@ -5,4 +5,4 @@ defaults: [_base, _self_]
 model:
   path: HuggingFaceTB/SmolLM2-360M-Instruct
 optim:
-  lr: 5.0e-6
+  lr: 1.0e-5

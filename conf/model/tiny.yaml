@@ -4,8 +4,10 @@ defaults: [_base, _self_]
 
 model:
   path: builtin:tiny
-steps: 40
+steps: 50
 batch:
   prompts: 16
+  samples: 16
+  max_tokens: 8192
 optim:
-  lr: 3.0e-3
+  lr: 6.0e-3

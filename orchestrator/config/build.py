@@ -55,7 +55,7 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
     if inspect.isabstract(target):
         missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
         raise ConfigError(f"{key}: {target.__name__} has to define {missing}.")
-    return target(**arguments) if inspect.isclass(target) else typing.cast(T, functools.partial(target, **arguments))
+    return typing.cast(T, target(**arguments) if inspect.isclass(target) else functools.partial(target, **arguments))
 
 
 def _join(key: str, name: object) -> str:

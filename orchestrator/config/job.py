@@ -30,7 +30,7 @@ class Batch:
     prompts: PositiveInt
     samples: PositiveInt
     updates: PositiveInt
-    max_tokens: PositiveInt
+    max_tokens: PositiveInt | None
 
     def __post_init__(self) -> None:
         if self.updates > self.prompts * self.samples:

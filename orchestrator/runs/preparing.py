@@ -60,7 +60,7 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
             _refuse_changes(folder, stored, config)
             if folder.record()["status"] == Status.FINISHED and (kind == "eval" or stored["steps"] == config["steps"]):
                 return False
-            _refuse_going_back(folder, config["steps"])
+            _refuse_going_back(folder, composed.config["steps"])
             fields = {"choices": folder.record().get("choices", {}) | _changeable(composed.choices)}
         else:
             if folder.exists() and folder.config() != config:

@@ -22,6 +22,10 @@ def claim_device(hardware: Hardware, place: Place) -> torch.device:
         cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
         torch.set_num_threads(hardware.threads or max(1, cores // place.local_size))
     if not hardware.gpus():
+        # oneDNN keeps a kernel for each of the last 1,024 matrix shapes, and ours change with every micro-batch.
+        # Left at that, the process grows by a gigabyte.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "96")
         return torch.device("cpu")
     # A scheduler may show each rank only its own GPU.
     device = torch.device("cuda", place.local_rank % torch.cuda.device_count())

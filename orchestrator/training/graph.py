@@ -39,7 +39,11 @@ class TrainingGraph(LightningModule):
         self.job, self.parts, self.updater = job, parts, updater
         self.policy = parts.policy
         job.curriculum.start(parts.splits.train, derive_seed(job.seed, "curriculum"))
-        components = {"curriculum": job.curriculum, "rollout": job.rollout, "reward": parts.scorer.reward}
+        components: dict[str, object] = {
+            "curriculum": job.curriculum,
+            "rollout": job.rollout,
+            "reward": parts.scorer.reward,
+        }
         components |= {f"algo.{name}": slot for name, slot in job.algo.slots().items()}
         self._stateful = {name: item for name, item in components.items() if isinstance(item, Stateful)}
         self.completed = Completed(0, {"tokens/total": 0}, self._states())

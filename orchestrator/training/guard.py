@@ -57,8 +57,8 @@ class Guard:
     def _hindrances(self, metrics: Metrics) -> Iterator[tuple[str, str]]:
         if metrics["train/no_signal"] == 1 and metrics["reward/mean"] is not None and not metrics["optim/grad_norm"]:
             advice = (
-                "The model solves all of these: use harder data."
-                if metrics["train/accuracy"] == 1
+                "The model always solves most of these: use harder data."
+                if (metrics["train/accuracy"] or 0) > 0.5
                 else "Read rollouts.jsonl to see what the model writes and what it earns. Then try easier data, "
                 "a higher batch.samples or sampling.temperature, or a prompt that asks for the answer's format."
             )

@@ -28,8 +28,10 @@ class Optimiser:
             eps=settings.eps,
             fused=True,
         )
-        # Made now rather than at the first update, so that there is always a state to save or to go back to.
+        # All made now and kept: there is always a state to save or to go back to, a weight that nothing was computed
+        # for has a gradient of zero, and long-lived tensors do not splinter the memory that activations come from.
         for parameter in parameters.values():
+            parameter.grad = torch.zeros_like(parameter)
             self.adamw.state[parameter] = {
                 "step": torch.zeros((), device=parameter.device),
                 "exp_avg": torch.zeros_like(parameter),
@@ -46,11 +48,7 @@ class Optimiser:
 
     def apply(self) -> float:
         """Take a step, unless the gradient is not finite, and return the gradient's norm before clipping."""
-        gradients = []
-        for parameter in self._parameters.values():
-            if parameter.grad is None:  # Nothing was computed here, which is a gradient of zero.
-                parameter.grad = torch.zeros_like(parameter)
-            gradients.append(local(parameter.grad))
+        gradients = [local(weight.grad) for weight in self._parameters.values() if weight.grad is not None]
         if not self._sharded:  # FSDP has summed them already.
             self._ranks.sum_in_place(gradients)
         square = torch.stack([gradient.flatten().dot(gradient.flatten()) for gradient in gradients]).double().sum()
@@ -61,7 +59,7 @@ class Optimiser:
             if limit and norm > limit:
                 torch._foreach_mul_(gradients, limit / norm)
             self.adamw.step()
-        self.adamw.zero_grad()
+        self.adamw.zero_grad(set_to_none=False)
         return norm
 
     def remember(self) -> None:

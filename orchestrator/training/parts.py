@@ -17,6 +17,7 @@ from components.errors import ConfigError, DataError
 from components.models.loading import load_tokenizer, stop_tokens
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
+from components.rewards.answers.thinking import opens_think
 from components.rewards.scorer import Scorer
 from components.seeds import derive_seed
 from components.types import Task
@@ -61,6 +62,7 @@ def loaded(
         stops = stop_tokens(policy.model, tokenizer)
         prompts = PromptFormat(tokenizer, job.model, stops)
         splits = _without_overlong(splits, prompts, *_prompt_limit(job, policy))
+        scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
         engine = job.engine.start(policy, device, stops)
     watch = Stopwatch(device)
     sampler = SharedSampler(engine, prompts, scorer, ranks, watch)

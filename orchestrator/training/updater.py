@@ -23,6 +23,8 @@ from orchestrator.training.stop import Stopped
 MicroBatch = list[Sample]
 Backward = Callable[[Tensor], None]
 
+_USUAL_MAX_TOKENS = {"cpu": 384, "cuda": 8192}
+
 
 @dataclasses.dataclass
 class Updater:
@@ -43,7 +45,7 @@ class Updater:
             return {"tokens/trained": 0}
         plans = [self._plan(samples) for samples in updates]
         # The first update meets the weights that sampled, so its own log-probabilities are the old ones.
-        olds = [[None] * len(plans[0]), *([self._old_logprobs(batch) for batch in plan] for plan in plans[1:])]
+        olds = [[self._old_logprobs(batch) if later else None for batch in plan] for later, plan in enumerate(plans)]
         if len(plans) > 1:
             self.optimiser.remember()
         sums: Counter[str] = Counter()
@@ -65,7 +67,8 @@ class Updater:
         if self.job.fast_path.enabled and self.job.algo.vanishes_without_advantage:
             # One is always computed, so that the gap to the sampler is measured in every step.
             samples = [sample for sample in samples if sample.advantages.any()] or samples[:1]
-        plans = micro_batches(samples, self.job.batch.max_tokens, self.ranks.size, packed=self.policy.fast)
+        max_tokens = self.job.batch.max_tokens or _USUAL_MAX_TOKENS[self.policy.device.type]
+        plans = micro_batches(samples, max_tokens, self.ranks.size, packed=self.policy.fast)
         mine = plans[self.ranks.rank]
         # Sharded ranks lend each other their weights, so an idle one has to go through the motions.
         shortest = min(samples, key=lambda sample: len(sample.episode.tokens))
