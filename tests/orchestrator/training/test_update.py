@@ -1,0 +1,114 @@
+import math
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from components.models.policy import Policy
+from orchestrator.training.place import Place
+from tests.episodes import random_groups
+from tests.gradients import MIXED, on_rank, update_gradients
+from tests.runs import forks
+from tests.small_models import FAST, assert_same_gradients, nudge
+
+PLAIN = ["fast_path.enabled=false", "batch.max_tokens=100000"]
+ONE_EPISODE = [[1, 1], [0, 0]]
+"""No signal, so only the episode that measures the gap is computed, and the other rank is idle."""
+
+
+def assert_same_updates(found, expected):
+    assert len(found[0]) == len(expected[0])
+    for gradients in zip(found[0], expected[0], strict=True):
+        assert_same_gradients(*gradients)
+    for name in expected[1].keys() - {"tokens/trained", "policy/gap"}:
+        assert found[1][name] == pytest.approx(expected[1][name], rel=1e-3, abs=1e-6), name
+
+
+def test_grpo_is_the_papers_objective_written_out(saved_model):
+    model = AutoModelForCausalLM.from_pretrained(saved_model("llama")).eval()
+    nudge(Policy(model, torch.float32, fast=False))
+    losses = []
+    for group in random_groups(MIXED):
+        rewards = torch.tensor(group.rewards, dtype=torch.float64)
+        for episode, reward in zip(group.scored, rewards, strict=True):
+            tokens = torch.tensor(episode.tokens)
+            logprobs = (model(tokens[None]).logits[0, :-1] / 0.7).log_softmax(-1).gather(1, tokens[1:, None])
+            losses.append(-(reward - rewards.mean()) / (rewards.std() + 1e-6) * logprobs[-episode.length :].mean())
+    torch.stack(losses).mean().backward()
+    (found,), _ = update_gradients([f"model.path={saved_model('llama')}"])
+    assert_same_gradients(found, {name: weight.grad for name, weight in model.named_parameters()})
+
+
+@pytest.mark.parametrize("settings", [[], ["algo.beta=0.3"], ["batch.updates=2", "optim.lr=0.3"]], ids=str)
+@pytest.mark.parametrize("algo", ["algo=grpo", "algo=dr_grpo", "algo=rloo", "algo/aggregation=token_mean"])
+def test_no_shortcut_or_micro_batch_size_changes_the_gradient(saved_model, algo, settings):
+    overrides = [f"model.path={saved_model('llama')}", algo, *settings]
+    expected = update_gradients([*overrides, *PLAIN])
+    for shortcut in (
+        ["batch.max_tokens=1"],
+        ["batch.max_tokens=60"],
+        ["fast_path.enabled=false", "batch.max_tokens=60"],
+    ):
+        assert_same_updates(update_gradients([*overrides, *shortcut]), expected)
+
+
+def test_samples_without_a_gradient_are_computed_only_for_a_kl_term():
+    lengths = [sum(episode.length for episode in group.scored) for group in random_groups(MIXED)]
+    assert update_gradients([])[1]["tokens/trained"] == sum(lengths) - lengths[1]
+    assert update_gradients(["algo.beta=0.1"])[1]["tokens/trained"] == sum(lengths)
+
+
+@pytest.mark.parametrize(("settings", "passes"), [([], 1), (["algo.beta=0.1"], 2), (["batch.updates=2"], 3)])
+def test_no_pass_is_made_that_nothing_needs(settings, passes):
+    seen = []
+    hook = torch.nn.modules.module.register_module_forward_hook(lambda module, *_: seen.append(type(module)))
+    with hook:
+        update_gradients(settings)
+    assert seen.count(Policy) == passes
+
+
+def test_later_updates_are_clipped_against_the_weights_that_sampled(saved_model):
+    overrides = [f"model.path={saved_model('llama')}", "optim.lr=3"]
+    assert update_gradients(overrides)[1]["policy/clip_fraction"] == 0
+    assert update_gradients([*overrides, "batch.updates=2"])[1]["policy/clip_fraction"] > 0
+
+
+def test_clipping_scales_the_gradient_and_reports_its_norm_before():
+    (clipped,), metrics = update_gradients(["optim.max_grad_norm=0.01"])
+    (free,), _ = update_gradients([])
+    norm = math.sqrt(sum(gradient.square().sum() for gradient in free.values()))
+    assert metrics["optim/grad_norm"] == pytest.approx(norm, rel=1e-5)
+    assert_same_gradients(clipped, {name: gradient * 0.01 / norm for name, gradient in free.items()})
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strategy):
+    llama = f"model.path={saved_model('llama')}"
+    cases = [
+        ([f"model.path={saved_model(name)}", f"model.lora.rank={rank}"], MIXED) for name in FAST for rank in (0, 4)
+    ]
+    cases += [
+        ([llama, "algo.beta=0.3", "batch.updates=2", "model.gradient_checkpointing=true"], MIXED),
+        ([llama, "algo.beta=0.3", "model.lora.rank=4", "optim.max_grad_norm=0.01"], MIXED),
+        ([f"model.path={saved_model('opt')}"], MIXED),
+        # One episode in each update, so in each of them a rank has nothing to train.
+        ([llama, "batch.updates=2"], [[1, 0]]),
+        ([llama, "batch.updates=2", "model.lora.rank=4"], [[1, 0]]),
+    ]
+    spread = [
+        ([*overrides, f"hardware.strategy={strategy}", "batch.max_tokens=40"], rewards) for overrides, rewards in cases
+    ]
+    spread.append(([llama, f"hardware.strategy={strategy}"], ONE_EPISODE))
+    places = [Place(rank, 2, rank, 2, (tmp_path / "rendezvous").as_uri()) for rank in range(2)]
+    ranks = [forks.Process(target=on_rank, args=(place, tmp_path, spread), daemon=True) for place in places]
+    for process in ranks:
+        process.start()
+    expected = [update_gradients([*overrides, *PLAIN], rewards) for overrides, rewards in cases]
+    for process in ranks:
+        process.join(240)
+    assert [process.exitcode for process in ranks] == [0, 0]
+    for rank in range(2):
+        *found, without_signal = torch.load(tmp_path / f"rank{rank}.pt")
+        for pair in zip(found, expected, strict=True):
+            assert_same_updates(*pair)
+        assert not any(gradient.any() for gradient in without_signal[0][0].values())
