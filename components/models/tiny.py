@@ -30,8 +30,8 @@ def tiny_model(seed: int) -> LlamaForCausalLM:
         hidden_size=_WIDTH,
         intermediate_size=2 * _WIDTH,
         num_hidden_layers=2,
-        num_attention_heads=4,
-        num_key_value_heads=2,
+        num_attention_heads=2,  # 32 wide, the least that fused attention kernels take.
+        num_key_value_heads=1,
         max_position_embeddings=32768,
         bos_token_id=None,
         eos_token_id=tokenizer.eos_token_id,
