@@ -18,6 +18,9 @@ from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.sweeps.request import Request
 from orchestrator.sweeps.start import design_of
 
+_REQUEUE = 131
+"""The job's script requeues it after any code above 130, as after a kill."""
+
 
 def main(root: Path) -> int:
     allow_imports_from(snapshot.project_dir(root))
@@ -39,5 +42,13 @@ def main(root: Path) -> int:
     return exit_code(status)
 
 
+def _main_or_again(root: Path) -> int:
+    try:
+        return main(root)
+    except OSError as error:  # A shared file system has its bad moments.
+        print(f"Requeueing: {error}")
+        return _REQUEUE
+
+
 if __name__ == "__main__":
-    sys.exit(run_plainly(lambda: main(Path(sys.argv[1]))))
+    sys.exit(run_plainly(lambda: _main_or_again(Path(sys.argv[1]))))

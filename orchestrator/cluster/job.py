@@ -32,13 +32,12 @@ def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
     return 0
 
 
-def work(run: RunFolder, root: Path, slurm: Slurm) -> int:
+def work(run: RunFolder, slurm: Slurm) -> int:
     """`srun` ends all ranks as soon as one returns anything but 0."""
     from orchestrator.training import worker
 
     # SLURM may have bound this rank to its own cores already, so they must not be shared out again.
     os.environ.setdefault("OMP_NUM_THREADS", str(min(slurm.cpus, len(os.sched_getaffinity(0)))))
-    allow_imports_from(snapshot.project_dir(root))
     place = _place(run, slurm)
     try:
         code = worker.work(run, place)
@@ -55,14 +54,12 @@ def work(run: RunFolder, root: Path, slurm: Slurm) -> int:
 
 
 def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
-    """Whether the job should requeue itself. `facts` are its state, restart count and time of preemption."""
+    """Whether the job should requeue itself. `facts` are its state and its time of preemption."""
     attempts.note(run, ended=time.time())
     if attempts.is_over(run):
         return False
-    state, restarts, preempted = (*facts.strip().split("|"), "", "")[:3]
+    state, _, preempted = facts.strip().partition("|")
     if state != "RUNNING":  # SLURM is ending the job. To requeue it could undo an scancel.
-        if restarts.isdecimal() and int(restarts) > int(os.environ.get("SLURM_RESTART_COUNT", 0)):
-            run.set_status(Status.QUEUED, "requeued by the scheduler")
         return False
     is_preempted = preempted[:1].isdecimal()
     cause = "preempted" if is_preempted else _cause(run, code)
@@ -96,6 +93,7 @@ def _place(run: RunFolder, slurm: Slurm) -> Place:
 
 
 def main(folder: str, name: str, root: str, action: str, *more: str) -> int:
+    allow_imports_from(snapshot.project_dir(Path(root)))  # Before anything adds the working folder itself.
     run = RunFolder(Path(folder))
     slurm = hardware_of(run.config())
     if not isinstance(slurm, Slurm):
@@ -103,7 +101,7 @@ def main(folder: str, name: str, root: str, action: str, *more: str) -> int:
     if action == "begin":
         return begin(run, name, slurm)
     if action == "work":
-        return work(run, Path(root), slurm)
+        return work(run, slurm)
     return 0 if run.record().get("job_name") == name and goes_on(run, slurm, int(more[0]), more[1]) else 1
 
 

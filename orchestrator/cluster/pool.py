@@ -106,6 +106,9 @@ class SlurmPool(Pool):
             request = run.stop_request()
             if not job_id:
                 run.update(job_id=job.id)
+            if job.is_pending and record["status"] == Status.STOPPED:
+                run.set_status(Status.QUEUED, "requeued by the scheduler")
+                self.say(run, "was requeued by the scheduler")
             is_useless = job.is_pending and ((request and request[0] in attempts.OVER) or job.reason == _HELD)
             if is_useless and self._cancel(job):
                 self._retry(run, f"job {job.id} could not be launched", self._slurm.retries)

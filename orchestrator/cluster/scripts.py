@@ -77,7 +77,7 @@ class Script:
 
         executor = Executor(self.folder / ".slurm")
         executor.update_parameters(
-            **dict.fromkeys(("job_name", "time", "nodes", "wckey")),
+            **dict.fromkeys(("job_name", "time", "wckey")),
             setup=self.setup or None,
             use_srun=False,
             stderr_to_stdout=True,
@@ -115,9 +115,9 @@ def run_script(run: RunFolder, name: str, slurm: Slurm, root: Path, working_dir:
         f"job=({join([*python, '-u', '-P', '-m', 'orchestrator.cluster.job', str(run.path), name, str(root)])})",
         "trap : TERM USR2  # The ranks hear them too, and this script waits while they save.",
         f'"${{job[@]}}" begin || exit $(($? != {NOTHING_TO_DO}))',
-        f'srun --unbuffered --kill-on-bad-exit=1 --cpus-per-task={slurm.cpus} "${{job[@]}}" work',
+        f'srun --kill-on-bad-exit=1 --cpus-per-task={slurm.cpus} "${{job[@]}}" work',
         "code=$?",
-        'facts=$(squeue --noheader --jobs="$SLURM_JOB_ID" --Format="State:|,RestartCnt:|,PreemptTime:")',
+        'facts=$(squeue --noheader --jobs="$SLURM_JOB_ID" --Format="State:|,PreemptTime:")',
         'if "${job[@]}" goes-on "$code" "$facts"; then scontrol requeue "$SLURM_JOB_ID"; fi',
         'exit "$code"',
     ]

@@ -89,5 +89,5 @@ def _study_status(study: StudyFolder, queue: dict[str, QueuedJob] | None) -> tup
 
 def _most_telling(found: list[Row], room: int) -> list[Row]:
     """For a screen that cannot hold all: the running, and then the latest."""
-    kept = set(sorted(found[::-1], key=lambda row: row.status != Status.RUNNING)[: max(room, 5)])
+    kept = set(sorted(found, key=lambda row: row.status == Status.RUNNING)[-max(room, 5) :])
     return [row for row in found if row in kept]

@@ -53,7 +53,7 @@ def study_results(record: Mapping[str, Any], place: Path) -> str:
         lines += [("Best", f"trial {best['number']}: {label(best['params'])}"), ("Tuned to", tuned)]
         if len(metrics) > 1:
             lines += [("Pareto front", f"trials {', '.join(map(str, record['pareto']))}")]
-        if shares := record["importances"].get(metrics[0]):
+        if shares := record.get("importances", {}).get(metrics[0]):
             lines += [("Importance", ", ".join(f"{key} {share:.0%}" for key, share in list(shares.items())[:5]))]
         lines += [("Files", f"{place / 'best.yaml'}, {place / 'trials.csv'}")]
     if final := record.get("final"):

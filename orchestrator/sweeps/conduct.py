@@ -51,7 +51,9 @@ def check_hardware(hardware: Hardware, root: Path) -> None:
 def refuse_live_jobs(root: Path, live: Mapping[str, QueuedJob]) -> None:
     if live:
         ids = ", ".join(job.id for job in live.values())
-        raise RunError(f"{near(root)} has jobs in the queue ({ids}). End them first: {command_line('cancel', root)}")
+        raise RunError(
+            f"{near(root)} has jobs in the queue ({ids}). End them first: {command_line('cancel', near(root))}"
+        )
 
 
 def conduct(work: Work) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+from orchestrator.config.compose import Composed
 from orchestrator.sweeps.axes import Point, folder_name, points, spelled
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import FixedRuns, Plan
@@ -19,8 +20,8 @@ class Design(Protocol):
     def points(self) -> list[Point]:
         """Those whose configs are checked before anything starts."""
 
-    def check(self, config: Mapping[str, Any]) -> None:
-        """Refuse a run's config that the design can do nothing with."""
+    def check(self, configs: Mapping[str, Composed]) -> None:
+        """Refuse what the design can do nothing with, given the config of each of `points` by its label."""
 
     def describe(self) -> str: ...
 
@@ -39,7 +40,7 @@ class Grid:
     def points(self) -> list[Point]:
         return points(self.axes)
 
-    def check(self, config: Mapping[str, Any]) -> None: ...
+    def check(self, configs: Mapping[str, Composed]) -> None: ...
 
     def describe(self) -> str:
         axes = " by ".join(f"{key}={','.join(map(spelled, values))}" for key, values in self.axes.items())

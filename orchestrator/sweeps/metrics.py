@@ -16,6 +16,10 @@ class Metrics:
             self._text = b""
         self._end = self._text.rfind(b"\n") + 1  # The last line may be half written.
 
+    def names(self, metric: str) -> bool:
+        """Also where its value is null."""
+        return _name(metric) in self._text
+
     def values(self, metric: str) -> list[float]:
         return list(map(float, _pattern(metric).findall(self._text, 0, self._end)))
 

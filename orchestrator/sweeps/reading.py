@@ -56,6 +56,9 @@ def amended(request: Request, overrides: Sequence[str]) -> Request:
     """`sweep.trials=40` changes the study, and any other override its runs."""
     own = [word for word in overrides if _is_sweep_key(word)]
     fixed, axes = split_axes([word for word in overrides if word not in own], catalogue.groups())
+    for word in [word for word in fixed if key_of(word) in request.axes]:  # One more value for a grid.
+        fixed.remove(word)
+        axes |= split_axes([f"{key_of(word)}=choice({word.partition('=')[2]})"], {})[1]
     if own and request.sweep is None:
         raise ConfigError(f"{own[0]} is for a study, and this is a grid. Add values instead, as in seed=2,3.")
     sweep = copy.deepcopy(request.sweep)

@@ -20,6 +20,9 @@ from orchestrator.runs.preparing import MAY_CHANGE, Kind
 from orchestrator.sweeps.axes import Point, as_overrides, label
 
 FILE = "request.json"
+AS_GIVEN = "_given_"
+"""A choice that leaves the key as the command line and the defaults have it."""
+
 _SWEEP_MAY_CHANGE = ("sweep.trials", "sweep.gpu_hours", "sweep.parallel", "sweep.final_seeds")
 _CHANGE_SCORES = ("steps", "eval.every")
 
@@ -47,8 +50,8 @@ class Request:
     def compose(self, point: Point) -> Composed:
         """The checked config of the run at this point."""
         shared = self.overrides
-        for key in point:
-            if any(key_of(word) == key for word in shared):  # The point replaces a choice, so its settings go too.
+        for key, choices in (self.sweep or {}).get("space", {}).items():
+            if key in point and AS_GIVEN in str(choices):  # A control takes none of the experiment's settings there.
                 shared = _without(shared, key)
         file = Path(self.config_file) if self.config_file else None
         with contextlib.chdir(self.working_dir):
@@ -62,7 +65,8 @@ class Request:
     def with_overrides(self, overrides: Sequence[str]) -> "Request":
         """A new choice of hardware takes none of the old one's settings."""
         keys = set(map(key_of, overrides))
-        kept = _without(self.overrides, "hardware") if "hardware" in keys else self.overrides
+        choices = {word for word in (*self.overrides, *overrides) if key_of(word) == "hardware"}
+        kept = _without(self.overrides, "hardware") if len(choices) > 1 else self.overrides
         return dataclasses.replace(self, overrides=[*(word for word in kept if key_of(word) not in keys), *overrides])
 
     def continuing(self, earlier: "Request", root: Path) -> "Request":
@@ -76,7 +80,9 @@ class Request:
             if before.get(key) != after.get(key) and not any(fnmatch(key, pattern) for pattern in free)
         ]
         if changed:
-            allowed = ", ".join(key for key in free if key != "run_dir" and (self.sweep or "sweep" not in key))
+            allowed = ", ".join(
+                key for key in free if key not in ("run_dir", "hardware") and (self.sweep or "sweep" not in key)
+            )
             raise ConfigError(
                 "\n".join([f"{root} began with other settings:", *changed])
                 + f"\nOnly these may change: {allowed}. Choose another run_dir."

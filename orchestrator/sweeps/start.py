@@ -36,8 +36,7 @@ def checked_configs(request: Request) -> dict[str, Composed]:
     """By the label of their point: every config of a grid, and a study's at the edges of its space."""
     design = design_of(request)
     configs = {label(point): request.compose(point) for point in design.points()}
-    for composed in configs.values():
-        design.check(composed.config)
+    design.check(configs)
     hardware = [hardware_of(composed.config) for composed in configs.values()]
     if len(set(map(type, hardware))) > 1:
         raise ConfigError("Some of these runs are for SLURM and some for this machine. Start the two kinds apart.")
@@ -73,9 +72,10 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
             request.freeze_configs(study.path)
         request.write(study.path)
         revived = [*_UNFINISHED]
-        if earlier and isinstance(design, Grid):  # A run that failed while no driver looked on has had its turn.
-            revived += [Status.FAILED] if study.record()["status"] == Status.FAILED else []
-            revived += [Status.FINISHED] if request.overrides != earlier.overrides else []
+        if earlier and study.record()["status"] == Status.FAILED:  # Not those that failed while no driver looked on.
+            revived += [Status.FAILED]
+        if earlier and isinstance(design, Grid) and request.overrides != earlier.overrides:
+            revived += [Status.FINISHED]  # They may have more steps to go now.
         study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="")
         console().print(design.describe())
         return design.plan(Maker(study.path, request.frozen(study.path), revived, live, configs))
