@@ -74,7 +74,8 @@ def _cause(run: RunFolder, code: int) -> str:
         return "it reached its time limit (hardware.time)"
     if code == 128 + signal.SIGKILL and not reason:
         return "a rank was killed, perhaps for lack of memory (hardware.memory)"
-    return reason or f"srun ended with exit code {code}; see {attempts.log_file(run)}"
+    ending = f"a rank was ended by {signal.Signals(code - 128).name}" if 128 < code < 160 else f"exit code {code}"
+    return reason or f"{ending}; see {attempts.log_file(run)}"
 
 
 def _place(run: RunFolder, slurm: Slurm) -> Place:

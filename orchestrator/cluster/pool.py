@@ -52,11 +52,12 @@ class SlurmPool(Pool):
     def close(self, status: Status, reason: str) -> None:
         """Jobs outlive their driver. If none has work left, they are seen out of the queue."""
         deadline, pause = time.monotonic() + _TIME_TO_LEAVE, _TICK
-        while self.is_empty() and self._job_names and time.monotonic() < deadline:
+        while self.is_empty() and self._job_names and time.monotonic() < deadline + _TIME_TO_LEAVE:
             time.sleep(pause := min(1.5 * pause, self._slurm.poll))
             if (queue := self._queue()) is not None:
                 self._job_names = {name for name in self._job_names if name in queue and queue[name].is_live}
-                self._cancel(*(queue[name] for name in self._job_names if queue[name].is_pending))
+                is_late = time.monotonic() > deadline
+                self._cancel(*(queue[name] for name in self._job_names if is_late or queue[name].is_pending))
 
     def _is_under_way(self, run: RunFolder) -> bool:
         record = run.record()

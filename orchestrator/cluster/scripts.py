@@ -4,10 +4,12 @@ submitit's own runner is left out. It needs a pickle that is written after `sbat
 writes, and it takes the signals that the trainer has to own.
 """
 
+import io
 import os
 import re
 import sys
 import uuid
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
@@ -54,7 +56,8 @@ class Script:
         executor = self._executor()
         executor.folder.mkdir(exist_ok=True)
         try:
-            return str(executor._submit_command("\n".join(self.lines)).job_id)
+            with redirect_stderr(io.StringIO()):  # submitit prints what its error says as well.
+                return str(executor._submit_command("\n".join(self.lines)).job_id)
         except (FailedJobError, FailedSubmissionError) as error:
             for draft in executor.folder.glob(".submission_file_*"):
                 draft.unlink()

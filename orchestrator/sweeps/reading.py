@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,15 @@ def amended(request: Request, overrides: Sequence[str]) -> Request:
     return dataclasses.replace(request.with_overrides(fixed), axes=request.axes | axes, sweep=sweep)
 
 
+def _unquoted(value: Any) -> Any:
+    """`steps: "30"` is 30. A key that takes text turns the number back into the same text."""
+    if isinstance(value, dict):
+        return {key: _unquoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_unquoted, value))
+    return int(value) if isinstance(value, str) and re.fullmatch(r"0|[1-9][0-9]*", value) else value
+
+
 def _is_sweep_key(override: str) -> bool:
     return key_of(override).partition(".")[0] == "sweep"
 
@@ -109,9 +119,10 @@ def _parse(text: str, source: str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "Indent with spaces, not tabs." if "\\t" in str(error.problem) else "Correct the YAML there."
+        advice = "Replace the no-break spaces with plain ones." if "\xa0" in text else advice
         raise ConfigError(f"{source}{line}: {error.problem}. {advice}") from None
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         if isinstance(error, ConfigError):
             raise
         raise ConfigError(f"{source} cannot be read as YAML: {str(error).splitlines()[0]}.") from None
-    return {str(key): value for key, value in content.items()}
+    return {str(key): _unquoted(value) for key, value in content.items()}

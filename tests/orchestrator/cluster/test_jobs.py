@@ -59,6 +59,7 @@ def test_a_new_driver_submits_nothing_twice_and_scancel_means_stop(cluster):
     assert {run.status()[0] for run in user.runs("grid")} == {Status.CANCELLED} == {user.study("grid")["status"]}
 
 
+@pytest.mark.slow
 def test_a_lost_connection_detaches_the_driver_which_outlives_a_kill(cluster):
     user = cluster.user
     driver = user.start("-m", *SMALL, *SLURM, HELD, "seed=0,1", "hardware.parallel=1", "run_dir=grid")
@@ -89,6 +90,7 @@ def test_a_request_that_the_scheduler_refuses_is_explained(cluster):
     wait_for(cluster.queue)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_does_not_answer_is_waited_for(cluster):
     user, controller = cluster.user, cluster.controller()
     controller.suspend()
@@ -100,10 +102,11 @@ def test_a_scheduler_that_does_not_answer_is_waited_for(cluster):
     assert cluster.submissions() == 2 and psutil.pid_exists(driver.pid)
 
 
+@pytest.mark.slow
 def test_a_submission_limit_is_respected(user):
     with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=limits") as cluster:
         cluster.ask("sacctmgr", "--immediate", "modify", "qos", "normal", "set", "MaxSubmitJobsPerUser=1")
-        driver = user.start("-m", *SMALL, *SLURM, HELD, "hardware.qos=normal", "seed=0,1", "run_dir=grid")
+        driver = user.start("-m", *SMALL, *SLURM, HELD, "hardware.time=10m", "seed=0,1", "run_dir=grid")
         wait_for(lambda: "MaxSubmitJobPerUserLimit" in driver.log.read_text())
         cluster.ask("scancel", 1)
         job_id = wait_for(lambda: user.runs("grid")[1].record().get("job_id"))

@@ -43,6 +43,16 @@ def test_site_settings_come_before_the_command_line(project, dry_run):
     assert options.items() >= expected.items() and "\nmodule load cuda\n" in text
 
 
+def test_odd_paths_are_one_word_to_the_shell(dry_run, project):
+    odd = project / 'it\'s "odd" $(touch hacked)'
+    options, text = dry_run(f"run_dir={odd}")
+    lines = [line for line in text.splitlines() if line.startswith(("cd ", "export PYTHONPATH", "job=("))]
+    script = "\n".join(["unset PYTHONPATH", *lines, 'printf "%s\\n" "$PYTHONPATH" "${job[-1]}"'])
+    words = subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.splitlines()
+    assert words == [str(snapshot.code_dir(odd)), str(odd)] and options["output"] == str(odd / "log.txt")
+    assert not (project / "hacked").exists()
+
+
 def test_an_image_wraps_the_python_of_the_job(dry_run):
     _, text = dry_run("hardware.image=/images/my env.sif", "hardware.image_options=[--bind,/scratch]")
     words = shlex.split(next(line for line in text.splitlines() if line.startswith("job=("))[5:-1])

@@ -79,7 +79,7 @@ def finish(process, code=0, seconds=600):
     process.wait(seconds)
     output = process.log.read_text()
     assert process.returncode == code, output
-    assert "Traceback" not in output or code, output
+    assert "\nTraceback" not in f"\n{output}", output  # A rank that has lost another prints "[rank0]: Traceback".
     return output
 
 

@@ -75,6 +75,7 @@ def dashboard(journal, path):
     return json.loads(b"".join(app(request, lambda *answer: None)))
 
 
+@pytest.mark.slow
 def test_several_objectives_and_seeds_give_the_front_of_the_means(user):
     # Responses of the untrained model run to the limit, so that is their length.
     space = {"reward.level": [1, 2], "eval.max_tokens": [1, 3], "reward.extra": {"choices": [0, 5]}}
@@ -90,6 +91,7 @@ def test_several_objectives_and_seeds_give_the_front_of_the_means(user):
     assert study["trials"][5]["values"][1] == pytest.approx(sum(lengths) / 2)
 
 
+@pytest.mark.slow
 def test_a_budget_in_hours_ends_the_study_and_later_trials_ignore_edited_configs(user):
     preset = user.path / "conf" / "reward" / "steered.yaml"
     preset.parent.mkdir(parents=True)

@@ -74,11 +74,14 @@ def test_a_file_that_is_not_yaml_is_refused_with_its_line(project, refused, text
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_command_line_wins_over_the_file(project, encoding):
-    text = "base:\r\n  steps: 5\r\n  optim: {eps: 1e-6}\r\nspace:\r\n  optim:\r\n    lr: [1e-5, 1e-4]\r\ntrials: 9\r\n"
+    text = (
+        "base:\r\n  steps: '5'\r\n  optim: {eps: 1e-6}\r\nspace:\r\n  optim:\r\n    lr: [1e-5, 1e-4]\r\ntrials: '9'\r\n"
+    )
     (project / "mine.yaml").write_bytes(text.encode(encoding))
     request = study_request(["sweep=mine.yaml", "steps=7", "sweep.trials=3", "sweep.pruner.n_warmup_steps=2"], [], None)
     design, config = design_of(request), request.compose({}).config
     assert (config["steps"], config["optim"]["eps"], design.trials) == (7, 1e-6, 3)
+    assert study_request(["sweep=mine.yaml"], [], None).compose({}).config["steps"] == 5
     assert design.points() == [{"optim.lr": 1e-5}, {"optim.lr": 1e-4}]
     assert design.pruner_choice == ("median", {"n_warmup_steps": 2})
 
