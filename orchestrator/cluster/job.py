@@ -3,7 +3,9 @@
 import os
 import signal
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from components.errors import BatonError
@@ -17,7 +19,7 @@ from orchestrator.sweeps import attempts
 from orchestrator.training.place import Place
 
 NOTHING_TO_DO = 75
-_WAIT_FOR_LEADER = 30.0
+_WAIT_FOR_OTHERS = 30.0
 
 
 def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
@@ -33,12 +35,18 @@ def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
 
 
 def work(run: RunFolder, slurm: Slurm) -> int:
-    """`srun` ends all ranks as soon as one returns anything but 0."""
+    """`srun` ends all ranks as soon as one returns anything but 0.
+
+    So a rank that has stopped in good order returns 0 too. SLURM may send its kill again a minute later, and would hit
+    the requeued job, whose step has the same id.
+    """
     from orchestrator.training import worker
 
     # SLURM may have bound this rank to its own cores already, so they must not be shared out again.
     os.environ.setdefault("OMP_NUM_THREADS", str(min(slurm.cpus, len(os.sched_getaffinity(0)))))
     place = _place(run, slurm)
+    if place.rank:
+        threading.Thread(target=_leave_after_leader, args=(run,), name="leader-watch", daemon=True).start()
     try:
         code = worker.work(run, place)
     except BatonError:
@@ -47,10 +55,26 @@ def work(run: RunFolder, slurm: Slurm) -> int:
         raise
     for number in (signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    deadline = time.monotonic() + _WAIT_FOR_LEADER
-    while code and place.rank and run.record()["status"] == Status.RUNNING and time.monotonic() < deadline:
-        time.sleep(0.2)  # Rank 0 is saving.
-    return code
+    if code != worker.STOPPED_EXIT_CODE:
+        return code
+    deadline = time.monotonic() + _WAIT_FOR_OTHERS
+    while _is_led(run) and time.monotonic() < deadline:
+        time.sleep(0.2)  # Rank 0 is saving, or else waits in vain for this rank to join.
+    return code if _is_led(run) else 0
+
+
+def _is_led(run: RunFolder) -> bool:
+    return run.record()["status"] in (Status.QUEUED, Status.RUNNING)
+
+
+def _leave_after_leader(run: RunFolder) -> None:
+    """Rank 0 may have stopped before the ranks met, and this one would wait for it for hours."""
+    while True:
+        time.sleep(_WAIT_FOR_OTHERS / 3)
+        with suppress(OSError):
+            if not _is_led(run):
+                time.sleep(_WAIT_FOR_OTHERS / 3)
+                os._exit(0)
 
 
 def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:

@@ -121,6 +121,16 @@ def test_a_lost_node(cluster, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_signal_before_the_ranks_have_met(cluster):
+    victim = Victim(cluster, "hardware.nodes=2", "hardware.retries=0")
+    wait_for(lambda: victim.run.exists() and victim.run.is_held() and len(cluster.ranks(victim.run)) == 2)
+    for rank in cluster.ranks(victim.run):
+        rank.send_signal(signal.SIGUSR2)
+    assert "Given up after 1 attempt(s) without progress. The last: it reached its time" in finish(victim.driver, 1)
+    assert not cluster.queue() and not cluster.user.processes()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "saves"), [(signal.SIGUSR2, True), (signal.SIGKILL, False)])
 def test_a_signal_to_the_second_rank_of_two_nodes(cluster, monkeypatch, number, saves):
     victim = Victim(cluster, "hardware.nodes=2")

@@ -32,6 +32,8 @@ def test_a_grid_finishes_and_leaves_one_mlflow_run_each(cluster):
     cluster.user.run("-m", "model=tiny", "data=toy", "algo=grpo,rloo", "seed=0,1", "hardware=slurm")
     runs = cluster.user.runs("outputs")
     assert [run.status()[0] for run in runs] == [Status.FINISHED] * 4
+    # On a busy machine the driver leaves before the mirror is done.
+    wait_for(lambda: all("mlflow_run_id" in run.record() for run in runs) or not cluster.user.run("status"))
     assert len({run.record()["mlflow_run_id"] for run in runs}) == 4 == cluster.submissions()
 
 
