@@ -124,8 +124,9 @@ class Episode:
     def append_turn(
         self, tokens: Sequence[int], logprobs: Sequence[float], temperature: float, versions: Sequence[int]
     ) -> None:
-        """Add tokens that the policy sampled."""
-        self.turns.append(Turn(len(self.tokens), len(self.tokens) + len(tokens)))
+        """Add tokens that the policy sampled. After an abort they go on with the turn that it broke off."""
+        start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.tokens)
+        self.turns.append(Turn(start, len(self.tokens) + len(tokens)))
         self._extend(tokens, Author.POLICY, logprobs, temperature, versions)
 
     def _extend(
@@ -143,6 +144,27 @@ class Episode:
         self.logprobs += logprobs
         self.temperatures += [temperature] * len(tokens)
         self.versions += versions
+
+    def to_plain(self) -> dict[str, Any]:
+        """What a checkpoint keeps of an episode that is yet to be scored: all but its task."""
+        plain = {name: getattr(self, name) for name in self.__slots__ if name not in ("task", "score")}
+        return plain | {
+            "authors": [author.value for author in self.authors],
+            "turns": [(turn.start, turn.end) for turn in self.turns],
+            "stop_reason": self.stop_reason and self.stop_reason.value,
+        }
+
+    @classmethod
+    def from_plain(cls, task: Task, plain: Mapping[str, Any]) -> "Episode":
+        episode = cls(task, **plain)
+        episode.authors = [Author(author) for author in plain["authors"]]
+        episode.turns = [Turn(*turn) for turn in plain["turns"]]
+        episode.stop_reason = plain["stop_reason"] and StopReason(plain["stop_reason"])
+        return episode
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_reason not in (None, StopReason.ABORTED)
 
     @property
     def sampled(self) -> list[int]:

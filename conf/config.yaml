@@ -62,6 +62,7 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
 
 fast_path:
   enabled: true # false computes every episode in full, the plain way: the same result, slower
+  flex_attention: true # on a GPU, train with FlexAttention where it passes a check at the start
 
 tracking:
   enabled: true # mirror the run folder to MLflow

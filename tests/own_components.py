@@ -41,8 +41,8 @@ def sometimes_broken(episode):
 
 
 def hangs_on_request(episode):
-    """Once the file `hang` exists, says so by making `hanging`, and never returns."""
-    if Path("hang").exists():
+    """In the step after the one that the file `hang` names, makes the file `hanging` and never returns."""
+    if Path("hang").exists() and episode.versions[-1] >= int(Path("hang").read_text()):
         Path("hanging").touch()
         time.sleep(3600)
     return episode.seed % 2

@@ -68,5 +68,5 @@ def assert_same_run(found, expected):
     for split, step in expected.evals():
         assert found.eval_file(split, step).read_bytes() == expected.eval_file(split, step).read_bytes()
     last = f"checkpoints/step_{expected.metrics()[-1]['step']:06d}"
-    for file in ("model/model.safetensors", f"{last}/optimiser.safetensors"):
+    for file in ("model/model.safetensors", f"{last}/optimiser_0.safetensors"):
         torch.testing.assert_close(load_file(found.path / file), load_file(expected.path / file), rtol=0, atol=0)

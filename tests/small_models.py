@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from components.models.sharding import placed_like
+from components.models.sharding import local, local_rows
 from components.models.tiny import tiny_tokenizer
 
 END = 256
@@ -41,7 +41,7 @@ def nudge(policy, seed=0):
     """Move every trainable weight, as training would. A fresh adapter is zero, and hides half of its gradient."""
     generator = torch.Generator().manual_seed(seed)
     for parameter in policy.trainable().values():
-        parameter += placed_like(0.05 * torch.randn(parameter.shape, generator=generator), parameter)
+        local(parameter).add_(0.05 * torch.randn(parameter.shape, generator=generator)[local_rows(parameter)])
     return policy
 
 

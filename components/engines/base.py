@@ -78,6 +78,11 @@ class Engine(ABC):
 class EngineSpec(ABC):
     """The cheap description of an engine, which is what a config holds."""
 
+    exact = True
+    """Whether it computes as the trainer does. Samples of an engine that does not get an importance weight."""
+    concurrent = False
+    """Whether it generates on devices of its own, also between two calls to `poll`."""
+
     @abstractmethod
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int]) -> Engine:
         """An engine for this policy's architecture. It gets `load_weights` before its first request."""

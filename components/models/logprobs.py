@@ -26,9 +26,11 @@ def plain_logprobs(model: Any, episodes: Sequence[Episode], device: torch.device
     return tempered.log_softmax(dim=-1).gather(1, tokens[rows, columns, None])[:, 0]
 
 
-def fast_logprobs(model: Any, episodes: Sequence[Episode], device: torch.device, dtype: torch.dtype) -> Tensor:
+def fast_logprobs(
+    model: Any, episodes: Sequence[Episode], device: torch.device, dtype: torch.dtype, *, flex: bool
+) -> Tensor:
     """Each shared beginning is computed once, and logits only where a token was sampled."""
-    tree = PrefixTree([episode.tokens[:-1] for episode in episodes], device)
+    tree = PrefixTree([episode.tokens[:-1] for episode in episodes], device, flex=flex)
     predictors = np.concatenate(
         [path[np.array(episode.sampled) - 1] for path, episode in zip(tree.paths, episodes, strict=True)]
     )

@@ -18,6 +18,7 @@ from components.models.attention import use_layouts, why_not_fast
 from components.models.lean_linear import use_lean_linears
 from components.models.loading import load_model
 from components.models.logprobs import fast_logprobs, plain_logprobs
+from components.models.prefix_tree import why_not_flex
 from components.models.spec import ModelSpec
 from components.types import Episode
 
@@ -36,6 +37,9 @@ class Policy(nn.Module):
         """PEFT's config, where only an adapter is trained."""
         self.plain_reason = why_not_fast(model.config) if fast else "fast_path.enabled=false"
         self.fast = self.plain_reason is None
+        self.flex = False
+        self.device = next(model.parameters()).device
+        """Where it computes. With offload its weights rest elsewhere."""
         if self.fast:
             use_layouts(model)
         if self.fast and dtype != torch.float32:
@@ -67,14 +71,26 @@ class Policy(nn.Module):
     def train(self, mode: bool = True) -> "Policy":
         return super().train(False)
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def place(self, device: torch.device, *, sharded: bool = False, offload: bool = False) -> "Policy":
+        self.device = device
+        if not sharded:
+            return self.to(device)
+        sharding.shard(self, self.model, device, offload=offload)
+        return self
+
+    def try_flex(self) -> str | None:
+        """Use FlexAttention from now on, or say why not."""
+        config = self.model.config
+        heads = config.num_attention_heads
+        width = getattr(config, "head_dim", None) or config.hidden_size // heads
+        reason = why_not_flex(self.device, self.dtype, heads, getattr(config, "num_key_value_heads", heads), width)
+        self.flex = reason is None
+        return reason
 
     def forward(self, episodes: Sequence[Episode]) -> Tensor:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             if self.fast:
-                return fast_logprobs(self.model, episodes, self.device, self.dtype)
+                return fast_logprobs(self.model, episodes, self.device, self.dtype, flex=self.flex)
             return plain_logprobs(self.model, episodes, self.device)
 
     def trainable(self) -> dict[str, nn.Parameter]:

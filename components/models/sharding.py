@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
+from torch.distributed.tensor import DTensor
 
 
 def blocks(model: Any) -> list[nn.Module]:
@@ -15,11 +15,12 @@ def blocks(model: Any) -> list[nn.Module]:
     return [module for module in model.modules() if type(module).__name__ in names]
 
 
-def shard(root: nn.Module, model: nn.Module, device: torch.device) -> None:
+def shard(root: nn.Module, model: nn.Module, device: torch.device, *, offload: bool) -> None:
     """Shard `model` block by block, and the rest of it with `root`, whose `forward` has to be the way in."""
     mesh = init_device_mesh(device.type, (torch.distributed.get_world_size(),))
+    resting_place = CPUOffloadPolicy(pin_memory=device.type == "cuda") if offload else OffloadPolicy()
     for module in (*blocks(model), root):
-        sharded: Any = fully_shard(module, mesh=mesh, reshard_after_forward=True)
+        sharded: Any = fully_shard(module, mesh=mesh, reshard_after_forward=True, offload_policy=resting_place)
         # The loss already has the whole step's denominator, so gradients are summed over ranks, not averaged.
         sharded.set_gradient_divide_factor(1.0)
         sharded.set_force_sum_reduction_for_comms(True)
@@ -27,7 +28,9 @@ def shard(root: nn.Module, model: nn.Module, device: torch.device) -> None:
 
 def whole(tensor: Tensor) -> Tensor:
     """All of a tensor. If it is sharded, every rank has to ask at the same time."""
-    return tensor.detach().full_tensor() if isinstance(tensor, DTensor) else tensor.detach()  # type: ignore[attr-defined]
+    detached: Any = tensor.detach()
+    # An offloaded slice goes to its device first, to travel between GPUs.
+    return detached.to(tensor.device_mesh.device_type).full_tensor() if isinstance(tensor, DTensor) else detached
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -35,8 +38,10 @@ def local(tensor: Tensor) -> Tensor:
     return tensor.detach().to_local() if isinstance(tensor, DTensor) else tensor.detach()  # type: ignore[attr-defined]
 
 
-def placed_like(tensor: Tensor, parameter: Tensor) -> Tensor:
-    """A whole tensor, laid out over the ranks as `parameter` is."""
-    if isinstance(parameter, DTensor):
-        return distribute_tensor(tensor, parameter.device_mesh, parameter.placements, src_data_rank=None)
-    return tensor
+def local_rows(tensor: Tensor) -> range:
+    """Which rows of the whole tensor `local` gives. FSDP cuts as `torch.chunk` does, so a rank may have none."""
+    if not isinstance(tensor, DTensor):
+        return range(len(tensor) if tensor.ndim else 1)
+    per_rank = -(-len(tensor) // tensor.device_mesh.size())
+    first = per_rank * tensor.device_mesh.get_local_rank()
+    return range(len(tensor))[first : first + per_rank]

@@ -1,21 +1,11 @@
 """The plain rollout."""
 
-from collections.abc import Sequence
-
-from components.engines.base import Decoding
-from components.rollouts.base import Order, RolloutStrategy, Sampler
-from components.seeds import derive_seed
-from components.types import Group, Task
+from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
+from components.types import Group
 
 
 class GroupRollout(RolloutStrategy):
-    """`samples` independent responses to each task."""
+    """Independent responses to each task, all from the current policy."""
 
-    def roll_out(
-        self, sampler: Sampler, tasks: Sequence[Task], samples: int, decoding: Decoding, seed: int
-    ) -> list[Group]:
-        orders = [
-            Order(task, [derive_seed(seed, slot, index) for index in range(samples)], decoding)
-            for slot, task in enumerate(tasks)
-        ]
-        return sampler.sample(orders)
+    def roll_out(self, sampler: Sampler, plan: StepPlan) -> list[Group]:
+        return sampler.sample(plan.orders(plan.prompts))

@@ -6,4 +6,5 @@ defaults:
   - aggregation: token_sum_const
   - kl: k3
   - reference: frozen
+  - correction: auto
   - _self_

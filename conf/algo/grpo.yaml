@@ -6,4 +6,5 @@ defaults:
   - aggregation: seq_mean_token_mean
   - kl: k3
   - reference: frozen
+  - correction: auto
   - _self_

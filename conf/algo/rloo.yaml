@@ -6,4 +6,5 @@ defaults:
   - aggregation: seq_mean_token_sum
   - kl: k2
   - reference: frozen
+  - correction: auto
   - _self_

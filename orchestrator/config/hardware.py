@@ -19,6 +19,11 @@ class Hardware:
     precision: Literal["auto", "bfloat16", "float32"]
     threads: PositiveInt | None
     parallel: PositiveInt | None = None
+    offload: bool = False
+
+    def is_sharded(self, ranks: int) -> bool:
+        """Offload is FSDP's too, also on one rank."""
+        return self.offload or (self.strategy == "fsdp" and ranks > 1)
 
     def gpus(self) -> int:
         """How many of this machine's GPUs may be used."""

@@ -39,6 +39,9 @@ class Batch:
                 f"{self.prompts * self.samples} episodes. Lower it, or raise batch.prompts."
             )
 
+    def micro_batch_tokens(self, device_type: str) -> int:
+        return self.max_tokens or (384 if device_type == "cpu" else 8192)
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -115,6 +118,7 @@ class Guard:
 @dataclass(frozen=True)
 class FastPath:
     enabled: bool
+    flex_attention: bool
 
 
 @dataclass(frozen=True)

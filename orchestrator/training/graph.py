@@ -1,21 +1,23 @@
 """The training graph. `training_step` is one whole step, and it knows no method by name."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
 
 from components.engines.base import Decoding
+from components.rollouts.base import Order, StepPlan
 from components.seeds import derive_seed
-from components.types import Group, Stateful
+from components.types import Group, Stateful, Task
 from orchestrator.config.job import Job
 from orchestrator.training.devices import out_of_memory_advice, peak_memory_gb
-from orchestrator.training.metrics import Metrics, batch_metrics
+from orchestrator.training.metrics import Metrics, batch_metrics, staleness_metrics
 from orchestrator.training.parts import Parts, seed_global_generators
 from orchestrator.training.updater import Updater
 
+_PROBE_SAMPLES, _PROBE_TOKENS = 4, 8
 _MEMORY_ADVICE = (
     "Lower batch.max_tokens, which never changes the result. If that is not enough, set "
     "model.gradient_checkpointing=true, model.lora.rank=16 or hardware=fsdp."
@@ -39,6 +41,7 @@ class TrainingGraph(LightningModule):
         self.job, self.parts, self.updater = job, parts, updater
         self.policy = parts.policy
         job.curriculum.start(parts.splits.train, derive_seed(job.seed, "curriculum"))
+        job.rollout.start(parts.splits.train)
         components: dict[str, object] = {
             "curriculum": job.curriculum,
             "rollout": job.rollout,
@@ -52,10 +55,11 @@ class TrainingGraph(LightningModule):
         job, parts, watch = self.job, self.parts, self.parts.watch
         seed_global_generators(job.seed, "step", step, parts.ranks.rank)
         decoding = Decoding(job.sampling.max_tokens, job.sampling.temperature)
+        seed = derive_seed(job.seed, "rollout", step)
+        plan = StepPlan(step, job.batch.prompts, job.batch.samples, decoding, seed, job.curriculum.draw)
         with watch.phase("step"):
-            tasks = job.curriculum.draw(job.batch.prompts)
-            seed = derive_seed(job.seed, "rollout", step)
-            groups = job.rollout.roll_out(parts.sampler, tasks, job.batch.samples, decoding, seed)
+            groups = job.rollout.roll_out(parts.sampler, plan)
+            probed = self._probe(groups[0].task, plan) if job.rollout.lags else {}
             advantages = job.algo.advantages(groups)
             with watch.phase("update"), out_of_memory_advice("updating", _MEMORY_ADVICE):
                 lr = self.updater.optimiser.schedule(step, job.steps)
@@ -64,6 +68,8 @@ class TrainingGraph(LightningModule):
             with watch.phase("sync"):
                 parts.engine.load_weights(self.policy.serving_weights(), version=step)
         metrics = batch_metrics(groups) | update | {"optim/lr": lr}
+        if probed:
+            metrics |= staleness_metrics(groups, step) | {"policy/drift": update.get("policy/gap")} | probed
         self.completed = Completed(step, metrics | self._costs(groups), self._states(), groups)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -77,6 +83,22 @@ class TrainingGraph(LightningModule):
         self.completed = completed
         for name, component in self._stateful.items():
             component.load_state_dict(copy.deepcopy(completed.states[name]))
+
+    def restore_reward(self) -> None:
+        """Scoring an evaluation may have changed a reward's state, and training must not feel that."""
+        if "reward" in self._stateful:
+            self._stateful["reward"].load_state_dict(copy.deepcopy(self.completed.states["reward"]))
+
+    def _probe(self, task: Task, plan: StepPlan) -> Metrics:
+        """The gap on a few fresh tokens. Old ones differ from the trainer's even if the engine has every update."""
+        sampler = self.parts.sampler
+        decoding = replace(plan.decoding, max_tokens=min(_PROBE_TOKENS, plan.decoding.max_tokens))
+        seeds = [derive_seed(plan.seed, "probe", index) for index in range(_PROBE_SAMPLES)]
+        (group,) = sampler.open([Order(task, seeds, decoding)])
+        sampler.start(group.episodes, decoding)
+        while any(map(sampler.is_running, group.episodes)):
+            sampler.advance()
+        return {"policy/gap": self.updater.gap(group.episodes)}
 
     def _states(self) -> dict[str, dict[str, Any]]:
         return {name: copy.deepcopy(component.state_dict()) for name, component in self._stateful.items()}

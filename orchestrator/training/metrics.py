@@ -33,3 +33,10 @@ def batch_metrics(groups: Sequence[Group]) -> Metrics:
         "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),
         "tokens/generated": sum(episode.length for episode in episodes),
     }
+
+
+def staleness_metrics(groups: Sequence[Group], step: int) -> Metrics:
+    """By how many steps each token's sampler was behind the policy that this step starts from."""
+    episodes = (episode for group in groups for episode in group.episodes)
+    lags = [step - 1 - episode.versions[position] for episode in episodes for position in episode.sampled]
+    return {"staleness/mean": mean(lags), "staleness/max": max(lags)}

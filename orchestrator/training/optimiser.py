@@ -1,15 +1,21 @@
 """AdamW over ranks: summing, checking, clipping and applying a gradient, and the state that has to be saved."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from components.models.sharding import local, placed_like, whole
+from components.models.sharding import local, local_rows
 from components.schedules import lr_share
 from orchestrator.config.job import Optim
 from orchestrator.training.ranks import Ranks
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Optimiser:
@@ -32,11 +38,8 @@ class Optimiser:
         # for has a gradient of zero, and long-lived tensors do not splinter the memory that activations come from.
         for parameter in parameters.values():
             parameter.grad = torch.zeros_like(parameter)
-            self.adamw.state[parameter] = {
-                "step": torch.zeros((), device=parameter.device),
-                "exp_avg": torch.zeros_like(parameter),
-                "exp_avg_sq": torch.zeros_like(parameter),
-            }
+            moments = {moment: torch.zeros_like(parameter) for moment in _MOMENTS}
+            self.adamw.state[parameter] = {"step": torch.zeros((), device=parameter.device), **moments}
 
     def schedule(self, step: int, steps: int) -> float:
         """Set and return the learning rate of this step."""
@@ -52,9 +55,8 @@ class Optimiser:
         if not self._sharded:  # FSDP has summed them already.
             self._ranks.sum_in_place(gradients)
         square = torch.stack([gradient.flatten().dot(gradient.flatten()) for gradient in gradients]).double().sum()
-        if self._sharded:
-            self._ranks.sum_in_place([square])
-        norm, limit = math.sqrt(square), self._settings.max_grad_norm
+        squares = self._ranks.gather(square.item()) if self._sharded else [square.item()]
+        norm, limit = math.sqrt(sum(squares)), self._settings.max_grad_norm
         if math.isfinite(norm):
             if limit and norm > limit:
                 torch._foreach_mul_(gradients, limit / norm)
@@ -77,13 +79,35 @@ class Optimiser:
     def _live_tensors(self) -> list[Tensor]:
         return [local(tensor) for weight, state in self.adamw.state.items() for tensor in (weight, *state.values())]
 
-    def state_to_save(self) -> Iterator[tuple[str, Tensor]]:
-        """Whole tensors by parameter name, so that any number of ranks can load them."""
-        for name, parameter in self._parameters.items():
-            for kind, tensor in self.adamw.state[parameter].items():
-                yield f"{name}/{kind}", whole(tensor)
+    def save(self, folder: Path) -> None:
+        """Each rank writes the rows that it holds, under the parameter's name and the number of the first."""
+        if self._sharded or self._ranks.leads:
+            rows = {}
+            for name, parameter in self._parameters.items():
+                state = self.adamw.state[parameter]
+                rows[f"{name}/step"] = state["step"].cpu()
+                for moment in _MOMENTS:
+                    if held := local_rows(parameter):
+                        rows[f"{name}/{moment}/{held.start}"] = (
+                            torch.atleast_1d(local(state[moment])).cpu().contiguous()
+                        )
+            save_file(rows, folder / f"optimiser_{self._ranks.rank}.safetensors")
 
-    def load_state(self, saved: Mapping[str, Tensor]) -> None:
-        for name, parameter in self._parameters.items():
-            for kind, tensor in self.adamw.state[parameter].items():
-                tensor.copy_(placed_like(saved[f"{name}/{kind}"], tensor))
+    def load(self, folder: Path) -> None:
+        """Read just this rank's rows, from the files of any number of ranks."""
+        for file in folder.glob("optimiser_*.safetensors"):
+            with safe_open(file, "pt") as saved:
+                for key in saved.keys():  # noqa: SIM118
+                    name, kind, *first = key.split("/")
+                    target = self.adamw.state[self._parameters[name]][kind]
+                    if kind == "step":
+                        target.copy_(saved.get_tensor(key))
+                    else:
+                        _copy_overlap(saved.get_slice(key), int(first[0]), target)
+
+
+def _copy_overlap(stored: Any, first: int, target: Tensor) -> None:
+    held = local_rows(target)
+    start, end = max(first, held.start), min(first + stored.get_shape()[0], held.stop)
+    if start < end:
+        torch.atleast_1d(local(target))[start - held.start : end - held.start] = stored[start - first : end - first]

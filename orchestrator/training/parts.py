@@ -65,7 +65,7 @@ def loaded(
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
         engine = job.engine.start(policy, device, stops)
     watch = Stopwatch(device)
-    sampler = SharedSampler(engine, prompts, scorer, ranks, watch)
+    sampler = SharedSampler(engine, prompts, scorer, ranks, watch, concurrent=job.engine.concurrent)
     with closing(engine):
         yield Parts(ranks, device, policy, tokenizer, prompts, splits, scorer, engine, sampler, watch)
 

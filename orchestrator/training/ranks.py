@@ -27,12 +27,13 @@ class Ranks:
 
     @classmethod
     @contextlib.contextmanager
-    def joined(cls, place: Place, device: torch.device, stop: Stop) -> Iterator["Ranks"]:
-        if place.rendezvous is None:
+    def joined(cls, place: Place, device: torch.device, stop: Stop, *, sharded: bool = False) -> Iterator["Ranks"]:
+        if place.rendezvous is None and not sharded:
             yield cls(stop)
             return
         backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, place.rendezvous, _PATIENCE, world_size=place.size, rank=place.rank)
+        meeting: dict[str, Any] = {"init_method": place.rendezvous} if place.rendezvous else {"store": dist.HashStore()}
+        dist.init_process_group(backend, timeout=_PATIENCE, world_size=place.size, rank=place.rank, **meeting)
         yield cls(stop, place.rank, place.size, dist.new_group(backend="gloo", timeout=_PATIENCE))
         dist.destroy_process_group()
 

@@ -94,7 +94,7 @@ class Recorder(Callback):
         self._display.activity("evaluating")
         start = time.perf_counter()
         problems = evaluate(self._job, graph.parts, self._folder, split, completed.step, tasks)
-        graph.restore(completed)  # Scoring may have changed a reward's state, and training must not feel that.
+        graph.restore_reward()
         completed.metrics |= eval_metrics(prefix, problems, self._job.eval.samples)
         completed.metrics["time/eval"] = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
         if completed.step and (score := completed.metrics.get(_BEST_BY)):

@@ -1,19 +1,20 @@
-"""What a checkpoint holds: `model/`, `optimiser.safetensors` and `state.pt`, the same for any number of ranks."""
+"""What a checkpoint holds: `model/`, `state.pt`, and `optimiser_RANK.safetensors` from each rank that has a share."""
 
 import dataclasses
 import pickle
 import shutil
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from components.errors import RunError
 from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.files import flush_to_disk
 from orchestrator.training.graph import Completed, TrainingGraph
 
 _BYTES_PER_WEIGHT = 12
@@ -24,31 +25,41 @@ def save(graph: TrainingGraph, checkpoints: Checkpoints, extra: dict[str, Any]) 
     """Save the last completed step. Every rank has to call this."""
     ranks, completed = graph.parts.ranks, graph.completed
     weights = _on_leader(graph.policy.weights_to_save(), ranks.leads)
-    moments = _on_leader(graph.updater.optimiser.state_to_save(), ranks.leads)
     state = {"completed": vars(dataclasses.replace(completed, groups=[])), "extra": extra}
 
-    def write() -> None:
-        with checkpoints.writing(completed.step) as draft:
-            graph.policy.save(draft / "model", weights)
-            graph.parts.tokenizer.save_pretrained(draft / "model")
-            save_file(moments, draft / "optimiser.safetensors")
-            with (draft / "state.pt").open("wb") as file:
-                torch.save(state, file)
-            _read_state(draft)  # Better to hear now than at the resume that it cannot be read.
+    def write_own_part() -> str:
+        try:
+            graph.updater.optimiser.save(draft)
+            if ranks.leads:
+                graph.policy.save(draft / "model", weights)
+                graph.parts.tokenizer.save_pretrained(draft / "model")
+                with (draft / "state.pt").open("wb") as file:
+                    torch.save(state, file)
+                _read_state(draft)  # Better to hear now than at the resume that it cannot be read.
+            else:  # Rank 0 flushes all that it sees, but on another machine it does not see this one's cache.
+                for path in draft.glob(f"optimiser_{ranks.rank}.*"):
+                    flush_to_disk(path)
+        except (OSError, SafetensorError) as error:
+            return str(error)
+        return ""
 
     try:
-        ranks.from_leader(write)
-    except (OSError, SafetensorError) as error:
+        with ExitStack() as leader:
+            draft = ranks.from_leader(lambda: leader.enter_context(checkpoints.writing(completed.step)))
+            if problem := max(ranks.gather(write_own_part())):
+                raise OSError(problem)
+    except OSError as error:
         raise RunError(
             f"The checkpoint of step {completed.step} cannot be written to {checkpoints.root.resolve()}: {error}. "
             "The earlier ones are whole. Make room there and resume."
         ) from None
+    ranks.gather(None)  # No rank goes on, or exits, before the checkpoint has its name.
 
 
 def load(graph: TrainingGraph, checkpoint: Path) -> dict[str, Any]:
     """Restore all but the weights, which the policy was loaded with. Returns the `extra` that was saved."""
     state = _read_state(checkpoint)
-    graph.updater.optimiser.load_state(load_file(checkpoint / "optimiser.safetensors"))
+    graph.updater.optimiser.load(checkpoint)
     graph.restore(Completed(**state["completed"]))
     return dict(state["extra"])
 

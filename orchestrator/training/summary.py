@@ -7,6 +7,7 @@ from orchestrator.config.job import Job
 from orchestrator.console import labelled, near
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training.devices import device_name
+from orchestrator.training.memory import Shape, needs, room
 from orchestrator.training.parts import Parts
 
 
@@ -16,6 +17,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
     kl = f"KL to the reference at beta {job.algo.beta:g}" if job.algo.beta else "no KL term"
     evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
     every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
+    need = sum(each.size for each in needs(job, Shape.of(parts.policy), parts.ranks.size, parts.device.type))
     rows = [
         ("Model", model_words(job, parts, training=True)),
         ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks"),
@@ -26,6 +28,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
             f"{job.sampling.max_tokens} tokens, then {_count(batch.updates, 'update')} at lr {job.optim.lr:g}",
         ),
         ("Hardware", hardware_words(job, parts)),
+        ("Memory", f"about {decimal(need)} per rank, besides the libraries' own, of {decimal(room(parts.device))}"),
         ("Fast path", fast_path_words(parts)),
         ("Evaluation", f"{evaluated} held-out tasks every {job.eval.every} steps" if evaluated else "off"),
         ("Checkpoints", f"{every}, {decimal(disk[0])} each, {decimal(disk[1])} at most ({decimal(disk[2])} free)"),
@@ -48,7 +51,8 @@ def hardware_words(job: Job, parts: Parts) -> str:
     if parts.device.type == "cpu":
         words += f", {_count(torch.get_num_threads(), 'thread')}"
     if parts.ranks.size > 1:
-        words = f"{parts.ranks.size} ranks under {'FSDP2' if job.hardware.strategy == 'fsdp' else 'DDP'}, each: {words}"
+        strategy = "FSDP2" if job.hardware.is_sharded(parts.ranks.size) else "DDP"
+        words = f"{parts.ranks.size} ranks under {strategy}, each: {words}"
     return f"{words}, computing in {str(parts.policy.dtype).removeprefix('torch.')}"
 
 

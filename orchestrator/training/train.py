@@ -1,5 +1,6 @@
 """One rank's training, from a prepared run folder to its last step."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,16 @@ from rich.filesize import decimal
 
 from components.data.base import Splits
 from components.errors import RunError
-from components.models import sharding
+from components.losses.corrections import Truncated
 from components.models.policy import Policy, Scoring
 from components.rewards.scorer import Scorer
 from orchestrator.config.job import Job
+from orchestrator.console import warn
 from orchestrator.runs.checkpoints import Checkpoints, remove_whole
 from orchestrator.runs.export import export
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.provenance import record_data
+from orchestrator.training import memory
 from orchestrator.training.devices import claim_device, out_of_memory_advice
 from orchestrator.training.display import Display
 from orchestrator.training.graph import TrainingGraph
@@ -36,7 +39,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
     """Raises `Stopped` once the last completed step is saved."""
     device = claim_device(job.hardware, place)
     checkpoints = Checkpoints(folder)
-    with Ranks.joined(place, device, stop) as ranks:
+    with Ranks.joined(place, device, stop, sharded=job.hardware.is_sharded(place.size)) as ranks:
         checkpoint = ranks.from_leader(lambda: _last_checkpoint(job, checkpoints))
         with assembled(job, splits, scorer, ranks, device, checkpoint) as graph:
             tasks = graph.parts.splits
@@ -66,15 +69,27 @@ def assembled(
     job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, checkpoint: Path | None = None
 ) -> Iterator[TrainingGraph]:
     """The graph on its device, with the checkpoint's weights if there is one."""
-    sharded = job.hardware.strategy == "fsdp" and ranks.size > 1
+    called_for = job.rollout.correction() or (None if job.engine.exact else Truncated())
+    job = dataclasses.replace(job, algo=job.algo.corrected_by(called_for))
+    sharded = job.hardware.is_sharded(ranks.size)
     with loaded(job, splits, scorer, ranks, device, checkpoint / "model" if checkpoint else None) as parts:
+        need = memory.needs(job, memory.Shape.of(parts.policy), ranks.size, device.type)
+        if ranks.leads and (problem := memory.shortage(need, memory.room(device))):
+            warn(problem)
         with out_of_memory_advice("loading the model", LOADING_ADVICE):
             reference = _reference(job, parts, resumed=checkpoint is not None)
             for policy in (parts.policy, reference):
                 if isinstance(policy, Policy):
-                    sharding.shard(policy, policy.model, device) if sharded else policy.to(device)
+                    policy.place(device, sharded=sharded, offload=job.hardware.offload)
+                    _choose_attention(job, policy, ranks)
             optimiser = Optimiser(parts.policy.trainable(), job.optim, ranks, sharded=sharded)
         yield TrainingGraph(job, parts, Updater(job, parts.policy, reference, optimiser, ranks, sharded))
+
+
+def _choose_attention(job: Job, policy: Policy, ranks: Ranks) -> None:
+    wanted = policy.fast and policy.device.type == "cuda" and job.fast_path.flex_attention
+    if wanted and (reason := policy.try_flex()) and ranks.leads:
+        warn(f"FlexAttention cannot be used here ({reason}). Attention is computed block by block instead.")
 
 
 def _reference(job: Job, parts: Parts, *, resumed: bool) -> Scoring | None:

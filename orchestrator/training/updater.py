@@ -14,7 +14,7 @@ from components.advantages.base import Advantages
 from components.batching import Sample, micro_batches, split_into_updates
 from components.losses.base import TokenStats
 from components.models.policy import Policy, Scoring
-from components.types import Group
+from components.types import Episode, Group
 from orchestrator.config.job import Job
 from orchestrator.training.optimiser import Optimiser
 from orchestrator.training.ranks import Ranks
@@ -22,8 +22,6 @@ from orchestrator.training.stop import Stopped
 
 MicroBatch = list[Sample]
 Backward = Callable[[Tensor], None]
-
-_USUAL_MAX_TOKENS = {"cpu": 384, "cuda": 8192}
 
 
 @dataclasses.dataclass
@@ -62,12 +60,18 @@ class Updater:
             raise
         return self._metrics(sums, norms, sum(sample.episode.length for samples in updates for sample in samples))
 
+    @torch.no_grad()
+    def gap(self, episodes: Sequence[Episode]) -> float:
+        """The mean distance between the sampler's log-probabilities and the policy's."""
+        logprobs = self.policy(episodes)
+        return (logprobs - _sampler_logprobs(episodes, logprobs)).abs().mean().item()
+
     def _plan(self, samples: list[Sample]) -> list[MicroBatch]:
         """This rank's micro-batches. Every rank has as many, the last ones perhaps idle."""
         if self.job.fast_path.enabled and self.job.algo.vanishes_without_advantage:
             # One is always computed, so that the gap to the sampler is measured in every step.
             samples = [sample for sample in samples if sample.advantages.any()] or samples[:1]
-        max_tokens = self.job.batch.max_tokens or _USUAL_MAX_TOKENS[self.policy.device.type]
+        max_tokens = self.job.batch.micro_batch_tokens(self.policy.device.type)
         plans = micro_batches(samples, max_tokens, self.ranks.size, packed=self.policy.fast)
         mine = plans[self.ranks.rank]
         # Sharded ranks lend each other their weights, so an idle one has to go through the motions.
@@ -92,7 +96,7 @@ class Updater:
         tokens = TokenStats(
             logprobs=logprobs,
             old_logprobs=logprobs.detach() if old_logprobs is None else old_logprobs,
-            sampler_logprobs=logprobs.new_tensor([each.logprobs[at] for each in episodes for at in each.sampled]),
+            sampler_logprobs=_sampler_logprobs(episodes, logprobs),
             advantages=logprobs.new_tensor(np.concatenate([sample.advantages for sample in batch])),
             episode=torch.from_numpy(np.repeat(np.arange(len(batch)), lengths)).to(logprobs.device),
             reference_logprobs=reference_logprobs,
@@ -117,3 +121,7 @@ class Updater:
             "policy/gap": sums["policy/gap"] / sums["tokens/trained"],
             "tokens/trained": sums["tokens/trained"],
         }
+
+
+def _sampler_logprobs(episodes: Sequence[Episode], like: Tensor) -> Tensor:
+    return like.new_tensor([episode.logprobs[position] for episode in episodes for position in episode.sampled])

@@ -91,9 +91,8 @@ def test_a_stop_during_the_last_evaluation_is_not_a_finish(tmp_path):
 def test_a_stop_does_not_wait_for_a_step_that_never_ends(tmp_path, capsys, how, status):
     run = RunFolder(tmp_path / "run")
     overrides = (HANGS, "steps=100000", "checkpoint.every=0", "eval.every=0")
+    Path("hang").write_text("2")
     process = start(run.path, *overrides)
-    wait_for(lambda: last_step(run) >= 2)
-    Path("hang").touch()
     wait_for(Path("hanging").exists)
     if how:
         os.kill(process.pid, how)
@@ -103,7 +102,7 @@ def test_a_stop_does_not_wait_for_a_step_that_never_ends(tmp_path, capsys, how, 
         assert command("cancel", run.path) == 0
     process.join(120)
     assert (process.exitcode, run.status()[0]) == (130, status)
-    assert Checkpoints(run).steps() == [last_step(run)]
+    assert Checkpoints(run).steps() == [last_step(run)] == [2]
     assert command("status", run.path) == 0
     assert f"{last_step(run)}/100000" in capsys.readouterr().out
 
@@ -169,7 +168,7 @@ def test_retention_keeps_the_last_few_and_the_best_on_another_disk(tmp_path):
 
 def test_a_torn_checkpoint_and_a_torn_line_cost_only_steps(tmp_path, capsys):
     run, expected = train(tmp_path / "run"), train(tmp_path / "undisturbed", "steps=6")
-    os.truncate(Checkpoints(run).path(4) / "optimiser.safetensors", 100)
+    os.truncate(Checkpoints(run).path(4) / "optimiser_0.safetensors", 100)
     with run.metrics_file.open("a") as file:
         file.write('{"step": 5, "rew')
     assert_same_run(train(run.path, "steps=6"), expected)
@@ -203,12 +202,10 @@ def test_ranks_stop_together_die_with_their_parent_and_change_in_number(tmp_path
     for strategy in ("fsdp", "ddp"):
         words = [*QUICK, *RANDOM, *overrides, f"run_dir={run.path}", "steps=100000", f"hardware={strategy}"]
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
-        goal = last_step(run) + 2
+        Path("hang").write_text(str(last_step(run) + 2))
         parent = subprocess.Popen([sys.executable, "-c", "import baton; baton.main()", *words], env=environment)
         try:
-            wait_for(lambda goal=goal, parent=parent: last_step(run) >= goal or parent.poll() is not None)
-            Path("hang").touch()
-            wait_for(Path("hanging").exists, 60)
+            wait_for(lambda parent=parent: Path("hanging").exists() or parent.poll() is not None)
             children = psutil.Process(parent.pid).children(recursive=True)
             assert len(children) == 2
             if strategy == "fsdp":

@@ -108,7 +108,7 @@ def test_bfloat16_computation_keeps_float32_weights_and_state(tmp_path):
         assert command("model=tiny", "data=toy", "hardware.precision=bfloat16", "tracking.enabled=false") == 2
         return
     run = train(tmp_path / "run", "hardware.precision=bfloat16", "steps=2")
-    for file in ("model/model.safetensors", "optimiser.safetensors"):
+    for file in ("model/model.safetensors", "optimiser_0.safetensors"):
         saved = load_file(run.path / "checkpoints" / "step_000002" / file)
         assert {tensor.dtype for tensor in saved.values()} == {torch.float32}
     assert 0 < run.metrics()[1]["policy/gap"] < 0.05

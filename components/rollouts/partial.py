@@ -1,0 +1,31 @@
+"""Active partial rollouts (APRIL, Zhou et al. 2025)."""
+
+import math
+from typing import Annotated
+
+from annotated_types import Ge
+
+from components.losses.base import TokenWeight
+from components.losses.corrections import Truncated
+from components.rollouts.base import Sampler, StepPlan
+from components.rollouts.carrying import Carried, CarryingRollout
+
+
+class PartialRollout(CarryingRollout):
+    """Start more groups than a batch needs, and train as soon as enough have finished. The others go on next step."""
+
+    def __init__(self, oversample: Annotated[float, Ge(1)] = 2.0) -> None:
+        super().__init__()
+        self.oversample = oversample
+
+    def correction(self) -> TokenWeight:
+        return Truncated()
+
+    def pool_size(self, plan: StepPlan) -> int:
+        return math.ceil(self.oversample * plan.prompts)
+
+    def generate(self, sampler: Sampler, plan: StepPlan) -> list[Carried]:
+        sampler.start(self.episodes, plan.decoding)
+        while len(self.finished) < plan.prompts:
+            sampler.advance()
+        return self.finished[: plan.prompts]

@@ -1,0 +1,91 @@
+"""An estimate of each rank's peak memory, made before the model goes to its device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import torch
+from rich.filesize import decimal
+
+from components.models.policy import Policy
+from orchestrator.config.job import Job
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the estimate needs to know of a model."""
+
+    weights: int
+    trained: int
+    layers: int
+    width: int
+    mlp_width: int
+    kv_width: int
+    """Key heads times their width."""
+    compute_bytes: int
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Shape":
+        config: Any = policy.model.config.get_text_config()
+        width, heads = config.hidden_size, getattr(config, "num_attention_heads", 1)
+        head_width = getattr(config, "head_dim", None) or width // heads
+        mlp_width = getattr(config, "intermediate_size", None)
+        return cls(
+            weights=sum(parameter.numel() for parameter in policy.parameters()),
+            trained=sum(parameter.numel() for parameter in policy.trainable().values()),
+            layers=config.num_hidden_layers,
+            width=width,
+            mlp_width=mlp_width if isinstance(mlp_width, int) else 4 * width,
+            kv_width=(getattr(config, "num_key_value_heads", None) or heads) * head_width,
+            compute_bytes=policy.dtype.itemsize,
+        )
+
+
+@dataclass(frozen=True)
+class Need:
+    what: str
+    size: int
+    advice: str
+
+
+def needs(job: Job, shape: Shape, ranks: int, device_type: str) -> list[Need]:
+    """What one rank holds on its device at the worst moment, largest first. Libraries' own memory is not counted."""
+    shards = ranks if job.hardware.is_sharded(ranks) else 1
+    is_lora = shape.trained < shape.weights
+    # A float32 weight, its gradient and AdamW's two moments; a frozen weight once.
+    state = 16 * shape.trained + shape.compute_bytes * (shape.weights - shape.trained)
+    state += 4 * shape.weights if job.algo.needs_reference and not is_lora else 0
+    state = 0 if job.hardware.offload and device_type == "cuda" else state // shards
+    smaller = ["use more GPUs under hardware=fsdp", "set hardware.offload=true"]
+    smaller += [] if is_lora else ["set model.lora.rank=16"]
+    found = [Need("weights and optimiser", state, ", or ".join(smaller))]
+
+    tokens = max(job.batch.micro_batch_tokens(device_type), job.sampling.max_tokens)
+    block = 16 * shape.width + shape.compute_bytes * (8 * shape.width + 4 * shape.mlp_width + 4 * shape.kv_width)
+    per_token = shape.layers * 4 * shape.width + block if job.model.gradient_checkpointing else shape.layers * block
+    update = Need("activations", tokens * per_token, "lower batch.max_tokens, or set model.gradient_checkpointing=true")
+    if job.engine.concurrent:
+        return sorted([*found, update], key=lambda need: -need.size)
+
+    rows = min(getattr(job.engine, "max_sequences", 1), -(-job.batch.prompts * job.batch.samples // ranks))
+    cache_bytes = shape.compute_bytes if device_type == "cuda" else 4
+    cache = rows * job.sampling.max_tokens * 2 * shape.layers * shape.kv_width * cache_bytes
+    found.append(Need("the engine's weights", shape.compute_bytes * shape.weights, "use engine=vllm_server"))
+    # Generation and the update take turns.
+    found.append(max(update, Need("the KV cache", cache, "lower engine.max_sequences"), key=lambda need: need.size))
+    return sorted(found, key=lambda need: -need.size)
+
+
+def room(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
+
+
+def shortage(found: list[Need], available: int) -> str | None:
+    """What to change, if it is not likely to fit."""
+    total = sum(need.size for need in found)
+    if total <= 0.9 * available:
+        return None
+    parts = "; ".join(f"{decimal(need.size)} for {need.what} ({need.advice})" for need in found if need.size)
+    return f"Each rank is likely to need about {decimal(total)} and has {decimal(available)}: {parts}."
