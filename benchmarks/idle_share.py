@@ -24,8 +24,9 @@ from orchestrator.runs.folder import RunFolder
 STRATEGIES = ("group", "partial_rollout", "async")
 WARM_UP = 3
 SETTINGS = (
-    "data=toy reward=random verifier=none steps=15 batch.prompts=8 batch.samples=4 sampling.max_tokens=256 optim.lr=1e-6 "
-    "eval.every=0 checkpoint.every=0 tracking.enabled=false hardware.precision=float32 hardware.threads=1"
+    "data=toy reward=random verifier=none steps=15 batch.prompts=8 batch.samples=4 sampling.max_tokens=256 "
+    "optim.lr=1e-6 eval.every=0 checkpoint.every=0 tracking.enabled=false "
+    "hardware.precision=float32 hardware.threads=1"
 )
 
 

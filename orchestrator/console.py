@@ -1,16 +1,33 @@
 """What commands print."""
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
 
+class _Console(Console):
+    """A reader that has gone, such as `tee` after Ctrl-C or a closed terminal, must not end a run unsaved."""
+
+    def on_broken_pipe(self) -> None:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, self.file.fileno())
+        os.close(nowhere)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        try:
+            super().print(*objects, **options)
+        except OSError:
+            self.on_broken_pipe()
+
+
 def console(*, errors: bool = False) -> Console:
     """Users' text is never read as markup, and lines are not broken, so that paths can be copied."""
-    return Console(stderr=errors, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return _Console(stderr=errors, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def warn(message: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from components.errors import RunError
 from orchestrator.cluster import jobs
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
@@ -44,7 +45,9 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
 
         working_dir = folder.record()["working_dir"]
         return conduct(Work(folder.path, job.hardware, [composed.config], working_dir, make_plan, new_code=new_code))
-    with mirroring(folder.path):
+    with folder.hold(name=".launch.lock"), mirroring(folder.path):
+        if folder.config() != composed.config | {"run_dir": None}:
+            raise RunError(f"Another command started in {folder.path} at the same moment. Choose another run_dir.")
         code = run_here(folder, job.hardware)
         if summary := closing_summary(folder):
             console().print(summary)

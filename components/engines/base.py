@@ -63,6 +63,10 @@ class Engine(ABC):
     def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
         """Serve these weights from now on. Nothing that was computed under the old ones is used again."""
 
+    def sync(self, policy: Policy, version: int) -> None:
+        """`load_weights` with the policy's weights, unless the engine has a shorter way, such as for an adapter."""
+        self.load_weights(policy.serving_weights(), version)
+
     def close(self) -> None:  # noqa: B027
         """Stop whatever was started."""
 

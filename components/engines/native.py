@@ -8,12 +8,15 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
+from components.engines import adapters
 from components.engines.base import Completion, Engine, Request
 from components.engines.fast_decoder import FastDecoder
 from components.engines.plain_decoder import PlainDecoder
 from components.engines.sampling import draw
 from components.models.attention import use_layouts
+from components.models.policy import Policy
 from components.types import StopReason
 
 
@@ -45,6 +48,7 @@ class NativeEngine(Engine):
         self._max_sequences = max_sequences
         self._fast = fast
         self._version = -1
+        self._adapter: list[RemovableHandle] = []
         self._tickets = itertools.count()
         self._queue: list[_Row] = []
         self._rows: list[_Row] = []
@@ -100,7 +104,22 @@ class NativeEngine(Engine):
                 filled.add(own.copy_(weight).data_ptr())
         if stale := [name for name, own in unfilled.items() if own.data_ptr() not in filled]:
             raise ValueError(f"The engine got no weights for {stale}")
-        self._version = version
+        self._serve(version, [])
+
+    def sync(self, policy: Policy, version: int) -> None:
+        if not policy.adapter:
+            self.load_weights(policy.serving_weights(), version)
+            return
+        from components.models import lora
+
+        if not self._adapter:
+            self.load_weights(lora.base_weights(policy.model), version)
+        self._serve(version, adapters.attach(self._model, lora.factors(policy.model)))
+
+    def _serve(self, version: int, adapter: list[RemovableHandle]) -> None:
+        for handle in self._adapter:
+            handle.remove()
+        self._version, self._adapter = version, adapter
         # Rows in flight are read again from their start: their cache belongs to the old weights.
         self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
 

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from components.errors import BatonError, ConfigError
+from components.models import origin
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_model, tiny_tokenizer
 
@@ -57,17 +58,16 @@ def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
 
 def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int) -> Any:
     if source.startswith(TINY):  # An adapter's base carries the seed that drew it.
-        model: Any = tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed))
-        for parameter in model.parameters():  # `to` would round the rotary frequencies as well.
-            parameter.data = parameter.data.to(dtype)
-        return model
+        return _cast(tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed)), dtype)
     if adapter := _adapter_base(source):
         from peft import PeftModel
 
-        base = _load(model_source(adapter["base_model_name_or_path"]), adapter.get("revision"), trusted, dtype, seed)
+        base_path = adapter["base_model_name_or_path"]
+        base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed)
+        origin.require(origin.read(Path(source)), origin.fingerprint(base), base_path)
         merged = PeftModel.from_pretrained(base, source).merge_and_unload()
         vars(merged).pop("peft_config", None)
-        return merged.requires_grad_(True)
+        return _cast(merged.requires_grad_(True), dtype)
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
     )
@@ -77,8 +77,18 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
             f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "
             "random. Give model.path a whole causal language model."
         )
+    head = model.get_output_embeddings()
+    if head is not None and head.weight is not model.get_input_embeddings().weight:
+        # A file with a head of its own is loaded untied whatever its config says, and an engine reads the config.
+        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
     for parameter in model.parameters():  # Off the file's memory map: retention may delete the file.
         parameter.data = parameter.data.clone()
+    return model
+
+
+def _cast(model: Any, dtype: torch.dtype) -> Any:
+    for parameter in model.parameters():  # `to` would round the rotary frequencies as well.
+        parameter.data = parameter.data.to(dtype)
     return model
 
 

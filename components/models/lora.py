@@ -1,5 +1,6 @@
 """LoRA adapters, through PEFT. The base weights are only ever read."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from components.errors import ConfigError
+from components.errors import ConfigError, did_you_mean
 from components.models.sharding import whole
 from components.models.spec import TINY, ModelSpec
 from components.seeds import derive_seed
@@ -37,8 +38,14 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int) -> LoraConfig:
         torch.default_generator.manual_seed(derive_seed(seed, "lora"))
         try:
             inject_adapter_in_model(config, model, _NAME)
-        except ValueError as error:
+        except (ValueError, re.error) as error:
             raise ConfigError(f"model.lora.targets={lora.targets} does not fit this model: {error}") from None
+    for target in lora.targets if isinstance(lora.targets, list) else ():
+        if not any(f".{name}".endswith(f".{target}") for name in _layers(model)):
+            layers = {
+                name.rpartition(".")[2] for name, each in model.named_modules() if isinstance(each, nn.Linear | Linear)
+            }
+            raise ConfigError(f"model.lora.targets: this model has no {target}. {did_you_mean(target, layers)}")
     for name, layer in _layers(model).items():
         if not isinstance(layer, Linear) or layer is model.get_output_embeddings():
             raise ConfigError(f"model.lora.targets takes in {name}. Name only linear layers inside the blocks.")
@@ -76,6 +83,19 @@ def merged_weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
             delta = whole(layer.lora_B[_NAME].weight) @ whole(layer.lora_A[_NAME].weight) * layer.scaling[_NAME]
             merged = merged + (delta.T if layer.fan_in_fan_out else delta)
         yield name.replace(".base_layer.", "."), merged
+
+
+def base_weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """The frozen weights under their names in the plain model, one at a time."""
+    for name, weight in model.state_dict().items():
+        if ".lora_" not in name:
+            yield name.replace(".base_layer.", "."), whole(weight)
+
+
+def factors(model: nn.Module) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """Each adapted layer's name, and the two matrices through which its input is added to its output."""
+    for name, layer in _layers(model).items():
+        yield name, whole(layer.lora_A[_NAME].weight), whole(layer.lora_B[_NAME].weight) * layer.scaling[_NAME]
 
 
 def save_adapter(config: LoraConfig, weights: Mapping[str, Tensor], folder: Path) -> None:

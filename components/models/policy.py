@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM
 from transformers.initialization import no_init_weights
 
-from components.models import sharding
+from components.models import origin, sharding
 from components.models.attention import use_layouts, why_not_fast
 from components.models.lean_linear import use_lean_linears
 from components.models.loading import load_model
@@ -38,6 +38,8 @@ class Policy(nn.Module):
         self.plain_reason = why_not_fast(model.config) if fast else "fast_path.enabled=false"
         self.fast = self.plain_reason is None
         self.flex = False
+        self.origin = ""
+        """The fingerprint of the weights that training started from."""
         self.device = next(model.parameters()).device
         """Where it computes. With offload its weights rest elsewhere."""
         if self.fast:
@@ -56,17 +58,22 @@ class Policy(nn.Module):
             from components.models import lora
 
             model = load_model(spec, dtype, seed)
+            started_from = origin.fingerprint(model)
             adapter = lora.add_adapter(model, spec, seed)
             if saved:
+                origin.require(origin.read(saved), started_from, spec.path)
                 lora.load_adapter(model, saved)
         else:
             source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
             model = load_model(source, torch.float32, seed)
+            started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model)
         if spec.gradient_checkpointing:
             # Transformers' own switch acts only in training mode, which would turn dropout on.
             for block in sharding.blocks(model):
                 block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
-        return cls(model, dtype, fast=fast, adapter=adapter)
+        policy = cls(model, dtype, fast=fast, adapter=adapter)
+        policy.origin = started_from
+        return policy
 
     def train(self, mode: bool = True) -> "Policy":
         return super().train(False)
@@ -139,3 +146,4 @@ class Policy(nn.Module):
             lora.save_adapter(self.adapter, weights, folder)
         else:
             self.model.save_pretrained(folder, state_dict=dict(weights))
+        origin.write(folder, self.origin)

@@ -30,9 +30,6 @@ class ModelSpec:
     lora: Lora = field(default_factory=Lora)
 
     def __post_init__(self) -> None:
-        looks_local = self.path.startswith((".", "/", "~")) or self.path.count("/") > 1
-        if looks_local and not Path(self.path).is_dir():
-            raise ConfigError(f"model.path={self.path} is not a folder, and a hub id looks like owner/name.")
         if self.template_file and not self.template_file.is_file():
             raise ConfigError(f"model.chat_template={self.chat_template} should be auto, none or a Jinja file.")
 

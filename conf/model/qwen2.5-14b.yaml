@@ -1,5 +1,5 @@
 # @package _global_
-# Qwen2.5-14B-Instruct, for hardware=fsdp or LoRA
+# Qwen2.5-14B-Instruct, for several GPUs: docs/scaling.md has what fits
 defaults: [_base, _self_]
 
 model:

@@ -1,5 +1,5 @@
 # @package _global_
-# Qwen3-14B with thinking off, for hardware=fsdp or LoRA
+# Qwen3-14B with thinking off, for several GPUs: docs/scaling.md has what fits
 defaults: [_base, _self_]
 
 model:

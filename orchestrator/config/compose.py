@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from components.errors import ConfigError
 from orchestrator.config import catalogue
+from orchestrator.config.model_path import follow_model_path
 from orchestrator.config.overrides import for_hydra, key_of
 from orchestrator.config.targets import accepted_keys, locate
 
@@ -37,6 +38,9 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
             raise ConfigError(f"--config-dir {folder} is not a folder.")
     groups = catalogue.groups([*config_dirs, *([config_file.parent] if config_file else [])])
     ready = [for_hydra(override, groups) for override in overrides]
+    typed = [key_of(override) for override in overrides]
+    if "model.path" in typed and "model" not in typed and not config_file:
+        ready.insert(0, "model=custom")  # The default model's learning rate would wreck a large one.
     try:
         stored = _read(config_file) if config_file else {}
         if config_file and "defaults" not in stored:
@@ -49,8 +53,10 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         cause = f" {error.__cause__}" if error.__cause__ else ""
         raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None
-    _drop_keys_of_replaced_targets(config, [key_of(override) for override in overrides])
+    _drop_keys_of_replaced_targets(config, typed)
     _make_paths_absolute(config)
+    if "model.path" in typed and isinstance(config.get("model"), dict):
+        follow_model_path(config["model"], typed)
     return Composed(config, choices, list(overrides))
 
 

@@ -1,9 +1,9 @@
 """The typed config. `conf/config.yaml` holds each key's default and meaning; this holds its bounds."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from annotated_types import Ge, Gt, Le, Lt
 
@@ -21,6 +21,7 @@ from components.schedules import Schedule
 from orchestrator.config.build import construct
 from orchestrator.config.hardware import Hardware
 
+_COLDEST = 1e-3
 Decay = Annotated[float, Ge(0), Lt(1)]
 TopP = Annotated[float, Gt(0), Le(1)]
 
@@ -51,10 +52,10 @@ class Sampling:
     top_k: PositiveInt | None = None
 
     def __post_init__(self) -> None:
-        if self.temperature == 0:
+        if self.temperature < _COLDEST:
             raise ConfigError(
-                "sampling.temperature=0 makes all samples of a prompt the same, so nothing can be learned. "
-                "For greedy evaluation, set eval.temperature=0."
+                f"sampling.temperature={self.temperature:g} makes all samples of a prompt the same, "
+                "so nothing can be learned. For greedy evaluation, set eval.temperature=0."
             )
         if self.top_p < 1 or self.top_k is not None:
             raise ConfigError(
@@ -88,6 +89,10 @@ class Eval:
     test: bool
 
     def __post_init__(self) -> None:
+        if 0 < self.temperature < _COLDEST:
+            raise ConfigError(
+                f"eval.temperature={self.temperature:g} is too near 0. For greedy evaluation, set it to 0."
+            )
         if self.temperature == 0 and self.samples > 1:
             raise ConfigError(
                 f"eval.temperature=0 gives the same answer each time, so eval.samples={self.samples} measures nothing "
@@ -128,7 +133,7 @@ class Tracking:
     experiment: str
 
     def __post_init__(self) -> None:
-        if self.uri and urlsplit(self.uri).password:
+        if self.uri and re.search(r"://[^/]*:[^/]*@", self.uri):
             raise ConfigError(
                 "tracking.uri holds a password, which would be stored with the run. Put the address in the "
                 "MLFLOW_TRACKING_URI variable instead, or the password in MLFLOW_TRACKING_PASSWORD."

@@ -35,7 +35,7 @@ def for_hydra(override: str, groups: Mapping[str, Collection[str]]) -> str:
     if len(choices) > 1 and not value.startswith("["):
         raise _several_values(override)
     for choice in choices:
-        if choice not in groups[group] and choice not in ("null", ""):
+        if choice not in groups[group] and value != "[]":
             raise ConfigError(f"There is no {group}={choice}. {_advice(group, choice, groups[group])}")
     return override
 

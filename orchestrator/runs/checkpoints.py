@@ -23,6 +23,9 @@ class Checkpoints:
         """Checkpoints on another disk get a folder of their own there, and a link to it in the run folder."""
         if self.root.is_symlink() and not self.root.exists():
             raise RunError(f"This run's checkpoints are in {self.root.readlink()}, which is gone. Mount or restore it.")
+        if self.root.exists() and not any(self.root.iterdir()):  # A run that never saved may have been set anew.
+            self.root.resolve().rmdir()
+            self.root.unlink(missing_ok=True)
         if elsewhere and not self.root.exists():
             Path(elsewhere).mkdir(parents=True, exist_ok=True)
             self.root.symlink_to(tempfile.mkdtemp(prefix=f"{self._folder.path.name}-", dir=elsewhere))

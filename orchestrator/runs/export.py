@@ -1,5 +1,6 @@
 """A checkpoint as a Hugging Face model."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -32,7 +33,7 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
             return
         if adapter.exists():
             _require_plain_base(json.loads(adapter.read_bytes())["base_model_name_or_path"])
-        shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=_link_or_copy if link else shutil.copy)
+        shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=link_weights if link else shutil.copy)
 
 
 def _require_plain_base(base: str) -> None:
@@ -54,8 +55,10 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
     load_tokenizer(spec).save_pretrained(destination)
 
 
-def _link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy(source, destination)
+def link_weights(source: str, destination: str) -> None:
+    """Small files are copied: people edit those, and through a link that would damage the checkpoint."""
+    if source.endswith(".safetensors"):
+        with contextlib.suppress(OSError):
+            os.link(source, destination)
+            return
+    shutil.copy(source, destination)

@@ -57,6 +57,12 @@ class RunFolder:
         children = sorted(root.iterdir()) if root.is_dir() else []
         return [run for child in children if not child.name.startswith(".") for run in cls.find(child)]
 
+    @classmethod
+    def around(cls, model: Path) -> "RunFolder | None":
+        """The run that a model's or a checkpoint's folder belongs to."""
+        nearby = (model, *model.parents[:3]) if model.is_absolute() and model.is_dir() else ()
+        return next((run for run in map(cls, nearby) if run.exists()), None)
+
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
@@ -132,9 +138,9 @@ class RunFolder:
         return Status(record["status"]), record.get("reason", "")
 
     @contextmanager
-    def hold(self, wait: float = 2.0) -> Iterator[None]:
+    def hold(self, wait: float = 2.0, name: str = ".lock") -> Iterator[None]:
         """Be the only process that trains in this folder. The system frees the lock however the process ends."""
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / name)
         try:
             lock.acquire(timeout=wait)
         except Timeout:

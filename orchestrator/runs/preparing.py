@@ -19,6 +19,8 @@ MAY_CHANGE = (
     "steps",
     "batch.max_tokens",
     "engine.max_sequences",
+    "model.gradient_checkpointing",
+    "guard.*",
     "hardware.*",
     "eval.every",
     "checkpoint.every",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
@@ -42,7 +42,8 @@ class Display:
             yield
         finally:
             if not self._bar.disable:
-                self._bar.stop()
+                with suppress(OSError):  # The terminal may be gone.
+                    self._bar.stop()
 
     def say(self, text: str) -> None:
         self._console.print(text)

@@ -62,6 +62,5 @@ def _split(job: Job) -> str:
         return job.eval.split
     if not isinstance(job.data, File) or job.data.test_path:
         return "test"
-    model = Path(job.model.path)
-    runs = [run for run in map(RunFolder, (model, *model.parents[:3])) if model.is_absolute() and run.exists()]
-    return "test" if any(run.config()["data"].get("path") == job.data.path for run in runs) else "all"
+    trained = RunFolder.around(Path(job.model.path))
+    return "test" if trained and trained.config()["data"].get("path") == job.data.path else "all"

@@ -66,7 +66,7 @@ class TrainingGraph(LightningModule):
                 update = self.updater.update(groups, advantages, self.manual_backward)
             job.curriculum.observe(groups, advantages)
             with watch.phase("sync"):
-                parts.engine.load_weights(self.policy.serving_weights(), version=step)
+                parts.engine.sync(self.policy, version=step)
         metrics = batch_metrics(groups) | update | {"optim/lr": lr}
         if probed:
             metrics |= staleness_metrics(groups, step) | {"policy/drift": update.get("policy/gap")} | probed

@@ -12,6 +12,10 @@ FLOAT32_GAP, BFLOAT16_GAP = 0.01, 0.2
 """Well above rounding, which gives about 1e-5 and 0.03."""
 
 
+class ScoringFailed(RunError):
+    """The one fault that leaves the weights worth saving."""
+
+
 @dataclass
 class Guard:
     job: Job
@@ -29,7 +33,7 @@ class Guard:
             self._say_once("error", f"An episode could not be scored and is left out of training: {detail}")
         for name, message in (faults | hindrances).items():
             if self.streaks[name] >= patience and name in faults:
-                raise RunError(f"For {patience} steps in a row, {message}")
+                raise (ScoringFailed if name == "unscored" else RunError)(f"For {patience} steps in a row, {message}")
             if self.streaks[name] >= patience:
                 self._say_once(name, f"For {patience} steps in a row, {message}")
 
@@ -55,7 +59,11 @@ class Guard:
             )
 
     def _hindrances(self, metrics: Metrics) -> Iterator[tuple[str, str]]:
-        if metrics["train/no_signal"] == 1 and metrics["reward/mean"] is not None and not metrics["optim/grad_norm"]:
+        if (
+            metrics["train/no_signal"] == 1
+            and metrics["reward/mean"] is not None
+            and self.job.algo.advantage.min_samples > 1
+        ):
             advice = (
                 "The model always solves most of these: use harder data."
                 if (metrics["train/accuracy"] or 0) > 0.5
@@ -65,7 +73,7 @@ class Guard:
             yield (
                 "no_signal",
                 f"all samples of each prompt got the same reward (mean {metrics['reward/mean']:.3g}), so every "
-                f"advantage, the loss and the gradient are zero and nothing is learned. {advice}",
+                f"advantage is zero and nothing is learned from the reward. {advice}",
             )
         if metrics["length/truncated"] == 1:
             yield (

@@ -5,14 +5,24 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.accelerators import CUDAAccelerator
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 from torch import Tensor
 
 from orchestrator.training.place import Place
+
+
+class _ClaimedGpus(CUDAAccelerator):
+    """Each rank has claimed its device already. A scheduler may show it no other, which Lightning would refuse."""
+
+    @staticmethod
+    def parse_devices(devices: Any) -> list[int]:
+        return [torch.cuda.current_device()] * devices
 
 
 class _OneProcess(SingleDeviceStrategy):
@@ -54,7 +64,7 @@ def lightning_trainer(place: Place, device: torch.device, callback: Callback) ->
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
         yield Trainer(
-            accelerator=device.type,
+            accelerator=_ClaimedGpus() if device.type == "cuda" else "cpu",
             devices=place.local_size,
             num_nodes=place.size // place.local_size,
             strategy=strategy,

@@ -28,13 +28,17 @@ def run_here(folder: RunFolder, hardware: Hardware) -> int:
     size = hardware.local_ranks()
     if size == 1:
         return work(folder)
-    loopback = {"GLOO_SOCKET_IFNAME": os.environ.get("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")}
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    loopback = {name: os.environ.get(name, interface) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
     # The ranks meet through a file, so nothing listens on the network. A signal to this process reaches them by `Stop`.
     with tempfile.TemporaryDirectory(prefix="baton-") as scratch, Stop(folder).listening():
         places = [Place(rank, size, rank, size, Path(scratch, "rendezvous").as_uri()) for rank in range(size)]
         codes = _watch([start_rank(folder, place, environment=loopback) for place in places])
     status = folder.record()["status"]
     if status in (Status.QUEUED, Status.RUNNING) and not folder.is_held():
+        if request := folder.stop_request():  # It came while the ranks were still finding each other.
+            folder.set_status(*request)
+            return STOPPED_EXIT_CODE
         folder.set_status(Status.FAILED, reason := _cause(codes))
         raise RunError(reason)
     return 0 if status == Status.FINISHED else 1 if status == Status.FAILED else codes[0] or STOPPED_EXIT_CODE

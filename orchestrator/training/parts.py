@@ -27,7 +27,7 @@ from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import SharedSampler
 from orchestrator.training.stopwatch import Stopwatch
 
-LOADING_ADVICE = "Choose a smaller model, or set model.lora.rank=16 or hardware=fsdp."
+LOADING_ADVICE = "Set model.lora.rank=16 or hardware.offload=true, or use more GPUs under hardware=fsdp."
 _ENCODED_AT_ONCE = 4096
 
 

@@ -75,10 +75,11 @@ class Stop:
             raise Stopped
 
     def _watch(self) -> None:
-        while not self._ended.wait(0.2):
+        while not self._ended.wait(0.2) or self._request:
             if written := self._folder.stop_request():
                 self._request, self._asked_at = written, self._asked_at or time.monotonic()
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
+                if not self._ended.is_set():
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
                 return
             if self._request:
                 with contextlib.suppress(OSError):

@@ -1,6 +1,7 @@
 """One rank's training, from a prepared run folder to its last step."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,18 +12,21 @@ from rich.filesize import decimal
 from components.data.base import Splits
 from components.errors import RunError
 from components.losses.corrections import Truncated
+from components.models import origin
 from components.models.policy import Policy, Scoring
 from components.rewards.scorer import Scorer
 from orchestrator.config.job import Job
-from orchestrator.console import warn
-from orchestrator.runs.checkpoints import Checkpoints, remove_whole
+from orchestrator.console import near, warn
+from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import export
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.lineage import own_start_model
 from orchestrator.runs.provenance import record_data
 from orchestrator.training import memory
 from orchestrator.training.devices import claim_device, out_of_memory_advice
 from orchestrator.training.display import Display
 from orchestrator.training.graph import TrainingGraph
+from orchestrator.training.guard import ScoringFailed
 from orchestrator.training.lightning_trainer import lightning_trainer
 from orchestrator.training.optimiser import Optimiser
 from orchestrator.training.parts import LOADING_ADVICE, Parts, loaded
@@ -41,6 +45,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
     checkpoints = Checkpoints(folder)
     with Ranks.joined(place, device, stop, sharded=job.hardware.is_sharded(place.size)) as ranks:
         checkpoint = ranks.from_leader(lambda: _last_checkpoint(job, checkpoints))
+        if job.model.lora.rank or job.algo.needs_reference:  # Then a resume needs the starting model again.
+            path = ranks.from_leader(lambda: own_start_model(folder, job.model.path))
+            job = dataclasses.replace(job, model=dataclasses.replace(job.model, path=path))
         with assembled(job, splits, scorer, ranks, device, checkpoint) as graph:
             tasks = graph.parts.splits
             evaluated = {name: getattr(tasks, name)[: job.eval.problems] for name in ("validation", "test")}
@@ -48,15 +55,16 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             display = Display(job.steps, quiet=not ranks.leads)
             recorder = Recorder(graph, folder, display, checkpoint)
             start = graph.completed.step
-            graph.parts.engine.load_weights(graph.policy.serving_weights(), version=start)
+            graph.parts.engine.sync(graph.policy, version=start)
             ranks.from_leader(lambda: _announce(graph, folder, display))
             with display.shown(), lightning_trainer(place, device, recorder) as trainer:
                 try:
                     recorder.close_step()
                     if start < job.steps:
                         trainer.fit(graph, train_dataloaders=range(start + 1, job.steps + 1))
-                except Stopped:
+                except (Stopped, ScoringFailed):
                     recorder.save()
+                    ranks.gather(None)  # A rank that exits gives the others only a few more seconds.
                     raise
     if ranks.leads:
         export(
@@ -98,6 +106,7 @@ def _reference(job: Job, parts: Parts, *, resumed: bool) -> Scoring | None:
     start = parts.policy
     if resumed and not start.adapter:
         start = Policy.load(job.model, start.dtype, job.seed, fast=job.fast_path.enabled)
+        origin.require(parts.policy.origin, start.origin, job.model.path)
     return job.algo.reference.create(start)
 
 
@@ -108,7 +117,10 @@ def _last_checkpoint(job: Job, checkpoints: Checkpoints) -> Path | None:
 
 
 def _announce(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:
-    remove_whole(folder.model_dir)  # Of a finished run that goes on. Its last checkpoint has the same weights.
+    if folder.model_dir.exists():  # The result of a finished run that goes on. The user may have added to it.
+        earlier = (folder.path / f"model_earlier_{number}" for number in itertools.count(1))
+        moved = folder.model_dir.rename(next(path for path in earlier if not path.exists()))
+        display.say(f"The earlier result is now in {near(moved)}.")
     one, most, room = disk = disk_need(graph, Checkpoints(folder))
     display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk))
     advice = "Make room, lower checkpoint.keep_last, or start the run with checkpoint.dir on another disk."

@@ -34,6 +34,10 @@ def work(folder: RunFolder, place: Place = Place()) -> int:  # noqa: B008
                 folder.set_status(*stop.outcome())
             return STOPPED_EXIT_CODE
         except Exception as error:
+            if place.size > 1 and not isinstance(error, BatonError) and folder.stop_request():
+                if leads:  # A rank that was still loading has left at once, and its connection has broken.
+                    folder.set_status(*stop.outcome())
+                return STOPPED_EXIT_CODE
             # When one rank fails the others lose their connection to it, which is not the reason.
             if not leads and not folder.is_held():
                 return 1

@@ -94,7 +94,15 @@ def test_a_models_own_code_runs_only_when_trusted(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("targets", [["no_such_layer"], ["lm_head"], ["embed_tokens"]])
+@pytest.mark.parametrize("targets", [["no_such_layer"], ["lm_head"], ["embed_tokens"], ["q_proj", "vproj"], "*proj"])
 def test_adapter_targets_that_cannot_work_are_refused(saved_model, targets):
     with pytest.raises(ConfigError, match=r"model\.lora\.targets"):
         Policy.load(ModelSpec(str(saved_model("qwen3")), lora=Lora(4, targets=targets)), torch.float32, 0)
+
+
+def test_a_stored_head_of_its_own_is_served_whatever_the_config_says(saved_model, tmp_path):
+    folder = shutil.copytree(saved_model("qwen3"), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
+    serving = load(folder).serving_model()
+    assert serving.lm_head.weight is not serving.model.embed_tokens.weight

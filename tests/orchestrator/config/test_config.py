@@ -14,6 +14,7 @@ from tests.runs import command
 
 NEEDS = {
     "data=file": [f"data.path={Path(__file__).with_name('tasks.jsonl')}"],
+    "model=custom": ["model.path=owner/name"],
     "data=hub": ["data.name=owner/name"],
     "reward=custom": ["reward._target_=tests.own_components.constant"],
 }
@@ -37,6 +38,8 @@ CHOICES = [f"{group}={name}" for group, names in catalogue.groups().items() for 
         ("data=file", "add data.path=FILE"),
         ("model.lora=true", "model.lora is a section"),
         ("model.path=./nowhere", "is not a folder"),
+        ("model=null", "There is no model=null"),
+        ("sampling.temperature=1e-50", "set eval.temperature=0"),
         ("steps=0", "steps is 0, but it should be greater than or equal to 1"),
         ("steps=1.5", "should be a valid integer"),
         ("steps=true", "should be a number"),
@@ -106,8 +109,9 @@ def test_list_describes_every_choice(capsys):
 def test_hydras_own_flags_work(capsys):
     assert command("--cfg", "job", "--package", "algo.loss", "algo.loss.eps_high=0.28") == 0
     assert yaml.safe_load(capsys.readouterr().out)["eps_high"] == 0.28
-    assert command("--info", "defaults-tree") == 0
-    assert "algo/advantage: grpo" in capsys.readouterr().out
+    # In a process of its own, because Hydra sets up logging for it.
+    program = [sys.executable, "-c", "import baton; baton.main(['--info', 'defaults-tree'])"]
+    assert "algo/advantage: grpo" in subprocess.run(program, capture_output=True, text=True, check=True).stdout
 
 
 def test_the_command_line_wins_over_a_presets_suggestion():
@@ -162,3 +166,8 @@ def test_components_never_import_the_running_side():
     assert [
         file for file in files if re.search(rf"^\s*(from|import) ({banned})\b", file.read_text(), re.MULTILINE)
     ] == []
+
+
+def test_a_bare_model_path_does_not_get_the_default_models_tuning():
+    assert compose(["model.path=owner/large"]).config["optim"]["lr"] == 1e-6
+    assert compose(["model=tiny", "model.path=owner/large"]).config["optim"]["lr"] == 6e-3

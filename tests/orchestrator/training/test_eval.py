@@ -41,15 +41,15 @@ def test_it_keeps_every_sample_and_reports_by_category(capsys):
 
 def test_an_interrupted_evaluation_goes_on_where_it_was(monkeypatch):
     settings = ("data=toy", "eval.samples=4")
-    expected, asked, generate = evaluate("undisturbed", *settings), [], NativeEngine.generate
+    expected, asked, submit = evaluate("undisturbed", *settings), [], NativeEngine.submit
 
     def stops_at_its_third_call(self, requests):
         asked.append(len(requests))
         if len(asked) == 3:
             raise Stopped
-        return generate(self, requests)
+        return submit(self, requests)
 
-    monkeypatch.setattr(NativeEngine, "generate", stops_at_its_third_call)
+    monkeypatch.setattr(NativeEngine, "submit", stops_at_its_third_call)
     run = evaluate("stopped", *settings, code=130)
     assert command("resume", run.path) == 0
     assert problems(run) == problems(expected)

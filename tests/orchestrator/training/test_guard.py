@@ -16,6 +16,11 @@ def test_equal_rewards_are_explained_once(tmp_path, capsys):
     assert {(line["optim/grad_norm"], line["train/no_signal"]) for line in run.metrics()[1:]} == {(0, 1)}
 
 
+def test_equal_rewards_are_explained_also_under_a_kl_term(tmp_path, capsys):
+    train(tmp_path / "run", f"reward._target_={OWN}.constant", "algo.beta=0.1", "optim.weight_decay=1")
+    assert "got the same reward" in capsys.readouterr().err
+
+
 def test_responses_that_are_always_cut_off_are_explained(tmp_path, capsys, saved_model):
     train(tmp_path / "run", f"model.path={saved_model('llama')}", "sampling.max_tokens=1")
     assert "every response was cut off at 1 tokens. Raise sampling.max_tokens" in capsys.readouterr().err
@@ -62,6 +67,7 @@ def test_scoring_that_keeps_failing_stops_the_run(tmp_path):
     run = train(tmp_path / "run", f"reward._target_={OWN}.broken", code=1)
     assert "could not be scored" in run.status()[1]
     assert "the judge is down" in run.status()[1]
+    assert Checkpoints(run).steps() == [2, 3]
 
 
 def test_out_of_memory_names_the_key(tmp_path, capsys):

@@ -61,20 +61,14 @@ def test_on_policy_the_ratio_is_one_at_any_temperature(tmp_path, settings):
 
 def test_the_ids_that_are_trained_are_the_ids_that_were_sampled(tmp_path, monkeypatch):
     """The tiny model often samples bytes that are no text, so decoding and encoding again would change them."""
-    sampled, trained = [], []
-    generate, forward = NativeEngine.generate, Policy.forward
-
-    def generate_and_note(self, requests):
-        completions = generate(self, requests)
-        sampled.extend([*asked.prompt, *done.tokens] for asked, done in zip(requests, completions, strict=True))
-        return completions
-
-    monkeypatch.setattr(NativeEngine, "generate", generate_and_note)
-    monkeypatch.setattr(
-        Policy, "forward", lambda self, batch: trained.extend(e.tokens for e in batch) or forward(self, batch)
-    )
+    asked, answered, trained = [], [], []
+    submit, poll, forward = NativeEngine.submit, NativeEngine.poll, Policy.forward
+    monkeypatch.setattr(NativeEngine, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests))
+    monkeypatch.setattr(NativeEngine, "poll", lambda self: answered.extend(done := poll(self)) or done)
+    monkeypatch.setattr(Policy, "forward", lambda self, batch: trained.extend(batch) or forward(self, batch))
     run = train(tmp_path / "run", "steps=1", "eval.every=0", "fast_path.enabled=false", "batch.samples=16")
-    assert sorted(trained) == sorted(sampled)
+    sampled = [[*asked[done.ticket].prompt, *done.tokens] for done in answered]
+    assert sorted(episode.tokens for episode in trained) == sorted(sampled)
     assert any("\ufffd" in row["response"] for row in read_lines(run.rollouts_file))
 
 
