@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install run test lint faults bench
+.PHONY: install run test lint faults bench test-gpu
 
 install: $(VENV)/.installed
 
@@ -21,6 +21,10 @@ lint: $(VENV)/.installed-dev
 # The long fault tests, of which `make test` runs a sample.
 faults: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+# What only a GPU can show.
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -m gpu $(ARGS)
 
 bench: install
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
