@@ -6,6 +6,7 @@ python benchmarks/driver.py status
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -74,7 +75,7 @@ def status(folder: Path, trials: int = 1000, steps: int = 200) -> None:
     study = json.loads((root / "study.json").read_text())
     study["trials"] = [study["trials"][0] | {"number": number} for number in range(trials)]
     (root / "study.json").write_text(json.dumps(study, indent=2))
-    seconds = []
+    seconds, before = [], os.times()
     for _ in range(5):
         start = time.perf_counter()
         output = baton(folder, "status", "study")
@@ -82,6 +83,7 @@ def status(folder: Path, trials: int = 1000, steps: int = 200) -> None:
         assert f"Runs: {trials} finished" in output
     spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
     print(f"status of {trials} trials of {steps} steps: {statistics.median(seconds):.2f} s ({spread})")
+    print(f"CPU time of each: {(sum(os.times()[2:4]) - sum(before[2:4])) / len(seconds):.2f} s")
 
 
 def main() -> None:

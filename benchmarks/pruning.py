@@ -3,7 +3,7 @@
 One study, run for real with each pruner and several sampler seeds. The sampler is random, so that under one seed every
 pruner meets the same trials and any difference is the pruner's.
 
-    python benchmarks/pruning.py [--seeds 4] [--folder DIR]
+    python benchmarks/pruning.py [--seeds 3] [--folder DIR]
 """
 
 import argparse
@@ -47,7 +47,7 @@ def study(folder: Path, pruner: str, seed: int) -> tuple[int, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="keep the studies here, and go on with those that are there")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
