@@ -1,6 +1,5 @@
 import signal
 
-import psutil
 import pytest
 
 from orchestrator.runs.folder import RunFolder, Status
@@ -101,7 +100,7 @@ def test_a_scheduler_that_does_not_answer_is_waited_for(cluster):
     controller.resume()  # It now reads the request whose sender has given up.
     wait_for(lambda: all(run.record().get("job_id") for run in user.runs("grid")))
     assert sorted(run.record()["job_id"] for run in user.runs("grid")) == list(cluster.queue())
-    assert cluster.submissions() == 2 and psutil.pid_exists(driver.pid)
+    assert cluster.submissions() == 2 and driver.poll() is None
 
 
 @pytest.mark.slow
