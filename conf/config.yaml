@@ -8,7 +8,7 @@ defaults:
   - algo: grpo
   - curriculum: uniform
   - rollout: group
-  - engine: native
+  - engine: auto
   - hardware: auto
 
 steps: 100 # rollout-and-update steps

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import socket
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from components.types import StopReason
 
@@ -46,7 +48,29 @@ class Completion:
     stop_reason: StopReason
 
 
+@dataclass(frozen=True)
+class Site:
+    """What an engine has to know of the run that it serves."""
+
+    longest: int = 2048
+    """The most tokens of a prompt and its response together."""
+    rank: int = 0
+    size: int = 1
+    gather: Callable[[Any], list[Any]] = lambda value: [value]
+    """Every rank's value. All ranks have to call it at the same time."""
+
+    def gather_on_node(self, value: Any) -> dict[int, Any]:
+        """The values of the ranks on this machine, by rank."""
+        here = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        return {rank: theirs for rank, (node, theirs) in enumerate(self.gather((here, value))) if node == here}
+
+
+ALONE = Site()
+
+
 class Engine(ABC):
+    """Each rank has one. All ranks call `load_weights`, `sync` and `sleep` together, and the rest as they please."""
+
     @abstractmethod
     def submit(self, requests: Sequence[Request]) -> list[int]:
         """Queue requests. Returns a ticket for each."""
@@ -57,7 +81,10 @@ class Engine(ABC):
 
     @abstractmethod
     def abort(self, tickets: Collection[int]) -> list[Completion]:
-        """End those of the requests that are unfinished, and return what they have so far."""
+        """End those of the requests that `poll` has not returned, and return what they have so far.
+
+        One that has finished in the meantime comes back here, whole and with its true stop reason.
+        """
 
     @abstractmethod
     def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
@@ -66,6 +93,9 @@ class Engine(ABC):
     def sync(self, policy: Policy, version: int) -> None:
         """`load_weights` with the policy's weights, unless the engine has a shorter way, such as for an adapter."""
         self.load_weights(policy.serving_weights(), version)
+
+    def sleep(self) -> None:  # noqa: B027
+        """Leave the device's memory to the trainer until the next sync. Requests in flight go on after that."""
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever was started."""
@@ -88,5 +118,15 @@ class EngineSpec(ABC):
     """Whether it generates on devices of its own, also between two calls to `poll`."""
 
     @abstractmethod
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int]) -> Engine:
-        """An engine for this policy's architecture. It gets `load_weights` before its first request."""
+    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+        """An engine for this policy's architecture. It gets its weights before its first request."""
+
+    def chosen(self, *, gpu: bool) -> EngineSpec:
+        """The engine to use on this machine, where the config leaves that open."""
+        return self
+
+    def check_installed(self) -> None:  # noqa: B027
+        """Raise a `ConfigError` if this Python lacks something that the engine needs."""
+
+    def describe(self) -> str:
+        return type(self).__name__

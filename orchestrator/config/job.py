@@ -172,6 +172,8 @@ class Job:
                 f"batch.samples={self.batch.samples} gives nothing to learn from: this algorithm compares the samples "
                 f"of a prompt with each other. Set batch.samples to {self.algo.advantage.min_samples} or more."
             )
+        if not (getattr(self.hardware, "image", None) or getattr(self.hardware, "python", None)):
+            self.engine.check_installed()  # A job that runs in another Python checks this when it starts.
         self.scorer()
 
     def scorer(self) -> Scorer:

@@ -16,6 +16,8 @@ _INERT = (
     *("seed", "run_dir", "sweep", "hydra", "tracking", "checkpoint", "log", "guard", "fast_path"),
     *("hardware", "batch.max_tokens", "eval.every", "eval.test"),
     *("engine.max_sequences", "model.gradient_checkpointing"),
+    *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
+    *("engine.transfer", "engine.weights_dir", "engine.timeout"),
 )
 """What cannot change a result beyond rounding: bookkeeping, memory and where a job runs."""
 _NOT_INERT = ("hardware.precision",)

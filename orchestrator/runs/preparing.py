@@ -21,6 +21,8 @@ MAY_CHANGE = (
     "engine.max_sequences",
     "model.gradient_checkpointing",
     "guard.*",
+    *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
+    *("engine.transfer", "engine.weights_dir", "engine.timeout"),
     "hardware.*",
     "eval.every",
     "checkpoint.every",

@@ -14,7 +14,7 @@ from components.types import Task
 from orchestrator.console import warn
 from orchestrator.runs.folder import RunFolder
 
-_PACKAGES = ("rlbaton", "torch", "transformers", "lightning", "peft", "math-verify", "numpy")
+_PACKAGES = ("rlbaton", "torch", "transformers", "lightning", "peft", "math-verify", "numpy", "vllm")
 
 
 def code_versions() -> dict[str, Any]:

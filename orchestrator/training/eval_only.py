@@ -32,7 +32,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
     with Ranks.joined(place, device, stop) as ranks, loaded(job, only, scorer, ranks, device) as parts:
         tasks, settings = parts.splits.test, job.eval
         ranks.from_leader(lambda: record_data(folder, [], {split: tasks}))
-        parts.engine.load_weights(parts.policy.serving_weights(), version=0)
+        parts.engine.sync(parts.policy, version=0)
         display = Display(len(tasks), quiet=not ranks.leads)
         sampling = (
             f"{settings.samples} per task, up to {job.eval_max_tokens} tokens, temperature {settings.temperature:g}"
@@ -42,6 +42,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             ("Data", f"{job.data.describe()}: {len(tasks):,} tasks (eval.split={split})"),
             ("Samples", sampling),
             ("Hardware", hardware_words(job, parts)),
+            ("Engine", job.engine.describe()),
             ("Fast path", fast_path_words(parts)),
             ("Folder", str(near(folder.path))),
         ]

@@ -62,6 +62,7 @@ class TrainingGraph(LightningModule):
             probed = self._probe(groups[0].task, plan) if job.rollout.lags else {}
             advantages = job.algo.advantages(groups)
             with watch.phase("update"), out_of_memory_advice("updating", _MEMORY_ADVICE):
+                parts.engine.sleep()
                 lr = self.updater.optimiser.schedule(step, job.steps)
                 update = self.updater.update(groups, advantages, self.manual_backward)
             job.curriculum.observe(groups, advantages)

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from components.data.base import Splits
-from components.engines.base import Engine
+from components.engines.base import Engine, Site
 from components.errors import ConfigError, DataError
 from components.models.loading import load_tokenizer, stop_tokens
 from components.models.policy import Policy
@@ -61,9 +61,11 @@ def loaded(
         policy = Policy.load(job.model, dtype, job.seed, fast=job.fast_path.enabled, saved=saved)
         stops = stop_tokens(policy.model, tokenizer)
         prompts = PromptFormat(tokenizer, job.model, stops)
-        splits = _without_overlong(splits, prompts, *_prompt_limit(job, policy))
+        limit, advice = _prompt_limit(job, policy)
+        splits = _without_overlong(splits, prompts, limit, advice)
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
-        engine = job.engine.start(policy, device, stops)
+        longest = limit + max(job.sampling.max_tokens, job.eval_max_tokens)
+        engine = job.engine.start(policy, device, stops, Site(longest, ranks.rank, ranks.size, ranks.gather))
     watch = Stopwatch(device)
     sampler = SharedSampler(engine, prompts, scorer, ranks, watch, concurrent=job.engine.concurrent)
     with closing(engine):

@@ -29,6 +29,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
         ),
         ("Hardware", hardware_words(job, parts)),
         ("Memory", f"about {decimal(need)} per rank, besides the libraries' own, of {decimal(room(parts.device))}"),
+        ("Engine", job.engine.describe()),
         ("Fast path", fast_path_words(parts)),
         ("Evaluation", f"{evaluated} held-out tasks every {job.eval.every} steps" if evaluated else "off"),
         ("Checkpoints", f"{every}, {decimal(disk[0])} each, {decimal(disk[1])} at most ({decimal(disk[2])} free)"),

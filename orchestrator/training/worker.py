@@ -1,5 +1,6 @@
 """One rank's process: does what a prepared run folder asks for, and records how it ended."""
 
+import dataclasses
 import importlib
 import json
 import sys
@@ -60,6 +61,8 @@ def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
         with stop.interruptible():
             splits = _checked_data(job, scorer, record["kind"])  # Before torch, so that a bad row is heard of at once.
             program = importlib.import_module(_PROGRAMS[record["kind"]])
+        job.engine.check_installed()
+        job = dataclasses.replace(job, engine=job.engine.chosen(gpu=job.hardware.gpus() > 0))
         program.run(job, splits, scorer, folder, place, stop)
 
 

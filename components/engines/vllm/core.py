@@ -1,0 +1,129 @@
+"""One vLLM engine in this process, behind the few calls that Baton makes."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from components.engines.base import Request, Site
+from components.engines.vllm.resuming import Weights
+from components.engines.vllm.settings import environment, sampling_parameters
+from components.errors import RunError
+
+
+class Piece(NamedTuple):
+    """The tokens that one step has added to a request."""
+
+    name: str
+    tokens: list[int]
+    logprobs: list[float]
+    finish_reason: str | None
+
+
+class Core:
+    def __init__(
+        self, arguments: dict[str, Any], device: torch.device, stop_tokens: Collection[int], site: Site
+    ) -> None:
+        self._stop_tokens, self._alone = stop_tokens, site.size == 1
+        self._sleeps = device.type == "cuda" and arguments.get("enable_sleep_mode", True)
+        self._asleep = False
+        self._adapter: Any = None
+        self._adapters_loaded = 0
+        # Both keep the worker in this process. The second takes this rank's device and joins the ranks' process group.
+        executor = "uni" if self._alone else "external_launcher"
+        os.environ.update(environment(device, networked=not self._alone))
+        with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)):
+            from vllm import EngineArgs, LLMEngine
+
+            ours = {"distributed_executor_backend": executor, "enable_sleep_mode": self._sleeps, "seed": 0}
+            try:
+                self._engine = LLMEngine.from_engine_args(EngineArgs(**arguments | ours))
+            except Exception as error:
+                raise RunError(
+                    f"vLLM could not start: {error}\nIf memory is short, change engine.gpu_share. If vLLM has no LoRA "
+                    "for this model, set engine.merge_lora=true. engine=native serves any model."
+                ) from error
+
+    def add(self, name: str, request: Request) -> None:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        if self._asleep:
+            raise RunError("vLLM is asleep: it was asked to generate after an update, without a weight sync.")
+        sampling = SamplingParams(
+            **sampling_parameters(request, self._stop_tokens), output_kind=RequestOutputKind.DELTA
+        )
+        prompt = {"type": "token", "prompt_token_ids": list(request.prompt)}
+        self._engine.add_request(name, prompt, sampling, lora_request=self._adapter)
+
+    def abort(self, names: Sequence[str]) -> None:
+        self._engine.abort_request(list(names))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._engine.has_unfinished_requests())
+
+    def step(self) -> list[Piece]:
+        pieces = []
+        for result in self._engine.step() if self.busy else ():
+            (output,) = result.outputs
+            tokens = list(output.token_ids)
+            logprobs = [ranked[token].logprob for token, ranked in zip(tokens, output.logprobs or (), strict=True)]
+            pieces.append(Piece(result.request_id, tokens, logprobs, output.finish_reason))
+        return pieces
+
+    def sleep(self, *, keep_weights: bool) -> None:
+        """Weights that are kept wait in main memory. Others are dropped, and the cache always is."""
+        if self._sleeps and not self._asleep:
+            self._engine.sleep(level=1 if keep_weights else 2)
+            self._asleep = True
+
+    def serve(self, weights: Weights | None, adapter: Path | None) -> None:
+        from vllm.lora.request import LoRARequest
+
+        if self._asleep:
+            torch.cuda.empty_cache()  # vLLM allocates past torch, so it cannot use what the trainer has cached.
+            self._engine.wake_up(["weights"])
+        if self._adapter:
+            self._engine.remove_lora(self._adapter.lora_int_id)
+            self._adapter = None
+        if weights is not None:
+            self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
+        if self._asleep:
+            torch.cuda.empty_cache()
+            self._engine.wake_up(["kv_cache"])
+            self._asleep = False
+        if adapter:
+            self._adapters_loaded += 1
+            self._adapter = LoRARequest(f"adapter-{self._adapters_loaded}", self._adapters_loaded, str(adapter))
+            self._engine.add_lora(self._adapter)
+        if not self._engine.reset_prefix_cache(reset_running_requests=True):
+            raise RunError("vLLM kept a prefix cache that belongs to the old weights.")
+
+    def close(self) -> None:
+        if self._alone:
+            self._engine.engine_core.shutdown()
+        else:  # A shutdown, which vLLM also runs at exit, would destroy the process group that the ranks own.
+            self._engine.engine_core._finalizer.detach()
+
+
+@contextmanager
+def _contained(**variables: str) -> Iterator[None]:
+    """vLLM starts as if it owned the process: it takes torch down to one thread and preloads libraries in children."""
+    threads, set_threads = torch.get_num_threads(), torch.set_num_threads
+    before = {name: os.environ.get(name) for name in (*variables, "LD_PRELOAD")}
+    os.environ.update(variables)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        torch.set_num_threads = set_threads
+        set_threads(threads)
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,95 @@
+"""Tensor parallelism in process: several ranks hold parts of one engine, which must get the same calls on each.
+
+The ranks have different requests and poll at different times. So a thread on each swaps calls with the others,
+makes all of them in one order, and steps the engine.
+"""
+
+import queue
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from threading import Thread
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from components.engines.base import Request
+from components.engines.vllm.core import Core, Piece
+from components.errors import RunError
+
+_MOMENT = 0.005
+
+
+class Lockstep:
+    """Stands in for a `Core` between `run` and `halt`. Pieces of the other ranks' requests come out as well."""
+
+    def __init__(self, core: Core, device: torch.device, size: int) -> None:
+        self._core, self._device, self._size = core, device, size
+        self._group, _ = dist.new_subgroups(size, backend="gloo")  # Neighbouring ranks, as vLLM groups them.
+        self._calls: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
+        self._running: Future[None] | None = None
+
+    def add(self, name: str, request: Request) -> None:
+        self._calls.put(("add", name, request))
+
+    def abort(self, names: Sequence[str]) -> None:
+        self._calls.put(("abort", names))
+
+    def step(self) -> list[Piece]:
+        if self._running and self._running.done():
+            self._running.result()
+        if not self._running or self._running.done():
+            raise RunError("vLLM was asked to generate without a weight sync, or another of its ranks has ended.")
+        time.sleep(_MOMENT)
+        return _drained(self._pieces)
+
+    def run(self) -> None:
+        self._running = Future()
+        Thread(target=self._run, args=(self._running,), name="vllm-lockstep", daemon=True).start()
+
+    def halt(self) -> None:
+        """Returns once every rank of the engine has asked for it."""
+        if running := self._running:
+            self._running = None
+            self._calls.put(("halt",))
+            running.result()
+
+    def close(self) -> None:
+        """Does not wait for the others to ask: after a failure they never would."""
+        if running := self._running:
+            self._calls.put(("close",))
+            with suppress(Exception):
+                running.result(timeout=5)
+
+    def _run(self, outcome: Future[None]) -> None:
+        try:
+            if self._device.type == "cuda":
+                torch.cuda.set_device(self._device)
+            self._keep_step()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    def _keep_step(self) -> None:
+        halted = 0
+        while halted < self._size:
+            calls: list[Any] = [None] * self._size
+            dist.all_gather_object(calls, _drained(self._calls), group=self._group)
+            for method, *arguments in (call for own in calls for call in own):
+                if method == "close":
+                    return
+                if method == "halt":
+                    halted += 1
+                else:
+                    getattr(self._core, method)(*arguments)
+            if not self._core.busy:
+                time.sleep(_MOMENT)
+            for piece in self._core.step():
+                self._pieces.put(piece)
+
+
+def _drained(items: queue.SimpleQueue[Any]) -> list[Any]:
+    return [items.get() for _ in range(items.qsize())]

@@ -1,0 +1,130 @@
+"""The bookkeeping of both vLLM engines: a request can be taken back from vLLM, and go on later from where it was."""
+
+import dataclasses
+import itertools
+import uuid
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from components.engines.base import Completion, Engine, Request
+from components.errors import RunError
+from components.models.policy import Policy
+from components.seeds import derive_seed
+from components.types import StopReason
+
+Weights = Iterable[tuple[str, Tensor]]
+
+_NO_LOGPROB = -9999.0
+"""What a server reports in place of one that is not finite."""
+
+
+@dataclass(eq=False)
+class Row:
+    request: Request
+    completion: Completion
+
+    @property
+    def finished(self) -> bool:
+        return self.completion.stop_reason != StopReason.ABORTED
+
+    def rest(self) -> Request:
+        """What is still to be sampled. With the first seed it would draw the same random numbers again."""
+        request, tokens = self.request, self.completion.tokens
+        if not tokens:
+            return request
+        decoding = dataclasses.replace(request.decoding, max_tokens=request.decoding.max_tokens - len(tokens))
+        return Request((*request.prompt, *tokens), derive_seed(request.seed, "resumed", len(tokens)), decoding)
+
+    def extend(self, tokens: Sequence[int], logprobs: Sequence[float], version: int, finish_reason: str | None) -> None:
+        if not all(logprob > _NO_LOGPROB for logprob in logprobs):
+            raise RunError("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
+        completion, decoding = self.completion, self.request.decoding
+        completion.tokens += tokens
+        # A greedy choice is certain, but vLLM reports it as if at temperature 1.
+        completion.logprobs += logprobs if decoding.temperature else [0.0] * len(tokens)
+        completion.versions += [version] * len(tokens)
+        if finish_reason == "stop":
+            completion.stop_reason = StopReason.STOP
+        elif finish_reason == "length" or len(completion.tokens) == decoding.max_tokens:
+            completion.stop_reason = StopReason.LENGTH
+
+
+class ResumingEngine(Engine):
+    """New weights never meet a running request, so each token's version is known and no cache outlives its weights."""
+
+    def __init__(self, policy: Policy, *, as_adapter: bool) -> None:
+        self._dtype = policy.dtype
+        self._names = {name.replace(".base_layer.", ".") for name in policy.model.state_dict() if ".lora_" not in name}
+        self._as_adapter = as_adapter
+        self._has_base = False
+        self._tickets = itertools.count()
+        self._rows: dict[int, Row] = {}
+
+    def submit(self, requests: Sequence[Request]) -> list[int]:
+        rows = [Row(request, Completion(next(self._tickets), [], [], [], StopReason.ABORTED)) for request in requests]
+        self._rows |= {row.completion.ticket: row for row in rows}
+        self._send(rows)
+        return [row.completion.ticket for row in rows]
+
+    def poll(self) -> list[Completion]:
+        self._advance()
+        return [self._rows.pop(ticket).completion for ticket, row in list(self._rows.items()) if row.finished]
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]:
+        rows = [self._rows.pop(ticket) for ticket in sorted(self._rows.keys() & set(tickets))]
+        self._withdraw(rows)
+        return [row.completion for row in rows]
+
+    def load_weights(self, weights: Weights, version: int) -> None:
+        self._has_base = False
+        self._change(weights, None, version)
+
+    def sync(self, policy: Policy, version: int) -> None:
+        if not self._as_adapter:
+            super().sync(policy, version)
+            return
+        from components.models.lora import base_weights
+
+        self._change(None if self._has_base else base_weights(policy.model), policy, version)
+        self._has_base = True
+
+    def _change(self, weights: Weights | None, adapted: Policy | None, version: int) -> None:
+        self._withdraw(list(self._rows.values()))
+        self._serve(None if weights is None else self._complete(weights), adapted, version)
+        self._send([row for row in self._rows.values() if not row.finished])
+
+    def _complete(self, weights: Weights) -> Iterator[tuple[str, Tensor]]:
+        """vLLM keeps the old values of a weight that is left out, such as a tied head, and only logs it."""
+        stale = set(self._names)
+        for name, weight in weights:
+            stale.discard(name)
+            yield name, weight.to(self._dtype) if weight.is_floating_point() else weight
+        if stale:
+            raise ValueError(f"The engine got no weights for {sorted(stale)}")
+
+    @abstractmethod
+    def _send(self, rows: Sequence[Row]) -> None:
+        """Have the rest of each row sampled."""
+
+    @abstractmethod
+    def _advance(self) -> None:
+        """Work or wait for a moment."""
+
+    @abstractmethod
+    def _withdraw(self, rows: Sequence[Row]) -> None:
+        """Stop sampling these rows. They keep what they have, and do not change after this."""
+
+    @abstractmethod
+    def _serve(self, weights: Weights | None, adapted: Policy | None, version: int) -> None:
+        """Take on new weights, if there are any, and on top of them the adapter of `adapted`, or no adapter.
+
+        Every rank has to read all of `weights`, since sharded ones are gathered as they are read.
+        """
+
+
+def new_name() -> str:
+    """For a request or a set of weights. No other rank or run has the same."""
+    return uuid.uuid4().hex
