@@ -1,0 +1,37 @@
+"""Runs a vLLM server, and ends its whole process group when the server or the trainer ends, even by SIGKILL.
+
+vLLM's own children outlive a killed server, and would keep its GPUs.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+GRACE = 5.0
+"""Seconds for vLLM to give back its shared memory."""
+
+_SERVER = "vllm.entrypoints.launchers.api_server.entry"
+
+
+def keep(trainer: int, scratch: str, arguments: list[str]) -> None:
+    """This process has to lead a process group. It removes `scratch` if the trainer no longer can."""
+    heard: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda number, frame: heard.append(number))
+    server = subprocess.Popen([sys.executable, "-P", "-m", _SERVER, *arguments])
+    while server.poll() is None and os.getppid() == trainer and not heard:
+        time.sleep(0.1)
+    os.killpg(os.getpid(), signal.SIGTERM)
+    with suppress(subprocess.TimeoutExpired):
+        server.wait(GRACE)
+    if os.getppid() != trainer:
+        shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    keep(int(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -1,0 +1,117 @@
+"""Gets servers ready for a run: starts them on the GPUs that no rank uses, or checks the user's own."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import torch
+
+from components.engines.base import Site
+from components.engines.vllm.dispatcher import GENERATE
+from components.engines.vllm.fleet import Fleet, Member
+from components.engines.vllm.server import Refused, Server, ServerError, ServerProcess, free_ports
+from components.engines.vllm.settings import engine_arguments, environment, serves_adapter
+from components.engines.vllm.spec import LOOPBACK, VllmServer
+from components.errors import ConfigError, RunError
+from components.models.policy import Policy
+
+_NEEDS = (
+    "Start it with VLLM_SERVER_DEV_MODE=1 and --enable-scale-out --logprobs-mode processed_logprobs "
+    "--generation-config vllm."
+)
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them, in torch's order."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [name.strip() for name in named.split(",")] if named else list(map(str, range(torch.cuda.device_count())))
+
+
+def share_out_gpus(spec: VllmServer, visible: Sequence[str], taken: Collection[str]) -> list[list[str]]:
+    """The GPUs of each server."""
+    spare, each = [gpu for gpu in visible if gpu not in taken], spec.tensor_parallel
+    count = spec.servers or max(1, len(spare) // each)
+    if count * each > len(spare):
+        raise ConfigError(
+            f"The vLLM servers need {count * each} of this machine's GPUs to themselves, and the ranks leave "
+            f"{len(spare)} of {len(visible)}. Lower hardware.devices, under SLURM raise "
+            "hardware.sbatch.gpus-per-node, or let engine=vllm share the ranks' GPUs."
+        )
+    return [spare[index * each : (index + 1) * each] for index in range(count)]
+
+
+def launch(
+    spec: VllmServer, policy: Policy, device: torch.device, site: Site, taken: Collection[str], stack: ExitStack
+) -> tuple[Fleet, list[str]]:
+    """Servers that answer, and their addresses. Closing `stack` ends all that was started."""
+    if spec.transfer == "nccl" and device.type != "cuda":
+        raise ConfigError("engine.transfer=nccl needs a GPU. Set engine.transfer=auto.")
+    # An adapter is small, vLLM reads it only from files, and its base is sent just once.
+    nccl = device.type == "cuda" and spec.transfer != "files" and not serves_adapter(spec, policy, device)
+    has_files = bool(spec.weights_dir) or all(urlsplit(url).hostname in (LOOPBACK, "localhost") for url in spec.urls)
+    if not (nccl or has_files):
+        raise ConfigError("Weights reach these servers as files. Set engine.weights_dir to a folder that they see too.")
+    variables = environment(device, networked=site.size > 1 or bool(spec.urls))
+    if nccl:
+        os.environ.update(variables)  # This process imports vLLM too.
+    if spec.weights_dir:
+        Path(spec.weights_dir).mkdir(parents=True, exist_ok=True)
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="baton-vllm-", dir=spec.weights_dir)))
+    scratch = scratch.absolute()
+    members = [Member(Server(url.rstrip("/"), spec.timeout)) for url in spec.urls]
+    if not members:
+        on_gpus = device.type == "cuda"
+        gpus = share_out_gpus(spec, visible_gpus(), taken) if on_gpus else [[]] * (spec.servers or 1)
+        arguments = engine_arguments(spec, policy, device, site, scratch / "model")
+        arguments |= {"host": LOOPBACK, "enable_scale_out": True, "disable_uvicorn_access_log": True}
+        if nccl:
+            arguments["weight_transfer_config"] = {"backend": "nccl"}
+        variables |= {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_API_KEY": ""}
+        variables |= {"GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": LOOPBACK}
+        for port, own in zip(free_ports(len(gpus)), gpus, strict=True):
+            process = ServerProcess(
+                arguments | {"port": port}, variables | {"CUDA_VISIBLE_DEVICES": ",".join(own)}, scratch
+            )
+            stack.callback(process.stop)
+            members.append(Member(Server(process.url, spec.timeout), process))
+    deadline = time.monotonic() + spec.timeout
+    for member in members:
+        _wait_for(member, deadline)
+        if not member.process:
+            _check_settings(member.server)
+    fleet = Fleet(members, scratch, device if nccl else None, spec.timeout, has_files=has_files)
+    return stack.enter_context(closing(fleet)), [member.server.url for member in members]
+
+
+def _wait_for(member: Member, deadline: float) -> None:
+    while True:
+        try:
+            member.server.call("/health")
+            return
+        except ServerError as error:
+            if member.process and member.process.ended:
+                raise RunError(
+                    f"A vLLM server could not start:\n{member.process.last_words()}\nCheck engine.options and "
+                    "engine.gpu_share. engine=native serves any model."
+                ) from None
+            if time.monotonic() > deadline:
+                raise RunError(f"{error}. If it is still starting, raise engine.timeout.") from None
+        time.sleep(0.25)
+
+
+def _check_settings(server: Server) -> None:
+    """With one token to choose from, only a processed log-probability is 0."""
+    sampling = {"max_tokens": 1, "top_k": 1, "logprobs": 0, "detokenize": False}
+    try:
+        server.call("/weight_info")
+        server.post("/resume")  # A run may have been killed in the middle of a sync.
+        (choice,) = json.loads(server.post(GENERATE, {"token_ids": [0], "sampling_params": sampling}))["choices"]
+    except Refused as error:
+        raise ConfigError(f"{error}\n{_NEEDS}") from None
+    if choice["logprobs"]["content"][0]["logprob"] < -1e-6:
+        raise ConfigError(f"The vLLM server at {server.url} reports log-probabilities before temperature. {_NEEDS}")

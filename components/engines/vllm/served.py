@@ -1,0 +1,67 @@
+"""`engine=vllm_server`: generation in other processes, which goes on while the trainer computes.
+
+Each machine's first rank runs servers for the ranks on that machine, so neither requests nor weights leave it.
+Servers that the user runs are shared by all ranks, and rank 0 sends them the weights.
+"""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
+
+import torch
+
+from components.engines.base import Site
+from components.engines.vllm.dispatcher import Dispatcher, Serving
+from components.engines.vllm.fleet import Fleet
+from components.engines.vllm.launching import launch, visible_gpus
+from components.engines.vllm.resuming import ResumingEngine, Row, Weights
+from components.engines.vllm.settings import serves_adapter
+from components.engines.vllm.spec import VllmServer
+from components.models.policy import Policy
+
+_MOMENT = 0.03
+
+
+class ServedEngine(ResumingEngine):
+    def __init__(
+        self, spec: VllmServer, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site
+    ) -> None:
+        super().__init__(policy, as_adapter=serves_adapter(spec, policy, device))
+        self._site = site
+        gpus = site.gather_on_node(visible_gpus()[device.index or 0] if device.type == "cuda" else None)
+        self._leader = 0 if spec.urls else min(gpus)
+        self._fleet: Fleet | None = None
+        with ExitStack() as stack:
+            urls: list[str] = []
+            if site.rank == self._leader:
+                self._fleet, urls = launch(spec, policy, device, site, gpus.values(), stack)
+            self.urls: list[str] = site.gather(urls)[self._leader]
+            first = site.rank % len(self.urls)  # So that the ranks do not all begin with the same server.
+            in_turn = self.urls[first:] + self.urls[:first]
+            self._dispatcher = stack.enter_context(closing(Dispatcher(in_turn, stop_tokens, spec.timeout)))
+            self._started = stack.pop_all()
+
+    def close(self) -> None:
+        self._started.close()
+
+    def _send(self, rows: Sequence[Row]) -> None:
+        self._dispatcher.send(rows)
+
+    def _advance(self) -> None:
+        if self._fleet:
+            self._fleet.check()
+        self._dispatcher.wait(_MOMENT)
+
+    def _withdraw(self, rows: Sequence[Row]) -> None:
+        self._dispatcher.withdraw(rows)
+
+    def _serve(self, weights: Weights | None, adapted: Policy | None, version: int) -> None:
+        self._site.gather(None)  # Every rank has taken its requests back.
+        names = None
+        if self._fleet:
+            names = self._fleet.serve(weights, adapted)
+        else:
+            deque(weights or (), maxlen=0)
+            deque(adapted.weights_to_save() if adapted else (), maxlen=0)
+        label, adapter = self._site.gather(names)[self._leader]
+        self._dispatcher.expect(Serving(label, adapter, version))

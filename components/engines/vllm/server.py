@@ -1,0 +1,111 @@
+"""One vLLM server: the calls that control it, and its process if Baton runs it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+from components.engines.vllm import keeper
+from components.engines.vllm.spec import LOOPBACK
+from components.errors import RunError
+from components.processes import start_module
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class ServerError(RunError):
+    """A server did not do what it was asked."""
+
+
+class Refused(ServerError):
+    """It answered with an error."""
+
+
+class Server:
+    def __init__(self, url: str, timeout: float) -> None:
+        self.url, self._timeout = url, timeout
+
+    def post(self, path: str, body: Mapping[str, Any] | None = None) -> bytes:
+        return self.call(path, json.dumps(body or {}).encode(), self._timeout)
+
+    def label(self) -> str | None:
+        """The name of the weights that it serves, or None if it does not answer."""
+        try:
+            return str(json.loads(self.call("/weight_info"))["weight_version"])
+        except ServerError:
+            return None
+
+    def call(self, path: str, body: bytes | None = None, timeout: float = 10) -> bytes:
+        request = urllib.request.Request(self.url + path, body, {"Content-Type": "application/json"})
+        try:
+            with _DIRECT.open(request, timeout=timeout) as response:
+                return bytes(response.read())
+        except urllib.error.HTTPError as error:
+            words = error.read(500).decode(errors="replace")
+            raise Refused(f"The vLLM server at {self.url} answered {path} with {error.code}: {words}") from None
+        except (OSError, HTTPException) as error:
+            raise ServerError(f"The vLLM server at {self.url} did not answer {path}: {error}") from None
+
+
+class ServerProcess:
+    """Started again, it has the same address and no weights."""
+
+    def __init__(self, arguments: Mapping[str, Any], environment: Mapping[str, str], scratch: Path) -> None:
+        self.url = f"http://{arguments['host']}:{arguments['port']}"
+        self._words = [word for name, value in arguments.items() for word in _flag(name, value)]
+        self._environment, self._scratch = environment, scratch
+        self._log = scratch / f"{arguments['port']}.log"
+        self.start()
+
+    def start(self) -> None:
+        with self._log.open("wb") as log:
+            self._keeper = start_module(
+                keeper.__name__,
+                *(str(os.getpid()), str(self._scratch), *self._words),
+                environment=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the trainer to hear.
+            )
+
+    @property
+    def ended(self) -> bool:
+        return self._keeper.poll() is not None
+
+    def ask_to_stop(self) -> None:
+        self._keeper.terminate()
+
+    def stop(self) -> None:
+        self.ask_to_stop()
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(2 * keeper.GRACE)
+        with suppress(ProcessLookupError):  # In case it was the keeper that died.
+            os.killpg(self._keeper.pid, signal.SIGKILL)
+        self._keeper.wait()
+
+    def last_words(self) -> str:
+        """The errors in its log, or else the log's end. The cause often stands far above the last traceback."""
+        lines = self._log.read_text(errors="replace").splitlines()
+        return "\n".join([line for line in lines if "error: " in line.lower()][:8] or lines[-8:])
+
+
+def free_ports(count: int, host: str = LOOPBACK) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((host, 0))).getsockname()[1] for _ in range(count)]
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    name = name.replace("_", "-")
+    if isinstance(value, bool):
+        return [f"--{name}" if value else f"--no-{name}"]
+    values = value if isinstance(value, list) else [value]
+    return [f"--{name}", *(json.dumps(each) if isinstance(each, dict) else str(each) for each in values)]
