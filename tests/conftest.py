@@ -20,6 +20,14 @@ def saved_model(tmp_path_factory):
     return lambda name: root / name if (root / name).exists() else save_small_model(name, root / name)
 
 
+@pytest.fixture(scope="session")
+def tied_model(tmp_path_factory):
+    """The folder of a small random model that every engine can serve."""
+    from tests.engines import save_tied_model
+
+    return save_tied_model(tmp_path_factory.mktemp("tied"))
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """An empty working folder, as a user has."""
