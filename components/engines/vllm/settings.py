@@ -53,9 +53,12 @@ def engine_arguments(spec: VllmSpec, policy: Policy, device: torch.device, site:
         "max_num_seqs": spec.max_sequences,
         "tensor_parallel_size": spec.tensor_parallel,
         "disable_log_stats": True,
+        "use_tqdm_on_load": False,
     }
     if device.type == "cpu":
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": _CPU_CACHE_BYTES}
+        # After part of a prompt vLLM rewinds the request's generator, which raises on a CPU.
+        arguments["enable_chunked_prefill"] = False
     else:
         arguments["gpu_memory_utilization"] = spec.gpu_share
     if serves_adapter(spec, policy, device):

@@ -50,6 +50,11 @@ def test_its_logprobs_are_the_trainers_at_any_temperature(policy, engine, temper
     assert gaps(policy, asked, engine.generate(asked)).max() < 1e-4
 
 
+def test_it_takes_more_prompt_tokens_than_one_pass_reads(policy, engine):
+    asked = [Request(tuple(random.Random(seed).choices(range(200), k=301)), seed, Decoding(2)) for seed in range(32)]
+    assert gaps(policy, asked, engine.generate(asked)).max() < 1e-4
+
+
 def test_it_draws_from_the_distribution_that_it_reports(engine):
     completions = engine.generate([Request((1, 2), seed, Decoding(1, 0.5, top_k=3)) for seed in range(300)])
     reported = {done.tokens[0]: torch.tensor(done.logprobs[0]).exp().item() for done in completions}

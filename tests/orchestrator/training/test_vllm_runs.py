@@ -1,7 +1,6 @@
 """Whole runs on a real vLLM."""
 
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
@@ -71,9 +70,10 @@ def test_two_ranks_generate_in_process(tmp_path, tied_model, settings):
     assert largest_gap(run) < 1e-4
 
 
-def test_two_ranks_lose_no_episode_when_their_only_server_is_killed(tmp_path, undisturbed):
+def test_two_ranks_lose_no_episode_when_their_only_server_is_killed(tmp_path, undisturbed, request):
     run = RunFolder(tmp_path / "run")
     process = start(run.path, "engine=vllm_server", "hardware.strategy=fsdp")
+    request.addfinalizer(process.kill)
     wait_for(lambda: run.metrics_file.exists() and len(run.metrics()) >= 2, seconds=600)
     started = family(*keepers(process.pid))
     started[1].kill()
@@ -87,9 +87,10 @@ def test_two_ranks_lose_no_episode_when_their_only_server_is_killed(tmp_path, un
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_no_server_and_no_weight_files(tmp_path, ending):
-    run, weights = RunFolder(tmp_path / "run"), Path(tmp_path / "weights")
+def test_a_signal_leaves_no_server_and_no_weight_files(tmp_path, ending, request):
+    run, weights = RunFolder(tmp_path / "run"), tmp_path / "weights"
     process = start(run.path, "engine=vllm_server", "steps=10000", f"engine.weights_dir={weights}")
+    request.addfinalizer(process.kill)
     wait_for(lambda: run.metrics_file.exists() and len(run.metrics()) >= 2, seconds=600)
     started = family(psutil.Process(process.pid))
     assert len(started) >= 4  # The trainer, the keeper, the server and its engine.
