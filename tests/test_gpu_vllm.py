@@ -32,13 +32,13 @@ def assert_serves(engine, policy):
 def test_it_frees_its_memory_asleep_and_wakes_with_the_new_weights(tied_model, rank, dtype):
     policy = nudge(load_policy(tied_model, rank, dtype))
     with closing(Vllm(gpu_share=0.2, options=EAGER).start(policy, GPU, STOPS, SITE)) as engine:
-        engine.sync(policy.to(GPU), version=0)
+        engine.sync(policy.place(GPU), version=0)
         for version in (1, 2):
             assert_serves(engine, policy)
             awake, total = torch.cuda.mem_get_info()
             engine.sleep()
             assert torch.cuda.mem_get_info()[0] - awake > 0.05 * total
-            engine.sync(nudge(policy.cpu(), version).to(GPU), version)
+            engine.sync(nudge(policy.cpu(), version).place(GPU), version)
         assert_serves(engine, policy)
 
 
@@ -48,14 +48,14 @@ def test_weights_travel_by_nccl_also_to_a_server_that_was_killed(tied_model, tmp
     spec = VllmServer(servers=1, transfer="nccl", gpu_share=0.2, weights_dir=str(tmp_path), options=EAGER)
     with closing(spec.start(policy, GPU, STOPS, SITE)) as engine:
         for version in (0, 1):
-            engine.sync(nudge(policy.cpu(), version).to(GPU), version)
+            engine.sync(nudge(policy.cpu(), version).place(GPU), version)
             assert_serves(engine, policy)
         assert not list(tmp_path.rglob("*.safetensors"))
         asked = long_requests()
         engine.submit(asked)
         keepers()[0].children()[0].kill()
         assert gaps(policy, asked, in_order(poll_for(engine, len(asked)))).mean() < 1e-3
-        engine.sync(nudge(policy.cpu(), 2).to(GPU), version=2)
+        engine.sync(nudge(policy.cpu(), 2).place(GPU), version=2)
         assert_serves(engine, policy)
 
 

@@ -28,14 +28,15 @@ class Core:
     def __init__(
         self, arguments: dict[str, Any], device: torch.device, stop_tokens: Collection[int], site: Site
     ) -> None:
-        self._stop_tokens, self._alone = stop_tokens, site.size == 1
+        self._stop_tokens, alone = stop_tokens, site.size == 1
+        self._owns_process_group = not torch.distributed.is_initialized()
         self._sleeps = device.type == "cuda" and arguments.get("enable_sleep_mode", True)
         self._asleep = False
         self._adapter: Any = None
         self._adapters_loaded = 0
         # Both keep the worker in this process. The second takes this rank's device and joins the ranks' process group.
-        executor = "uni" if self._alone else "external_launcher"
-        os.environ.update(environment(device, networked=not self._alone))
+        executor = "uni" if alone else "external_launcher"
+        os.environ.update(environment(device, networked=not alone))
         with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)):
             from vllm import EngineArgs, LLMEngine
 
@@ -104,7 +105,7 @@ class Core:
             raise RunError("vLLM kept a prefix cache that belongs to the old weights.")
 
     def close(self) -> None:
-        if self._alone:
+        if self._owns_process_group:
             self._engine.engine_core.shutdown()
         else:  # A shutdown, which vLLM also runs at exit, would destroy the process group that the ranks own.
             self._engine.engine_core._finalizer.detach()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from annotated_types import Gt, Le
@@ -60,7 +60,7 @@ def why_unusable() -> str | None:
 class VllmSpec(EngineSpec):
     """What both ways have in common."""
 
-    exact: ClassVar[bool] = False
+    exact = False
     """vLLM's kernels round otherwise than the trainer's."""
 
     max_sequences: PositiveInt = 256
@@ -95,7 +95,7 @@ class Vllm(VllmSpec):
 
 @dataclass(frozen=True)
 class VllmServer(VllmSpec):
-    concurrent: ClassVar[bool] = True
+    concurrent = True
     """Generation goes on between two calls of `poll`."""
 
     gpu_share: GpuShare = 0.85
