@@ -99,3 +99,11 @@ def test_a_signal_leaves_no_server_and_no_weight_files(tmp_path, ending, request
     wait_for(lambda: not alive(started), seconds=30)
     assert not list(weights.iterdir())
     assert ending == signal.SIGKILL or run.status()[0] == "stopped"
+
+
+@pytest.mark.parametrize(("engine", "rollout"), [("vllm", "partial_rollout"), ("vllm_server", "async")])
+def test_responses_are_carried_across_syncs(tmp_path, tied_model, engine, rollout):
+    long = (f"model.path={tied_model}", "sampling.max_tokens=48")
+    run = train(tmp_path / "run", f"engine={engine}", f"rollout={rollout}", *long)
+    assert run.status()[0] == "finished"
+    assert largest_gap(run) < 1e-4
