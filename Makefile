@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VLLM_VENV ?= .venv-vllm
 
-.PHONY: install run test test-vllm lint faults bench test-gpu
+.PHONY: install run test test-vllm test-gpu lint faults bench bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -30,6 +30,11 @@ faults: $(VENV)/.installed-dev
 # What only a GPU can show.
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+bench-sweeps: install
+	$(BIN)/python benchmarks/pruning.py
+	$(BIN)/python benchmarks/driver.py slots
+	$(BIN)/python benchmarks/driver.py status
 
 bench: install
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
