@@ -87,7 +87,7 @@ def test_origin_is_the_line_where_the_row_begins(write: Write, name: str, conten
         ("x.jsonl", '{"a":' * 100_000, "nested too deeply"),
         ("x.json", f"[{FIRST},\n{SECOND}", "cut off"),
         ("x.json", f'{{"train": [{FIRST}], "test": [{SECOND}]}}', "several lists of rows: train, test"),
-        ("x.csv.gz", gzip.compress(CSV.encode())[:-9], "cannot be unpacked"),
+        ("x.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "cannot be unpacked"),
         ("x.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
         ("x.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("x.xlsx", b"PK\x03\x04 and no more", "cannot be read as an Excel workbook"),

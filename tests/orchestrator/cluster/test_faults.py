@@ -1,5 +1,6 @@
 """Whatever the cluster does to a run, it ends bit for bit as an undisturbed one does."""
 
+import shutil
 import signal
 
 import pytest
@@ -139,3 +140,28 @@ def test_a_signal_to_the_second_rank_of_two_nodes(cluster, monkeypatch, number, 
     assert second.environ()["SLURMD_NODENAME"] == "node2"
     second.send_signal(number)
     victim.assert_ends_undisturbed(monkeypatch, saves=saves, ranks=2)
+
+
+@pytest.mark.slow
+def test_two_nodes_under_fsdp_are_preempted_and_their_checkpoint_resumes_on_one_rank(cluster, monkeypatch):
+    victim = Victim(cluster, "hardware.nodes=2", "hardware.strategy=fsdp", "checkpoint.every=0")
+    victim.hold()
+    cluster.preempt()
+    checkpoint = Checkpoints(victim.run).path(victim.reached)
+    wait_for(checkpoint.exists)
+    assert len(list(checkpoint.glob("optimiser_*"))) == 2
+    alone = RunFolder(
+        shutil.copytree(victim.run.path, cluster.user.path / "alone", ignore=shutil.ignore_patterns(".*"))
+    )
+    output = finish(victim.driver)
+    assert (victim.run.status()[0], starts(victim.run)) == (Status.FINISHED, 2), output
+
+    monkeypatch.chdir(cluster.user.path)
+    monkeypatch.syspath_prepend(cluster.user.path)
+    alone.update(job_name=None, job_id=None)
+    # Two steps, since the second is the first to feel the optimiser's restored state.
+    assert command("resume", alone.path, "hardware=cpu", f"steps={victim.reached + 2}") == 0
+    for step_number in (victim.reached + 1, victim.reached + 2):
+        found, expected = (run.metrics()[step_number] for run in (alone, victim.run))
+        for name in ("optim/grad_norm", "policy/kl", "policy/entropy"):
+            assert found[name] == pytest.approx(expected[name], rel=1e-3)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from components.engines.vllm.spec import why_unusable
 from components.errors import ConfigError
 from orchestrator.config import catalogue
 from orchestrator.config.compose import compose
@@ -82,22 +83,24 @@ def test_all_mistakes_are_reported_at_once():
 
 
 def test_checking_any_choice_imports_nothing_heavy():
+    uninstalled = ["engine=vllm", "engine=vllm_server"] if why_unusable() else []
     program = f"""
 import sys, baton
 for words in {[["--cfg", "job", choice, *NEEDS.get(choice, [])] for choice in CHOICES]!r} + [["--help"], ["list"]]:
     try:
         baton.main(words)
     except SystemExit as ended:
-        assert not ended.code, words
+        assert ended.code == (2 if words[-1] in {uninstalled!r} else 0), words
 try:
     baton.main(["batch.samples=1"])
 except SystemExit as ended:
     assert ended.code == 2
-heavy = {{"torch", "transformers", "lightning", "mlflow", "sympy", "datasets", "optuna", "submitit"}} & set(sys.modules)
+heavy = set("torch transformers lightning mlflow sympy datasets optuna submitit vllm".split()) & set(sys.modules)
 assert not heavy, heavy
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
+    assert ended.stderr.count("pip install 'vllm") == len(uninstalled)
 
 
 def test_list_describes_every_choice(capsys):
