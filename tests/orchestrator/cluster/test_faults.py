@@ -160,7 +160,9 @@ def test_two_nodes_under_fsdp_are_preempted_and_their_checkpoint_resumes_on_one_
     monkeypatch.syspath_prepend(cluster.user.path)
     alone.update(job_name=None, job_id=None)
     # Two steps, since the second is the first to feel the optimiser's restored state.
-    assert command("resume", alone.path, "hardware=cpu", f"steps={victim.reached + 2}") == 0
+    assert (
+        command("resume", alone.path, "hardware=cpu", "hardware.precision=float32", f"steps={victim.reached + 2}") == 0
+    )
     for step_number in (victim.reached + 1, victim.reached + 2):
         found, expected = (run.metrics()[step_number] for run in (alone, victim.run))
         for name in ("optim/grad_norm", "policy/kl", "policy/entropy"):
