@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.console import command_line, duration, labelled, near
+from orchestrator.console import command_line, counted, duration, labelled, near
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.eval_table import eval_table
 from orchestrator.runs.folder import RunFolder, Status
@@ -37,7 +37,7 @@ def closing_summary(folder: RunFolder) -> str:
         ("Report", command_line("compare", place)),
         ("Train on", command_line("resume", place, f"steps={2 * steps}")),
     ]
-    return f"\nFinished {steps} steps in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
+    return f"\nFinished {counted(steps, 'step')} in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
 
 
 def _change(lines: list[dict[str, Any]], name: str, form: str) -> str:

@@ -4,7 +4,7 @@ import torch
 from rich.filesize import decimal
 
 from orchestrator.config.job import Job
-from orchestrator.console import labelled, near
+from orchestrator.console import counted, labelled, near
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training.devices import device_name
 from orchestrator.training.memory import Shape, needs, room
@@ -25,7 +25,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
         (
             "Each step",
             f"{batch.prompts} prompts × {batch.samples} samples = {episodes} responses of up to "
-            f"{job.sampling.max_tokens} tokens, then {_count(batch.updates, 'update')} at lr {job.optim.lr:g}",
+            f"{job.sampling.max_tokens} tokens, then {counted(batch.updates, 'update')} at lr {job.optim.lr:g}",
         ),
         ("Hardware", hardware_words(job, parts)),
         ("Memory", f"about {decimal(need)} per rank, besides the libraries' own, of {decimal(room(parts.device))}"),
@@ -35,7 +35,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
         ("Checkpoints", f"{every}, {decimal(disk[0])} each, {decimal(disk[1])} at most ({decimal(disk[2])} free)"),
         ("Folder", str(near(folder.path))),
     ]
-    title = f"Resuming after step {step} of {job.steps}" if step else f"Training for {_count(job.steps, 'step')}"
+    title = f"Resuming after step {step} of {job.steps}" if step else f"Training for {counted(job.steps, 'step')}"
     return f"{title}, seed {job.seed}\n{labelled(rows + [('Note', note) for note in splits.notes])}\n"
 
 
@@ -50,7 +50,7 @@ def model_words(job: Job, parts: Parts, *, training: bool) -> str:
 def hardware_words(job: Job, parts: Parts) -> str:
     words = device_name(parts.device)
     if parts.device.type == "cpu":
-        words += f", {_count(torch.get_num_threads(), 'thread')}"
+        words += f", {counted(torch.get_num_threads(), 'thread')}"
     if parts.ranks.size > 1:
         strategy = "FSDP2" if job.hardware.is_sharded(parts.ranks.size) else "DDP"
         words = f"{parts.ranks.size} ranks under {strategy}, each: {words}"
@@ -60,10 +60,6 @@ def hardware_words(job: Job, parts: Parts) -> str:
 def fast_path_words(parts: Parts) -> str:
     reason = parts.policy.plain_reason
     return f"off ({reason}): the plain computation gives the same result, more slowly" if reason else "on"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _millions(number: int) -> str:
