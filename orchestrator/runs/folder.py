@@ -2,8 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from components.errors import RunError
 from orchestrator.runs.files import read_json, read_lines, write_atomically, write_json
+from orchestrator.runs.locks import is_locked, locked
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
@@ -35,6 +35,19 @@ class Status(StrEnum):
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def read_record(file: Path) -> dict[str, Any]:
+    """A run's or a study's own JSON file."""
+    record: dict[str, Any] = read_json(file)
+    if record.get("format_version", 0) > FORMAT_VERSION:
+        raise RunError(f"{file.parent} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
+    return record
+
+
+def update_record(file: Path, fields: dict[str, Any]) -> None:
+    record = read_record(file) if file.is_file() else {"format_version": FORMAT_VERSION, "created": now()}
+    write_json(file, record | fields | {"updated": now()})
 
 
 @dataclass(frozen=True)
@@ -114,16 +127,12 @@ class RunFolder:
 
     def record(self) -> dict[str, Any]:
         """The content of `run.json`."""
-        record: dict[str, Any] = read_json(self.path / "run.json")
-        if record.get("format_version", 0) > FORMAT_VERSION:
-            raise RunError(f"{self.path} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
-        return record
+        return read_record(self.path / "run.json")
 
     def update(self, **fields: Any) -> None:
         """Set fields of `run.json`. The trainer, the mirror and a driver may each do so at any time."""
         with FileLock(self.path / ".record.lock"):
-            record = self.record() if self.exists() else {"format_version": FORMAT_VERSION, "created": now()}
-            write_json(self.path / "run.json", record | fields | {"updated": now()})
+            update_record(self.path / "run.json", fields)
 
     def set_status(self, status: Status, reason: str = "") -> None:
         self.update(status=status.value, reason=reason)
@@ -137,30 +146,13 @@ class RunFolder:
                 return Status.STOPPED, "its process was killed"
         return Status(record["status"]), record.get("reason", "")
 
-    @contextmanager
-    def hold(self, wait: float = 2.0, name: str = ".lock") -> Iterator[None]:
-        """Be the only process that trains in this folder. The system frees the lock however the process ends."""
-        lock = FileLock(self.path / name)
-        try:
-            lock.acquire(timeout=wait)
-        except Timeout:
-            raise RunError(
-                f"Another process is training in {self.path}. Wait for it, `cancel` it, or choose another run_dir."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def hold(self, wait: float = 2.0, name: str = ".lock") -> AbstractContextManager[None]:
+        """Be the only process that trains in this folder."""
+        refusal = f"Another process is training in {self.path}. Wait for it, `cancel` it, or choose another run_dir."
+        return locked(self.path / name, wait, refusal)
 
     def is_held(self) -> bool:
-        try:
-            # The short wait rides out another reader's probe.
-            with self.hold(wait=0.1):
-                return False
-        except RunError:
-            return True
-        except OSError:
-            return True  # Someone else's folder: the record is all that there is to go by.
+        return is_locked(self.path / ".lock")
 
     def request_stop(self, status: Status, reason: str) -> None:
         """Ask every rank, on whatever machine, to save and end with this status."""

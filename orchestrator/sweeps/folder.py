@@ -1,16 +1,12 @@
 """A grid's or a study's folder, and the seat in it that one driver at a time may take."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from components.errors import RunError
-from orchestrator.runs.files import read_json, write_json
-from orchestrator.runs.folder import FORMAT_VERSION, Status, now
+from orchestrator.runs.folder import Status, read_record, update_record
+from orchestrator.runs.locks import is_locked, locked
 
 
 @dataclass(frozen=True)
@@ -19,26 +15,12 @@ class Seat:
 
     root: Path
 
-    @contextmanager
-    def taken(self, wait: float = 2.0) -> Iterator[None]:
-        lock = FileLock(self.root / ".driver.lock")
-        try:
-            lock.acquire(timeout=wait)
-        except Timeout:
-            raise RunError(
-                f"Another process is driving {self.root}. Watch it with `status`, or end it with `cancel`."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def taken(self, wait: float = 2.0) -> AbstractContextManager[None]:
+        refusal = f"Another process is driving {self.root}. Watch it with `status`, or end it with `cancel`."
+        return locked(self.root / ".driver.lock", wait, refusal)
 
     def is_taken(self) -> bool:
-        try:
-            with self.taken(wait=0.1):
-                return False
-        except (RunError, OSError):  # In someone else's folder, the record is all that there is to go by.
-            return True
+        return is_locked(self.root / ".driver.lock")
 
     @property
     def cancel_file(self) -> Path:
@@ -62,15 +44,11 @@ class StudyFolder:
         return (self.path / "study.json").is_file()
 
     def record(self) -> dict[str, Any]:
-        record: dict[str, Any] = read_json(self.path / "study.json")
-        if record.get("format_version", 0) > FORMAT_VERSION:
-            raise RunError(f"{self.path} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
-        return record
+        return read_record(self.path / "study.json")
 
     def update(self, **fields: Any) -> None:
         """Only for whoever has taken the seat."""
-        record = self.record() if self.exists() else {"format_version": FORMAT_VERSION, "created": now()}
-        write_json(self.path / "study.json", record | fields | {"updated": now()})
+        update_record(self.path / "study.json", fields)
 
     def set_status(self, status: Status, reason: str = "") -> None:
         self.update(status=status.value, reason=reason)
