@@ -19,6 +19,7 @@ from orchestrator.config.compose import compose
 from orchestrator.console import columns
 
 TASKS, PROMPTS, SAMPLES, STEPS = 1_000_000, 512, 8, 30
+PAIR = {"chosen": "a", "rejected": "b"}
 
 
 class Instant:
@@ -51,7 +52,7 @@ def milliseconds(curriculum: Curriculum) -> list[float]:
 
 
 def main(history: Path) -> None:
-    tasks = [Task(str(number), "", category=str(number % 10)) for number in range(TASKS)]
+    tasks = [Task(str(number), "", category=str(number % 10), columns=PAIR) for number in range(TASKS)]
     visits = ({"task_id": str(n), "attempts": 4, "correct": (n + m) % 5} for m in (0, 1) for n in range(TASKS // 10))
     history.write_text("".join(json.dumps(visit) + "\n" for visit in visits))
     table = [["curriculum", "draw, median ms", "slowest", "observe and save, median"]]

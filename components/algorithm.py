@@ -13,7 +13,7 @@ from components.filters.base import Filter
 from components.losses.aggregation import Aggregation
 from components.losses.base import Loss, Term, TokenStats, TokenWeight, bounded
 from components.losses.corrections import Automatic, Uncorrected
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Declaring, Key, Need
+from components.needs import OLD_LOGPROBS, OLD_VALUES, Declaring, Key, Need, Of
 from components.regularisers.kl import KlEstimator, KlPenalty
 from components.regularisers.kl_control import Fixed, KlControl
 from components.regularisers.reference import Reference
@@ -70,13 +70,25 @@ class Algorithm:
     @property
     def loss_needs(self) -> list[Key]:
         terms = [self.loss, self.correction, *self.token_weights.values(), *self.penalties]
-        return _needs_of([*terms, self.value_loss] if self.has_critic else terms, (Need.LOGPROBS, OLD_LOGPROBS))
+        return _needs_of([*terms, self.value_loss] if self._fits_returns else terms, (Need.LOGPROBS, OLD_LOGPROBS))
 
     def needs(self, need: Key) -> bool:
-        return need in self.advantage_needs or need in self.loss_needs
+        """A model is needed whatever is read of it."""
+        own = [*self.advantage_needs, *self.loss_needs]
+        models = [each.model if isinstance(each, Of) else Need.REFERENCE for each in own if _reads_a_model(each)]
+        return need in own or need in models
+
+    @property
+    def keeps_groups_whole(self) -> bool:
+        return self.needs(Need.WHOLE_GROUPS) or self.needs(Need.GROUPS_TOGETHER)
 
     @property
     def has_critic(self) -> bool:
+        """For the advantage, or for a loss that trains the values itself."""
+        return self._fits_returns or Need.VALUES in self.loss.needs
+
+    @property
+    def _fits_returns(self) -> bool:
         return OLD_VALUES in self.advantage_needs
 
     def vanishes_without_advantage(self, *, on_policy: bool) -> bool:
@@ -105,7 +117,7 @@ class Algorithm:
         if self.kl_in_reward:
             groups = [replace(group, episodes=list(map(self._charged_for_kl, group.scored))) for group in groups]
         advantages = self.advantage.estimate(groups)
-        if self.has_critic:
+        if self._fits_returns:
             episodes = (episode for group in groups for episode in group.scored)
             for episode, returns in zip(episodes, self.advantage.returns(groups), strict=True):
                 episode.measured[Need.RETURNS] = returns
@@ -116,15 +128,16 @@ class Algorithm:
     def objective(self, tokens: TokenStats) -> Term:
         """The loss of each token: the weighted policy loss, plus every penalty and the critic's loss."""
         term = self.loss(tokens)
-        values, metrics = term.values, dict(term.metrics)
+        values, metrics, weighted = term.values, dict(term.metrics), dict(term.weighted)
         for weight in (self.correction, *self.token_weights.values()):
             values = values * weight(tokens).detach()
         added = [(penalty, 1.0) for penalty in self.penalties]
-        for loss, scale in [*added, (self.value_loss, self.critic.weight)] if self.has_critic else added:
+        for loss, scale in [*added, (self.value_loss, self.critic.weight)] if self._fits_returns else added:
             term = loss(tokens)
             values = values + scale * term.values
             metrics |= term.metrics
-        return Term(values, metrics)
+            weighted |= term.weighted
+        return Term(values, metrics, weighted)
 
     def observe(self, metrics: Mapping[str, float], episodes: int) -> None:
         """Let the adaptive terms see the metrics of a batch's updates."""
@@ -146,6 +159,10 @@ class Algorithm:
             episode.score, reward=(episode.score.reward or 0) - sum(costs), unshaped=episode.score.raw_reward
         )
         return replace(episode, score=score, token_rewards=charged)
+
+
+def _reads_a_model(need: Key) -> bool:
+    return isinstance(need, Of) or need is Need.REFERENCE_MEAN
 
 
 def _needs_of(methods: Iterable[Declaring], more: Collection[Key]) -> list[Key]:

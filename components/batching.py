@@ -62,34 +62,36 @@ def _weighted(samples: Sequence[Sample], aggregation: Aggregation | None, max_le
 
 
 def micro_batches(
-    samples: Sequence[Sample], max_tokens: int, ranks: int, *, packed: bool, shared: bool = True
+    samples: Sequence[Sample], max_tokens: int, ranks: int, *, packed: bool, shared: bool = True, by_group: bool = False
 ) -> list[list[list[Sample]]]:
-    """For each rank, its micro-batches. An episode that is longer than `max_tokens` has one to itself.
+    """For each rank, its micro-batches. An episode or, `by_group`, a group that is too long has one to itself.
 
     Sorting puts episodes that begin alike side by side, and each rank takes a run with an even share of the tokens.
     """
-    ordered = sorted(samples, key=lambda sample: sample.episode.tokens)
-    costs = np.array([len(sample.episode.tokens) for sample in ordered])
-    if packed and shared:
-        for index, (previous, sample) in enumerate(itertools.pairwise(ordered), start=1):
-            costs[index] -= shared_length(previous.episode.tokens, sample.episode.tokens)
+    units: dict[int, list[Sample]] = {}
+    for place, sample in enumerate(sorted(samples, key=lambda sample: sample.episode.tokens)):
+        units.setdefault(sample.group if by_group else place, []).append(sample)
+    ordered = [sample.episode.tokens for unit in units.values() for sample in unit]
+    repeated = [0, *(shared_length(*pair) if packed and shared else 0 for pair in itertools.pairwise(ordered))]
+    starts = np.cumsum([0, *map(len, units.values())])[:-1]
+    costs = np.add.reduceat(np.array([len(tokens) for tokens in ordered]) - repeated, starts)
     owners = ((costs.cumsum() - costs / 2) * ranks / (costs.sum() + 1)).astype(int)
-    priced = list(zip(ordered, costs.tolist(), strict=True))
+    priced = list(zip(units.values(), costs.tolist(), (repeated[start] for start in starts), strict=True))
     return [_fill(itertools.compress(priced, owners == rank), max_tokens, packed) for rank in range(ranks)]
 
 
-def _fill(priced: Iterable[tuple[Sample, int]], max_tokens: int, packed: bool) -> list[list[Sample]]:
-    """Each sample comes with the tokens that it adds to the one before it."""
+def _fill(priced: Iterable[tuple[list[Sample], int, int]], max_tokens: int, packed: bool) -> list[list[Sample]]:
+    """Each unit comes with the tokens that it adds to the one before it, and those that it shares with that."""
     batches: list[list[Sample]] = []
     size = longest = 0
-    for sample, added in priced:
-        length = len(sample.episode.tokens)
+    for unit, added, repeated in priced:
+        length = max(len(sample.episode.tokens) for sample in unit)
         last = batches[-1] if batches else []
         longest = max(longest, length)
-        size = size + added if packed else longest * (len(last) + 1)
+        size = size + added if packed else longest * (len(last) + len(unit))
         if last and size <= max_tokens:
-            last.append(sample)
+            last += unit
         else:
-            batches.append([sample])
-            size = longest = length
+            batches.append(list(unit))
+            size, longest = added + repeated, length
     return batches

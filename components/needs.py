@@ -16,6 +16,8 @@ class Need(Enum):
     LOGPROBS = auto()
     """Of the sampled tokens, under the policy. A loss always gets them."""
     REFERENCE = auto()
+    REFERENCE_MEAN = auto()
+    """On each token, its episode's mean under the reference. For demonstrations it is computed once in a run."""
     START = auto()
     """Of the sampled tokens, under the model that the run started from, whatever the reference is."""
     START_SAMPLES = auto()
@@ -31,6 +33,8 @@ class Need(Enum):
     """All of an optimiser step's tokens in one call, for statistics over them. It costs another forward pass."""
     WHOLE_GROUPS = auto()
     """That, and no group is split between optimiser steps."""
+    GROUPS_TOGETHER = auto()
+    """No group is split between micro-batches. It costs no other pass."""
 
 
 class Statistic(ABC):
@@ -48,7 +52,22 @@ class Old:
     of: Need | Statistic
 
 
-Key = Need | Statistic | Old
+@dataclass(frozen=True)
+class Of:
+    """A statistic of the reference's or the teacher's distribution, read anew in each micro-batch."""
+
+    model: Need
+    statistic: Statistic
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What the loss's own `prepare` has put into each episode's `measured`."""
+
+    name: str
+
+
+Key = Need | Statistic | Old | Of | Prepared
 OLD_LOGPROBS, OLD_VALUES = Old(Need.LOGPROBS), Old(Need.VALUES)
 
 

@@ -27,6 +27,8 @@ class Task:
     """The row's other columns."""
     origin: str = ""
     """Where it was read, such as `train.csv, line 7`, for messages."""
+    is_dialogue: bool = False
+    """Whether it was a whole conversation, so that its earlier replies are worth learning too."""
 
     @property
     def prompt_text(self) -> str:

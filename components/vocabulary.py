@@ -53,3 +53,11 @@ class ProxyLogprob(Statistic):
         logprobs = logprobs.detach()
         kept = logprobs.masked_fill(logprobs < logprobs.amax(dim=1, keepdim=True) + math.log(self.floor), -math.inf)
         return kept.gather(1, sampled[:, None])[:, 0] - kept.logsumexp(dim=1)
+
+
+@dataclass(frozen=True)
+class AllLogprobs(Statistic):
+    """(tokens, vocabulary), with their gradient."""
+
+    def __call__(self, logprobs: Tensor, sampled: Tensor) -> Tensor:
+        return logprobs

@@ -11,6 +11,7 @@ defaults:
   - guidance: none
   - rollout: group
   - algo: grpo
+  - decoder: none
   - engine: auto
   - hardware: auto
 
@@ -52,6 +53,8 @@ eval:
   top_k: null
   split: auto # for the `eval` command: auto, test, validation, train or all
   test: false # also score the test split, once, after the last step
+  generate: true # false measures only the held-out loss of a run on given responses
+  keep: null # for the `eval` command: write the correct or the best samples to samples.jsonl, to be trained on
   profile: false # for the `eval` command: also write the tasks to profile.jsonl, with their pass rates
   kl: false # also measure the KL to the starting model, which is kept in memory for that
 

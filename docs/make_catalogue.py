@@ -27,7 +27,7 @@ is tested against values worked by hand; "checked" names what it was compared wi
 _SLOTS = ("advantage", "modifiers", "loss", "token_weights", "regularisers", "aggregation", "kl", "kl_control")
 _MORE = ("algo/reference", "algo/critic", "algo/value_loss")
 _METHODS = {"reward": "Rewards", "shaper": "Shapers", "filter": "Filters", "curriculum": "Curricula"}
-_METHODS |= {"guidance": "Guidance", "rollout": "Rollout strategies"}
+_METHODS |= {"guidance": "Guidance", "rollout": "Rollout strategies", "decoder": "Guided decoders"}
 _USUAL = {"beta": 0, "kl_in": "loss", "fresh_optimiser": False}
 
 
@@ -51,6 +51,9 @@ def page() -> str:
             formula = _formula(node) if (node := _node(name, file))["_target_"] != "???" else ""
             parts = [*filter(None, [formula]), *(f"Suggests `{word}`" for word in suggested_by(file))]
             lines += _entry(f"{group}={name}", file, parts)
+    lines.append("## Recipes\n")
+    for name, file in groups["recipe"].items():
+        lines += _entry(f"recipe={name}", file, [f"Stages: {', '.join(yaml.safe_load(file.read_bytes())['stages'])}"])
     return "\n".join(lines).rstrip() + "\n"
 
 

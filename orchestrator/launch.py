@@ -23,6 +23,7 @@ from orchestrator.training.local import run_here
 def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *, new_code: bool = False) -> int:
     """Start or resume the run in `path`, or else in the config's `run_dir`. Returns the exit code."""
     job = check(composed.config)
+    job.check_for(kind)
     named = path or job.run_dir
     likely = RunFolder(Path(named or OUTPUTS / "RUN").absolute())
     if isinstance(job.hardware, Slurm) and job.hardware.dry_run:

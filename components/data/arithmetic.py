@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le
 
 from components.bounds import Count, PositiveInt
-from components.data.base import DataSource, Splits
+from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import content_hash, task_id
 from components.data.splitting import split_tasks
 from components.errors import ConfigError, did_you_mean
@@ -123,7 +123,9 @@ class Arithmetic(DataSource):
         # Not str.format, so that a template may hold \boxed{}.
         prompt, answer = self.template.replace("{expression}", expression), str(result)
         solution = _working(operation, operands, written)
-        return Task(task_id(prompt, answer), prompt, answer, solution, operation, origin=f"arithmetic, {expression}")
+        wrong = result + (-2, -1, 1, 2, 10)[derive_seed(expression) % 5]
+        pair = made_up_pair(solution, f"{solution.removesuffix(f'{answer}.')}{wrong}.")
+        return Task(task_id(prompt, answer), prompt, answer, solution, operation, pair, f"arithmetic, {expression}")
 
 
 def _working(operation: Operation, operands: tuple[int, ...], written: list[str]) -> str:

@@ -33,3 +33,8 @@ class DataSource(ABC):
     def describe(self) -> str:
         """A few words for the start-up summary."""
         return type(self).__name__
+
+
+def made_up_pair(right: str, wrong: str) -> dict[str, str | float]:
+    """The columns with which a generated task also serves preference training."""
+    return {"chosen": right, "rejected": wrong, "score_chosen": 10.0, "score_rejected": 1.0}

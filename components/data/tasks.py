@@ -9,6 +9,7 @@ from components.data import names
 from components.data.columns import Column, ColumnChoices, ColumnFinder, Layout
 from components.data.fingerprint import task_id
 from components.data.names import plain_name
+from components.data.pairs import PairLayout
 from components.data.rows import Row, Table
 from components.data.splitting import count_and_first
 from components.data.values import BadValue, as_prompt, as_text, split_working
@@ -40,9 +41,9 @@ def read_value(row: Row, column: Column | None, role: str, convert: Callable[[An
 class TaskReader:
     """Makes a task of each row of one layout. It demands an answer only where the layout has a column for it."""
 
-    def __init__(self, layout: Layout, needs_prompt: bool = True) -> None:
-        self.layout = layout
-        self.needs_prompt = needs_prompt
+    def __init__(self, layout: Layout, needs_prompt: bool = True, pairs: PairLayout | None = None) -> None:
+        self.layout, self.pairs = layout, pairs
+        self.needs_prompt = needs_prompt and not pairs
         self._answer_is_working = layout.answer is not None and plain_name(layout.answer.name) in names.WORKING
         self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
         roles = (layout.prompt, layout.answer, layout.solution, layout.category)
@@ -50,6 +51,10 @@ class TaskReader:
 
     def read(self, row: Row) -> Task:
         prompt, reply = self._prompt(row)
+        columns = {name: value for name, value in row.values.items() if name not in self._used}
+        if self.pairs:
+            prompt, pair = self.pairs.read(row, prompt)
+            columns |= pair
         answer, working = self._answer(row)
         solution = self._optional(row, self.layout.solution) if self.layout.solution != self.layout.answer else ""
         return Task(
@@ -58,8 +63,9 @@ class TaskReader:
             answer=answer,
             solution=solution or working or reply,
             category=unicodedata.normalize("NFC", self._optional(row, self.layout.category).strip()) or None,
-            columns={name: value for name, value in row.values.items() if name not in self._used},
+            columns=columns,
             origin=row.origin,
+            is_dialogue=self._is_conversation,
         )
 
     def _prompt(self, row: Row) -> tuple[str | list[Message], str | None]:
@@ -102,8 +108,9 @@ class TaskReader:
 def read_tasks(table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: list[str]) -> list[Task]:
     """A task for each row, in order. What the user should know is appended to `notes`."""
     notes += table.notes
-    layout = _layout(table, choices, notes)
-    reader = TaskReader(layout)
+    finder = ColumnFinder(table)
+    pairs = PairLayout.find(finder)
+    reader = TaskReader(_layout(finder, choices, notes, has_pairs=bool(pairs)), pairs=pairs)
     tasks, problems = [], []
     for row in table.rows:
         try:
@@ -120,10 +127,11 @@ def read_tasks(table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: l
     return tasks
 
 
-def _layout(table: Table, choices: ColumnChoices, notes: list[str]) -> Layout:
-    finder = ColumnFinder(table)
-    layout = finder.layout(choices)
+def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, has_pairs: bool) -> Layout:
+    table, layout = finder.table, finder.layout(choices)
     prompt, answer = layout.prompt, layout.answer
+    if has_pairs and not (prompt and answer):
+        return layout
     if prompt is None:
         raise finder.missing("prompt")
     if answer is None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from components.bounds import Count, PositiveInt
-from components.data.base import DataSource, Splits
+from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import task_id
 from components.data.splitting import split_tasks
 from components.errors import ConfigError
@@ -50,7 +50,8 @@ class Toy(DataSource):
                 self.lead + str(number)[-count:],
             )
             category = f"last_{count}" if len(self.digits) > 1 else None
-            tasks.append(Task(task_id(prompt, answer), prompt, answer, answer, category, origin=f"toy, {number}"))
+            pair = made_up_pair(answer, f"{answer[:-1]}{(number + 1 + derive_seed(number) % 9) % 10}")
+            tasks.append(Task(task_id(prompt, answer), prompt, answer, answer, category, pair, f"toy, {number}"))
         return split_tasks(tasks, validation_size=self.validation_size, test_size=self.test_size)
 
     def describe(self) -> str:

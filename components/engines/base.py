@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from components.errors import ConfigError
 from components.types import StopReason
 
 if TYPE_CHECKING:
@@ -109,6 +110,23 @@ class Engine(ABC):
         while len(finished) < len(tickets):
             finished |= {completion.ticket: completion for completion in self.poll()}
         return [finished[ticket] for ticket in tickets]
+
+
+class NoEngine(Engine):
+    """For a run that never generates, and so needs no second copy of the model."""
+
+    def submit(self, requests: Sequence[Request]) -> list[int]:
+        raise ConfigError("A component asked for samples in a run that trains on given responses. Take it out.")
+
+    def poll(self) -> list[Completion]:
+        return []
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]:
+        return []
+
+    def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None: ...
+
+    def sync(self, policy: Policy, version: int) -> None: ...
 
 
 class EngineSpec(ABC):

@@ -1,7 +1,8 @@
 """The built-in engine: its own copy of the model, on the trainer's device."""
 
+import copy
 import itertools
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -69,6 +70,17 @@ class NativeEngine(Engine):
         self._queue: list[_Row] = []
         self._rows: list[_Row] = []
         self._decoder: Decoder | None = None
+        self._guided: Callable[[], Decoder] | None = None
+
+    def decoder(self) -> Decoder:
+        """A new one, on the weights that are served."""
+        return FastDecoder(self._model, self._replay) if self._savings.shared_prompts else PlainDecoder(self._model)
+
+    def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
+        """Another engine, which draws from that decoder's logits. It takes no weights of its own."""
+        other = copy.copy(self)
+        other._guided, other._shares_lanes, other._queue, other._rows, other._decoder = make, False, [], [], None
+        return other
 
     def submit(self, requests: Sequence[Request]) -> list[int]:
         rows = [
@@ -138,8 +150,7 @@ class NativeEngine(Engine):
 
     def _next_logits(self) -> Tensor:
         if not self._decoder:
-            fast = self._savings.shared_prompts
-            self._decoder = FastDecoder(self._model, self._replay) if fast else PlainDecoder(self._model)
+            self._decoder = (self._guided or self.decoder)()
         logits = [self._decoder.step(*self._fork())] if self._rows else []
         if joining := self._admit():
             first = len(logits[0]) if logits else 0

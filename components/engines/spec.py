@@ -13,6 +13,7 @@ from components.engines.vllm.spec import GpuShare, Vllm, why_unusable
 if TYPE_CHECKING:
     import torch
 
+    from components.engines.native import NativeEngine
     from components.models.policy import Policy
 
 
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 class Native(EngineSpec):
     max_sequences: PositiveInt = 256
 
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+    def start(
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE
+    ) -> NativeEngine:
         from components.engines.native import NativeEngine
 
         return NativeEngine(policy.serving_model().to(device), stop_tokens, self.max_sequences, policy.savings)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from components.errors import ConfigError
+from components.judges.encoding import encode_dialogue
 from components.judges.placing import batches, context_of, load_frozen
 from components.judges.question import inert
 from components.judges.spec import ScoringModel
@@ -56,25 +57,26 @@ class SequenceClassifier(_Frozen):
 
     def __call__(self, pairs: Sequence[tuple[Task, str]], label: int) -> list[tuple[float, bool]]:
         """The score of each response, and whether it had to be cut to fit."""
-        whole = [self._encode(*pair, truncation=False) for pair in pairs]
+        if hasattr(self._model.config, "preference_temperature"):
+            raise ConfigError(f"{self._spec.path} compares responses and scores none. Set reward=preference_model.")
+        return [(self._log_odds(logits, label).item(), cut) for logits, cut in self._outputs(pairs)]
+
+    def preferences(self, pairs: Sequence[tuple[Task, str]]) -> Tensor:
+        """[a, b]: the chance that a general preference model prefers response a to b."""
+        if not (temperature := getattr(self._model.config, "preference_temperature", None)):
+            raise ConfigError(f"{self._spec.path} was not trained by algo=gpm. Set reward=reward_model.")
+        vectors = torch.nn.functional.normalize(torch.stack([logits for logits, _ in self._outputs(pairs)]), dim=1)
+        one_way = vectors[:, 0::2] @ vectors[:, 1::2].T
+        return torch.sigmoid((one_way - one_way.T) / temperature)
+
+    def _outputs(self, pairs: Sequence[tuple[Task, str]]) -> list[tuple[Tensor, bool]]:
+        whole = [encode_dialogue(self._tokenizer, *pair) for pair in pairs]
         cut = [len(row["input_ids"]) > self._context for row in whole]
         rows = [
-            self._encode(*pair, truncation=True, max_length=self._context) if too_long else row
+            encode_dialogue(self._tokenizer, *pair, truncation=True, max_length=self._context) if too_long else row
             for pair, row, too_long in zip(pairs, whole, cut, strict=True)
         ]
-        scores = [self._log_odds(logits, label).item() for logits in self._run(rows, lambda output: output.logits)]
-        return list(zip(scores, cut, strict=True))
-
-    def _encode(self, task: Task, response: str, **options: Any) -> Encoded:
-        if not self._tokenizer.chat_template:
-            pair = self._tokenizer([task.prompt_text], [inert(response)], verbose=False, **options)
-            return {name: rows[0] for name, rows in pair.items()}
-        prompt = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else task.prompt
-        dialogue = [*prompt, {"role": "assistant", "content": inert(response)}]
-        text = self._tokenizer.apply_chat_template(dialogue, tokenize=False)
-        self._tokenizer.truncation_side = "left"  # The score is read at the end.
-        encoded = self._tokenizer(text, add_special_tokens=False, verbose=False, **options)
-        return {name: encoded[name] for name in ("input_ids", "attention_mask")}
+        return list(zip(self._run(rows, lambda output: output.logits), cut, strict=True))
 
 
 class StepClassifier(_Frozen):

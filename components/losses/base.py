@@ -7,7 +7,7 @@ import torch at the top, so that a config can be checked in an instant.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,9 @@ from components.needs import Declaring, Key
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from components.rollouts.base import Sampler
+    from components.types import Group
 
 MAX_LOG_RATIO = 20.0
 
@@ -86,6 +89,8 @@ class Term:
     """To be minimised. The algorithm's aggregation averages them."""
     metrics: Mapping[str, Tensor] = field(default_factory=dict)
     """Values per token, logged as their mean over the step. Tokens that were skipped count as 0."""
+    weighted: Mapping[str, Tensor] = field(default_factory=dict)
+    """Values per token, logged as the loss is: through the aggregation."""
 
 
 class Loss(Declaring, ABC):
@@ -105,6 +110,7 @@ class Loss(Declaring, ABC):
     vanishes_on_policy = False
     """The same promise, for a batch's first update alone."""
     reads_advantages = True
+    reads_success_rate = False
 
     @property
     def corrects_for_sampler(self) -> bool:
@@ -113,6 +119,9 @@ class Loss(Declaring, ABC):
 
     @abstractmethod
     def __call__(self, tokens: TokenStats) -> Term: ...
+
+    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+        """Once for a batch, on every rank: fill in the `Prepared` needs of its scored episodes."""
 
     def observe(self, metrics: Mapping[str, float]) -> None:
         """Adapt to the metrics of a step that had an update. They are the same on every rank."""

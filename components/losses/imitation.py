@@ -17,6 +17,8 @@ class Imitation(Loss):
     weight: NonNegative = 1.0
     entropy: NonNegative = 0.0
 
+    reads_advantages = False
+
     @property
     def needs(self) -> tuple[Key, ...]:
         return (_ENTROPY,) if self.entropy else ()

@@ -20,6 +20,7 @@ class Nft(Loss):
     weight: Literal["one_minus_p", "root_odds", "one"] = "one_minus_p"
 
     reads_advantages = False
+    reads_success_rate = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         rate = tokens.success_rate.clamp(1 - _SUREST, _SUREST)

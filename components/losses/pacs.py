@@ -18,6 +18,7 @@ class Pacs(Loss):
 
     needs = (Need.WHOLE_GROUPS,)
     reads_advantages = False
+    reads_success_rate = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         score, size = self.beta * tokens.episode_sum(tokens.log_ratio), tokens.group_sizes

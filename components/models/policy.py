@@ -5,13 +5,11 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.distributed.fsdp import register_fsdp_forward_method
-from torch.nn.functional import rms_norm
-from torch.nn.utils import skip_init
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM
 from transformers.initialization import no_init_weights
@@ -27,8 +25,10 @@ from components.models.spec import ModelSpec
 from components.needs import Key, Need, Statistic
 from components.types import Episode
 
-Scoring = Callable[[Sequence[Episode]], Tensor]
-"""Gives the float32 log-probability of every sampled token, episode after episode."""
+
+class Scoring(Protocol):
+    def __call__(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
+        """The float32 log-probability of every sampled token, or a statistic there, episode after episode."""
 
 
 class Policy(nn.Module):
@@ -107,14 +107,12 @@ class Policy(nn.Module):
         self.flex = reason is None
         return reason
 
-    def add_value_head(self, outputs: int) -> None:
-        """It is no part of the Hugging Face model, and so not of `trainable`."""
-        self.value_head = skip_init(nn.Linear, self.model.get_output_embeddings().in_features, outputs)
-        for parameter in self.value_head.parameters():
-            nn.init.zeros_(parameter)
+    def add_value_head(self, make: Callable[[int], nn.Linear]) -> None:
+        """`make` gets the model's width. The head is no part of the Hugging Face model, and so not of `trainable`."""
+        self.value_head = make(self.model.get_output_embeddings().in_features)
 
-    def forward(self, episodes: Sequence[Episode]) -> Tensor:
-        return self._read(episodes, [Need.LOGPROBS])[Need.LOGPROBS]
+    def forward(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
+        return self._read(episodes, [wanted])[wanted]
 
     def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         """In one pass, any of the log-probabilities, statistics of the vocabulary, and the value head's outputs."""
@@ -129,8 +127,7 @@ class Policy(nn.Module):
                 done = plain_forward(self.model, episodes, self.device)
             readings = done.through_head(statistics) if statistics or Need.LOGPROBS in wanted else {}
         if Need.VALUES in wanted:
-            hidden = done.hidden().float()
-            readings[Need.VALUES] = self.value_head(rms_norm(hidden, hidden.shape[1:]))
+            readings[Need.VALUES] = self.value_head(done.hidden().float())
         return readings
 
     def trainable(self) -> dict[str, nn.Parameter]:
@@ -140,11 +137,11 @@ class Policy(nn.Module):
         """The starting policy, for good. With an adapter that is the base model, so no copy is made."""
         return self._without_adapter if self.adapter else copy.deepcopy(self).requires_grad_(False)
 
-    def _without_adapter(self, episodes: Sequence[Episode]) -> Tensor:
+    def _without_adapter(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
         from components.models import lora
 
         with lora.adapter_off(self.model):
-            return self(episodes)
+            return self(episodes, wanted)
 
     def serving_model(self) -> Any:
         """A model of this architecture in the compute precision, for an engine to fill from `serving_weights`."""

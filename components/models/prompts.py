@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from components.errors import DataError
+from components.judges.encoding import encode_dialogue
 from components.models.spec import ModelSpec
 from components.types import Message, Task
 
@@ -33,6 +34,9 @@ class PromptFormat:
     def tokens(self, text: str) -> list[int]:
         """Of text that goes into a response, such as a hint."""
         return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def for_scoring(self, task: Task, response: str) -> list[int]:
+        return encode_dialogue(self._tokenizer, task, response)["input_ids"]
 
     def count_before(self, tokens: Sequence[int], offset: int) -> int:
         """The fewest of the tokens whose text has `offset` characters, or all of them."""

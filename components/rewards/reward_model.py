@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from components.curves import logistic
 from components.errors import ConfigError
 from components.judges.spec import ScoringModel
-from components.rewards.base import Reward
+from components.rewards.base import Reward, by_group
 from components.rewards.composite import Composite
 from components.rewards.failures import score_safely
 from components.rewards.rows import said
@@ -23,10 +23,37 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class RewardModel(Reward):
+class _Classified(Reward):
+    model: ScoringModel
+
+    @functools.cached_property
+    def _classifier(self) -> SequenceClassifier:
+        from components.judges.classifiers import SequenceClassifier
+
+        return SequenceClassifier(self.model)
+
+
+class PreferenceModel(_Classified):
+    """The mean chance of being preferred to the group's others, by a model that algo=gpm trained."""
+
+    min_samples = 2
+
+    def score(self, episodes: Sequence[Episode]) -> list[Score]:
+        scores = []
+        for group in by_group(episodes):
+            if len(group) == 1:
+                scores.append(Score(None, detail="a preference needs two responses or more"))
+                continue
+            chances = self._classifier.preferences([(episode.task, said(episode)) for episode in group])
+            rates = ((chances.sum(dim=1) - 0.5) / (len(group) - 1)).tolist()
+            scores += [Score(rate, parts={"win_rate": rate}) for rate in rates]
+        return scores
+
+
+@dataclass(frozen=True)
+class RewardModel(_Classified):
     """A sequence classifier's output on the prompt and the response, or with several classes, the label's log-odds."""
 
-    model: ScoringModel
     label: int = -1
     sigmoid: bool = False
 
@@ -36,12 +63,6 @@ class RewardModel(Reward):
             Score(logistic(value) if self.sigmoid else value, parts={"cut_to_fit": float(cut)}, success=value > 0)
             for value, cut in scored
         ]
-
-    @functools.cached_property
-    def _classifier(self) -> SequenceClassifier:
-        from components.judges.classifiers import SequenceClassifier
-
-        return SequenceClassifier(self.model)
 
 
 class ProcessReward(Composite):

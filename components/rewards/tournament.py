@@ -94,6 +94,8 @@ def _scores(group: Sequence[Episode], rewards: Sequence[float] | None, rulings: 
     failed = next((ruling for ruling in rulings if ruling.choice is None), rulings[0])
     tokens = [sum(ruling.tokens for ruling in rulings)] + [0] * (len(group) - 1)
     return [
-        Ruling(failed.choice, spent, failed.fault).applied_to(Score(reward))
+        Ruling(failed.choice, spent, failed.fault).applied_to(
+            Score(reward, parts={"win_rate": reward} if len(group) == 2 else {})
+        )
         for reward, spent in zip(shared, tokens, strict=True)
     ]

@@ -39,7 +39,7 @@ class AutoVerifier(Reward):
 
 
 class NoVerifier(Reward):
-    """Gives no verdict, for tasks whose answers cannot be checked."""
+    """Gives neither a verdict nor a reward."""
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         return [Score(None)] * len(episodes)

@@ -118,6 +118,9 @@ class Sampler(Protocol):
     def starting(self) -> Sampler:
         """Samples from the model that the run started from. It takes `Need.START_SAMPLES`."""
 
+    def blended(self, share: float) -> Sampler:
+        """The same, from (1 - share) × the policy's logits + share × the starting model's."""
+
     def sample(self, orders: Sequence[Order]) -> list[Group]:
         """A finished, scored group per order. The methods below are its parts."""
 
@@ -154,6 +157,17 @@ class RolloutStrategy(Declaring, ABC):
     lags = False
     """Whether tokens of earlier policies are trained on."""
     min_samples = 1
+    samples = True
+    """False where every episode comes from the data."""
+    gives = False
+    """Whether it brings episodes that the policy did not sample."""
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        """Raise `DataError` for tasks that it cannot use. Called once, when the data loads."""
+
+    def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
+        """The episodes that these tasks hold themselves, on which a held-out loss is measured."""
+        return []
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Called once with all training tasks, before any state is loaded."""

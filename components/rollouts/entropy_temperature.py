@@ -11,6 +11,7 @@ from annotated_types import Ge, Lt
 
 from components.bounds import Portion
 from components.curves import half_cosine
+from components.errors import ConfigError
 from components.losses.base import TokenWeight
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Group, Stateful, Task
@@ -29,6 +30,8 @@ class EntropyTemperature(RolloutStrategy):
         self, base: RolloutStrategy, final: Portion = 0.9, anneal_from: Annotated[float, Ge(0), Lt(1)] = 0.6
     ) -> None:
         self.base, self.final, self.anneal_from = base, final, anneal_from
+        if base.gives:
+            raise ConfigError("rollout.base brings responses that the policy did not sample, at no temperature.")
         self.lags, self.min_samples = base.lags, base.min_samples
         self._factor, self._first = 1.0, 0.0
         self._surprises = (0.0, 0)

@@ -14,7 +14,7 @@ from orchestrator.config.compose import Composed, compose
 from orchestrator.config.overrides import key_of
 from orchestrator.console import command_line
 from orchestrator.runs.preparing import Kind
-from orchestrator.sweeps.reading import grid_request, study_request
+from orchestrator.sweeps.reading import grid_request, recipe_request, study_request
 from orchestrator.sweeps.request import Request
 
 
@@ -65,6 +65,10 @@ def request_from(
     """The study or the grid that was asked for, or None for one run. With `is_grid`, several values need no -m."""
     overrides, file = overrides_and_file(options)
     keys = [key_of(word) for word in overrides]
+    if "recipe" in keys:
+        if kind == "eval":
+            raise ConfigError("A recipe names each stage's command itself. Leave `eval` out.")
+        return recipe_request(overrides, options.config_dir, file)
     if "sweep" in keys:
         if kind == "eval":
             raise ConfigError("A study trains, and `eval` does not. List the values instead, as in data=a,b.")

@@ -41,7 +41,8 @@ def run_config(parser: Parser, arguments: list[str], kind: Kind, defaults: tuple
         if not options.cfg:
             return start(request)
         first = request.compose(design_of(request).points()[0]).config
-        print_config(first | ({"sweep": request.sweep} if request.sweep else {}), options.package)
+        own = {name: value for name in ("sweep", "recipe") if (value := getattr(request, name))}
+        print_config(first | own, options.package)
         return 0
     composed = composed_from(options, defaults)
     if options.cfg:

@@ -41,12 +41,14 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
         if not folder.is_dir():
             raise ConfigError(f"--config-dir {folder} is not a folder.")
     groups = catalogue.groups([*config_dirs, *([config_file.parent] if config_file else [])])
+    if recipe := next((word for word in overrides if key_of(word).partition(".")[0] == "recipe"), None):
+        raise ConfigError(f"{recipe} belongs to the command that starts a recipe, which has to name one: recipe=NAME.")
     stored = _read(config_file) if config_file else {}
     is_resolved = bool(config_file) and "defaults" not in stored
     suggested = [] if is_resolved else [word for word, _, taken in suggestions(overrides, groups) if taken]
     ready = [for_hydra(override, groups) for override in as_includes([*suggested, *overrides], groups)]
     typed = [key_of(override) for override in overrides]
-    if "model.path" in typed and "model" not in typed and not config_file:
+    if "model.path" in typed and "model" not in typed and (not config_file or config_file.parent.name == "shipped"):
         ready.insert(0, "model=custom")  # The default model's learning rate would wreck a large one.
     try:
         if config_file and is_resolved:

@@ -12,18 +12,22 @@ from components.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.curricula.base import Curriculum
 from components.data.base import DataSource
 from components.engines.base import EngineSpec
+from components.engines.decoders import Steering, Unguided
 from components.errors import ConfigError
 from components.fast_path import FastPath
 from components.filters.base import Filter
 from components.guidance.base import Guidance
+from components.losses.scorers import ScorerLoss
 from components.models.spec import ModelSpec
 from components.needs import Key, Need
 from components.rewards.custom import as_reward
 from components.rewards.scorer import Scorer
+from components.rewards.verifiers import NoVerifier
 from components.rollouts.base import RolloutStrategy
 from components.schedules import Schedule
 from components.selection import Selection
 from components.shapers.base import Shaper
+from components.types import Task
 from orchestrator.config.build import construct
 from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
@@ -97,6 +101,8 @@ class Eval:
     test: bool
     kl: bool
     profile: bool
+    generate: bool
+    keep: Literal["correct", "best"] | None
 
     def __post_init__(self) -> None:
         if self.kl and (self.temperature == 0 or self.top_p < 1 or self.top_k):
@@ -178,6 +184,7 @@ class Job:
     curriculum: Curriculum
     guidance: Guidance
     rollout: RolloutStrategy
+    decoder: Steering
     engine: EngineSpec
     hardware: Hardware
 
@@ -208,6 +215,21 @@ class Job:
         if need is Need.START and self.eval.kl:
             return True
         return self.algo.needs(need) or any(need in component.needs for component in others)
+
+    @property
+    def trains_scorer(self) -> bool:
+        return isinstance(self.algo.loss, ScorerLoss)
+
+    def evaluates_by_generating(self, tasks: Sequence[Task]) -> bool:
+        """Not where nothing could score the responses."""
+        can_score = not isinstance(self.reward, NoVerifier) or any(task.answer for task in tasks)
+        return self.eval.generate and not self.trains_scorer and can_score
+
+    def check_for(self, kind: str) -> None:
+        if kind == "train" and not isinstance(self.decoder, Unguided):
+            raise ConfigError(
+                "Guided samples do not come from the policy, so a decoder is for the `eval` command alone."
+            )
 
     def progress(self, step: int, tokens: float) -> float:
         """The share of the run that is done after that step, with so many tokens generated. At 1 it ends."""

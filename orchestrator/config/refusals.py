@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from components.curricula.greedy_failure import GreedyFailure
+from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
-from components.needs import Need
+from components.needs import OLD_VALUES, Need
+from components.rewards.verifiers import NoVerifier
+from components.rollouts.offline import Offline, ScoredPairs
 
 if TYPE_CHECKING:
     from orchestrator.config.job import Job
@@ -16,12 +20,12 @@ def meaningless(job: Job) -> Iterator[str]:
     """Each reason, with what to do instead."""
     algo, selection, reward = job.algo, job.selection, job.scorer().reward
     prompts, samples, updates = job.batch.prompts, job.batch.samples, job.batch.updates
-    whole_groups = algo.needs(Need.WHOLE_GROUPS)
-    compared = algo.advantage.min_samples if algo.loss.reads_advantages else 2
+    whole_groups = algo.keeps_groups_whole
+    compared = algo.advantage.min_samples if algo.loss.reads_advantages else 2 * algo.loss.reads_success_rate
     others = [each.min_samples for each in selection.filters.values()]
     others += [reward.min_samples, job.rollout.min_samples, job.guidance.min_samples]
     least = max(compared, 2 if whole_groups else 1, *others)
-    if samples < least:
+    if samples < least and not isinstance(job.rollout, Offline):
         yield (
             f"batch.samples={samples} gives nothing to learn from: this algorithm compares the samples "
             f"of a prompt with each other. Set batch.samples to {least} or more."
@@ -35,7 +39,7 @@ def meaningless(job: Job) -> Iterator[str]:
         yield "As a loss, this KL estimate has no gradient on average. Set algo.kl_in=reward, or algo/kl=k2."
     if not (algo.loss.reads_advantages and algo.advantage.reads_rewards):
         reader = "advantage" if algo.loss.reads_advantages else "loss"
-        blind = f"would change nothing: this {reader} reads only whether each episode succeeded"
+        blind = f"would change nothing: this {reader} reads no reward, or only whether each episode succeeded"
         if algo.kl_in_reward:
             yield f"A KL term in the reward {blind}. Set algo.kl_in=loss and algo/kl=k3."
         for name in selection.shapers:
@@ -48,5 +52,21 @@ def meaningless(job: Job) -> Iterator[str]:
             "This loss takes its ratio to the sampler already, so algo/correction would weight each token twice. "
             "Set algo/correction=auto."
         )
-    if algo.needs(Need.TEACHER) and not algo.teacher.path:
+    yield from _given_responses(job)
+    if job.needs(Need.TEACHER) and not algo.teacher.path:
         yield "This algorithm learns from a teacher. Add algo.teacher.path=MODEL, one with the policy's tokenizer."
+
+
+def _given_responses(job: Job) -> Iterator[str]:
+    algo, rollout = job.algo, job.rollout
+    if job.trains_scorer != isinstance(rollout, ScoredPairs):
+        yield "A reward model's loss and rollout=scored_pairs need each other. Use algo=bradley_terry, odin or gpm."
+    if job.trains_scorer and (algo.beta or algo.regularisers or algo.needs(OLD_VALUES)):
+        yield "A reward model is no policy, so a KL term, a regulariser or a critic means nothing for it. Take it out."
+    if rollout.gives and not isinstance(job.guidance, NoGuidance):
+        yield "This rollout strategy brings responses of its own, which guidance would take for its. Set guidance=none."
+    if rollout.samples and isinstance(job.reward, NoVerifier) and not isinstance(rollout, Offline):
+        yield "Under reward=none no sample is scored, so none is trained on. Choose a reward."
+    samplers = (Need.GREEDY, Need.START_SAMPLES)
+    if not rollout.samples and (any(map(job.needs, samplers)) or isinstance(job.curriculum, GreedyFailure)):
+        yield "A method that samples cannot serve a run on given responses. Take it out, or set rollout=group."

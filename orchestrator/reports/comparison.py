@@ -18,7 +18,7 @@ from orchestrator.runs.folder import Status
 MOST_SHOWN = 8
 """Figures and per-problem results take the best variants only, so that they stay readable and quick."""
 
-_FALLBACKS = ("eval/pass_at_1", "test/pass_at_1", "eval/reward", "train/accuracy", "reward/mean")
+_FALLBACKS = ("eval/pass_at_1", "eval/pair_accuracy", "test/pass_at_1", "eval/reward", "train/accuracy", "reward/mean")
 _SET_WITH_DATA = ("sampling.max_tokens", "eval.max_tokens", "eval.samples", "eval.split", "eval.problems")
 """These may differ from one data set to the next without making another variant."""
 
@@ -92,6 +92,7 @@ def compare(roots: Sequence[Path], options: Options) -> Comparison:
     runs, unreadable = read_runs(roots, asked)
     retrained = {run.study for run in runs if run.record.get("phase") == "final" and run.status == Status.FINISHED}
     entered = [run for run in runs if not (run.is_tuning and run.study in retrained)]
+    entered = [run for run in entered if not run.record.get("feeds_a_stage")] or entered
     # Until one run has finished, the unfinished ones are still worth a look.
     usable = [run for run in entered if run.status == Status.FINISHED] or entered
     metric = _choose_metric(usable, options.metric)

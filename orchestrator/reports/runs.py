@@ -20,7 +20,7 @@ TRAINED = "trained."
 """In the config of an `eval` folder, the prefix of the settings that its model was trained with."""
 
 _CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean", "tokens/useful_share")
-_SCORES = ("eval/pass_at_1", "test/pass_at_1", "eval/reward", "eval/watch", "eval/kl")
+_SCORES = ("eval/pass_at_1", "test/pass_at_1", "eval/reward", "eval/watch", "eval/kl", "eval/pair_accuracy")
 _COSTS = ("step", "tokens/total", "time/step")
 
 

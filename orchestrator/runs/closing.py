@@ -10,6 +10,10 @@ from orchestrator.runs.folder import RunFolder, Status
 _RESULTS = (
     ("Validation pass@1", "eval/pass_at_1", "{:.1%}"),
     ("Validation reward", "eval/reward", "{:.3f}"),
+    ("Validation loss", "eval/loss", "{:.3f}"),
+    ("Pairs ranked right", "eval/pair_accuracy", "{:.1%}"),
+    ("  by picking the shorter", "eval/pair_shorter_wins", "{:.1%}"),
+    ("Picks the longer", "eval/pair_picks_longer", "{:.1%}"),
     ("Watched reward", "eval/watch", "{:.3f}"),
     ("Calibration error", "eval/ece", "{:.3f}"),
     ("Response length", "eval/length", "{:.1f}"),
@@ -34,7 +38,14 @@ def closing_summary(folder: RunFolder) -> str:
     lines = folder.metrics()
     seconds = sum((line.get("time/step") or 0) + (line.get("time/eval") or 0) for line in lines)
     rows = [(label, change) for label, name, form in _RESULTS if (change := _change(lines, name, form))]
-    rows = rows or [("Training reward", _change(lines, "reward/mean", "{:.3f}") or "none")]
+    rows = (
+        rows
+        or [
+            (label, change)
+            for label, name in (("Training reward", "reward/mean"), ("Training loss", "optim/loss"))
+            if (change := _change(lines, name, "{:.3f}"))
+        ][:1]
+    )
     rows += [("Reward hacking?", hacked)] if (hacked := folder.record().get("reward_hacking")) else []
     rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]
     steps = lines[-1]["step"]

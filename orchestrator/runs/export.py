@@ -10,6 +10,9 @@ from components.errors import ConfigError
 from orchestrator.runs.checkpoints import MANIFEST, Checkpoints, appearing_whole
 from orchestrator.runs.folder import RunFolder
 
+SCORER_FILE = "scorer.json"
+"""In the checkpoints of a reward model."""
+
 
 def find_checkpoint(path: Path) -> Path:
     """A checkpoint's folder as it is, or a run's last one."""
@@ -28,6 +31,9 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise ConfigError(f"{destination} is not empty. Choose a new folder, so that nothing is overwritten.")
     with appearing_whole(destination.absolute()) as draft:
+        if (checkpoint / SCORER_FILE).exists():
+            _as_classifier(checkpoint, draft, trusted)
+            return
         if adapter.exists() and merge:
             _merge(checkpoint, draft, trusted)
             return
@@ -53,6 +59,38 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
     load_model(spec, torch.float32, seed=0).save_pretrained(destination)
     load_tokenizer(spec).save_pretrained(destination)
+
+
+def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
+    import torch
+    import transformers
+    from transformers.initialization import no_init_weights
+
+    from components.judges.encoding import encode_dialogue
+    from components.models.heads import unit_rows
+    from components.models.loading import load_model, load_tokenizer
+    from components.models.spec import ModelSpec
+    from components.types import Task
+    from orchestrator.training.rows import load_rows
+
+    transformers.logging.disable_progress_bar()
+    form, spec = (
+        json.loads((checkpoint / SCORER_FILE).read_bytes()),
+        ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted),
+    )
+    trunk, tokenizer = load_model(spec, torch.float32, seed=0), load_tokenizer(spec)
+    head = torch.zeros(form["outputs"], trunk.get_input_embeddings().weight.shape[1])
+    load_rows({"weight": head}, checkpoint, "value_head", only_these=True)
+    # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
+    ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]
+    padding = None if tokenizer.pad_token_id == ending else tokenizer.pad_token_id
+    trunk.config.update(form["config"] | {"num_labels": form["kept"], "pad_token_id": padding})
+    with no_init_weights():
+        model = transformers.AutoModelForSequenceClassification.from_config(trunk.config, trust_remote_code=trusted)
+    setattr(model, model.base_model_prefix, trunk.base_model)
+    model.score.weight.data = (unit_rows(head) if form["unit_rows"] else head)[: form["kept"]].clone()
+    model.save_pretrained(destination)
+    tokenizer.save_pretrained(destination)
 
 
 def link_weights(source: str, destination: str) -> None:

@@ -27,6 +27,7 @@ def closing_summary(root: Path, *, has_jobs: bool = False) -> str:
         return closing.closing_summary(run) or f"\nFailed: {run.status()[1]}\n{_after_failure(root)}"
     record = study.record()
     parts = [_grid_results(root) if record["kind"] == "grid" else study_results(record, place)]
+    parts += [_recipe_results(root, record)] if record["kind"] == "recipe" else []
     if record["status"] == Status.FINISHED:
         hints = [("Report", command_line("compare", place)), ("Curves", command_line("ui"))]
         if record.get("trials"):
@@ -72,6 +73,12 @@ def _grid_results(root: Path) -> str:
     evaluated = [run for run in runs if (record := run.record())["kind"] == "eval" and record["status"] == "finished"]
     tables = [f"{label(run.record()['swept'])}\n{eval_table(run)}" for run in evaluated]
     return "\n\n".join([*tables, table(rows(runs, root))])
+
+
+def _recipe_results(root: Path, record: Mapping[str, Any]) -> str:
+    runs = [run for name in record["stages"] if (run := RunFolder(root / name)).exists()]
+    models = [("Model", str(near(run.model_dir))) for run in runs if run.path.name in record["results"]]
+    return "\n".join([table(rows(runs, root)), labelled(models) if record["status"] == Status.FINISHED else ""])
 
 
 def _after_failure(root: Path) -> str:

@@ -1,14 +1,14 @@
 """Makes the folder of each run that a plan wants."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orchestrator.config.compose import Composed
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.runs.preparing import prepare
+from orchestrator.runs.preparing import Kind, prepare
 from orchestrator.sweeps import attempts
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.request import Request
@@ -28,6 +28,13 @@ class Maker:
 
     def run(self, name: str, point: Point, **fields: Any) -> RunFolder:
         """`fields` go into its `run.json`."""
+
+        def compose() -> Composed:
+            return self.checked.pop(label(point), None) or self.request.compose(point)
+
+        return self.run_composed(name, compose, self.request.kind, **fields)
+
+    def run_composed(self, name: str, compose: Callable[[], Composed], kind: Kind, **fields: Any) -> RunFolder:
         run = RunFolder(self.root / name)
         if run.exists():
             record, request = run.record(), run.stop_request()
@@ -36,7 +43,7 @@ class Maker:
                 return run
             with run.hold(wait=_TIME_TO_SAVE):  # A killed driver's local runs are still saving.
                 attempts.start_afresh(run)
-        composed = self.checked.pop(label(point), None) or self.request.compose(point)
+        composed = compose()
         with contextlib.chdir(self.request.working_dir):
-            prepare(run, composed, self.request.kind, **fields)
+            prepare(run, composed, kind, **fields)
         return run

@@ -29,7 +29,8 @@ class Objective:
             return  # Components log metrics of their own, so only a finished run can tell.
         known = [f"eval/{name}" for name in ("pass_at_1", f"pass_at_{config['eval']['samples']}")]
         known += ["eval/reward", "eval/length", "eval/truncated"]
-        if self.metric not in known:
+        known += [f"eval/{name}" for name in ("watch", "kl", "ece", "brier", "loss", "pair_accuracy", "pair_margin")]
+        if self.metric not in known and not name.startswith("accuracy/"):
             needs = re.fullmatch(r"pass_at_(\d+)", name)
             advice = f"Set eval.samples={needs[1]}." if needs else did_you_mean(self.metric, set(known))
             raise ConfigError(f"No run would log the objective {self.metric}. {advice}")

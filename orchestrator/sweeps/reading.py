@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from components.errors import ConfigError, did_you_mean
 from orchestrator.config import catalogue
 from orchestrator.config.compose import flatten
 from orchestrator.config.overrides import key_of
+from orchestrator.recipes.stages import sized
 from orchestrator.runs.preparing import Kind
 from orchestrator.sweeps.axes import as_overrides, split_axes
 from orchestrator.sweeps.request import Request
@@ -51,6 +53,22 @@ def study_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: P
     shared = dataclasses.replace(request, name=source.stem, overrides=as_overrides(dict(flatten(base))), sweep=sweep)
     own = [word for word in overrides if _is_sweep_key(word) and key_of(word) != "sweep"]
     return amended(shared, [*request.overrides, *own])
+
+
+def recipe_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: Path | None) -> Request:
+    """Without `recipe.size`, the paper's settings are for a GPU or a cluster, and the small form for a CPU."""
+    typed = {key_of(word): word.partition("=")[2] for word in overrides}
+    if "sweep" in typed:
+        raise ConfigError("A study tunes one run. Sweep a recipe as a grid, as in -m recipe=NAME recipe.STAGE.KEY=a,b.")
+    known, name = catalogue.groups(config_dirs).get("recipe", {}), typed["recipe"]
+    if not (source := Path(name).expanduser()).is_file():
+        if name not in known:
+            raise ConfigError(f"There is no recipe={name}. {did_you_mean(name, known)} A YAML file's path works too.")
+        source = known[name]
+    is_large = typed.get("hardware") == "slurm" or (typed.get("hardware") != "cpu" and shutil.which("nvidia-smi"))
+    recipe = sized(_read(source), typed.get("recipe.size", "paper" if is_large else "small"), str(source))
+    rest = [word for word in overrides if key_of(word) not in ("recipe", "recipe.size")]
+    return dataclasses.replace(grid_request("train", rest, config_dirs, file), name=source.stem, recipe=recipe)
 
 
 def amended(request: Request, overrides: Sequence[str]) -> Request:
@@ -114,7 +132,7 @@ def _parse(text: str, source: str) -> dict[str, Any]:
     """As Hydra reads YAML: 1e-6 is a number, and a key may not come twice."""
     try:
         if not isinstance(yaml.safe_load(text), dict):
-            raise ConfigError(f"{source} is not a sweep: it should hold keys such as `space` and `trials`.")
+            raise ConfigError(f"{source} is not a sweep or a recipe: it should hold keys such as `space` or `stages`.")
         content: Any = OmegaConf.to_container(OmegaConf.create(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,6 +14,7 @@ from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose, flatten
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
+from orchestrator.recipes.stages import STAGE, Stage, stages
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 from orchestrator.runs.files import read_json, write_json
 from orchestrator.runs.preparing import MAY_CHANGE, Kind
@@ -39,6 +40,8 @@ class Request:
     axes: dict[str, list[Any]] = field(default_factory=dict)
     sweep: dict[str, Any] | None = None
     """The content of a study's file."""
+    recipe: dict[str, Any] | None = None
+    """The chosen form of a recipe's file."""
 
     @classmethod
     def read(cls, root: Path) -> "Request":
@@ -47,17 +50,24 @@ class Request:
     def write(self, root: Path) -> None:
         write_json(root / FILE, dataclasses.asdict(self))
 
-    def compose(self, point: Point) -> Composed:
-        """The checked config of the run at this point."""
-        shared = self.overrides
+    def stages(self, point: Point) -> list[Stage]:
+        assert self.recipe
+        return stages(self.recipe, [*self.overrides, *as_overrides({k: v for k, v in point.items() if k != STAGE})])
+
+    def compose(self, point: Point, inputs: Mapping[str, Path] | None = None) -> Composed:
+        """The checked config of the run at this point. `inputs` are the folders of a recipe's earlier stages."""
+        shared, own, kind = self.overrides, as_overrides(point), self.kind
+        if self.recipe:
+            stage = next(stage for stage in self.stages(point) if stage.name == point[STAGE])
+            shared, own, kind = ["eval.problems=null"] * (stage.kind == "eval"), stage.overrides(inputs), stage.kind
         for key, choices in (self.sweep or {}).get("space", {}).items():
             if key in point and AS_GIVEN in str(choices):  # A control takes none of the experiment's settings there.
                 shared = _without(shared, key)
         file = Path(self.config_file) if self.config_file else None
         with contextlib.chdir(self.working_dir):
             try:
-                composed = compose([*shared, *as_overrides(point)], [*map(Path, self.config_dirs)], file)
-                check(composed.config)
+                composed = compose([*shared, *own], [*map(Path, self.config_dirs)], file)
+                check(composed.config).check_for(kind)
             except ConfigError as error:
                 raise ConfigError(f"With {label(point)}: {error}" if point else str(error)) from None
         return composed
@@ -71,6 +81,8 @@ class Request:
 
     def continuing(self, earlier: "Request", root: Path) -> "Request":
         """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
+        if self.recipe and earlier.recipe:  # A stage that has changed gets a folder of its own.
+            return self
         before, after = earlier._settings(), self._settings()
         free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
         free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]

@@ -11,6 +11,7 @@ from orchestrator.config.compose import Composed
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
+from orchestrator.recipes.design import Recipe
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.preparing import new_folder
 from orchestrator.sweeps.axes import label
@@ -25,6 +26,8 @@ _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)
 
 
 def design_of(request: Request) -> Design:
+    if request.recipe:
+        return Recipe(request)
     if request.sweep is None:
         return Grid(request.axes)
     from orchestrator.sweeps.sweep_file import design

@@ -18,6 +18,7 @@ _COLUMNS = {
     "length/mean": "length {:.0f}",
     "time/step": "{:.1f} s/step",
 }
+_GIVEN_COLUMNS = {"optim/loss": "loss {:.3f}", "pair/accuracy": "pairs right {:.0%}", "time/step": "{:.1f} s/step"}
 _EVALS = {"eval": "validation", "test": "test"}
 
 
@@ -82,10 +83,12 @@ class Display:
 
     def step(self, step: int, metrics: Mapping[str, float | None]) -> None:
         known = {name: value for name, value in metrics.items() if value is not None}
-        self.advance(step, "step", [form.format(known[name]) for name, form in _COLUMNS.items() if name in known])
+        columns = _COLUMNS if "length/mean" in known else _GIVEN_COLUMNS
+        self.advance(step, "step", [form.format(known[name]) for name, form in columns.items() if name in known])
         for prefix, split in _EVALS.items():
-            if f"{prefix}/length" in known:
+            if known.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
                 forms = {"pass_at_1": "pass@1 {:.1%}", "reward": "reward {:.3f}", "length": "length {:.0f}"}
+                forms |= {"loss": "loss {:.3f}", "pair_accuracy": "pairs right {:.1%}", "pair_margin": "margin {:.3f}"}
                 found = [
                     form.format(known[key]) for name, form in forms.items() if (key := f"{prefix}/{name}") in known
                 ]

@@ -3,9 +3,10 @@
 import functools
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,12 +14,14 @@ from components.data import names
 from components.data.base import Splits
 from components.data.file import File
 from components.data.names import plain_name
-from components.errors import DataError
+from components.engines.decoders import Unguided
+from components.engines.native import NativeEngine
+from components.errors import ConfigError, DataError
 from components.models.policy import Policy
 from components.needs import Key, Old
 from components.rewards.scorer import Scorer
 from components.statistics.sampling import counts
-from components.types import Episode, Task
+from components.types import Episode, StopReason, Task
 from orchestrator.config.job import Job
 from orchestrator.console import labelled, near
 from orchestrator.runs.files import json_lines, write_atomically
@@ -27,7 +30,7 @@ from orchestrator.runs.provenance import record_data
 from orchestrator.training.devices import claim_device
 from orchestrator.training.display import Display
 from orchestrator.training.evaluation import Problem, eval_metrics, evaluate
-from orchestrator.training.parts import loaded
+from orchestrator.training.parts import Parts, loaded, other_model, starting_engine
 from orchestrator.training.place import Place
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stop import Stop
@@ -48,6 +51,8 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
         parts.engine.sync(parts.policy, version=0)
         if any(reward.reads_policy for reward in scorer.rewards.values()):
             parts.sampler.read = functools.partial(_read_policy, parts.policy.place(device))
+        if not isinstance(job.decoder, Unguided):
+            parts = _steered(job, parts)
         display = Display(len(tasks), quiet=not ranks.leads)
         sampling = (
             f"{settings.samples} per task, up to {job.eval_max_tokens} tokens, temperature {settings.temperature:g}"
@@ -67,11 +72,37 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
         start = time.perf_counter()
         with display.shown():
             problems = evaluate(job, parts, folder, split, 0, tasks, lambda done: display.advance(done, "task", []))
+        if ranks.leads and settings.keep:
+            write_atomically(folder.path / "samples.jsonl", json_lines(_kept_samples(tasks, problems, settings.keep)))
         if ranks.leads and settings.profile:
             write_atomically(folder.profile_file, "".join(map(_profiled, tasks, problems)))
         if ranks.leads:
             metrics = eval_metrics("eval", problems, settings.samples) | {"time/eval": time.perf_counter() - start}
             write_atomically(folder.metrics_file, json_lines([{"step": 0, **metrics, **parts.sampler.take_spent()}]))
+
+
+def _steered(job: Job, parts: Parts) -> Parts:
+    def serve(path: str) -> NativeEngine:
+        spec = other_model(job, parts, "the decoder's model", path)
+        return starting_engine(Policy.load(spec, parts.policy.dtype, job.seed, savings=job.fast_path), parts)
+
+    if not isinstance(parts.engine, NativeEngine):
+        raise ConfigError("A guided decoder needs the logits, which vLLM keeps to itself. Set engine=native.")
+    engine = job.decoder.around(parts.engine, serve, parts.prompts, parts.splits.test)
+    return replace(parts, sampler=parts.sampler.on(engine))
+
+
+def _kept_samples(tasks: Sequence[Task], problems: Sequence[Problem], keep: str) -> Iterator[dict[str, Any]]:
+    """Rows for supervised training. One that was cut off would teach the model not to finish."""
+    for task, problem in zip(tasks, problems, strict=True):
+        whole = [
+            each for each in problem["samples"] if each["stop_reason"] == StopReason.STOP and each["response"].strip()
+        ]
+        best = sorted((each for each in whole if each["reward"] is not None), key=lambda each: -each["reward"])[:1]
+        kept = best if keep == "best" else [each for each in whole if each["correct"]]
+        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category}
+        for response in dict.fromkeys(each["response"] for each in kept):
+            yield {name: value for name, value in about.items() if value is not None} | {"completion": response}
 
 
 def _profiled(task: Task, problem: Problem) -> str:

@@ -12,12 +12,13 @@ from components.algorithm import Algorithm
 from components.batching import Sample
 from components.losses.base import TokenStats
 from components.models.logprobs import Readings
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Key, Need, Old, Statistic
+from components.needs import OLD_LOGPROBS, OLD_VALUES, Key, Need, Of, Old, Prepared, Statistic
 from components.types import Episode, Source
 from orchestrator.training.passes import Passes
 
 Backward = Callable[[Tensor], None]
-COMPARED_TOKENS = "tokens whose gap counts"
+COMPARED_TOKENS, WEIGHTED = "tokens whose gap counts", "weighted "
+_FIXED = (Need.REFERENCE, Need.REFERENCE_MEAN, Need.TEACHER, Need.RETURNS)
 
 
 @dataclasses.dataclass
@@ -37,14 +38,17 @@ class Gradient:
         self._at_once = Need.WHOLE_STEP in needs or Need.WHOLE_GROUPS in needs
         olds = [need for need in needs if isinstance(need, Old) and need != OLD_VALUES]
         self._copied = olds if self.on_policy else []
-        live = [need for need in needs if isinstance(need, Statistic) or need in (Need.LOGPROBS, Need.VALUES)]
+        live = [need for need in needs if isinstance(need, Statistic | Of) or need in (Need.LOGPROBS, Need.VALUES)]
         self._live: list[Key] = list(dict.fromkeys([*live, *(old.of for old in self._copied)]))
-        fixed = (
-            need for need in needs if isinstance(need, Old) or need in (Need.REFERENCE, Need.TEACHER, Need.RETURNS)
-        )
+        self._by_group = Need.GROUPS_TOGETHER in needs
+        fixed = (need for need in needs if isinstance(need, Old | Prepared) or need in _FIXED)
         self._fixed = [need for need in fixed if need not in self._copied]
         ratio_is_one = self.on_policy and all(sample.episode.source != Source.BORROWED for sample in self.samples)
-        if self._skips and not self._at_once and self.algo.vanishes_without_advantage(on_policy=ratio_is_one):
+        if (
+            self._skips
+            and not (self._at_once or self._by_group)
+            and self.algo.vanishes_without_advantage(on_policy=ratio_is_one)
+        ):
             # One is always computed, so that the gap to the sampler is measured in every step.
             self.samples = [sample for sample in self.samples if sample.advantages.any()] or self.samples[:1]
 
@@ -52,29 +56,33 @@ class Gradient:
         """Call before the batch's first optimiser step."""
         self.passes.measure(_episodes(self.samples), self._fixed)
 
-    def accumulate(self, backward: Backward) -> Counter[str]:
-        """Add this rank's part of the gradient, and return its sums for the metrics."""
+    def accumulate(self, backward: Backward | None) -> Counter[str]:
+        """Add this rank's part of the gradient, unless there is no `backward`, and return its sums for the metrics."""
         if self._at_once:
             return self._accumulate_at_once(backward)
         sums: Counter[str] = Counter()
-        for batch in self.passes.plan(self.samples):
+        for batch in self.passes.plan(self.samples, by_group=self._by_group):
             self.passes.ranks.stop_if_asked()
             if batch:
                 loss, own = self._loss(batch, self._learners.read(_episodes(batch), self._live))
-                backward(loss)
+                if backward:
+                    backward(loss)
                 sums.update(own if batch[0].weight else {})
         return sums
 
-    def _accumulate_at_once(self, backward: Backward) -> Counter[str]:
+    def _accumulate_at_once(self, backward: Backward | None) -> Counter[str]:
         """The loss is taken once, on readings without a graph. A second pass takes their gradients to the weights."""
         found = self.passes.run(_episodes(self.samples), lambda episodes: self._learners.read(episodes, self._live))
         leaves = {key: self._joined([each[key] for each in found]).requires_grad_() for key in self._live}
         loss, sums = self._loss(self.samples, leaves)
+        own = Counter(sums if self.passes.ranks.leads else {})
+        if not backward:
+            return own
         loss.backward()
         lengths = [sample.episode.length for sample in self.samples]
         parts = {key: leaf.grad.split(lengths) for key, leaf in leaves.items() if leaf.grad is not None}
         pushes = {sample: {key: parts[key][row] for key in parts} for row, sample in enumerate(self.samples)}
-        pushed = [sample for sample, own in pushes.items() if not self._skips or any(map(torch.any, own.values()))]
+        pushed = [sample for sample, push in pushes.items() if not self._skips or any(map(torch.any, push.values()))]
         for batch in self.passes.plan(pushed) if pushed else ():
             self.passes.ranks.stop_if_asked()
             if batch:
@@ -83,7 +91,7 @@ class Gradient:
                     key: torch.cat([pushes[each][key] for each in batch]) if batch[0].weight else 0 for key in parts
                 }
                 backward(torch.stack([(readings[key] * push).sum() for key, push in ours.items()]).sum())
-        return Counter(sums if self.passes.ranks.leads else {})
+        return own
 
     def _loss(self, samples: Sequence[Sample], readings: Readings) -> tuple[Tensor, dict[str, float]]:
         tokens = self._tokens(samples, readings)
@@ -91,6 +99,7 @@ class Gradient:
         loss = (term.values * tokens.weights).sum()
         gap = (tokens.old_logprobs - tokens.sampler_logprobs).abs()
         sums = {name: values.detach().sum().item() for name, values in term.metrics.items()}
+        sums |= {WEIGHTED + name: (each.detach() * tokens.weights).sum().item() for name, each in term.weighted.items()}
         sums[COMPARED_TOKENS] = sum(each.episode.length for each in samples if each.episode.source == Source.SAMPLED)
         return loss, sums | {"optim/loss": loss.item(), "policy/gap": gap.sum().item(), "tokens/trained": len(gap)}
 

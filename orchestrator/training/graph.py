@@ -10,6 +10,8 @@ import torch
 from lightning.pytorch import LightningModule
 
 from components.engines.base import Decoding
+from components.engines.native import NativeEngine
+from components.engines.spec import Native
 from components.needs import Key, Need
 from components.rollouts.base import Order, StepPlan, sampled_groups
 from components.seeds import derive_seed
@@ -45,14 +47,16 @@ class TrainingGraph(LightningModule):
         self.job, self.parts, self.updater = job, parts, updater
         self.policy = parts.policy
         self.saving = Background()
-        parts.sampler.read = self._measure
+        parts.sampler.read, parts.sampler.native_engine = self._measure, self._native_engine
+        self._served: int | None = None
+        self._twin: NativeEngine | None = None
         tasks = parts.splits.train
         job.curriculum.start(tasks, derive_seed(job.seed, "curriculum"))
         for component in (job.guidance, job.rollout, *job.selection.slots().values()):
             component.start(tasks)
         components: dict[str, object] = {"curriculum": job.curriculum, "guidance": job.guidance, "rollout": job.rollout}
         components |= {f"algo.{name}": slot for name, slot in job.algo.slots().items()}
-        components |= {**parts.scorer.rewards, **job.selection.slots()}
+        components |= {**parts.scorer.rewards, **job.selection.slots(), "reference": updater.passes.reference_cache}
         self._stateful = {name: item for name, item in components.items() if isinstance(item, Stateful)}
         self.completed = Completed(0, {"tokens/total": 0}, self._states())
 
@@ -81,12 +85,19 @@ class TrainingGraph(LightningModule):
             job.guidance.observe(update)
             job.curriculum.observe(batch.sampled, batch.of_sampled(advantages))
             with watch.phase("sync"):
-                parts.engine.sync(self.policy, version=step)
+                if job.rollout.samples:
+                    self.serve(step)
         metrics = batch_metrics(batch, advantages, plan.ledger) | update
         metrics |= filter_metrics(batch) if job.selection.filters and batch.rounds else {}
         if probed:
             metrics |= staleness_metrics(batch.sampled, step) | {"policy/drift": update.get("policy/gap")} | probed
         self.completed = Completed(step, metrics | self._costs(metrics), self._states(), batch.sampled)
+
+    def serve(self, step: int) -> None:
+        """Give the engine the weights as they are after that step. A run on given responses does so only to evaluate."""
+        if self._served != step:
+            self.parts.engine.sync(self.policy, version=step)
+            self._served = step
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.updater.learners.optimiser.adamw
@@ -103,9 +114,9 @@ class TrainingGraph(LightningModule):
         for name, component in self._stateful.items():
             component.load_state_dict(copy.deepcopy(completed.states[name]))
 
-    def restore_reward(self) -> None:
-        """Scoring an evaluation may have changed a reward's state, and training must not feel that."""
-        for name in self.parts.scorer.rewards.keys() & self._stateful.keys():
+    def undo_evaluation(self) -> None:
+        """It may have changed a reward's or an estimator's state, and training must not feel that."""
+        for name in (name for name in self._stateful if name in self.parts.scorer.rewards or name.startswith("algo.")):
             self._stateful[name].load_state_dict(copy.deepcopy(self.completed.states[name]))
 
     def _plan(self, step: int) -> StepPlan:
@@ -118,6 +129,13 @@ class TrainingGraph(LightningModule):
     def _measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
         self.saving.wait()  # A moving reference is lent the weights that a checkpoint may still be reading.
         self.updater.passes.measure(episodes, needs)
+
+    def _native_engine(self) -> NativeEngine:
+        if isinstance(self.parts.engine, NativeEngine):
+            return self.parts.engine
+        self._twin = self._twin or Native().start(self.policy, self.parts.device, self.parts.stop_tokens)
+        self._twin.sync(self.policy, version=self.completed.step)
+        return self._twin
 
     def _probe(self, task: Task, plan: StepPlan) -> Metrics:
         """The gap on a few fresh tokens. Old ones differ from the trainer's even if the engine has every update."""

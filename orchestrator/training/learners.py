@@ -2,26 +2,29 @@
 
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from components.critics.spec import OwnModel
-from components.errors import ConfigError
+from components.losses.scorers import ScorerLoss
 from components.models import origin
-from components.models.loading import load_model, load_tokenizer
+from components.models.heads import CriticHead, ScoreHead
+from components.models.loading import load_model
 from components.models.logprobs import Readings
 from components.models.policy import Policy, Scoring
 from components.models.sharding import local
-from components.models.spec import Lora, ModelSpec
-from components.needs import Key, Need
+from components.models.spec import ModelSpec
+from components.needs import Key, Need, Of
 from components.regularisers.reference import Following, Frozen
+from components.seeds import derive_seed
 from components.types import Episode
 from orchestrator.config.job import Job
 from orchestrator.console import warn
 from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.parts import Parts, starting_engine
+from orchestrator.training.parts import Parts, other_model, starting_engine
 
 _VALUE_STEP = 0.3
 
@@ -38,7 +41,7 @@ class Learners:
         self.start = self._load_start(resumed) if job.needs(Need.START) else None
         if job.needs(Need.START_SAMPLES):
             parts.sampler.start_engine = starting_engine(self._starting_policy(resumed), parts)
-        self.teacher = self._load_teacher() if job.algo.needs(Need.TEACHER) else None
+        self.teacher = self._load_teacher() if job.needs(Need.TEACHER) else None
         self._critic = self._load_critic() if job.algo.has_critic else None
         for model in dict.fromkeys((self.policy, self._reference, self.start, self.teacher, self._critic)):
             if isinstance(model, Policy):
@@ -53,7 +56,16 @@ class Learners:
         return [self.optimiser, *self.critic_optimisers.values()]
 
     def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
-        """From the models that are trained."""
+        """From the models that are trained and, for an `Of`, from another."""
+        readings: Readings = {}
+        for key in (key for key in wanted if isinstance(key, Of)):  # First: a moving reference borrows the weights.
+            other = self.reference() if key.model is Need.REFERENCE else nullcontext(self.teacher)
+            with torch.no_grad(), other as model:
+                assert model
+                readings[key] = model(episodes, key.statistic)
+        return readings | self._read_trained(episodes, [key for key in wanted if key not in readings])
+
+    def _read_trained(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         if not self._critic or self._critic is self.policy or Need.VALUES not in wanted:
             return self.policy.read(episodes, wanted)
         others = [key for key in wanted if key is not Need.VALUES]
@@ -115,7 +127,11 @@ class Learners:
         return Policy(load_model(spec, dtype, self._job.seed), dtype, savings=self._job.fast_path).requires_grad_(False)
 
     def _load_critic(self) -> Policy:
-        spec, critic = self._job.algo.critic, self.policy
+        spec, critic, loss = self._job.algo.critic, self.policy, self._job.algo.loss
+        if isinstance(loss, ScorerLoss):
+            seed = derive_seed(self._job.seed, "score head")
+            critic.add_value_head(lambda width: ScoreHead(width, loss.outputs, seed, unit=loss.unit_rows))
+            return critic
         if isinstance(spec, OwnModel):
             model = self._job.model
             critic = self._load(
@@ -123,22 +139,11 @@ class Learners:
             )
             if critic.model.get_output_embeddings().weight is not critic.model.get_input_embeddings().weight:
                 critic.model.get_output_embeddings().requires_grad_(False)
-        critic.add_value_head(self._job.algo.value_loss.outputs)
+        critic.add_value_head(lambda width: CriticHead(width, self._job.algo.value_loss.outputs))
         return critic
 
     def _other(self, role: str, path: str, revision: str | None = None) -> ModelSpec:
-        """Another model, which is given the policy's token ids as they are."""
-        spec = dataclasses.replace(self._job.model, path=path, revision=revision, lora=Lora())
-        try:
-            words = load_tokenizer(spec).get_vocab()
-        except ConfigError as error:
-            raise ConfigError(str(error).replace("model.path", f"algo.{role}.path")) from None
-        if not self._parts.tokenizer.get_vocab().items() <= words.items():
-            raise ConfigError(
-                f"algo.{role}.path={path} has another vocabulary than the policy, so it would read other text. "
-                "Give a model with the same tokenizer."
-            )
-        return spec
+        return other_model(self._job, self._parts, f"algo.{role}.path", path, revision)
 
     def _place(self, model: Policy) -> None:
         device = self._parts.device
@@ -152,7 +157,7 @@ class Learners:
         found = {
             "value_head": self._optimiser(dict(head.named_parameters()), spec.head_lr or _VALUE_STEP / head.in_features)
         }
-        if isinstance(spec, OwnModel):
+        if isinstance(spec, OwnModel) and critic is not self.policy:
             found["critic"] = self._optimiser(critic.trainable(), spec.lr or self._job.optim.lr)
         return found
 

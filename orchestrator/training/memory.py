@@ -63,8 +63,8 @@ def needs(job: Job, shape: Shape, ranks: int, device_type: str, available: int =
     # A float32 weight, its gradient and AdamW's two moments; a frozen weight once.
     state = 16 * shape.trained + shape.compute_bytes * (shape.weights - shape.trained)
     # A critic and a teacher are taken to be of the policy's size.
-    state *= 2 if job.algo.has_critic and isinstance(job.algo.critic, OwnModel) else 1
-    state += shape.compute_bytes * shape.weights if job.algo.needs(Need.TEACHER) else 0
+    state *= 2 if job.algo.has_critic and isinstance(job.algo.critic, OwnModel) and not job.trains_scorer else 1
+    state += shape.compute_bytes * shape.weights if job.needs(Need.TEACHER) else 0
     is_copied = not is_lora or isinstance(job.algo.reference, Soup)
     state += 4 * shape.weights if job.needs(Need.REFERENCE) and is_copied else 0
     is_reference = job.needs(Need.REFERENCE) and isinstance(job.algo.reference, Frozen)

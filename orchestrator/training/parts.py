@@ -12,13 +12,15 @@ import torch
 import transformers
 
 from components.data.base import Splits
-from components.engines.base import Engine, Site
+from components.engines.base import Engine, NoEngine, Site
+from components.engines.native import NativeEngine
 from components.engines.spec import Native
 from components.errors import ConfigError, DataError
 from components.models.loading import load_tokenizer, stop_tokens
 from components.models.opener import Opener
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
+from components.models.spec import Lora, ModelSpec
 from components.rewards.answers.thinking import opens_think
 from components.rewards.scorer import Scorer
 from components.seeds import derive_seed
@@ -50,7 +52,14 @@ class Parts:
 
 @contextmanager
 def loaded(
-    job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, saved: Path | None = None
+    job: Job,
+    splits: Splits,
+    scorer: Scorer,
+    ranks: Ranks,
+    device: torch.device,
+    saved: Path | None = None,
+    *,
+    generates: bool = True,
 ) -> Iterator[Parts]:
     """`saved` is a checkpoint's model, to go on from."""
     transformers.logging.set_verbosity_error()
@@ -68,7 +77,7 @@ def loaded(
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
         longest = limit + max(job.sampling.max_tokens, job.eval_max_tokens)
         site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes())
-        engine = job.engine.start(policy, device, stops, site)
+        engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
     watch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)
     sampler = SharedSampler(engine, opener, scorer, ranks, watch, concurrent=job.engine.concurrent)
@@ -76,7 +85,22 @@ def loaded(
         yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, watch)
 
 
-def starting_engine(start: Policy, parts: Parts) -> Engine:
+def other_model(job: Job, parts: Parts, key: str, path: str, revision: str | None = None) -> ModelSpec:
+    """Another model, which is given the policy's token ids as they are."""
+    spec = dataclasses.replace(job.model, path=path, revision=revision, lora=Lora())
+    try:
+        words = load_tokenizer(spec).get_vocab()
+    except ConfigError as error:
+        raise ConfigError(str(error).replace("model.path", key)) from None
+    if not parts.tokenizer.get_vocab().items() <= words.items():
+        raise ConfigError(
+            f"{key}={path} has another vocabulary than the policy, so it would read other text. "
+            "Give a model with the same tokenizer."
+        )
+    return spec
+
+
+def starting_engine(start: Policy, parts: Parts) -> NativeEngine:
     """A second engine, which serves the weights under any adapter for good."""
     engine = Native().start(start, parts.device, parts.stop_tokens)
     engine.load_weights(start.base_weights(), version=0)

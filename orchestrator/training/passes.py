@@ -13,10 +13,12 @@ from components.batching import Sample, micro_batches
 from components.errors import ConfigError
 from components.models.logprobs import Readings
 from components.needs import OLD_VALUES, Key, Need, Old
-from components.types import Episode
+from components.regularisers.reference import Following
+from components.types import Episode, Source
 from orchestrator.config.job import Job
 from orchestrator.training.learners import Learners
 from orchestrator.training.ranks import Ranks
+from orchestrator.training.reference_cache import ReferenceCache
 
 MicroBatch = list[Sample]
 Arrays = dict[Key, np.ndarray]
@@ -27,14 +29,20 @@ class Passes:
     job: Job
     learners: Learners
     ranks: Ranks
+    reference_cache: ReferenceCache = dataclasses.field(default_factory=ReferenceCache)
 
-    def plan(self, samples: Sequence[Sample]) -> list[MicroBatch]:
+    def plan(self, samples: Sequence[Sample], *, by_group: bool = False) -> list[MicroBatch]:
         """This rank's micro-batches. Every rank has as many, the last ones perhaps idle: empty, or with no weight."""
         policy = self.learners.policy
         longest_prompt = max(sample.episode.prompt_length for sample in samples)
         max_tokens = self.job.batch.micro_batch_tokens(policy.device.type, longest_prompt)
         plans = micro_batches(
-            samples, max_tokens, self.ranks.size, packed=policy.fast, shared=policy.savings.shared_prefixes
+            samples,
+            max_tokens,
+            self.ranks.size,
+            packed=policy.fast,
+            shared=policy.savings.shared_prefixes,
+            by_group=by_group,
         )
         mine = plans[self.ranks.rank]
         # Sharded ranks lend each other their weights, so an idle one has to go through the motions.
@@ -47,6 +55,8 @@ class Passes:
         missing = [need for need in needs if any(need not in episode.measured for episode in episodes)]
         if olds := [need.of for need in missing if isinstance(need, Old)]:
             self._store(episodes, functools.partial(self._read_as_old, olds))
+        if Need.REFERENCE_MEAN in missing:
+            self._reference_means(episodes)
         frozen: dict[Key, Any] = {Need.START: self.learners.start, Need.TEACHER: self.learners.teacher}
         for need in (need for need in missing if need is Need.REFERENCE or need in frozen):
             if not self.job.needs(need):
@@ -70,6 +80,17 @@ class Passes:
                 found[places[sample]] = {key: values[row] for key, values in parts.items()}
         everyone = {place: arrays for share in self.ranks.gather(found) for place, arrays in share.items()}
         return [everyone[place] for place in range(len(episodes))]
+
+    def _reference_means(self, episodes: Sequence[Episode]) -> None:
+        is_fixed = not isinstance(self.job.algo.reference, Following)
+        known = [self.reference_cache.get(episode) if is_fixed else None for episode in episodes]
+        self.measure([each for each, mean in zip(episodes, known, strict=True) if mean is None], [Need.REFERENCE])
+        for episode, mean in zip(episodes, known, strict=True):
+            if mean is None:
+                mean = float(episode.measured[Need.REFERENCE].mean(dtype=np.float64))
+                if is_fixed and episode.source == Source.GIVEN:
+                    self.reference_cache.add(episode, mean)
+            episode.measured[Need.REFERENCE_MEAN] = np.full(episode.length, mean)
 
     def _store(self, episodes: Sequence[Episode], read: Callable[[list[Episode]], Readings]) -> None:
         for episode, arrays in zip(episodes, self.run(episodes, read), strict=True):

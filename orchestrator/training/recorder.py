@@ -115,13 +115,22 @@ class Recorder(Callback):
     def _evaluate(self, split: str, prefix: str) -> None:
         graph, completed = self._graph, self._graph.completed
         tasks = getattr(graph.parts.splits, split)[: self._job.eval.problems]
-        if not tasks or f"{prefix}/length" in completed.metrics:
+        if not tasks or completed.metrics.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
             return
         self._display.activity("evaluating")
-        start = time.perf_counter()
-        problems = evaluate(self._job, graph.parts, self._folder, split, completed.step, tasks)
-        graph.restore_reward()
-        completed.metrics |= eval_metrics(prefix, problems, self._job.eval.samples)
+        start, job = time.perf_counter(), self._job
+        held_out = job.rollout.given(tasks, graph.parts.sampler)
+        assessed = {}
+        if held_out:
+            graph.saving.wait()
+            assessed = {f"{prefix}/{name}": value for name, value in graph.updater.assess(held_out).items()}
+            graph.undo_evaluation()
+        if job.evaluates_by_generating(tasks):
+            graph.serve(completed.step)
+            problems = evaluate(job, graph.parts, self._folder, split, completed.step, tasks)
+            graph.undo_evaluation()
+            completed.metrics |= eval_metrics(prefix, problems, job.eval.samples)
+        completed.metrics |= assessed
         completed.metrics["time/eval"] = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
         if completed.step and (score := completed.metrics.get(_BEST_BY)):
             self._scores[completed.step] = score

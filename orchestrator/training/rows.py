@@ -21,12 +21,14 @@ def save_rows(tensors: Mapping[str, Tensor], folder: Path, name: str, rank: int)
     save_file(rows, folder / f"{name}_{rank}.safetensors")
 
 
-def load_rows(tensors: Mapping[str, Tensor], folder: Path, name: str) -> None:
+def load_rows(tensors: Mapping[str, Tensor], folder: Path, name: str, *, only_these: bool = False) -> None:
     """Fill the tensors, reading just this rank's rows."""
     for file in folder.glob(f"{name}_[0-9]*.safetensors"):
         with safe_open(file, "pt") as saved:
             for entry in saved.keys():  # noqa: SIM118
                 key, _, number = entry.rpartition("/")
+                if only_these and key not in tensors:
+                    continue
                 stored, first, held = saved.get_slice(entry), int(number), local_rows(tensors[key])
                 start, end = max(first, held.start), min(first + stored.get_shape()[0], held.stop)
                 if start < end:

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from components.engines.base import Completion, Decoding, Engine, Request
+from components.engines.guided import Blend
+from components.engines.native import NativeEngine
 from components.errors import ConfigError
 from components.models.opener import Opener
 from components.models.prompts import PromptFormat
@@ -30,7 +32,8 @@ class SharedSampler:
     ) -> None:
         self.text: PromptFormat = opener.text
         self.read: Callable[[Sequence[Episode], Collection[Key]], None]
-        """Set by whoever places the models."""
+        self.native_engine: Callable[[], NativeEngine]
+        """With the policy's present weights. Both are set by whoever places the models."""
         self.start_engine: Engine | None = None
         self._spent: Counter[str] = Counter()
         """Shared with every sampler that is made from this one."""
@@ -49,8 +52,17 @@ class SharedSampler:
     def starting(self) -> "SharedSampler":
         if not self.start_engine:
             raise ConfigError("To sample from the starting model, list Need.START_SAMPLES in the class's `needs`.")
+        return self.on(self.start_engine)
+
+    def blended(self, share: float) -> "SharedSampler":
+        start, own = self.starting._engine, self.native_engine()
+        assert isinstance(start, NativeEngine)
+        return self.on(own.guided(lambda: Blend([(own.decoder(), 1 - share), (start.decoder(), share)])))
+
+    def on(self, engine: Engine) -> "SharedSampler":
+        """With another engine in this process."""
         other = copy.copy(self)
-        other._engine, other._concurrent, other._running, other._seed_of_ticket = self.start_engine, False, {}, {}
+        other._engine, other._concurrent, other._running, other._seed_of_ticket = engine, False, {}, {}
         return other
 
     def take_spent(self) -> dict[str, int]:

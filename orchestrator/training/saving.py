@@ -14,8 +14,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from components.errors import RunError
+from components.losses.scorers import ScorerLoss
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.files import flush_to_disk
+from orchestrator.runs.export import SCORER_FILE
+from orchestrator.runs.files import flush_to_disk, write_json
 from orchestrator.training.graph import Completed, TrainingGraph
 from orchestrator.training.rows import load_rows, save_rows
 
@@ -44,6 +46,8 @@ def _write(
             if ranks.leads:
                 graph.policy.save(draft / "model", _on_leader(weights, ranks.leads))
                 graph.parts.tokenizer.save_pretrained(draft / "model")
+                if isinstance(loss := graph.job.algo.loss, ScorerLoss):
+                    write_json(draft / SCORER_FILE, loss.exported())
                 with (draft / "state.pt").open("wb") as file:
                     torch.save(state, file)
                 _read_state(draft)  # Better to hear now than at the resume that it cannot be read.

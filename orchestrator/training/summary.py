@@ -6,6 +6,7 @@ import torch
 from rich.filesize import decimal
 
 from components.rewards.tricks import as_good_as_the_reference
+from components.rollouts.offline import Offline
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
 from orchestrator.config.suggestions import suggestions
@@ -21,6 +22,7 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
     episodes = batch.prompts * batch.samples
     evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
     every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
+    updates = f"{counted(batch.updates, 'update')} at lr {job.optim.lr:g}"
     need = sum(each.size for each in estimate(job, parts))
     rows = [
         ("Model", model_words(job, parts, training=True)),
@@ -29,7 +31,9 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
         (
             "Each step",
             f"{batch.prompts} prompts × {batch.samples} samples = {episodes} responses of up to "
-            f"{job.sampling.max_tokens} tokens, then {counted(batch.updates, 'update')} at lr {job.optim.lr:g}",
+            f"{job.sampling.max_tokens} tokens, then {updates}"
+            if job.rollout.samples
+            else f"{batch.prompts} rows with responses of up to {job.sampling.max_tokens} tokens, {updates}",
         ),
         ("Hardware", hardware_words(job, parts)),
         ("Memory", f"about {decimal(need)} per rank, besides the libraries' own, of {decimal(room(parts.device))}"),
@@ -48,9 +52,12 @@ def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> l
     algo, preset = job.algo, choices.get("algo", "custom")
     added = [*algo.modifiers, *algo.token_weights, *algo.regularisers]
     added += [f"KL to the reference in the {algo.kl_in} at beta {algo.beta:g}"] if algo.beta else []
-    added += [f"a critic ({choices.get('algo/critic', 'custom')})"] if algo.has_critic else []
+    added += [f"a critic ({choices.get('algo/critic', 'custom')})"] if algo.has_critic and not job.trains_scorer else []
     terms = f"with {', '.join(added)}" if added else "no KL term"
-    rows = [("Method", f"{preset} on the {choices.get('reward', 'custom')} reward, {terms}")]
+    if isinstance(job.rollout, Offline):
+        rows = [("Method", f"{preset} on the data's own responses{f', {terms}' if added else ''}")]
+    else:
+        rows = [("Method", f"{preset} on the {choices.get('reward', 'custom')} reward, {terms}")]
     chains = {"Shapers": job.selection.shapers, "Filters": job.selection.filters}
     rows += [(label, ", then ".join(chain)) for label, chain in chains.items() if chain]
     suggested = suggestions(typed, catalogue.groups())

@@ -15,6 +15,7 @@ from components.losses.corrections import Truncated
 from components.needs import Need
 from components.rewards import tricks
 from components.rewards.scorer import Scorer
+from components.rollouts.offline import Offline
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
 from orchestrator.runs.checkpoints import Checkpoints
@@ -58,9 +59,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             ranks.from_leader(lambda: record_data(folder, tasks.train, evaluated, templated=job.data.templated))
             recorder = Recorder(graph, folder, display, checkpoint)
             start = graph.completed.step
-            graph.parts.engine.sync(graph.policy, version=start)
+            graph.serve(start)
             ranks.from_leader(lambda: _announce(graph, folder, display))
-            if not start and job.guard.check_reward:
+            if not start and job.guard.check_reward and not isinstance(job.rollout, Offline):
                 _check_reward(graph, folder, display)
             with display.shown(), lightning_trainer(place, device, recorder) as trainer:
                 try:
@@ -86,15 +87,17 @@ def assembled(
     job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, checkpoint: Path | None = None
 ) -> Iterator[TrainingGraph]:
     """The graph on its device, with the checkpoint's weights if there is one."""
-    called_for = job.rollout.correction() or (None if job.engine.exact else Truncated())
+    called_for = job.rollout.correction() or (None if job.engine.exact or not job.rollout.samples else Truncated())
     job = dataclasses.replace(job, algo=job.algo.corrected_by(called_for))
-    with loaded(job, splits, scorer, ranks, device, checkpoint / "model" if checkpoint else None) as parts:
+    saved = checkpoint / "model" if checkpoint else None
+    generates = job.rollout.samples or job.evaluates_by_generating([*splits.validation, *splits.test])
+    with loaded(job, splits, scorer, ranks, device, saved, generates=generates) as parts:
         if ranks.leads and (problem := memory.shortage(memory.estimate(job, parts), memory.room(device))):
             warn(problem)
         with out_of_memory_advice("loading the model", LOADING_ADVICE):
             learners = Learners(job, parts, resumed=checkpoint is not None)
         with closing(job.curriculum):
-            graph = TrainingGraph(job, parts, Updater(job, learners, ranks))
+            graph = TrainingGraph(job, parts, Updater(job, learners, ranks, parts.sampler))
             with closing(graph.saving):
                 yield graph
 
@@ -109,7 +112,7 @@ def _check_reward(graph: TrainingGraph, folder: RunFolder, display: Display) -> 
     job, parts = graph.job, graph.parts
     count, longest = job.guard.check_reward, job.sampling.max_tokens
     earned = tricks.earnings(parts.scorer.reward, parts.sampler, parts.splits.train, count, longest)
-    graph.restore_reward()
+    graph.undo_evaluation()
     parts.watch.take()
     parts.ranks.from_leader(lambda: folder.update(reward_check=earned))
     display.say(reward_check_words(earned))

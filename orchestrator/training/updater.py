@@ -10,12 +10,12 @@ import torch
 
 from components.advantages.base import Advantages, on_tokens
 from components.batching import Sample, split_into_updates
-from components.needs import OLD_LOGPROBS, Need
-from components.rollouts.base import Lesson
+from components.needs import OLD_LOGPROBS
+from components.rollouts.base import Lesson, Sampler
 from components.seeds import derive_seed
 from components.types import Episode, Group, Source
 from orchestrator.config.job import Job
-from orchestrator.training.gradient import COMPARED_TOKENS, Backward, Gradient, sampler_logprobs
+from orchestrator.training.gradient import COMPARED_TOKENS, WEIGHTED, Backward, Gradient, sampler_logprobs
 from orchestrator.training.learners import Learners
 from orchestrator.training.passes import Passes
 from orchestrator.training.ranks import Ranks
@@ -23,13 +23,28 @@ from orchestrator.training.stop import Stopped
 
 
 class Updater:
-    def __init__(self, job: Job, learners: Learners, ranks: Ranks) -> None:
+    def __init__(self, job: Job, learners: Learners, ranks: Ranks, sampler: Sampler) -> None:
+        self._sampler = sampler
         self.learners = learners
         self._job, self._ranks, self.passes = job, ranks, Passes(job, learners, ranks)
 
     def advantages(self, groups: Sequence[Group]) -> Advantages:
         self.passes.measure([episode for group in groups for episode in group.scored], self._job.algo.advantage_needs)
+        self._job.algo.loss.prepare([group for group in groups if group.scored], self._sampler)
         return self._job.algo.advantages(groups)
+
+    @torch.no_grad()
+    def assess(self, groups: Sequence[Group]) -> dict[str, float]:
+        """The loss and its metrics on held-out groups, as one batch that changes nothing."""
+        for samples in self._split(groups, self.advantages(groups), 1):
+            gradient = Gradient(self.passes, self._job.algo, samples, 1, 0, on_policy=True)
+            gradient.measure()
+            metrics = self._metrics([[gradient]], [gradient.accumulate(None)], [[0.0]])
+            own = {
+                name: value for name, value in metrics.items() if not name.startswith(("optim/", "tokens/", "critic/"))
+            }
+            return {"loss": metrics["optim/loss"]} | {name.replace("/", "_"): value for name, value in own.items()}
+        return {}
 
     def update(
         self,
@@ -76,7 +91,7 @@ class Updater:
             updates,
             algo.aggregation,
             job.sampling.max_tokens,
-            whole_groups=algo.needs(Need.WHOLE_GROUPS),
+            whole_groups=algo.keeps_groups_whole,
             of_demonstrations=job.guidance.aggregation,
         )
 
@@ -126,7 +141,11 @@ class Updater:
                 sums.update(rank_sums)
             tokens.update(dict.fromkeys(set().union(*by_rank), gradient.tokens))
         compared = sums.pop(COMPARED_TOKENS, 0)
-        metrics = {name: total / tokens[name] for name, total in sums.items() if name != "policy/gap"} | {
+        metrics = {
+            name.removeprefix(WEIGHTED): total / (len(norms) if name.startswith(WEIGHTED) else tokens[name])
+            for name, total in sums.items()
+            if name != "policy/gap"
+        } | {
             "optim/loss": sums["optim/loss"] / len(norms),
             "optim/grad_norm": statistics.fmean(policy for policy, *_ in norms),
             "optim/skipped": sum(not math.isfinite(sum(each)) for each in norms),

@@ -72,7 +72,10 @@ def _checked_data(job: Job, scorer: Scorer, kind: str) -> Splits:
         raise DataError(f"{job.data.describe()} has no training tasks. Use it with the `eval` command.")
     if kind == "train" and job.eval.test and not splits.test:
         raise DataError(f"eval.test=true, but {job.data.describe()} has no test tasks. Give it some, or turn that off.")
-    scorer.check([*splits.train, *splits.validation, *splits.test])
+    tasks = [*splits.train, *splits.validation, *splits.test]
+    if kind == "train":
+        job.rollout.check(tasks)
+    scorer.check(tasks)
     return splits
 
 

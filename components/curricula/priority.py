@@ -1,0 +1,40 @@
+"""Rows in proportion to their advantage, as A-LoL draws them (Baheti et al. 2023)."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from components.curricula.base import Curriculum
+from components.data.given import advantages_over_values
+from components.errors import DataError
+from components.rewards.rows import UnfitRow
+from components.seeds import derive_seed
+from components.types import Task
+
+
+class Priority(Curriculum):
+    """A row comes up in proportion to how far its responses' rewards are above its prompt's value."""
+
+    def start(self, tasks: Sequence[Task], seed: int) -> None:
+        super().start(tasks, seed)
+        try:
+            advantages = advantages_over_values(tasks)
+        except UnfitRow as fault:
+            raise DataError(f"curriculum=priority needs scored responses, and in a row {fault}.") from None
+        self._edges = list(itertools.accumulate(sum(max(each, 0) for each in advantages[task.id]) for task in tasks))
+        self._drawn = 0
+        if not self._edges[-1]:
+            raise DataError("No response's reward is above its prompt's value, so there is nothing to learn from.")
+
+    def draw(self, count: int) -> list[Task]:
+        self._drawn += count
+        return random.Random(derive_seed(self.seed, self._drawn)).choices(self.tasks, cum_weights=self._edges, k=count)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"drawn": self._drawn}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._drawn = state["drawn"]

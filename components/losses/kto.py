@@ -1,0 +1,56 @@
+"""Kahneman-Tversky optimisation (Ethayarajh et al. 2024)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from components.bounds import NonNegative, Positive
+from components.losses.base import Loss, Term, TokenStats
+from components.losses.pairs import (
+    reference_log_ratio,
+    spread_over,
+)
+from components.needs import OLD_LOGPROBS, Need, Prepared
+from components.types import Author, Episode, Group
+
+if TYPE_CHECKING:
+    from components.rollouts.base import Sampler
+
+
+_DRIFT = Prepared("mismatched log-ratio")
+
+
+@dataclass(frozen=True)
+class Kto(Loss):
+    """L = good (1 - sigmoid(beta (h - k))) for a success, and bad (1 - sigmoid(beta (k - h))) for a failure.
+
+    h is the sum of lp - reference, and k = max(0, the batch's mean h of each prompt with another prompt's response).
+    """
+
+    beta: Positive = 0.1
+    good: NonNegative = 1.0
+    bad: NonNegative = 1.0
+
+    needs = (Need.REFERENCE_MEAN, _DRIFT)
+    reads_advantages = False
+
+    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+        mismatched = []
+        for group, other in zip(groups, [*groups[-1:], *groups[:-1]], strict=True):
+            for response in other.scored if other is not group else ():
+                own = group.scored[0]
+                mismatched.append(episode := Episode(group.task))
+                episode.append(own.tokens[: own.prompt_length], Author.PROMPT)
+                episode.demonstrate([response.tokens[position] for position in response.sampled])
+        sampler.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
+        ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
+        drift = max(0.0, fmean(ratios or [0]))
+        spread_over(groups, _DRIFT, lambda episode: drift)
+
+    def __call__(self, tokens: TokenStats) -> Term:
+        gain = self.beta * (reference_log_ratio(tokens) - tokens[_DRIFT])
+        values = (self.good * (-gain).sigmoid()).where(tokens.succeeded, self.bad * gain.sigmoid())
+        return Term(values, weighted={"kto/margin": gain.where(tokens.succeeded, -gain), "kto/drift": tokens[_DRIFT]})

@@ -1,0 +1,26 @@
+"""Nash-MD's policy gradient (Munos et al. 2023)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from components.bounds import NonNegative
+from components.losses.base import Loss, Term, TokenStats
+from components.needs import Need
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True)
+class NashMd(Loss):
+    """L = -A lp + beta sg(lp - reference) lp."""
+
+    beta: NonNegative = 0.1
+
+    needs = (Need.REFERENCE,)
+
+    def __call__(self, tokens: TokenStats) -> Term:
+        log_ratio = (tokens.logprobs - tokens[Need.REFERENCE]).detach()
+        return Term((self.beta * log_ratio - tokens.advantages) * tokens.logprobs, {"nash_md/log_ratio": log_ratio})

@@ -1,0 +1,41 @@
+"""Offline reasoning optimisation (Wang et al. 2024)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from components.bounds import NonNegative, Positive
+from components.losses.base import Loss, Term, TokenStats
+from components.losses.distillation import OWN, alike, divergence
+from components.needs import Key, Need, Of
+
+if TYPE_CHECKING:
+    pass
+
+
+_REFERENCES = Of(Need.REFERENCE, OWN)
+
+
+@dataclass(frozen=True)
+class Oreo(Loss):
+    """With d = V - A + beta × (the sum of lp - reference from this token on), L = d² for the critic alone, plus d² for
+    this token's lp alone, plus alpha KL(policy, reference) over the vocabulary.
+    """
+
+    beta: Positive = 0.03
+    alpha: NonNegative = 0.01
+
+    @property
+    def needs(self) -> tuple[Key, ...]:
+        return (Need.VALUES, Need.REFERENCE, *((OWN, _REFERENCES) if self.alpha else ()))
+
+    def __call__(self, tokens: TokenStats) -> Term:
+        log_ratio, value = tokens.logprobs - tokens[Need.REFERENCE], tokens[Need.VALUES][:, 0]
+        running = log_ratio.detach().double().cumsum(dim=0)
+        later = (running[tokens.episode.bincount().cumsum(dim=0)[tokens.episode] - 1] - running).to(log_ratio.dtype)
+        rest = self.beta * later - tokens.advantages
+        of_critic = (value + self.beta * log_ratio.detach() + rest).square()
+        of_policy = (value.detach() + self.beta * log_ratio + rest).square()
+        kl = divergence(*alike(tokens[OWN], tokens[_REFERENCES])) if self.alpha else 0
+        return Term(of_critic + of_policy + self.alpha * kl, {"critic/loss": of_critic, "critic/value": value})

@@ -1,0 +1,103 @@
+"""What the losses on a preferred and a rejected response share.
+
+A group's pair is its episodes of the highest and the lowest advantage. Where all are equal it has none. Each of the
+two carries half of the pair's loss, so that `seq_sum_token_mean` gives the mean over groups.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from annotated_types import Ge, Lt
+
+from components.losses.base import Loss, Term, TokenStats
+from components.needs import Key, Need, Prepared
+from components.types import Episode, Group
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from components.rollouts.base import Sampler
+
+_TIE = 1e-4
+"""Rounding between two passes over the same weights stays below this."""
+
+
+LENGTH = Prepared("length")
+Smoothing = Annotated[float, Ge(0), Lt(0.5)]
+
+
+class Pair:
+    """`chosen` and `rejected` say which tokens are theirs. The methods give each token its group's value."""
+
+    def __init__(self, tokens: TokenStats) -> None:
+        self.tokens = tokens
+        advantages = tokens.episode_mean(tokens.advantages)
+        best, worst = (self._extreme(advantages, how) for how in ("amax", "amin"))
+        self.chosen, self.rejected = (self._first(advantages == end) & (best > worst) for end in (best, worst))
+
+    def of_chosen(self, values: Tensor) -> Tensor:
+        """The mean over the chosen episode's tokens."""
+        return self.tokens.group_sum(values * self.chosen)
+
+    def of_rejected(self, values: Tensor) -> Tensor:
+        return self.tokens.group_sum(values * self.rejected)
+
+    def difference(self, values: Tensor) -> Tensor:
+        return self.of_chosen(values) - self.of_rejected(values)
+
+    def term(self, loss: Tensor, margin: Tensor) -> Term:
+        """`margin` is the model's own preference for the chosen one. A tie counts half."""
+        share, longer = (self.chosen | self.rejected) / 2, self.difference(self.tokens[LENGTH]).round().sign()
+        side = margin.detach().sign() * (margin.detach().abs() > _TIE)
+        facts = {"margin": margin, "accuracy": (1 + side) / 2}
+        facts |= {"picks_longer": (1 + side * longer) / 2, "shorter_wins": (1 - longer) / 2}
+        return Term(share * loss, weighted={f"pair/{name}": share * values for name, values in facts.items()})
+
+    def _extreme(self, values: Tensor, how: str) -> Tensor:
+        group = self.tokens.group
+        return values.new_zeros(int(group.max()) + 1).scatter_reduce(0, group, values, how, include_self=False)[group]
+
+    def _first(self, among: Tensor) -> Tensor:
+        episode = self.tokens.episode
+        return episode == self._extreme(episode.where(among, len(episode)), "amin")
+
+
+class PairLoss(Loss):
+    more_needs: ClassVar[tuple[Key, ...]] = (Need.REFERENCE_MEAN,)
+
+    @property
+    def needs(self) -> tuple[Key, ...]:
+        return (Need.GROUPS_TOGETHER, LENGTH, *self.more_needs)
+
+    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+        spread_over(groups, LENGTH, lambda episode: episode.response_length)
+
+    def __call__(self, tokens: TokenStats) -> Term:
+        return self.of_pair(tokens, Pair(tokens))
+
+    @abstractmethod
+    def of_pair(self, tokens: TokenStats, pair: Pair) -> Term: ...
+
+
+def spread_over(groups: Sequence[Group], need: Key, value: Callable[[Episode], float]) -> None:
+    """Give all of each scored episode's tokens its value."""
+    import numpy as np
+
+    for episode in (episode for group in groups for episode in group.scored):
+        episode.measured[need] = np.full(episode.length, value(episode), dtype=np.float64)
+
+
+def reference_log_ratio(tokens: TokenStats) -> Tensor:
+    """On each token h, its episode's log-probability less the reference's."""
+    return tokens.episode_sum(tokens.logprobs - tokens[Need.REFERENCE_MEAN])
+
+
+def log_sigmoid(values: Tensor) -> Tensor:
+    return -(-values).logaddexp(values.new_zeros(()))
+
+
+def ranking_loss(logits: Tensor, smoothing: float = 0.0) -> Tensor:
+    return -(1 - smoothing) * log_sigmoid(logits) - smoothing * log_sigmoid(-logits)

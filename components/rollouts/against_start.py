@@ -1,0 +1,37 @@
+"""The policy's responses beside those of an opponent that leans towards the starting model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from components.bounds import Portion
+from components.needs import Need
+from components.rollouts.base import RolloutStrategy, StepPlan
+from components.types import Author, Group, Source
+
+
+@dataclass(frozen=True)
+class AgainstStart(RolloutStrategy):
+    """Half of a group is drawn from softmax((1 - share) × the policy's logits + share × the starting model's).
+
+    Those responses are scored with the others, and are in the loss only if trained.
+    """
+
+    share: Portion = 1.0
+    trained: bool = True
+
+    needs = (Need.START_SAMPLES,)
+    min_samples, gives = 2, True
+
+    def roll_out(self, plan: StepPlan) -> list[Group]:
+        sampler, groups = plan.sampler, plan.sampler.open(plan.orders(plan.prompts))
+        own = plan.samples - plan.samples // 2
+        theirs = [episode for group in groups for episode in group.episodes[own:]]
+        sampler.generate([episode for group in groups for episode in group.episodes[:own]], plan.decoding)
+        (sampler.starting if self.share == 1 else sampler.blended(self.share)).generate(theirs, plan.decoding)
+        for episode in theirs:
+            plan.ledger.probe_tokens += episode.generated
+            episode.authors[episode.prompt_length :] = [Author.TEACHER] * episode.length
+            episode.source, episode.masked = Source.GIVEN, not self.trained
+        sampler.score(groups)
+        return groups

@@ -1,0 +1,11 @@
+# Scored responses, by their advantage over the prompt's value
+# paper: Baheti et al. 2023, arXiv 2305.14718
+# checked: the authors' code
+# deviation: No value model is fitted. The value is the row's `value`, or else a mean of the data's rewards.
+# suggests: rollout=labelled rollout.less_value=true curriculum=priority reward=none
+defaults:
+  - _base
+  - _self_
+  - override advantage: reward
+  - override loss: a_lol
+  - override aggregation: seq_mean_token_sum

@@ -1,0 +1,11 @@
+# Train a general preference model on pairs
+# paper: Zhang et al. 2024, arXiv 2410.02197
+# checked: the authors' code
+# deviation: There is no head that weights the blocks by the prompt.
+# suggests: rollout=scored_pairs reward=none
+defaults:
+  - _base
+  - _self_
+  - override advantage: reward
+  - override loss: gpm
+  - override aggregation: seq_sum_token_mean

@@ -1,0 +1,11 @@
+# A squared loss on given pairs, which cannot run away
+# paper: Azar et al. 2023, arXiv 2310.12036
+# checked: loss and gradient against TRL
+# deviation: As in TRL, log-ratios are means over tokens; algo.loss.per_token=false gives the paper's sums.
+# suggests: rollout=pairs reward=none
+defaults:
+  - _base
+  - _self_
+  - override advantage: reward
+  - override loss: ipo
+  - override aggregation: seq_sum_token_mean

@@ -1,0 +1,5 @@
+# Trains a reward model
+_target_: components.losses.scorers.BradleyTerry
+margin: 0.0
+smoothing: 0.0
+centring: 0.0

@@ -1,0 +1,11 @@
+# Train a reward model that leaves length to a second head
+# paper: Chen et al. 2024, arXiv 2402.07319
+# checked: the authors' code
+# deviation: Lengths are the responses' alone, and correlations are over the optimiser step.
+# suggests: rollout=scored_pairs reward=none
+defaults:
+  - _base
+  - _self_
+  - override advantage: reward
+  - override loss: odin
+  - override aggregation: seq_sum_token_mean

@@ -1,0 +1,2 @@
+# Scored rows in proportion to their advantage
+_target_: components.curricula.priority.Priority

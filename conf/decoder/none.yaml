@@ -1,0 +1,2 @@
+# The model's own logits
+_target_: components.engines.decoders.Unguided

@@ -1,0 +1,2 @@
+# The data's own pairs, beside fresh samples
+_target_: components.rollouts.offline.PairsAndSamples

@@ -1,0 +1,114 @@
+"""A recipe as a plan for the driver. A stage's folder is named by all that it depends on, so none is run twice."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import ClassVar
+
+from components.data.fingerprint import content_hash
+from orchestrator.config.compose import Composed, flatten
+from orchestrator.recipes.stages import STAGE, Stage
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.preparing import MAY_CHANGE
+from orchestrator.sweeps.axes import Point, points
+from orchestrator.sweeps.folder import StudyFolder
+from orchestrator.sweeps.maker import Maker
+from orchestrator.sweeps.plan import FixedRuns, Plan
+from orchestrator.sweeps.request import Request
+
+_NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget")))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    request: Request
+    kind: ClassVar[str] = "recipe"
+
+    @property
+    def parallel(self) -> int:
+        return min(len(points(self.request.axes)), 100)
+
+    def points(self) -> list[Point]:
+        chains = points(self.request.axes)
+        return [point | {STAGE: stage.name} for point in chains for stage in self.request.stages(point)]
+
+    def check(self, configs: Mapping[str, Composed]) -> None: ...
+
+    def describe(self) -> str:
+        assert self.request.recipe
+        form = {"small": " in its small form", "paper": " with its paper's settings"}.get(
+            self.request.recipe["size"], ""
+        )
+        grid = f", for {self.parallel} settings of {', '.join(self.request.axes)}" if self.request.axes else ""
+        return f"The recipe {self.request.name}{form}{grid}: {', then '.join(self.request.recipe['stages'])}."
+
+    def plan(self, maker: Maker) -> Plan:
+        return Chains(maker)
+
+
+@dataclass(frozen=True)
+class _Link:
+    point: Point
+    stage: Stage
+    inputs: Mapping[str, str]
+    """By stage, the name of its folder."""
+    is_last: bool
+
+
+class Chains(Plan):
+    def __init__(self, maker: Maker) -> None:
+        self._maker, self._request = maker, maker.request
+        self._links: dict[str, _Link] = {}
+        self._made: dict[str, RunFolder] = {}
+        self._ends: list[str] = []
+        for point in points(self._request.axes):
+            names: dict[str, str] = {}
+            for stage in (chain := self._request.stages(point)):
+                inputs = {earlier: names[earlier] for earlier, _ in stage.inputs.values()}
+                name = names[stage.name] = f"{stage.name}_{self._identity(point, stage, inputs)}"
+                self._links.setdefault(name, _Link(point, stage, inputs, stage is chain[-1]))
+            self._ends.append(name)
+        StudyFolder(maker.root).update(stages=list(self._links), results=list(dict.fromkeys(self._ends)))
+        self.review(lambda run: True)
+
+    def runs(self) -> Sequence[RunFolder]:
+        return list(self._made.values())
+
+    def review(self, is_over: Callable[[RunFolder], bool]) -> None:
+        for name, link in self._links.items():
+            inputs = [self._made.get(folder) for folder in link.inputs.values()]
+            is_ready = all(run and is_over(run) and run.record()["status"] == Status.FINISHED for run in inputs)
+            if name not in self._made and is_ready:
+                folders = {stage: self._maker.root / folder for stage, folder in link.inputs.items()}
+                compose = functools.partial(self._request.compose, link.point | {STAGE: link.stage.name}, folders)
+                fields = {"stage": link.stage.name, "feeds_a_stage": not link.is_last, "swept": link.point}
+                self._made[name] = self._maker.run_composed(name, compose, link.stage.kind, **fields)
+
+    def grow(self) -> bool:
+        before = len(self._made)
+        self.review(lambda run: not run.is_held())
+        return len(self._made) > before
+
+    def conclude(self) -> tuple[Status, str]:
+        status, _ = FixedRuns(self.runs()).conclude()
+        unfinished = [(name, *run.status()) for name, run in self._made.items() if run.status()[0] != Status.FINISHED]
+        return status, "; ".join(f"the stage {name} is {own}: {reason}" for name, own, reason in unfinished)
+
+    def _identity(self, point: Point, stage: Stage, inputs: Mapping[str, str]) -> str:
+        config = dict(flatten(self._request.compose(point | {STAGE: stage.name}).config))
+        config |= {key: [inputs[earlier], rest] for key, (earlier, rest) in stage.inputs.items()}
+        kept = {key: value for key, value in config.items() if not any(fnmatch(key, free) for free in _NO_INPUTS)}
+        files = [_digest(Path(value)) for key, value in kept.items() if key.endswith("path") and isinstance(value, str)]
+        return content_hash(stage.kind, kept, files)[:8]
+
+
+def _digest(path: Path) -> object:
+    """Of a data file its content, and of a model's folder the sizes and times of its weights."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    weights = sorted([*path.glob("*.safetensors"), *path.glob("model/*.safetensors")]) if path.is_absolute() else []
+    return [(each.name, each.stat().st_size, int(each.stat().st_mtime)) for each in weights]
