@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from components.bounds import Share
 from components.losses.base import Loss, Term, TokenStats, bounded
-from components.losses.pairs import (
-    reference_log_ratio,
-)
+from components.losses.pairs import reference_log_ratio
 from components.needs import Need
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

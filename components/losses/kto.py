@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING
 
 from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
-from components.losses.pairs import (
-    reference_log_ratio,
-    spread_over,
-)
+from components.losses.pairs import reference_log_ratio, spread_over
 from components.needs import OLD_LOGPROBS, Need, Prepared
 from components.types import Author, Episode, Group
 

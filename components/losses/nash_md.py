@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from components.bounds import NonNegative
 from components.losses.base import Loss, Term, TokenStats
 from components.needs import Need
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

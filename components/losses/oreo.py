@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.distillation import OWN, alike, divergence
 from components.needs import Key, Need, Of
-
-if TYPE_CHECKING:
-    pass
-
 
 _REFERENCES = Of(Need.REFERENCE, OWN)
 

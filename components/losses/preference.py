@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING
 
 from components.bounds import NonNegative, Positive, Share
 from components.losses.base import Term, TokenStats
-from components.losses.pairs import (
-    Pair,
-    PairLoss,
-    Smoothing,
-    ranking_loss,
-    reference_log_ratio,
-    spread_over,
-)
+from components.losses.pairs import Pair, PairLoss, Smoothing, ranking_loss, reference_log_ratio, spread_over
 from components.needs import Need, Prepared
 from components.types import Group, Source
 
@@ -71,7 +64,9 @@ class Simpo(PairLoss):
 
 @dataclass(frozen=True)
 class Inpo(PairLoss):
-    """L = (g(policy) - share g(reference) - (1 - share) g(old) - 1 / (2 eta))², where g is the chosen's S less the other's."""
+    """L = (g(policy) - share g(reference) - (1 - share) g(old) - 1 / (2 eta))², where g is the chosen's sum of lp
+    less the rejected's.
+    """
 
     eta: Positive = 0.0075
     share: Share = 1 / 3
@@ -92,7 +87,7 @@ class _BesideGiven(PairLoss):
 
 @dataclass(frozen=True)
 class Xpo(_BesideGiven):
-    """L = DPO's + alpha × the mean S of the group's responses that the reference sampled, which pushes away from them."""
+    """L = DPO's + alpha × the mean Σ lp of the responses that the reference sampled, which pushes away from them."""
 
     beta: Positive = 0.1
     alpha: NonNegative = 1e-5
@@ -106,7 +101,7 @@ class Xpo(_BesideGiven):
 
 @dataclass(frozen=True)
 class Hypo(_BesideGiven):
-    """L = DPO's on the given pair + weight × the mean over fresh samples of sg(h - the mean h of the others) × S."""
+    """L = DPO's on the given pair + weight × the mean over fresh samples of sg(h - the mean h of the others) × Σ lp."""
 
     beta: Positive = 0.1
     weight: NonNegative = 1e-3

@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from components.bounds import NonNegative, Positive, PositiveInt
 from components.losses.base import Term, TokenStats
-from components.losses.pairs import (
-    LENGTH,
-    Pair,
-    PairLoss,
-    Smoothing,
-    ranking_loss,
-    spread_over,
-)
+from components.losses.pairs import LENGTH, Pair, PairLoss, Smoothing, ranking_loss, spread_over
 from components.needs import Key, Need, Prepared
 from components.types import Group
 
@@ -43,9 +36,10 @@ class ScorerLoss(PairLoss):
 
 @dataclass(frozen=True)
 class BradleyTerry(ScorerLoss):
-    """With u = r(chosen) - r(rejected) - margin, L = -(1 - e) log sigmoid(u) - e log sigmoid(-u) + centring × (their sum)².
+    """With u = r(chosen) - r(rejected) - margin and e the smoothing,
+    L = -(1 - e) log sigmoid(u) - e log sigmoid(-u) + centring × (r(chosen) + r(rejected))².
 
-    e is the smoothing. A row's own `margin` is added to the margin.
+    A row's own `margin` is added to the margin.
     """
 
     margin: NonNegative = 0.0

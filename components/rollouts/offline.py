@@ -51,7 +51,7 @@ class Offline(RolloutStrategy):
 
     def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
         groups = []
-        for task, replies in ((task, replies) for task in tasks for replies in self.replies(task)):
+        for task, replies in ((row, replies) for row in tasks for replies in self.replies(row)):
             made = [self.episode(prompt, text, sampler) for prompt, text, _ in replies]
             if None in made:
                 notice("Rows with a response above sampling.max_tokens are left out. `data/too_long` counts them.")
@@ -157,7 +157,7 @@ class Labelled(Offline):
 
 
 class PairsAndSamples(Pairs):
-    """Each row's pair, and batch.samples fresh responses. Those have the reward 1/2, so that they are never the pair."""
+    """Each row's pair, and batch.samples fresh responses. Those have the reward 1/2, so they are never the pair."""
 
     samples = True
 

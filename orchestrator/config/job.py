@@ -1,7 +1,7 @@
 """The typed config. `conf/config.yaml` holds each key's default and meaning; this holds its bounds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 

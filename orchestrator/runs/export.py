@@ -79,7 +79,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
         ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted),
     )
     trunk, tokenizer = load_model(spec, torch.float32, seed=0), load_tokenizer(spec)
-    head = torch.zeros(form["outputs"], trunk.get_input_embeddings().weight.shape[1])
+    head = torch.zeros(form["outputs"], trunk.config.get_text_config().hidden_size)
     load_rows({"weight": head}, checkpoint, "value_head", only_these=True)
     # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
     ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]

@@ -119,11 +119,10 @@ def _profiled(task: Task, problem: Problem) -> str:
 
 @torch.no_grad()
 def _read_policy(policy: Policy, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
+    olds = [need for need in needs if isinstance(need, Old)]
     for episode in episodes:
-        readings = policy.read([episode], [need.of for need in needs if isinstance(need, Old)])
-        episode.measured |= {
-            Old(key): values.cpu().numpy() for key, values in readings.items() if not isinstance(key, Old)
-        }
+        readings = policy.read([episode], [old.of for old in olds])
+        episode.measured |= {old: readings[old.of].cpu().numpy() for old in olds}
 
 
 def _split(job: Job) -> str:

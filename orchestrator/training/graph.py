@@ -94,7 +94,7 @@ class TrainingGraph(LightningModule):
         self.completed = Completed(step, metrics | self._costs(metrics), self._states(), batch.sampled)
 
     def serve(self, step: int) -> None:
-        """Give the engine the weights as they are after that step. A run on given responses does so only to evaluate."""
+        """Give the engine the weights as they are after that step. An offline run does so only to evaluate."""
         if self._served != step:
             self.parts.engine.sync(self.policy, version=step)
             self._served = step
