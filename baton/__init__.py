@@ -7,6 +7,7 @@ prefer_own_packages()
 from components.advantages.base import Advantage, AdvantageModifier, GroupAdvantage  # noqa: E402
 from components.curricula.base import Curriculum  # noqa: E402
 from components.data.base import DataSource, Splits  # noqa: E402
+from components.envs.base import Env, Step  # noqa: E402
 from components.errors import BatonError, ConfigError, DataError, RunError  # noqa: E402
 from components.filters.base import Filter  # noqa: E402
 from components.losses.base import Loss, Term, TokenStats, TokenWeight  # noqa: E402
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "DataSource",
     "Entropy",
+    "Env",
     "Episode",
     "Filter",
     "Group",
@@ -40,6 +42,7 @@ __all__ = [
     "Splits",
     "Stateful",
     "Statistic",
+    "Step",
     "Task",
     "Term",
     "TokenStats",

@@ -11,6 +11,7 @@ class FastPath:
     shared_responses: bool = True
     fused_projections: bool = True
     continuous_batching: bool = True
+    kept_turns: bool = True
     cuda_graphs: bool = True
 
     skip_zero_advantage: bool = True

@@ -45,7 +45,7 @@ class Selection:
         answered = plan.probe(orders)
         self.shape(answered, plan)
         for group, greedy in zip(groups, answered, strict=True):
-            (group.greedy,) = greedy.episodes
+            group.greedy = greedy.episodes[0]
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> None:
         """What each shaper adds is logged as `reward/NAME`."""

@@ -1,7 +1,7 @@
 """The nouns of a training step.
 
-`Task`, `Turn`, `Score`, `Episode` and `Group` only carry data. `Stateful` is implemented by any component that must
-go on exactly after a resume. The interfaces that users implement stand in each package's `base.py`.
+`Stateful` is implemented by any component that must go on exactly after a resume. The others only carry data. The
+interfaces that users implement stand in each package's `base.py`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,14 @@ from typing import Any, Protocol, runtime_checkable
 
 Message = dict[str, Any]
 """One chat message: `role`, `content`, and whatever else the chat template reads."""
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    id: str
+    """Derives from its content."""
+    source: str | bytes = field(compare=False, repr=False)
+    """The path of an image file, or that file's content."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,9 @@ class Task:
     """Where it was read, such as `train.csv, line 7`, for messages."""
     is_dialogue: bool = False
     """Whether it was a whole conversation, so that its earlier replies are worth learning too."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    """The JSON schemas of the functions that the chat template offers."""
+    images: tuple[Picture, ...] = ()
 
     @property
     def prompt_text(self) -> str:
@@ -63,9 +74,16 @@ class Source(StrEnum):
 
 class StopReason(StrEnum):
     STOP = "stop"
-    """The policy sampled a stop token."""
+    """The policy sampled a stop token, or the environment is done."""
     LENGTH = "length"
     ABORTED = "aborted"
+    TURNS = "turns"
+    CONTEXT = "context"
+    """The policy's and the environment's tokens together have reached their limit."""
+    OBSERVATION = "observation"
+    """One was too long."""
+    TIME = "time"
+    CRASHED = "crashed"
 
 
 class Failure(StrEnum):
@@ -106,6 +124,13 @@ class Score:
     judge_tokens: int = 0
     """What a judge read and wrote for it."""
 
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self) | {"failure": self.failure and self.failure.value}
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> "Score":
+        return cls(**{**plain, "failure": plain["failure"] and Failure(plain["failure"])})
+
     @property
     def raw_reward(self) -> float | None:
         return self.reward if self.unshaped is None else self.unshaped
@@ -127,6 +152,27 @@ class Turn:
 
     start: int
     end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One whole reply in a dialogue, and what the environment made of it."""
+
+    end: int
+    """The position after the reply's last token."""
+    resume: int
+    """The position after the observation."""
+    action: str
+    observation: Sequence[Message] = ()
+    """One without a role stands within the reply."""
+    reward: float = 0.0
+    valid: bool = True
+    calls: int = 0
+    failed_calls: int = 0
+
+    @property
+    def observed(self) -> str:
+        return "\n".join(message["content"] for message in self.observation)
 
 
 _PER_TOKEN = ("tokens", "authors", "logprobs", "temperatures", "versions")
@@ -158,7 +204,7 @@ class Episode:
     """The prompt that it was sampled under, where that is not the one in `tokens`."""
     stop_reason: StopReason | None = None
     response: str = ""
-    """The policy's tokens as text, for rewards and people. It is never encoded again."""
+    """The policy's tokens as text, for rewards and people; of a dialogue, the last reply. It is never encoded again."""
     score: Score = field(default_factory=lambda: Score(None))
     masked: bool = False
     """It counts in its group's baseline, but is in neither the loss nor its denominator."""
@@ -173,6 +219,13 @@ class Episode:
     """The seed of the episode that it branched off from."""
     inherited: int = 0
     """How many of its trained tokens are the parent's."""
+    shown: str | list[Message] | None = None
+    """The prompt that the environment gave, once it has begun."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    contexts: dict[int, list[int]] = field(default_factory=dict)
+    """By its start, what a turn was sampled and is trained after, where that is not the tokens before it."""
+    outcome: Score | None = None
+    """The environment's own rewards, verdict and metrics, once it has ended."""
 
     def append(self, tokens: Sequence[int], author: Author) -> None:
         """Add tokens that the policy did not sample."""
@@ -194,23 +247,46 @@ class Episode:
         self.source = Source.GIVEN
 
     def branch(self, kept: int, seed: int, *, trained: bool = True) -> "Episode":
-        """An unfinished copy with the first `kept` tokens of the first turn. Untrained, they become its opening."""
-        end = self.prompt_length + kept
+        """An unfinished copy with the first `kept` sampled tokens. Untrained, they become its opening."""
+        end = self.sampled[kept] if kept < self.length else len(self.tokens)
         lists: dict[str, Any] = {name: getattr(self, name)[:end] for name in _PER_TOKEN}
-        turns = [Turn(self.prompt_length, end)] if trained and kept else []
+        turns = [Turn(turn.start, min(turn.end, end)) for turn in self.turns if trained and turn.start < end]
+        cut = next((turn for turn in self.turns if turn.start <= end < turn.end), None)
+        context = self.context_at(end, cut.start) if cut and cut.start in self.contexts else None
         return Episode(
             self.task,
             seed,
             **lists,
             turns=turns,
             sampling_prompt=self.sampling_prompt,
-            stop_reason=StopReason.ABORTED if turns else None,
+            stop_reason=StopReason.ABORTED if turns and turns[-1].end == end else None,
             group=self.group,
             source=self.source,
-            opening=self.opening + (0 if trained else kept),
+            opening=self.opening + (0 if trained else end - self.prompt_length),
             parent=self.seed,
             inherited=kept if trained else 0,
+            shown=self.shown,
+            exchanges=[exchange for exchange in self.exchanges if exchange.resume <= end],
+            contexts={start: each for start, each in self.contexts.items() if start < end}
+            | ({end: context} if context else {}),
         )
+
+    def context_at(self, position: int, turn_start: int) -> list[int]:
+        """What the trained policy reads before that position, which lies in the turn that starts there."""
+        if turn_start in self.contexts:
+            return [*self.contexts[turn_start], *self.tokens[turn_start:position]]
+        return self.tokens[:position]
+
+    def as_read(self) -> list["Episode"]:
+        """Itself or, where turns have contexts of their own, an episode for each turn."""
+        if not self.contexts:
+            return [self]
+        parts = [Episode(self.task) for _ in self.turns]
+        for part, turn in zip(parts, self.turns, strict=True):
+            part.append(self.context_at(turn.start, turn.start), Author.PROMPT)
+            part.demonstrate(self.tokens[turn.start : turn.end])
+            part.temperatures[part.prompt_length :] = self.temperatures[turn.start : turn.end]
+        return parts
 
     def reshape(self, reward: float, part: str) -> None:
         """Change the reward, keep the one that was earned, and note the difference as a named part."""
@@ -238,7 +314,9 @@ class Episode:
         """What a checkpoint keeps of an episode: all but its task."""
         plain = {name: getattr(self, name) for name in self.__slots__ if name not in ("task", "measured")}
         return plain | {
-            "score": asdict(self.score) | {"failure": self.score.failure and self.score.failure.value},
+            "score": self.score.to_plain(),
+            "outcome": self.outcome and self.outcome.to_plain(),
+            "exchanges": [asdict(exchange) for exchange in self.exchanges],
             "source": self.source.value,
             "authors": [author.value for author in self.authors],
             "turns": [(turn.start, turn.end) for turn in self.turns],
@@ -251,8 +329,9 @@ class Episode:
         episode.authors = [Author(author) for author in plain["authors"]]
         episode.turns = [Turn(*turn) for turn in plain["turns"]]
         episode.stop_reason = plain["stop_reason"] and StopReason(plain["stop_reason"])
-        episode.source, failure = Source(plain["source"]), plain["score"]["failure"]
-        episode.score = Score(**plain["score"] | {"failure": failure and Failure(failure)})
+        episode.source, episode.score = Source(plain["source"]), Score.from_plain(plain["score"])
+        episode.outcome = plain["outcome"] and Score.from_plain(plain["outcome"])
+        episode.exchanges = [Exchange(**exchange) for exchange in plain["exchanges"]]
         return episode
 
     @property
@@ -282,6 +361,17 @@ class Episode:
     @property
     def response_start(self) -> int:
         return self.prompt_length - self.opening
+
+    @property
+    def reply_start(self) -> int:
+        """Where the reply begins that the environment has not answered yet."""
+        return self.exchanges[-1].resume if self.exchanges else self.response_start
+
+    @property
+    def turn_rewards(self) -> list[float]:
+        """Each trained turn's share of the reward. What belongs to no token belongs to the last turn."""
+        own = [sum(self.token_rewards.get(at, 0.0) for at in range(turn.start, turn.end)) for turn in self.turns]
+        return [*own[:-1], (self.score.reward or 0.0) - sum(own[:-1])]
 
     @property
     def generated(self) -> int:

@@ -7,6 +7,7 @@ defaults:
   - verifier: auto
   - shaper: []
   - filter: []
+  - env: none
   - curriculum: uniform
   - guidance: none
   - rollout: group
@@ -30,8 +31,18 @@ batch:
   max_tokens: null # per micro-batch: changes memory, never the result; null is a prompt and 512 on a CPU, 8192 on a GPU
 
 sampling:
-  max_tokens: 256 # the longest response
+  max_tokens: 256 # the longest response; in a dialogue, all of the policy's turns together
   temperature: 1.0
+
+episode: # limits of a dialogue with an environment
+  max_turns: 8
+  max_turn_tokens: null # a reply that reaches this many goes to the environment as it is
+  max_tokens: 2048 # replies and observations together
+  max_observation_tokens: 1024
+  timeout: 300.0 # seconds that one episode may wait for its environment in all
+  max_open: 256 # environments at once, on each rank
+  patience: 1.0 # seconds for which generation waits for them, which makes a run repeatable; null always waits
+  history: append # or template: each turn reads the dialogue as the chat template rewrites it
 
 optim: # AdamW
   lr: 1.0e-6
@@ -80,6 +91,7 @@ fast_path: # each saving changes time and memory, and the result only by roundin
   shared_responses: true # native engine on a CPU: responses are computed once for as long as they are alike
   fused_projections: true # native engine: layers with one input are one product, laid out for few rows
   continuous_batching: true # native engine: waiting requests take the places of finished ones
+  kept_turns: true # native engine: a dialogue's keys and values are kept from one turn to the next
   cuda_graphs: true # native engine on a GPU: a token's kernels are recorded and replayed
   skip_zero_advantage: true # episodes without a gradient are not computed
   shared_prefixes: true # in the update, tokens that episodes begin with alike stand once

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from components.errors import ConfigError
-from components.types import StopReason
+from components.types import Picture, StopReason
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +36,12 @@ class Request:
     seed: int
     """With the weights, it decides the response, whatever else is in the batch."""
     decoding: Decoding
+    images: tuple[Picture, ...] = ()
+    """Those whose places the prompt holds, in order."""
+    dialogue: int | None = None
+    """Names a series of requests that each go on from the last. An engine may keep its cache until told to `forget`."""
+    until: Callable[[list[int]], bool] | None = None
+    """Whether the response may end with these tokens. Only an engine that `stops_early` asks."""
 
 
 @dataclass(slots=True)
@@ -74,6 +80,8 @@ ALONE = Site()
 class Engine(ABC):
     """Each rank has one. All ranks call `load_weights`, `sync` and `sleep` together, and the rest as they please."""
 
+    stops_early = False
+
     @abstractmethod
     def submit(self, requests: Sequence[Request]) -> list[int]:
         """Queue requests. Returns a ticket for each."""
@@ -96,6 +104,9 @@ class Engine(ABC):
     def sync(self, policy: Policy, version: int) -> None:
         """`load_weights` with the policy's weights, unless the engine has a shorter way, such as for an adapter."""
         self.load_weights(policy.serving_weights(), version)
+
+    def forget(self, dialogue: int) -> None:  # noqa: B027
+        """It has had its last request."""
 
     def sleep(self) -> None:  # noqa: B027
         """Leave the device's memory to the trainer until the next sync. Requests in flight go on after that."""

@@ -1,6 +1,6 @@
 """Decoding that computes, stores and reads a prompt's keys and values once for all the lanes that share it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from components.engines.kv_cache import KvCache
+from components.engines.next_turns import NextTurns, Past
 from components.engines.replay import Replay
 from components.models.attention import hidden_states
 from components.models.prefix_tree import PrefixTree, shared_length
@@ -25,17 +26,32 @@ class FastDecoder:
         self._cache = KvCache(model)
         self._prompt_lengths, self._prompt_of_lane, self._own_lengths = np.zeros((3, 0), dtype=np.int64)
         self._seats = 0
+        self._pasts: Mapping[tuple[int, ...], Past] = {}
+
+    def offer(self, pasts: Mapping[tuple[int, ...], Past]) -> None:
+        """For the next `start`: by prompt, a cache that holds its beginning."""
+        self._pasts = pasts
+
+    def states(self, lane: int) -> Tensor:
+        """A copy of all that the lane has read."""
+        prompt = self._prompt_of_lane[lane]
+        return self._cache.of_lane(prompt, self._prompt_lengths[prompt], lane, self._own_lengths[lane])
 
     def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
-        distinct = sorted(set(prompts))
+        pasts, self._pasts, at_once = self._pasts, {}, _PREFILL_TOKENS[self._device.type]
+        fresh = sorted(set(prompts) - pasts.keys())
+        continued = sorted(pasts, key=lambda prompt: (len(prompt) - pasts[prompt].useful_for(prompt), prompt))
+        distinct = [*fresh, *continued]
         first = self._keep_live_prompts([len(prompt) for prompt in distinct])
         last_states = []
-        for start, end in _runs(distinct, _PREFILL_TOKENS[self._device.type]):
+        for start, end in _runs(fresh, at_once) if fresh else ():
             tree = PrefixTree(distinct[start:end], self._device)
             paths = [torch.from_numpy(path).to(self._device) for path in tree.paths]
             layout = _Prefill(self._cache, tree, first + start, paths)
             hidden = hidden_states(self._model, tree.tokens, tree.positions, layout)
             last_states.append(hidden[[path[-1] for path in tree.paths]])
+        for turns in NextTurns.in_runs(self._cache, first + len(fresh), continued, pasts, at_once):
+            last_states.append(hidden_states(self._model, turns.tokens, turns.positions, turns)[turns.ends])
         numbers = {prompt: number for number, prompt in enumerate(distinct)}
         chosen = np.array([numbers[prompt] for prompt in prompts])
         self._prompt_of_lane = np.concatenate([self._prompt_of_lane, first + chosen])

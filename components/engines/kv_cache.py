@@ -40,6 +40,12 @@ class KvCache:
         for number, path in enumerate(paths, start=first):
             self.prompts[layer][:, number, :, : len(path)] = states[:, :, path]
 
+    def of_lane(self, prompt: int, prompt_length: int, lane: int, own_length: int) -> Tensor:
+        """(layer, key or value, head, position, width)."""
+        parts = [torch.stack([states[:, prompt, :, :prompt_length] for states in self.prompts])]
+        parts += [torch.stack([states[:, lane, :, :own_length] for states in self.own])] if own_length else []
+        return torch.cat(parts, dim=3)
+
     def make_room(self, lanes: int, length: int) -> None:
         _, held_lanes, _, held_length, _ = self.own[0].shape
         if lanes > held_lanes or length > held_length:

@@ -15,6 +15,7 @@ from torch.utils.hooks import RemovableHandle
 from components.engines import adapters
 from components.engines.base import Completion, Engine, Request
 from components.engines.fast_decoder import FastDecoder
+from components.engines.next_turns import Past
 from components.engines.plain_decoder import PlainDecoder
 from components.engines.projections import Projections
 from components.engines.replay import Replay
@@ -24,6 +25,9 @@ from components.models.attention import use_layouts
 from components.models.lean_layers import use_fused_norms
 from components.models.policy import Policy
 from components.types import StopReason
+
+_LONGEST_WAIT = 16
+"""Tokens, for which a dialogue's next turn waits for others to join with."""
 
 
 class Decoder(Protocol):
@@ -50,6 +54,8 @@ class NativeEngine(Engine):
     Requests that are alike so far share a lane, and part where they draw different tokens.
     """
 
+    stops_early = True
+
     def __init__(self, model: Any, stop_tokens: Collection[int], max_sequences: int, savings: FastPath) -> None:
         on_gpu = model.device.type == "cuda"
         self._model = model
@@ -71,6 +77,8 @@ class NativeEngine(Engine):
         self._rows: list[_Row] = []
         self._decoder: Decoder | None = None
         self._guided: Callable[[], Decoder] | None = None
+        self._pasts: dict[int, Past] = {}
+        self._waited = 0
 
     def decoder(self) -> Decoder:
         """A new one, on the weights that are served."""
@@ -105,9 +113,12 @@ class NativeEngine(Engine):
             completion.tokens.append(token)
             completion.logprobs.append(logprob)
             completion.versions.append(self._version)
-            if token in self._stop_tokens or len(completion.tokens) == row.request.decoding.max_tokens:
-                completion.stop_reason = StopReason.STOP if token in self._stop_tokens else StopReason.LENGTH
+            request = row.request
+            stops = token in self._stop_tokens or (request.until and request.until(completion.tokens))
+            if stops or len(completion.tokens) == request.decoding.max_tokens:
+                completion.stop_reason = StopReason.STOP if stops else StopReason.LENGTH
                 finished.append(completion)
+                self._keep_past(row)
         self._drop({completion.ticket for completion in finished})
         return finished
 
@@ -117,6 +128,9 @@ class NativeEngine(Engine):
         self._queue = [row for row in self._queue if row.completion.ticket not in ended]
         self._drop(ended)
         return aborted
+
+    def forget(self, dialogue: int) -> None:
+        self._pasts.pop(dialogue, None)
 
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
@@ -147,6 +161,7 @@ class NativeEngine(Engine):
         self._version, self._adapter = version, adapter
         # Rows in flight are read again from their start: their cache belongs to the old weights.
         self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
+        self._pasts.clear()
 
     def _next_logits(self) -> Tensor:
         if not self._decoder:
@@ -160,6 +175,10 @@ class NativeEngine(Engine):
             for lane, numbers in enumerate(lanes, start=first):
                 for number in numbers:
                     joining[number].lane = lane
+            dialogues = zip(prompts, (row.request.dialogue for row in joining), strict=True)
+            pasts = {prompt: self._pasts.pop(name) for prompt, name in dialogues if name in self._pasts}
+            if isinstance(self._decoder, FastDecoder):
+                self._decoder.offer(pasts)
             logits.append(self._decoder.start([prompts[numbers[0]] for numbers in lanes]))
             self._rows += joining
         return torch.cat(logits) if len(logits) > 1 else logits[0]
@@ -170,8 +189,19 @@ class NativeEngine(Engine):
         enough = min(len(self._queue), self._max_sequences // 4)
         if self._rows and not (self._savings.continuous_batching and free >= enough):
             return []
+        trickles = (
+            self._queue and self._queue[0].request.dialogue is not None and len(self._queue) < len(self._rows) / 2
+        )
+        self._waited = self._waited + 1 if trickles and self._waited < _LONGEST_WAIT else 0
+        if self._waited:
+            return []
         joining, self._queue = self._queue[:free], self._queue[free:]
         return joining
+
+    def _keep_past(self, row: _Row) -> None:
+        if row.request.dialogue is not None and self._savings.kept_turns and isinstance(self._decoder, FastDecoder):
+            read = (*row.request.prompt, *row.completion.tokens[:-1])
+            self._pasts[row.request.dialogue] = Past(read, self._decoder.states(row.lane))
 
     def _fork(self) -> tuple[list[int], list[int]]:
         """The parent and the new token of each lane. Lanes stay where they are if they can, so few caches move."""

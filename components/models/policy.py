@@ -120,6 +120,7 @@ class Policy(nn.Module):
 
     def _read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         statistics = [key for key in wanted if isinstance(key, Statistic)]
+        episodes = [part for episode in episodes for part in episode.as_read()]
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             if self.fast:
                 done = fast_forward(self.model, episodes, self.device, self.dtype, self.savings, flex=self.flex)

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -71,6 +72,18 @@ class PromptFormat:
                 fits[index] = len(ids) <= limit
         return fits
 
+    def stops(self, token: int) -> bool:
+        return token in self._stop_tokens
+
+    def as_plain_text(self, text: str) -> str:
+        """With the model's special tokens broken up, so that an observation cannot end its turn or forge another."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
+    @functools.cached_property
+    def _special(self) -> re.Pattern[str]:
+        added = (token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special)
+        return re.compile("|".join(map(re.escape, sorted({*added, *self._tokenizer.all_special_tokens}))) or r"(?!)")
+
     def decode(self, tokens: Sequence[int]) -> str:
         """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
         text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
@@ -85,7 +98,7 @@ class PromptFormat:
             messages.insert(0, {"role": "system", "content": self._spec.system_prompt})
         if not self.uses_template:
             return "\n\n".join(message["content"] for message in messages)
-        prefilled = messages[-1]["role"] == "assistant"
+        prefilled, offered = messages[-1]["role"] == "assistant", {"tools": list(task.tools)} if task.tools else {}
         try:
             return str(
                 self._tokenizer.apply_chat_template(
@@ -93,7 +106,7 @@ class PromptFormat:
                     tokenize=False,
                     add_generation_prompt=not prefilled,
                     continue_final_message=prefilled,
-                    **self._spec.template_args,
+                    **self._spec.template_args | offered,
                 )
             )
         except (TemplateError, TypeError, ValueError) as error:

@@ -16,7 +16,7 @@ def not_scored(detail: str) -> Score:
     return Score(None, failure=Failure.ERROR, detail=detail)
 
 
-def describe_exception(error: Exception) -> str:
+def describe_exception(error: BaseException) -> str:
     """The exception, the line of the reward that it came through, and where it was raised if that is elsewhere."""
     # The first frame is the one that caught it.
     places = [f"{frame.filename}, line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[1:]]

@@ -68,6 +68,7 @@ class Scorer:
             scores[index] = _joined(replace(scores[index], watched=watched.reward), watched, "watch")
         for episode, seen, score in zip(episodes, shown, scores, strict=True):
             added = len(seen.response) - len(episode.response)
+            score = _with_outcome(score, episode.outcome) if episode.outcome else score
             episode.score = replace(score, steps=tuple((end - added, value) for end, value in score.steps))
 
     def check(self, tasks: Sequence[Task]) -> None:
@@ -80,6 +81,17 @@ class Scorer:
         with ExitStack() as stack:
             for reward in self.rewards.values():
                 stack.callback(reward.close)
+
+
+def _with_outcome(score: Score, outcome: Score) -> Score:
+    """The environment's rewards are added, and its verdict wins."""
+    if outcome.reward is None:
+        return replace(outcome, parts={}, judge_tokens=score.judge_tokens)
+    correct = score.correct if outcome.correct is None else outcome.correct
+    score = _joined(replace(score, correct=correct), outcome, "environment")
+    if score.reward is None:
+        return score
+    return replace(score, reward=score.reward + outcome.reward, parts={**score.parts, "env": outcome.reward})
 
 
 def _with_verdict(score: Score, verdict: Score) -> Score:

@@ -43,3 +43,11 @@ class NoVerifier(Reward):
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         return [Score(None)] * len(episodes)
+
+
+class EnvReward(Reward):
+    """Adds nothing to the rewards of the turns."""
+
+    def score(self, episodes: Sequence[Episode]) -> list[Score]:
+        verdicts = [episode.outcome.correct if episode.outcome else None for episode in episodes]
+        return [Score(0.0, correct, success=correct) for correct in verdicts]

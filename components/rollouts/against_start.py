@@ -31,7 +31,7 @@ class AgainstStart(RolloutStrategy):
         (sampler.starting if self.share == 1 else sampler.blended(self.share)).generate(theirs, plan.decoding)
         for episode in theirs:
             plan.ledger.probe_tokens += episode.generated
-            episode.authors[episode.prompt_length :] = [Author.TEACHER] * episode.length
+            episode.authors = [Author.TEACHER if author == Author.POLICY else author for author in episode.authors]
             episode.source, episode.masked = Source.GIVEN, not self.trained
         sampler.score(groups)
         return groups

@@ -119,7 +119,7 @@ class ProgressBonus(RolloutStrategy):
 
     def _cut(self, trunk: Episode, sampler: Sampler) -> int:
         """After a boundary, or at the very start."""
-        tokens = trunk.tokens[trunk.prompt_length :]
+        tokens = [trunk.tokens[position] for position in trunk.sampled]
         ends = [found.end() for found in re.finditer(re.escape(self.boundary), sampler.text.decode(tokens))]
         offset = random.Random(derive_seed(trunk.seed, "cut")).choice([0, *ends])
         return min(sampler.text.count_before(tokens, offset), len(tokens) - 1)

@@ -19,7 +19,7 @@ _HOLDERS = {"parts": "reward", "domains": "reward", "constraints": "reward", "so
 def group_at(key: str) -> str | None:
     """The group whose choices may stand at this key."""
     *outer, last = key.split(".")
-    if key == "watch" or (outer and last == "reward"):
+    if key == "watch" or (outer and last in ("reward", "verifier")):
         return "reward"
     if outer and last == "base":
         return "rollout" if outer[0] == "rollout" else "reward"

@@ -13,6 +13,7 @@ from components.curricula.base import Curriculum
 from components.data.base import DataSource
 from components.engines.base import EngineSpec
 from components.engines.decoders import Steering, Unguided
+from components.envs.base import Env, Limits, SingleTurn
 from components.errors import ConfigError
 from components.fast_path import FastPath
 from components.filters.base import Filter
@@ -166,6 +167,7 @@ class Job:
     run_dir: str | None
     batch: Batch
     sampling: Sampling
+    episode: Limits
     optim: Optim
     eval: Eval
     checkpoint: Checkpointing
@@ -181,6 +183,7 @@ class Job:
     algo: Algorithm
     shaper: dict[str, Shaper]
     filter: dict[str, Filter]
+    env: Env
     curriculum: Curriculum
     guidance: Guidance
     rollout: RolloutStrategy
@@ -215,6 +218,15 @@ class Job:
         if need is Need.START and self.eval.kl:
             return True
         return self.algo.needs(need) or any(need in component.needs for component in others)
+
+    @property
+    def has_env(self) -> bool:
+        return not isinstance(self.env, SingleTurn)
+
+    @property
+    def longest_response(self) -> int:
+        """The most tokens that can follow a prompt."""
+        return self.episode.max_tokens if self.has_env else max(self.sampling.max_tokens, self.eval_max_tokens)
 
     @property
     def trains_scorer(self) -> bool:

@@ -75,7 +75,7 @@ def needs(job: Job, shape: Shape, ranks: int, device_type: str, available: int =
     smaller += [] if is_lora else ["set model.lora.rank=16"]
     found = [Use("weights and optimiser", state, ", or ".join(smaller))]
 
-    tokens = max(job.batch.micro_batch_tokens(device_type), job.sampling.max_tokens)
+    tokens = max(job.batch.micro_batch_tokens(device_type), _response_tokens(job))
     block = 8 * shape.width + shape.compute_bytes * (5 * shape.width + 3 * shape.mlp_width + 4 * shape.kv_width)
     per_token = shape.layers * 4 * shape.width + block if job.model.gradient_checkpointing else shape.layers * block
     kept = tokens * per_token + 4 * min(tokens * shape.vocabulary, KEPT_ELEMENTS[device_type])
@@ -89,7 +89,7 @@ def needs(job: Job, shape: Shape, ranks: int, device_type: str, available: int =
 
     rows = min(getattr(job.engine, "max_sequences", 1), -(-job.batch.prompts * job.batch.samples // ranks))
     cache_bytes = shape.compute_bytes if device_type == "cuda" else 4
-    cache = rows * job.sampling.max_tokens * 2 * shape.layers * shape.kv_width * cache_bytes
+    cache = rows * _response_tokens(job) * 2 * shape.layers * shape.kv_width * cache_bytes
     found.append(Use("the engine's weights", shape.compute_bytes * shape.weights, "use engine=vllm_server"))
     # Generation and the update take turns.
     found.append(max(update, Use("the KV cache", cache, "lower engine.max_sequences"), key=lambda need: need.size))
@@ -113,3 +113,7 @@ def shortage(found: list[Use], available: int) -> str | None:
         return None
     parts = "; ".join(f"{decimal(need.size)} for {need.what} ({need.advice})" for need in found if need.size)
     return f"Each rank is likely to need about {decimal(total)} and has {decimal(available)}: {parts}."
+
+
+def _response_tokens(job: Job) -> int:
+    return job.episode.max_tokens if job.has_env else job.sampling.max_tokens

@@ -27,6 +27,7 @@ from components.seeds import derive_seed
 from components.types import Task
 from orchestrator.config.job import Job
 from orchestrator.training.devices import compute_dtype, out_of_memory_advice
+from orchestrator.training.dialogues import DialogueSampler
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import SharedSampler
 from orchestrator.training.stopwatch import Stopwatch
@@ -75,14 +76,30 @@ def loaded(
         limit, advice = _prompt_limit(job, policy)
         splits = _without_overlong(splits, prompts, limit, advice)
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
-        longest = limit + max(job.sampling.max_tokens, job.eval_max_tokens)
+        longest = limit + job.longest_response
         site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes())
         engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
     watch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)
-    sampler = SharedSampler(engine, opener, scorer, ranks, watch, concurrent=job.engine.concurrent)
-    with closing(engine):
+    with closing(engine), _sampler(job, engine, opener, scorer, ranks, watch) as sampler:
         yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, watch)
+
+
+@contextmanager
+def _sampler(
+    job: Job, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, watch: Stopwatch
+) -> Iterator[SharedSampler]:
+    common, concurrent = (engine, opener, scorer, ranks, watch), job.engine.concurrent
+    if not job.has_env:
+        yield SharedSampler(*common, concurrent=concurrent)
+        return
+    try:
+        with ranks.stop.interruptible():
+            job.env.start(opener.text)
+        with closing(DialogueSampler(*common, job.env, job.episode, concurrent=concurrent)) as sampler:
+            yield sampler
+    finally:
+        job.env.shut_down()
 
 
 def other_model(job: Job, parts: Parts, key: str, path: str, revision: str | None = None) -> ModelSpec:
@@ -118,14 +135,14 @@ def seed_global_generators(*names: int | str) -> None:
 def _prompt_limit(job: Job, policy: Policy) -> tuple[int, str]:
     """The longest prompt, and what to change for a longer one."""
     context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
-    response = max(job.sampling.max_tokens, job.eval_max_tokens)
+    response, key = job.longest_response, "episode.max_tokens" if job.has_env else "sampling.max_tokens"
     if context and response >= context:
         raise ConfigError(
             f"Responses of {response} tokens leave no room for a prompt in this model's context of {context}. "
-            "Lower sampling.max_tokens and eval.max_tokens."
+            f"Lower {key} and eval.max_tokens."
         )
     if context and context - response < job.model.max_prompt_tokens:
-        return context - response, f"Lower sampling.max_tokens: prompt and response share a context of {context}."
+        return context - response, f"Lower {key}: prompt and response share a context of {context}."
     return job.model.max_prompt_tokens, "Raise model.max_prompt_tokens to keep them."
 
 

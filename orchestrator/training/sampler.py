@@ -22,7 +22,7 @@ from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stopwatch import Stopwatch
 
-_POLLS_PER_ROUND = 4
+POLLS_PER_ROUND = 4
 """Between two exchanges among the ranks. A count rather than a time, so that a run can be repeated."""
 
 
@@ -84,7 +84,7 @@ class SharedSampler:
         overlap = self._concurrent and not self._scorer.stateful
         waiting = groups
         while waiting:
-            self.advance() if self._concurrent else self._receive(self._poll_until_idle)
+            self._wait()
             ended = [not any(map(self.is_running, group.episodes)) for group in waiting]
             if all(ended) or (overlap and any(ended)):
                 self.score(list(itertools.compress(waiting, ended)))
@@ -104,7 +104,7 @@ class SharedSampler:
     def generate(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
         self.start(episodes, decoding, budget)
         while any(map(self.is_running, episodes)):
-            self.advance() if self._concurrent else self._receive(self._poll_until_idle)
+            self._wait()
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
         due = [episode for episode in episodes if not episode.finished and not self.is_running(episode)]
@@ -122,7 +122,7 @@ class SharedSampler:
         return episode.seed in self._running
 
     def advance(self) -> None:
-        self._receive(lambda: [done for _ in range(_POLLS_PER_ROUND) for done in self._engine.poll()])
+        self._receive(lambda: [done for _ in range(POLLS_PER_ROUND) for done in self._engine.poll()])
 
     def step_aside(self) -> None:
         if self._running and not self._concurrent:
@@ -135,6 +135,9 @@ class SharedSampler:
         for episode, score in zip((episode for group in groups for episode in group.episodes), scores, strict=True):
             episode.score = score
             self._spent["tokens/judge"] += score.judge_tokens
+
+    def _wait(self) -> None:
+        self.advance() if self._concurrent else self._receive(self._poll_until_idle)
 
     def _poll_until_idle(self) -> list[Completion]:
         completions: list[Completion] = []
@@ -182,4 +185,5 @@ def _request(episode: Episode, decoding: Decoding, budget: int | None) -> Reques
     if episode.sampling_prompt is not None:
         tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
     seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
-    return Request(tuple(tokens), seed, dataclasses.replace(decoding, max_tokens=min(room, budget or room)))
+    decoding = dataclasses.replace(decoding, max_tokens=min(room, budget or room))
+    return Request(tuple(tokens), seed, decoding, episode.task.images)

@@ -19,7 +19,10 @@ class Stopwatch:
         yield
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
-        self._seconds[f"time/{name}"] += time.perf_counter() - start
+        self.add(name, time.perf_counter() - start)
+
+    def add(self, name: str, seconds: float) -> None:
+        self._seconds[f"time/{name}"] += seconds
 
     def take(self) -> dict[str, float]:
         """The times since the last call, as metrics."""

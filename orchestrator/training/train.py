@@ -15,6 +15,7 @@ from components.losses.corrections import Truncated
 from components.needs import Need
 from components.rewards import tricks
 from components.rewards.scorer import Scorer
+from components.rewards.verifiers import EnvReward
 from components.rollouts.offline import Offline
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
@@ -61,7 +62,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             start = graph.completed.step
             graph.serve(start)
             ranks.from_leader(lambda: _announce(graph, folder, display))
-            if not start and job.guard.check_reward and not isinstance(job.rollout, Offline):
+            if not start and job.guard.check_reward and not _has_no_reward(job):
                 _check_reward(graph, folder, display)
             with display.shown(), lightning_trainer(place, device, recorder) as trainer:
                 try:
@@ -106,6 +107,10 @@ def _last_checkpoint(job: Job, checkpoints: Checkpoints) -> Path | None:
     checkpoints.create(job.checkpoint.dir)
     step = checkpoints.recover()
     return None if step is None else checkpoints.path(step).absolute()
+
+
+def _has_no_reward(job: Job) -> bool:
+    return isinstance(job.rollout, Offline) or isinstance(job.reward, EnvReward)
 
 
 def _check_reward(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:

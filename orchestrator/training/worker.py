@@ -75,6 +75,7 @@ def _checked_data(job: Job, scorer: Scorer, kind: str) -> Splits:
     tasks = [*splits.train, *splits.validation, *splits.test]
     if kind == "train":
         job.rollout.check(tasks)
+    job.env.check(tasks)
     scorer.check(tasks)
     return splits
 

@@ -1,0 +1,1 @@
+"""Environments, and what plays an episode in one."""

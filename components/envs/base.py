@@ -1,0 +1,113 @@
+"""What an environment implements."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from components.bounds import NonNegative, Positive, PositiveInt
+from components.types import Message, Task
+
+if TYPE_CHECKING:
+    from components.models.prompts import PromptFormat
+
+Prompt = str | list[Message]
+
+
+@dataclass(frozen=True)
+class Step:
+    """What comes of one action. With several players, `reward` and `correct` may name each one's."""
+
+    observation: Prompt = ""
+    """Text is the user's next message. After a reply that ended at a stop string, it goes on within that reply."""
+    reward: float | Mapping[str, float] = 0.0
+    done: bool = False
+    correct: bool | Mapping[str, bool] | None = None
+    """The verdict on the episode. The last one counts, and without any the run's verifier gives it."""
+    valid: bool = True
+    """False for a reply that was neither an action nor an answer."""
+    calls: int = 0
+    failed_calls: int = 0
+    """How many tools the reply called, and how many of those calls were mistakes."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """An episode's last value of each is logged as `env/NAME`."""
+
+
+class Env(ABC):
+    """Each episode gets a deep copy, and a thread of its own. `reset`, `step` and `close` may be async.
+
+    ```python
+    class Guess(Env):
+        def reset(self, task, seed):
+            self.number = seed % 10
+            return "Guess my digit."
+
+        def step(self, action):
+            right = str(self.number) in action[:1]
+            return Step("No. Again:", reward=float(right), done=right, correct=right)
+    ```
+
+    A bad action should get an observation. An exception means a broken environment: the episode is not scored.
+    """
+
+    shared: ClassVar[Sequence[str]] = ()
+    """The attributes that all copies share, such as an index or a client."""
+    stop: Sequence[str] = ()
+    """Text that ends a reply, besides the model's stop tokens."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    """JSON schemas for the chat template to offer."""
+    player: str | None = None
+    """Who moves next, where the policy plays several seats. Each seat has an episode of its own."""
+    has_seats = False
+    """Whether `player` ever changes."""
+
+    @abstractmethod
+    def reset(self, task: Task, seed: int) -> Prompt | Awaitable[Prompt | None] | None:
+        """The prompt, or None for the task's own. The episodes of a group get one seed, and so one beginning."""
+
+    @abstractmethod
+    def step(self, action: str) -> Step | Awaitable[Step]: ...
+
+    def cut_short(self) -> Step:
+        """The last reward and the verdict, when a limit ends the episode. Stalling should never pay."""
+        return Step()
+
+    def close(self) -> Awaitable[None] | None:  # noqa: B027
+        """Stop what this episode started. After a time-out it is called while `step` still runs."""
+
+    def check(self, tasks: Sequence[Task]) -> None:  # noqa: B027
+        """Raise `DataError` for tasks that it cannot play. Called once, when the data loads."""
+
+    def start(self, text: PromptFormat) -> None:  # noqa: B027
+        """Called once on each rank, before any copy is made: start what is shared."""
+
+    def shut_down(self) -> None:  # noqa: B027
+        """Stop what is shared."""
+
+    def copy(self) -> Self:
+        kept = [getattr(self, name) for name in self.shared if hasattr(self, name)]
+        return copy.deepcopy(self, {id(value): value for value in kept})
+
+
+class SingleTurn(Env):
+    """The first reply ends the episode."""
+
+    def reset(self, task: Task, seed: int) -> None: ...
+
+    def step(self, action: str) -> Step:
+        return Step(done=True)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_turns: PositiveInt = 8
+    max_turn_tokens: PositiveInt | None = None
+    max_tokens: PositiveInt = 2048
+    max_observation_tokens: PositiveInt = 1024
+    timeout: Positive = 300.0
+    max_open: PositiveInt = 256
+    patience: NonNegative | None = 1.0
+    history: Literal["append", "template"] = "append"

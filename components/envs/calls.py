@@ -1,0 +1,66 @@
+"""Calling an environment without waiting for it."""
+
+import asyncio
+import functools
+import inspect
+import queue
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any
+
+
+class Caller:
+    """One episode's thread. It is a daemon, unlike an executor's, so that a call that hangs cannot hold up the exit."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+        self._awaited: Future[Any] | None = None
+        threading.Thread(target=self._serve, name="environment", daemon=True).start()
+
+    def call(self, work: Callable[[], Any]) -> Future[tuple[float, Any]]:
+        """It gives the seconds that the work took, and its result."""
+        self._calls.put((result := Future[Any](), work))
+        return result
+
+    def end(self) -> None:
+        """After the calls that it has been given."""
+        self._calls.put(None)
+
+    def cancel(self) -> None:
+        """An async call can be stopped. A plain one is left to itself."""
+        if self._awaited:
+            self._awaited.cancel()
+
+    def _serve(self) -> None:
+        while due := self._calls.get():
+            result, work = due
+            try:
+                start, value = time.monotonic(), work()
+                if inspect.isawaitable(value):
+                    self._awaited = on_shared_loop(value)
+                    value = self._awaited.result()
+                result.set_result((time.monotonic() - start, value))
+            except BaseException as error:  # Even sys.exit() in a tool costs only its episode.
+                result.set_exception(error)
+
+
+def on_shared_loop(work: Awaitable[Any]) -> Future[Any]:
+    """All async code runs on one loop, so that it can share clients."""
+
+    async def awaited() -> Any:
+        return await work
+
+    with _STARTING:
+        return asyncio.run_coroutine_threadsafe(awaited(), _loop())
+
+
+_STARTING = threading.Lock()
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="environments", daemon=True).start()
+    return loop

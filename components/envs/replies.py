@@ -1,0 +1,78 @@
+"""Asking an engine for one reply of a dialogue."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from components.engines.base import Completion, Decoding, Request
+from components.envs.base import Limits
+from components.models.prompts import PromptFormat
+from components.seeds import derive_seed
+from components.types import Author, Episode, StopReason
+
+_BETWEEN_LOOKS = 64
+"""Tokens, where the engine cannot look for a stop string itself. What follows the string is thrown away."""
+
+
+@dataclass(frozen=True)
+class Replies:
+    text: PromptFormat
+    limits: Limits
+    stop: Sequence[str]
+    engine_stops: bool
+
+    def room(self, episode: Episode, decoding: Decoding) -> tuple[int, StopReason]:
+        """How many more tokens the policy may sample in all, and the limit that says so."""
+        own = episode.authors[episode.response_start :]
+        spoken = len(own) - own.count(Author.ENVIRONMENT)
+        rooms = (
+            (decoding.max_tokens - spoken, StopReason.LENGTH),
+            (self.limits.max_tokens - len(own), StopReason.CONTEXT),
+        )
+        return min(rooms, key=lambda room: room[0])
+
+    def request(self, episode: Episode, decoding: Decoding, budget: int | None) -> Request:
+        """Each request has a stream of its own: the episode's first would repeat its numbers."""
+        said, longest = self._said(episode), self.limits.max_turn_tokens
+        most = [self.room(episode, decoding)[0], budget, longest and longest - len(said)]
+        most += [_BETWEEN_LOOKS] if self.stop and not self.engine_stops else []
+        start = episode.turns[-1].start if episode.stop_reason == StopReason.ABORTED else len(episode.tokens)
+        tokens = episode.context_at(len(episode.tokens), start)
+        if episode.sampling_prompt is not None and start not in episode.contexts:
+            tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
+        seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
+        until = functools.partial(self._ends_at_string, said) if self.stop else None
+        decoding = replace(decoding, max_tokens=min(each for each in most if each is not None))
+        return Request(tuple(tokens), seed, decoding, episode.task.images, episode.seed, until)
+
+    def add(self, episode: Episode, done: Completion, temperature: float) -> None:
+        """Append the tokens, up to the first that completes a stop string."""
+        said, kept = self._said(episode), len(done.tokens)
+        if self.stop and not self.engine_stops:
+            ends = range(1, kept + 1)
+            kept = next((end for end in ends if self._ends_at_string(said, done.tokens[:end])), kept)
+        if kept:
+            episode.append_turn(done.tokens[:kept], done.logprobs[:kept], temperature, done.versions[:kept])
+            episode.stop_reason = StopReason.ABORTED
+
+    def is_whole(self, episode: Episode) -> bool:
+        said = self._said(episode)
+        if episode.stop_reason != StopReason.ABORTED:
+            return False
+        is_cut = len(said) >= (self.limits.max_turn_tokens or len(said) + 1)
+        return is_cut or self.text.stops(said[-1]) or self.ends_within_reply(episode)
+
+    def ends_within_reply(self, episode: Episode) -> bool:
+        said = self._said(episode)
+        return not self.text.stops(said[-1]) and self._ends_at_string([], said)
+
+    def text_of(self, episode: Episode) -> str:
+        return self.text.decode(self._said(episode))
+
+    def _ends_at_string(self, said: Sequence[int], new: Sequence[int]) -> bool:
+        most = max((len(string.encode()) for string in self.stop), default=0)  # A token has at least a byte.
+        recent = self.text.decode([*said[-most:], *new[-most:]][-most:]) if most else ""
+        return any(string in recent for string in self.stop)
+
+    def _said(self, episode: Episode) -> list[int]:
+        return episode.tokens[episode.reply_start :]

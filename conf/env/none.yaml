@@ -1,0 +1,2 @@
+# One response to each prompt
+_target_: components.envs.base.SingleTurn

@@ -1,0 +1,2 @@
+# Only what the environment pays
+_target_: components.rewards.verifiers.EnvReward

@@ -1,0 +1,114 @@
+"""The sampler for environments: a rank plays its share of the episodes whole, and then tells the others."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+from components.engines.base import Decoding, Engine
+from components.envs.arena import Arena
+from components.envs.base import Env, Limits
+from components.envs.match import Rules
+from components.envs.replies import Replies
+from components.models.dialogue import DialogueFormat
+from components.models.opener import Opener
+from components.rewards.scorer import Scorer
+from components.rollouts.base import Hint, Order
+from components.types import Episode, Group
+from orchestrator.training.devices import out_of_memory_advice
+from orchestrator.training.ranks import Ranks
+from orchestrator.training.sampler import POLLS_PER_ROUND, SharedSampler
+from orchestrator.training.stopwatch import Stopwatch
+
+_PLAYED = [each.name for each in fields(Episode) if each.name not in ("task", "measured")]
+
+
+class DialogueSampler(SharedSampler):
+    def __init__(
+        self,
+        engine: Engine,
+        opener: Opener,
+        scorer: Scorer,
+        ranks: Ranks,
+        watch: Stopwatch,
+        env: Env,
+        limits: Limits,
+        *,
+        concurrent: bool,
+    ) -> None:
+        super().__init__(engine, opener, scorer, ranks, watch, concurrent=concurrent)
+        self.format = DialogueFormat(opener.text)
+        self._env, self._limits = env, limits
+        self._hints: dict[int, Hint] = {}
+        self._other_seats: dict[int, list[Episode]] = {}
+        """By the seed of a game's first episode, until they join its group."""
+        self._arenas: dict[Engine, Arena] = {}
+
+    def on(self, engine: Engine) -> SharedSampler:
+        for earlier in self._arenas.keys() - {self._engine, engine}:  # A blend is made anew in each step.
+            self._arenas.pop(earlier).close()
+        return super().on(engine)
+
+    def open(self, orders: Sequence[Order]) -> list[Group]:
+        """The environment may give another prompt, which then gets the hint."""
+        hinted = (pair for order in orders for pair in zip(order.seeds, order.hints, strict=False))
+        self._hints |= {seed: hint for seed, hint in hinted if hint}
+        return super().open(orders)
+
+    def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
+        due = [episode for episode in episodes if not episode.finished and not self.is_running(episode)]
+        self._running |= {episode.seed: (episode, decoding) for episode in due}
+        hints, mine = {each.seed: self._hints.pop(each.seed, None) for each in due}, self._ranks.share(due)
+        self._arena.drop(hints.keys() - {episode.seed for episode in mine})
+        for episode in mine:
+            own = Episode.from_plain(episode.task, copy.deepcopy(episode.to_plain()))
+            self._arena.submit(own, hints[episode.seed], decoding, budget)
+
+    def advance(self) -> None:
+        self._take(lambda: [match for _ in range(POLLS_PER_ROUND) for match in self._arena.poll()])
+
+    def step_aside(self) -> None:
+        while self._running and not self._concurrent:
+            self._take(self._arena.pause)
+
+    def score(self, groups: Sequence[Group]) -> None:
+        for group in groups:
+            group.episodes += [other for each in group.episodes for other in self._other_seats.pop(each.seed, ())]
+        self._arena.drop({episode.seed for group in groups for episode in group.episodes})
+        super().score(groups)
+
+    def close(self) -> None:
+        for arena in self._arenas.values():
+            arena.close()
+
+    def _wait(self) -> None:
+        self.advance() if self._concurrent else self._take(self._play_until_idle)
+
+    @property
+    def _arena(self) -> Arena:
+        if self._engine not in self._arenas:
+            replies = Replies(self.text, self._limits, tuple(self._env.stop), self._engine.stops_early)
+            self._arenas[self._engine] = Arena(self._engine, self._env, Rules(self._opener, self.format, replies))
+        return self._arenas[self._engine]
+
+    def _play_until_idle(self) -> list[list[Episode]]:
+        matches = []
+        while self._arena.busy:
+            matches += self._arena.poll()
+        return matches
+
+    def _take(self, work: Callable[[], list[list[Episode]]]) -> None:
+        def own() -> list[list[dict[str, Any]]]:
+            return [[episode.to_plain() for episode in match] for match in work()]
+
+        before = self._arena.waited
+        with self._watch.phase("generate"), out_of_memory_advice("generating", "Lower episode.max_open."):
+            received = self._ranks.join_shares(own)
+        self._watch.add("env", self._arena.waited - before)
+        for first, *others in received:
+            episode, _ = self._running.pop(first["seed"])
+            played = Episode.from_plain(episode.task, first if first["outcome"] else copy.deepcopy(first))
+            for name in _PLAYED:
+                setattr(episode, name, getattr(played, name))
+            if others:
+                self._other_seats[episode.seed] = [Episode.from_plain(episode.task, other) for other in others]
