@@ -115,10 +115,7 @@ class Arena:
             now = time.monotonic()
             self.waited += now - start
             self._patience -= max(0.0, now - start - _FREE_WAIT)
-            late = {
-                call for call, each in self._calling.items() if each.waited + now - each.since > self._limits.timeout
-            }
-            ready = [call for call in self._calling if call.done() or call in late]
+            ready = [call for call, each in self._calling.items() if call.done() or now > each.deadline]
             if len(ready) < len(self._calling) and self._patience > 0:
                 continue
             for call in ready:

@@ -152,10 +152,8 @@ class Match:
         shown = replace(episode.task, prompt=episode.shown or "", tools=self.env.tools)
         context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, episode.exchanges)
         # Text that is encoded again can grow, as broken characters do, and the engine has no room for that.
-        if (
-            context != episode.tokens
-            and len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
-        ):
+        fits = len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
+        if fits and context != episode.tokens:
             episode.contexts[end] = context
 
     def _as_messages(self, observation: Prompt, within_reply: bool) -> list[Message]:
@@ -172,12 +170,9 @@ class Match:
         if not isinstance(step, Step):
             raise Broken(f"it returned a {type(step).__name__}, where a Step is needed")
         rewards = step.reward.values() if isinstance(step.reward, Mapping) else [step.reward]
-        if not all(
-            hasattr(value, "__float__") and math.isfinite(value) for value in (*rewards, *step.metrics.values())
-        ):
-            raise Broken(
-                f"it gave the reward {step.reward!r} and the metrics {step.metrics!r}, where numbers are needed"
-            )
+        for value in (*rewards, *step.metrics.values()):
+            if not (hasattr(value, "__float__") and math.isfinite(value)):
+                raise Broken(f"it gave {value!r} as a reward or a metric, where a finite number is needed")
         verdicts = step.correct if isinstance(step.correct, Mapping) else {self._moving.role: step.correct}
         self._verdicts |= {role: bool(verdict) for role, verdict in verdicts.items() if verdict is not None}
         self._metrics |= {name: float(value) for name, value in step.metrics.items()}

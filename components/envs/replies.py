@@ -24,12 +24,9 @@ class Replies:
     def room(self, episode: Episode, decoding: Decoding) -> tuple[int, StopReason]:
         """How many more tokens the policy may sample in all, and the limit that says so."""
         own = episode.authors[episode.response_start :]
-        spoken = len(own) - own.count(Author.ENVIRONMENT)
-        rooms = (
-            (decoding.max_tokens - spoken, StopReason.LENGTH),
-            (self.limits.max_tokens - len(own), StopReason.CONTEXT),
-        )
-        return min(rooms, key=lambda room: room[0])
+        to_speak = decoding.max_tokens - len(own) + own.count(Author.ENVIRONMENT)
+        in_all = self.limits.max_tokens - len(own)
+        return (to_speak, StopReason.LENGTH) if to_speak <= in_all else (in_all, StopReason.CONTEXT)
 
     def request(self, episode: Episode, decoding: Decoding, budget: int | None) -> Request:
         """Each request has a stream of its own: the episode's first would repeat its numbers."""

@@ -14,7 +14,8 @@ from components.types import Episode, Group, StopReason, Task
 from orchestrator.config.job import Job
 from orchestrator.runs.files import json_lines, read_lines, write_atomically
 from orchestrator.runs.folder import RunFolder
-from orchestrator.training.metrics import Metrics, mean
+from orchestrator.training.conversation import conversation
+from orchestrator.training.metrics import Metrics, dialogue_facts, mean, mean_facts
 from orchestrator.training.parts import Parts, seed_global_generators
 
 Problem = dict[str, Any]
@@ -72,6 +73,7 @@ def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metr
     calibrated = calibration(problems)
     optional = {name: mean(sample.get(name) for sample in everything) for name in ("watch", "kl")}
     optional |= {"ece": calibrated["ece"], "brier": calibrated["brier"]["value"]} if calibrated else {}
+    optional |= {f"env_{name}": value for name, value in mean_facts(each.get("env", {}) for each in everything).items()}
     categories = sorted({problem["category"] for problem in problems} - {None})
     for category in categories if 1 < len(categories) <= _MOST_CATEGORIES else ():
         own = (row for row, problem in zip(verdicts, problems, strict=True) if problem["category"] == category)
@@ -113,6 +115,7 @@ def _problem(group: Group) -> Problem:
             "stop_reason": str(episode.stop_reason),
         }
         | _optional(episode)
+        | ({"env": dialogue_facts(episode), **conversation(episode)} if episode.outcome else {})
         for episode in group.episodes
     ]
     about = {"task_id": task.id, "prompt": task.prompt_text, "answer": task.answer, "category": task.category}

@@ -1,14 +1,15 @@
 """What a batch of episodes says about how training is going."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, pstdev
 
 from components.advantages.base import Advantages
 from components.filters.base import Selected
 from components.rollouts.base import Ledger
-from components.types import Episode, Failure, Group, Source, StopReason
+from components.types import Author, Episode, Failure, Group, Source, StopReason
 
 Metrics = dict[str, float | None]
+_LIMITS = (StopReason.TURNS, StopReason.CONTEXT, StopReason.OBSERVATION, StopReason.TIME, StopReason.CRASHED)
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -48,8 +49,30 @@ def batch_metrics(batch: Selected, advantages: Advantages, ledger: Ledger) -> Me
         "tokens/generated": generated,
         "tokens/useful_share": _useful_tokens(batch, advantages) / generated if generated else None,
         **_guidance_metrics(everything),
+        **{f"env/{name}": value for name, value in mean_facts(map(dialogue_facts, episodes)).items()},
         **ledger.metrics,
     }
+
+
+def dialogue_facts(episode: Episode) -> dict[str, float]:
+    """Of an episode in an environment: its counts, why it stopped, and the environment's own metrics."""
+    if not episode.outcome:
+        return {}
+    exchanges = episode.exchanges
+    return {
+        "turns": len(exchanges),
+        "invalid": sum(not exchange.valid for exchange in exchanges),
+        "calls": sum(exchange.calls for exchange in exchanges),
+        "failed_calls": sum(exchange.failed_calls for exchange in exchanges),
+        "observed_tokens": episode.authors.count(Author.ENVIRONMENT),
+        **{f"stop_{reason}": int(episode.stop_reason == reason) for reason in _LIMITS},
+        **episode.outcome.parts,
+    }
+
+
+def mean_facts(facts: Iterable[Mapping[str, float]]) -> Metrics:
+    rows = list(facts)
+    return {name: mean(row.get(name) for row in rows) for name in sorted({name for row in rows for name in row})}
 
 
 def _useful_tokens(batch: Selected, advantages: Advantages) -> int:

@@ -15,6 +15,7 @@ from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.files import append_lines, drop_lines_from, flush_to_disk
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training import saving
+from orchestrator.training.conversation import conversation
 from orchestrator.training.display import Display
 from orchestrator.training.evaluation import eval_metrics, evaluate
 from orchestrator.training.graph import TrainingGraph
@@ -149,6 +150,7 @@ class Recorder(Callback):
                 "stop_reason": episode.stop_reason,
             }
             | ({"aid": "demonstration" if episode.source == Source.GIVEN else "hint"} if episode.aided else {})
+            | conversation(episode)
             for episode in itertools.islice(episodes, self._job.log.rollouts)
         ]
 
