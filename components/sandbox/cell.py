@@ -44,6 +44,7 @@ class Cell:
     def __init__(self, sandbox: Sandbox, walls: Walls, program: str, file: Path | None = None) -> None:
         self._sandbox, self._scratch = sandbox, Path(tempfile.mkdtemp(prefix="baton-sandbox-"))
         self._replies, self._printed = bytearray(), bytearray()
+        self._is_interrupted = False
         if file and walls.changes_user:  # Another user might not be allowed to read it.
             walls = replace(walls, changes_user=False)  # type: ignore[type-var]
         contained = not isinstance(walls, NoWalls)
@@ -87,6 +88,20 @@ class Cell:
         encoded = [json.dumps(message).encode() for message in messages]
         return self._answers(self._sandbox.timeout, b"".join(len(each).to_bytes(8) + each for each in encoded))
 
+    def printed(self) -> str:
+        """Since the last question. The reply comes through another pipe, and may have overtaken some of it."""
+        assert self._process.stderr
+        pipe, most = self._process.stderr.fileno(), self._sandbox.output_kb << 10
+        os.set_blocking(pipe, False)
+        with contextlib.suppress(BlockingIOError):
+            while len(self._printed) < most and (chunk := os.read(pipe, 1 << 16)):
+                self._printed += chunk
+        return self._printed[:most].decode(errors="replace")
+
+    def interrupt(self) -> None:
+        """From any thread: the one that waits for an answer gets an `Overrun`."""
+        self._is_interrupted = True
+
     def close(self) -> None:
         """Returns when nothing is left running."""
         assert self._process.stdin
@@ -126,6 +141,8 @@ class Cell:
                     yield _parsed(line)
                 if not selector.get_map():
                     raise Overrun("the code ended its sandbox, or filled its memory or disk")
+                if self._is_interrupted:
+                    raise Overrun("the code was interrupted")
                 if (now := time.monotonic()) > deadline:
                     raise Overrun(f"the code ran for more than {seconds:g} s", timed_out=True)
                 if now > watch_at:

@@ -21,17 +21,17 @@ def calls_in(text: str) -> list[ToolCall]:
     return [call for block in blocks for call in read_calls(block)]
 
 
-def read_calls(text: str) -> list[ToolCall]:
-    """From JSON objects one after another, or lists of them."""
+def read_calls(text: str, between: str = "") -> list[ToolCall]:
+    """From JSON objects one after another, or lists of them. `between` may part them."""
     calls: list[ToolCall] = []
     rest = text.strip()
     while rest:
         try:
             value, end = json.JSONDecoder().raw_decode(rest)
+            calls += map(_as_call, value if isinstance(value, list) else [value])
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
-        calls += map(_as_call, value if isinstance(value, list) else [value])
-        rest = rest[end:].lstrip()
+        rest = rest[end:].lstrip().removeprefix(between).lstrip()
     return calls
 
 

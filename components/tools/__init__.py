@@ -1,0 +1,1 @@
+"""What a policy can call, and how its calls are read."""

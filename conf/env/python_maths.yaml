@@ -1,0 +1,16 @@
+# Maths with Python in a sandbox, in up to five turns
+# paper: Xue et al. 2025 (SimpleTIR), arXiv 2509.02479
+# checked: void turns, which end the episode, against the authors' code
+# deviation: Code stands between tags, keeps its variables, and cannot give the final answer. The prompt is Baton's.
+# suggests: data=products episode.max_turns=5
+defaults:
+  - _tools
+  - _self_
+  - override tools: [python]
+
+format: tags
+answer: boxed
+usage: "{usage} Give the final answer in \\boxed{}."
+examples:
+  - ["What is 412 * 57?", "<python>print(412 * 57)</python><result>23484</result> The answer is \\boxed{23484}."]
+  - ["What is 9051 - 768?", "<python>print(9051 - 768)</python><result>8283</result> The answer is \\boxed{8283}."]

@@ -1,0 +1,3 @@
+# Exact arithmetic
+calculator:
+  _target_: components.tools.calculator.calculator
