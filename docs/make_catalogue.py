@@ -27,7 +27,12 @@ is tested against values worked by hand; "checked" names what it was compared wi
 _SLOTS = ("advantage", "modifiers", "loss", "token_weights", "regularisers", "aggregation", "kl", "kl_control")
 _MORE = ("algo/reference", "algo/critic", "algo/value_loss")
 _METHODS = {"reward": "Rewards", "shaper": "Shapers", "filter": "Filters", "curriculum": "Curricula"}
-_METHODS |= {"guidance": "Guidance", "rollout": "Rollout strategies", "decoder": "Guided decoders"}
+_METHODS |= {
+    "guidance": "Guidance",
+    "rollout": "Rollout strategies",
+    "env": "Environments",
+    "decoder": "Guided decoders",
+}
 _USUAL = {"beta": 0, "kl_in": "loss", "fresh_optimiser": False}
 
 

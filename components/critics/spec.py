@@ -22,9 +22,10 @@ class Critic(ABC):
 
 @dataclass(frozen=True)
 class ValueHead(Critic):
-    """A value head on the policy, whose layers get that share of the value loss's gradient."""
+    """A value head on the policy, whose layers get that share of the value loss's gradient, or none if detached."""
 
     share: Positive = 0.1
+    detached: bool = False
 
     @property
     def weight(self) -> float:

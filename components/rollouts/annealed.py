@@ -31,6 +31,8 @@ class AnnealedDecoding(RolloutStrategy):
     stretch: Positive = 20.0
     resolution: Positive = 0.05
 
+    resumes = True
+
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = plan.sampler.open(plan.orders(plan.prompts))
         episodes = [episode for group in groups for episode in group.episodes]

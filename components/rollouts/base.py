@@ -118,6 +118,10 @@ class Sampler(Protocol):
     def starting(self) -> Sampler:
         """Samples from the model that the run started from. It takes `Need.START_SAMPLES`."""
 
+    @property
+    def single_turn(self) -> Sampler:
+        """The same engine, outside any environment."""
+
     def blended(self, share: float) -> Sampler:
         """The same, from (1 - share) × the policy's logits + share × the starting model's."""
 
@@ -149,6 +153,9 @@ class Sampler(Protocol):
     def demonstration(self, task: Task, response: str, seed: int, *, whole: bool = True) -> Episode | None:
         """A teacher's response as an episode with a reward of 1, or None if it is too long. Only a whole one ends."""
 
+    def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
+        """Its prompt with as much of the hint as fits at the end, or None if nothing does."""
+
     def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
         """Fill in `measured`: `Old(…)` from the policy, or the log-probabilities of another model."""
 
@@ -157,6 +164,8 @@ class RolloutStrategy(Declaring, ABC):
     lags = False
     """Whether tokens of earlier policies are trained on."""
     min_samples = 1
+    resumes = False
+    """Whether it goes on with episodes that were paused or cut."""
     samples = True
     """False where every episode comes from the data."""
     gives = False

@@ -29,7 +29,7 @@ class CriticalTokenBranch(RolloutStrategy):
     branches: PositiveInt = 3
     candidates: PositiveInt = 20
 
-    min_samples = 2
+    min_samples, resumes = 2, True
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = _trunks(plan, math.ceil(plan.samples / (1 + self.branches)))
@@ -56,7 +56,7 @@ class EntropyTree(RolloutStrategy):
     forks: PositiveInt = 2
     continuations: PositiveInt = 2
 
-    min_samples = 2
+    min_samples, resumes = 2, True
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = _trunks(plan, math.ceil(self.chain_share * plan.samples))
@@ -89,6 +89,8 @@ class ProgressBonus(RolloutStrategy):
     boundary: str = "\n\n"
     interruption: str = "\n\nTime is up. The final answer is"
     ending_tokens: PositiveInt = 32
+
+    resumes = True
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         sampler, groups, endings = plan.sampler, _trunks(plan, 1), []

@@ -26,7 +26,7 @@ class CarryingRollout(RolloutStrategy):
     So a resume loses no task and trains on none twice. Tokens that a server had not yet handed back are drawn again.
     """
 
-    lags = True
+    lags = resumes = True
 
     def __init__(self) -> None:
         self._tasks: Sequence[Task] = []

@@ -32,7 +32,7 @@ class EntropyTemperature(RolloutStrategy):
         self.base, self.final, self.anneal_from = base, final, anneal_from
         if base.gives:
             raise ConfigError("rollout.base brings responses that the policy did not sample, at no temperature.")
-        self.lags, self.min_samples = base.lags, base.min_samples
+        self.lags, self.resumes, self.min_samples = base.lags, base.resumes, base.min_samples
         self._factor, self._first = 1.0, 0.0
         self._surprises = (0.0, 0)
         """Their sum and number in the last step."""

@@ -9,7 +9,7 @@ from components.curricula.greedy_failure import GreedyFailure
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
 from components.needs import OLD_VALUES, Need
-from components.rewards.verifiers import NoVerifier
+from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.offline import Offline, ScoredPairs
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def meaningless(job: Job) -> Iterator[str]:
             "Set algo/correction=auto."
         )
     yield from _given_responses(job)
+    yield from _dialogues(job)
     if job.needs(Need.TEACHER) and not algo.teacher.path:
         yield "This algorithm learns from a teacher. Add algo.teacher.path=MODEL, one with the policy's tokenizer."
 
@@ -70,3 +71,16 @@ def _given_responses(job: Job) -> Iterator[str]:
     samplers = (Need.GREEDY, Need.START_SAMPLES)
     if not rollout.samples and (any(map(job.needs, samplers)) or isinstance(job.curriculum, GreedyFailure)):
         yield "A method that samples cannot serve a run on given responses. Take it out, or set rollout=group."
+
+
+def _dialogues(job: Job) -> Iterator[str]:
+    rollout = job.rollout
+    if isinstance(job.reward, EnvReward) and not job.has_env:
+        yield "Under reward=env only the environment pays, and there is none. Choose one with env=NAME."
+    if job.has_env and isinstance(rollout, Offline):
+        yield "This method trains on the data's own responses, which no environment has answered. Set env=none."
+    elif job.env.has_seats and (rollout.resumes or rollout.gives or not isinstance(job.guidance, NoGuidance)):
+        yield (
+            "The seats of a game are played together, so one alone cannot be paused, branched, hinted or given. "
+            "Set rollout=group and guidance=none."
+        )

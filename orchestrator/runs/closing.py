@@ -1,5 +1,6 @@
 """The closing summary: before and after, where things are, and what to type next."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.console import command_line, counted, duration, labelled, near
@@ -14,11 +15,15 @@ _RESULTS = (
     ("Pairs ranked right", "eval/pair_accuracy", "{:.1%}"),
     ("  by picking the shorter", "eval/pair_shorter_wins", "{:.1%}"),
     ("Picks the longer", "eval/pair_picks_longer", "{:.1%}"),
+    ("Wins against random", "eval/env_win_against_random", "{:.1%}"),
+    ("Losses against optimal", "eval/env_loss_against_optimal", "{:.1%}"),
+    ("Turns", "eval/env_turns", "{:.1f}"),
     ("Watched reward", "eval/watch", "{:.3f}"),
     ("Calibration error", "eval/ece", "{:.3f}"),
     ("Response length", "eval/length", "{:.1f}"),
     ("Test pass@1", "test/pass_at_1", "{:.1%}"),
 )
+_WITHOUT_EVALUATION = (("Training reward", "reward/mean", "{:.3f}"), ("Training loss", "optim/loss", "{:.3f}"))
 
 
 def closing_summary(folder: RunFolder) -> str:
@@ -37,15 +42,7 @@ def closing_summary(folder: RunFolder) -> str:
         return f"\n{eval_table(folder)}\n\n{kept}"
     lines = folder.metrics()
     seconds = sum((line.get("time/step") or 0) + (line.get("time/eval") or 0) for line in lines)
-    rows = [(label, change) for label, name, form in _RESULTS if (change := _change(lines, name, form))]
-    rows = (
-        rows
-        or [
-            (label, change)
-            for label, name in (("Training reward", "reward/mean"), ("Training loss", "optim/loss"))
-            if (change := _change(lines, name, "{:.3f}"))
-        ][:1]
-    )
+    rows = _changes(lines, _RESULTS) or _changes(lines, _WITHOUT_EVALUATION)[:1]
     rows += [("Reward hacking?", hacked)] if (hacked := folder.record().get("reward_hacking")) else []
     rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]
     steps = lines[-1]["step"]
@@ -55,6 +52,10 @@ def closing_summary(folder: RunFolder) -> str:
         ("Train on", command_line("resume", place, f"steps={2 * steps}")),
     ]
     return f"\nFinished {counted(steps, 'step')} in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
+
+
+def _changes(lines: list[dict[str, Any]], results: Sequence[tuple[str, str, str]]) -> list[tuple[str, str]]:
+    return [(label, change) for label, name, form in results if (change := _change(lines, name, form))]
 
 
 def _change(lines: list[dict[str, Any]], name: str, form: str) -> str:

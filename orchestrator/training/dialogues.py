@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from components.engines.base import Decoding, Engine
@@ -12,9 +12,10 @@ from components.envs.match import Rules
 from components.envs.replies import Replies
 from components.models.dialogue import DialogueFormat
 from components.models.opener import Opener
+from components.notices import notice
 from components.rewards.scorer import Scorer
 from components.rollouts.base import Hint, Order
-from components.types import Episode, Group
+from components.types import Episode, Group, Task
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import POLLS_PER_ROUND, SharedSampler
@@ -39,10 +40,20 @@ class DialogueSampler(SharedSampler):
         super().__init__(engine, opener, scorer, ranks, watch, concurrent=concurrent)
         self.format = DialogueFormat(opener.text)
         self._env, self._limits = env, limits
+        if limits.history == "append" and self.format.rewrites_history:
+            notice(
+                "This chat template rewrites earlier turns, as by dropping their reasoning. Here the model reads them "
+                "as it wrote them. To train it on what it will read when deployed, set episode.history=template."
+            )
         self._hints: dict[int, Hint] = {}
         self._other_seats: dict[int, list[Episode]] = {}
         """By the seed of a game's first episode, until they join its group."""
         self._arenas: dict[Engine, Arena] = {}
+
+    @property
+    def single_turn(self) -> SharedSampler:
+        parts = self._engine, self._opener, self._scorer, self._ranks, self._watch
+        return SharedSampler(*parts, concurrent=self._concurrent)
 
     def on(self, engine: Engine) -> SharedSampler:
         for earlier in self._arenas.keys() - {self._engine, engine}:  # A blend is made anew in each step.
@@ -80,6 +91,9 @@ class DialogueSampler(SharedSampler):
     def close(self) -> None:
         for arena in self._arenas.values():
             arena.close()
+
+    def _as_shown(self, episode: Episode) -> Task:
+        return replace(episode.task, prompt=episode.shown or episode.task.prompt, tools=self._env.tools)
 
     def _wait(self) -> None:
         self.advance() if self._concurrent else self._take(self._play_until_idle)

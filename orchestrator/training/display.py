@@ -92,6 +92,9 @@ class Display:
                 found = [
                     form.format(known[key]) for name, form in forms.items() if (key := f"{prefix}/{name}") in known
                 ]
+                own = {name.removeprefix(f"{prefix}/env_"): value for name, value in known.items()}
+                found += [f"turns {own['turns']:.1f}"] if "turns" in own else []
+                found += [f"{name.replace('_', ' ')} {own[name]:.0%}" for name in own if name.startswith("win_")]
                 self.say(f"step {step}/{self._total}  {split}: {'  '.join(found)}")
 
     def advance(self, done: int, unit: str, facts: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from components.critics.spec import OwnModel
+from components.critics.spec import OwnModel, ValueHead
 from components.losses.scorers import ScorerLoss
 from components.models import origin
 from components.models.heads import CriticHead, ScoreHead
@@ -140,6 +140,8 @@ class Learners:
             if critic.model.get_output_embeddings().weight is not critic.model.get_input_embeddings().weight:
                 critic.model.get_output_embeddings().requires_grad_(False)
         critic.add_value_head(lambda width: CriticHead(width, self._job.algo.value_loss.outputs))
+        if isinstance(spec, ValueHead) and spec.detached:
+            critic.value_head.register_forward_pre_hook(lambda head, inputs: inputs[0].detach())
         return critic
 
     def _other(self, role: str, path: str, revision: str | None = None) -> ModelSpec:

@@ -15,9 +15,9 @@ from components.models.prompts import PromptFormat
 from components.needs import Key
 from components.rewards.base import Reward
 from components.rewards.scorer import Scorer
-from components.rollouts.base import Order
+from components.rollouts.base import Hint, Order
 from components.seeds import derive_seed
-from components.types import Episode, Group, Score, StopReason, Task
+from components.types import Episode, Group, Score, Source, StopReason, Task
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stopwatch import Stopwatch
@@ -53,6 +53,10 @@ class SharedSampler:
         if not self.start_engine:
             raise ConfigError("To sample from the starting model, list Need.START_SAMPLES in the class's `needs`.")
         return self.on(self.start_engine)
+
+    @property
+    def single_turn(self) -> "SharedSampler":
+        return self
 
     def blended(self, share: float) -> "SharedSampler":
         start, own = self.starting._engine, self.native_engine()
@@ -97,6 +101,10 @@ class SharedSampler:
     def demonstration(self, task: Task, response: str, seed: int, *, whole: bool = True) -> Episode | None:
         return self._opener.demonstration(task, response, seed, whole=whole)
 
+    def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
+        order = Order(self._as_shown(episode), [0], decoding, [Hint(hint, source=Source.ADOPTED)])
+        return self._opener.open([order])[0].episodes[0].sampling_prompt
+
     def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
         if episodes:
             self.read(episodes, needs)
@@ -135,6 +143,9 @@ class SharedSampler:
         for episode, score in zip((episode for group in groups for episode in group.episodes), scores, strict=True):
             episode.score = score
             self._spent["tokens/judge"] += score.judge_tokens
+
+    def _as_shown(self, episode: Episode) -> Task:
+        return episode.task
 
     def _wait(self) -> None:
         self.advance() if self._concurrent else self._receive(self._poll_until_idle)

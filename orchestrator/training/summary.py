@@ -1,5 +1,6 @@
 """The start-up summary: what is about to happen, in plain words."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -58,15 +59,19 @@ def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> l
         rows = [("Method", f"{preset} on the data's own responses{f', {terms}' if added else ''}")]
     else:
         rows = [("Method", f"{preset} on the {choices.get('reward', 'custom')} reward, {terms}")]
+    if job.has_env:
+        limits = f"up to {job.episode.max_tokens} tokens and {job.episode.timeout:g} s of waiting in an episode"
+        rows.append(
+            ("Environment", f"{choices.get('env', 'custom').replace('custom', type(job.env).__name__)}, {limits}")
+        )
     chains = {"Shapers": job.selection.shapers, "Filters": job.selection.filters}
     rows += [(label, ", then ".join(chain)) for label, chain in chains.items() if chain]
     suggested = suggestions(typed, catalogue.groups())
+    for by, own in itertools.groupby((each for each in suggested if each[2]), key=lambda each: each[1]):
+        rows.append(("Suggested", f"{' '.join(word for word, _, _ in own)}, by {by}"))
     for word, by, taken in suggested:
         key, _, value = word.partition("=")
-        chosen = choices.get(key, value)
-        if taken:
-            rows.append(("Suggested", f"{word}, by {by}"))
-        elif chosen != value:
+        if not taken and (chosen := choices.get(key, value)) != value:
             rows.append(("Chosen", f"{key}={chosen}, in place of {by}'s {value}"))
     said = {word.partition("=")[0] for word, _, _ in suggested}
     usual = {"curriculum": "uniform", "guidance": "none", "rollout": "group", "watch": None}

@@ -1,0 +1,28 @@
+"""R³L's positive amplification (Shi et al. 2026)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from components.advantages.base import GroupAdvantage, centred
+from components.bounds import Positive
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(frozen=True)
+class Amplified(GroupAdvantage):
+    """With a = R - the group's mean, A = 1 where R ≥ 1, else factor × a where a ≥ 0, else a.
+
+    So a group whose rewards are all 1 is still trained.
+    """
+
+    factor: Positive = 3.0
+
+    def of_rewards(self, rewards: np.ndarray) -> np.ndarray:
+        advantages = centred(rewards)
+        advantages[advantages > 0] *= self.factor
+        advantages[rewards >= 1] = 1
+        return advantages

@@ -1,0 +1,21 @@
+"""Reading one choice out of a reply."""
+
+import re
+
+from components.rewards.answers.thinking import without_thinking
+
+_MARKED = re.compile(r"\\boxed\{([^{}]{0,80})\}|<answer>([^<]{0,80})</answer>")
+
+
+def chosen(reply: str, pattern: str) -> str | None:
+    """The first match in the last marked answer or, without one, in all that was said."""
+    said = without_thinking(reply)
+    marked = ["".join(found) for found in _MARKED.findall(said)]
+    found = re.search(pattern, marked[-1] if marked else said, re.IGNORECASE)
+    return found[0].lower() if found else None
+
+
+def chosen_number(reply: str, largest: int) -> int | None:
+    """It has no more digits than the largest."""
+    found = chosen(reply, rf"[0-9]{{1,{len(str(largest))}}}")
+    return None if found is None else int(found)

@@ -1,0 +1,89 @@
+"""R³L's reflect-then-retry (Shi et al. 2026)."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from components.advantages.turns import first_tokens
+from components.bounds import PositiveInt
+from components.rewards.base import by_group
+from components.rollouts.base import Lesson, Order, RolloutStrategy, StepPlan
+from components.types import Author, Episode, Group, Score, Source, Turn
+
+_QUESTION = (
+    "Here is an attempt at a task, which earned {reward}.\n\n{attempt}\n\n"
+    'At which turn did it first go wrong? Write "Turn N:", and then advice for trying again from there.'
+)
+
+
+@dataclass(frozen=True)
+class ReflectRetry(RolloutStrategy):
+    """Half of a group is sampled plainly. The policy reflects on each, naming a turn and giving advice, and retries
+    from that turn with the advice, which is taken out for training. Neither is trained before that turn.
+
+    Where a retry succeeds and earns more, the reflection and the retry with its advice are trained too, with A = 1.
+    """
+
+    question: str = _QUESTION
+    advice: str = "\n\nAdvice from an earlier attempt: {advice}"
+    reflection_tokens: PositiveInt = 64
+    attempt_tokens: PositiveInt = 1024
+
+    min_samples, resumes = 2, True
+
+    def roll_out(self, plan: StepPlan) -> list[Group]:
+        sampler, retried = plan.sampler, plan.samples // 2
+        groups = sampler.sample(replace(plan, samples=plan.samples - retried).orders(plan.prompts))
+        firsts = [(group, episode) for group in groups for episode in group.scored[:retried]]
+        reflections = self._reflect([episode for _, episode in firsts], plan)
+        retries = []
+        for (_, first), reflection, seed in zip(firsts, reflections, plan.seeds(len(firsts)), strict=True):
+            pivot = self.pivot(reflection.response, len(first.turns))
+            retry = first.branch(kept := first_tokens(first)[pivot], seed, trained=False)
+            advice = self.advice.replace("{advice}", sampler.text.as_plain_text(reflection.response))
+            retry.sampling_prompt, retry.source = sampler.hinted_prompt(first, advice, plan.decoding), Source.ADOPTED
+            first.opening, first.turns, first.measured = retry.opening, first.turns[pivot:], {}
+            plan.ledger.probe_tokens += kept + reflection.generated
+            retries.append(retry)
+        sampler.generate(retries, plan.decoding)
+        for (group, _), retry in zip(firsts, retries, strict=True):
+            group.episodes.append(retry)
+        sampler.score([Group(own[0].task, own) for own in by_group(retries)])
+        helped = [
+            Group(first.task, [_shown(reflection), _shown(retry)])
+            for (_, first), reflection, retry in zip(firsts, reflections, retries, strict=True)
+            if retry.score.succeeded and (retry.score.reward or 0) > (first.score.reward or 0)
+        ]
+        plan.ledger.lessons += [Lesson(helped, own_step=False)] if helped else []
+        return groups
+
+    @staticmethod
+    def pivot(reflection: str, turns: int) -> int:
+        """From 0. A reflection that names no turn of the attempt means the first."""
+        named = re.search(r"turn\s*(\d{1,4})", reflection, re.IGNORECASE)
+        return int(named[1]) - 1 if named and 1 <= int(named[1]) <= turns else 0
+
+    def _reflect(self, attempts: list[Episode], plan: StepPlan) -> list[Episode]:
+        plain, decoding = plan.sampler.single_turn, replace(plan.decoding, max_tokens=self.reflection_tokens)
+        orders = []
+        for episode in attempts:
+            said = [(each.action, each.observed) for each in episode.exchanges] or [(episode.response, "")]
+            turns = (f"Turn {number}: {action}\n{seen}" for number, (action, seen) in enumerate(said, start=1))
+            whole = "\n".join([replace(episode.task, prompt=episode.shown or episode.task.prompt).prompt_text, *turns])
+            attempt = plain.text.as_plain_text(plain.text.decode(plain.text.tokens(whole)[-self.attempt_tokens :]))
+            prompt = self.question.replace("{reward}", f"{episode.score.reward:g}").replace("{attempt}", attempt)
+            orders.append(Order(replace(episode.task, prompt=prompt), plan.seeds(1), decoding))
+        reflections = [group.episodes[0] for group in plain.open(orders)]
+        plain.generate(reflections, decoding)
+        return reflections
+
+
+def _shown(episode: Episode) -> Episode:
+    """As a demonstration, under the prompt that it was sampled under."""
+    start, shown = episode.response_start, Episode(episode.task, episode.seed, score=Score(1.0), source=Source.GIVEN)
+    shown.append(episode.sampling_prompt or episode.tokens[:start], Author.PROMPT)
+    shift = len(shown.tokens) - start
+    shown.append(episode.tokens[start:], Author.TEACHER)
+    shown.turns = [Turn(turn.start + shift, turn.end + shift) for turn in episode.turns]
+    return shown

@@ -1,0 +1,3 @@
+# Leave-one-out for each turn
+_target_: components.advantages.turns.Trloo
+gamma: 1.0

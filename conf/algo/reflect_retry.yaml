@@ -1,0 +1,11 @@
+# Reflect on an attempt, retry from where it went wrong, and amplify what worked (R³L)
+# paper: Shi et al. 2026, arXiv 2601.03715
+# checked: the authors' code
+# deviation: The loss lacks their constant factor of 1/2.
+# suggests: rollout=reflect_retry
+defaults:
+  - _base
+  - _self_
+  - override advantage: amplified
+  - override loss: reinforce
+  - override aggregation: token_mean

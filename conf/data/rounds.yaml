@@ -1,0 +1,7 @@
+# @package _global_
+# Numbered rounds, for an environment that makes up its own problems
+data:
+  _target_: components.data.rounds.Rounds
+  problems: 1000
+  validation_size: 200
+  test_size: 200

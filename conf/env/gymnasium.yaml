@@ -1,0 +1,7 @@
+# A text environment with Gymnasium's interface: add env.id=NAME, or env.make._target_=my_module.make
+# suggests: reward=env data=rounds
+_target_: components.envs.gym_adapter.GymAdapter
+id: null # for gymnasium.make
+make: null
+arguments: {}
+instructions: "" # stands before the first observation
