@@ -26,7 +26,7 @@ _LONGEST_TOKEN = 32
 
 
 class ToolUse(Env):
-    """A reply without a call ends the episode, and the run's reward scores it. conf/env/_tools.yaml explains the keys."""
+    """A reply without a call ends the episode, and the run's reward scores it. docs/tools.md has the keys."""
 
     shared = ("tools", "_convention", "_briefing", "_text")
 
@@ -122,7 +122,11 @@ class ToolUse(Env):
         if len(result.encode()) <= most or len(tokens := self._text.tokens(result)) <= most:
             return result
         half = max(1, (most - len(_GAP)) // 2)
-        return self._text.decode(tokens[:half]).rstrip("\ufffd") + _GAP + self._text.decode(tokens[-half:]).lstrip("\ufffd")
+        return (
+            self._text.decode(tokens[:half]).rstrip("\ufffd")
+            + _GAP
+            + self._text.decode(tokens[-half:]).lstrip("\ufffd")
+        )
 
     def _is_answer(self, said: str) -> bool:
         if self.answer == "tagged":

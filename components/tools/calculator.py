@@ -77,7 +77,7 @@ def _plain(value: Number) -> Number | int:
 def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, Fraction) and isinstance(exponent, Fraction) and exponent.denominator == 1:
         digits = math.log10(max(abs(base.numerator), base.denominator))
-        if digits * abs(exponent) < MOST_DIGITS:
+        if not digits or abs(exponent) < MOST_DIGITS / digits:
             return base ** int(exponent)
     return math.pow(base, exponent)
 

@@ -86,7 +86,7 @@ def as_argument(text: str, parameter: str, signature: Signature | None) -> Any:
 
 
 def attempted(read: Callable[[str], list[ToolCall]], text: str, *, is_closed: bool = True) -> list[Attempt]:
-    """What `read` makes of one call's text, within the limits. Without a closing tag, only a call that reads is whole."""
+    """What `read` makes of one call's text, within the limits. Without closing tags, one that fails is not whole."""
     try:
         if len(text) > MOST_CHARACTERS:
             raise ValueError(f"it has more than {MOST_CHARACTERS} characters")

@@ -1,6 +1,6 @@
 """Runs a command, and ends it with all that it has started when the trainer ends, even by SIGKILL.
 
-    python leash.py TRAINER_PID COMMAND...
+python leash.py TRAINER_PID COMMAND...
 """
 
 import contextlib

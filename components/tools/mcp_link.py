@@ -56,7 +56,9 @@ class Link:
         except Exception as error:
             if await self._answers(client):
                 is_late = isinstance(error, TimeoutError)
-                raise ToolError(f"it took more than {self._timeout:g} s." if is_late else self._in_words(error)) from None
+                raise ToolError(
+                    f"it took more than {self._timeout:g} s." if is_late else self._in_words(error)
+                ) from None
             self._drop(client)
             raise ToolOutage(f"The MCP server is lost: {self._in_words(error)}") from None
         text = "\n".join(map(_as_text, result.content))
@@ -108,7 +110,7 @@ class Link:
 
     async def _transport(self, stack: AsyncExitStack, log: Any) -> Any:
         if self._url:
-            headers = {"Authorization": f"Bearer {key}" for key in self._secrets.values()}
+            headers = [("Authorization", f"Bearer {key}") for key in self._secrets.values()]
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
             return streamable_http_client(self._url, http_client=http)
         words = ["-IS", str(_LEASH), str(os.getpid()), *self._command]

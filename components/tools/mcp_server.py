@@ -61,7 +61,9 @@ class McpServer(Toolset):
     def check(self, tasks: Sequence[Task]) -> None:
         if not all(map(os.environ.get, self._variable_names)):
             # Not by name: it may be a key that was pasted in the name's place.
-            raise ConfigError("A variable that the MCP server's `variables` or api_key_env names is not set. Export it.")
+            raise ConfigError(
+                "A variable that the MCP server's `variables` or api_key_env names is not set. Export it."
+            )
         if self.command and not shutil.which(self.command[0]):
             raise ConfigError(f"The MCP server's command {self.command[0]} is not found. Install it, or give its path.")
 

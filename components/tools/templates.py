@@ -11,7 +11,9 @@ from components.types import Message, Task
 
 _MARK = "Probe5183"
 _PROBE = Signature(
-    "probe", _MARK, {"type": "object", "properties": {"key": {"type": "string", "description": "A"}}, "required": ["key"]}
+    "probe",
+    _MARK,
+    {"type": "object", "properties": {"key": {"type": "string", "description": "A"}}, "required": ["key"]},
 )
 _QUESTION: Message = {"role": "user", "content": "Hello"}
 _SIGNS = {
