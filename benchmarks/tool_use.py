@@ -3,7 +3,7 @@
     python benchmarks/tool_use.py tiny [SEED...]
     python benchmarks/tool_use.py smollm2
 
-A random model never hits on a call, so with `tiny` both arms start from one supervised warm start, in which a third
+A random model never hits on a call, so with `tiny` both arms start from one supervised warm start, in which half
 of the replies call the calculator and the rest answer directly. SmolLM2 starts as it is, after two solved examples.
 """
 
@@ -29,9 +29,9 @@ SHORT_TAGS = [
     *("env=calculator", "env.usage=null", "env.examples=[]", "env.answer=any"),
     *("env.tags.calculator=['[',']']", "env.result='{result};'"),
 ]
-WARM_START = ["algo=sft", "steps=500", "batch.prompts=48", "optim.lr=1e-2", "optim.schedule=cosine", "eval.every=0"]
+WARM_START = ["algo=sft", "steps=800", "batch.prompts=24", "optim.lr=1e-2", "optim.schedule=cosine", "eval.every=0"]
 TINY_RL = ["reward=exact", "steps=30", "batch.prompts=16", "batch.samples=8", "optim.lr=3e-4", "eval.every=30"]
-SMOLLM2_RL = ["steps=10", "batch.prompts=4", "batch.samples=8", "eval.every=10", "eval.problems=100"]
+SMOLLM2_RL = ["steps=8", "batch.prompts=4", "batch.samples=8", "eval.every=8", "eval.problems=64"]
 EXAMPLES = [("What is 412 * 57?", "The answer is 23484."), ("What is 9051 - 768?", "The answer is 8283.")]
 
 Row = dict[str, Any]
@@ -56,15 +56,20 @@ def as_files(folder: Path, train: Sequence[Task], held_out: Sequence[Task], prom
     return ["data=file", f"data.path={files[0]}", f"data.validation_path={files[1]}", "data.test_size=0"]
 
 
+def compact(task: Task) -> str:
+    return task.prompt_text.replace(" ", "")
+
+
 def demonstrations(tasks: Sequence[Task]) -> Iterable[Row]:
     """A call and the answer after its result are two rows, so that the result is read and not trained on."""
     for place, task in enumerate(tasks):
-        if place % 3:
-            yield {"prompt": task.prompt, "answer": task.answer}
+        prompt = compact(task)
+        if place % 2:
+            yield {"prompt": prompt, "answer": task.answer}
         else:
-            call = f"[{task.prompt_text.removesuffix('=')}]"
-            yield {"prompt": task.prompt, "answer": call}
-            yield {"prompt": f"{task.prompt}{call}{task.answer};", "answer": task.answer}
+            call = f"[{prompt.removesuffix('=')}]"
+            yield {"prompt": prompt, "answer": call}
+            yield {"prompt": f"{prompt}{call}{task.answer};", "answer": task.answer}
 
 
 def summary(seed: int, arm: str, run: RunFolder, seconds: float) -> list[str]:
@@ -77,7 +82,7 @@ def summary(seed: int, arm: str, run: RunFolder, seconds: float) -> list[str]:
 
 def tiny(folder: Path, seeds: Sequence[int]) -> Iterable[list[str]]:
     splits = Arithmetic(["multiply"], 100, 999, template="{expression}=", max_problems=20_000).load()
-    data = as_files(folder, splits.train, splits.validation, lambda task: task.prompt)
+    data = as_files(folder, splits.train, splits.validation, compact)
     shown = written(folder / "shown.jsonl", demonstrations(splits.train))
     for seed in seeds:
         common = ["model=tiny", f"seed={seed}", "sampling.max_tokens=24"]

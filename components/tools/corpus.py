@@ -1,6 +1,7 @@
 """Passages to search, from a table or from a folder of text files."""
 
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from components.notices import notice
 _TEXT: Tiers = (("text", "contents", "content", "passage", "document", "body"), ("paragraph", "context", "abstract"))
 _TITLE: Tiers = (("title",), ("heading", "name"))
 _SUFFIXES = (".txt", ".md", ".rst")
+_PASSAGE_WORDS = 100
 _KEY_OF_DATA = re.compile(r"\bdata\.(?=(?:encoding|sheet|\w+_column)\b)")
 
 
@@ -32,10 +34,10 @@ class Corpus:
     title_column: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    passage_words: int = 100
+    passage_words: int | None = None
 
     def read(self) -> list[Passage]:
-        """A longer text becomes several passages under its title."""
+        """A text with more than `passage_words` becomes several passages under its title. By default, a row never."""
         notes: list[str] = []
         try:
             documents = self._from_folder(notes) if self.path.is_dir() else self._from_table(notes)
@@ -43,11 +45,12 @@ class Corpus:
             raise DataError(_with_own_keys(str(error))) from None
         for note in notes:
             notice(_with_own_keys(note))
+        most = self.passage_words or (_PASSAGE_WORDS if self.path.is_dir() else sys.maxsize)
         return [
-            Passage(" ".join(document.title.split()), " ".join(words[start : start + self.passage_words]))
+            Passage(" ".join(document.title.split()), " ".join(words[start : start + most]))
             for document in documents
             for words in [document.text.split()]
-            for start in range(0, len(words), self.passage_words)
+            for start in range(0, len(words), most)
         ]
 
     def _from_table(self, notes: list[str]) -> list[Passage]:

@@ -36,7 +36,7 @@ class Search(Tool):
         title_column: str | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
-        passage_words: PositiveInt = 100,
+        passage_words: PositiveInt | None = None,
         sample: Callable[[], list[Passage]] | None = None,
     ) -> None:
         self.top_k, self._is_sample = top_k, not path

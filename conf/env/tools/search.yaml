@@ -7,4 +7,4 @@ search:
   title_column: null
   sheet: null # of a workbook with several
   encoding: null # null detects UTF-8, UTF-16, UTF-32 and Windows-1252
-  passage_words: 100 # a longer text becomes several passages
+  passage_words: null # a longer text becomes several passages; null is 100 for a folder's files, and keeps rows whole

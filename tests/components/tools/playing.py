@@ -85,12 +85,12 @@ class Scripted(NoEngine):
         return done
 
 
-def play(env, *scripts, text=PLAIN, **limits):
+def play(env, *scripts, text=PLAIN, task=TASK, **limits):
     opener, decoding = Opener(text, 4096, 2048), Decoding(2048)
     replies = Replies(text, Limits(**limits), tuple(env.stop), False)
     arena, played = Arena(Scripted(text, scripts), env, Rules(opener, DialogueFormat(text), replies)), []
     try:
-        for episode in opener.open([Order(TASK, list(range(len(scripts))), decoding)])[0].episodes:
+        for episode in opener.open([Order(task, list(range(len(scripts))), decoding)])[0].episodes:
             arena.submit(episode, None, decoding, None)
         while arena.busy:
             played += [episode for (episode,) in arena.poll()]

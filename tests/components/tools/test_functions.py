@@ -112,7 +112,7 @@ def test_an_exception_is_a_result_unless_it_is_an_outage(is_async):
 def test_what_cannot_be_a_tool_is_refused_when_the_config_is_checked():
     def connect(to: socket.socket): ...
 
-    with pytest.raises(ConfigError, match="connect cannot be a tool.*socket"):
+    with pytest.raises(ConfigError, match=r"connect cannot be a tool.*socket"):
         Toolbox({"f": connect})
     with pytest.raises(ConfigError, match="cannot be given by name"):
         Toolbox({"f": sys.exit})

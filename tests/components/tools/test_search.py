@@ -44,6 +44,11 @@ def test_the_best_passages_come_first(tmp_path, name):
         search("?")
 
 
+def test_by_default_a_file_is_split_and_a_row_is_not(tmp_path):
+    (tmp_path / "long.txt").write_text("text\n" + "word " * 150)
+    assert [search_of(path)("word").count("Doc") for path in (tmp_path, tmp_path / "long.txt")] == [2, 1]
+
+
 def test_a_long_text_becomes_passages_and_ties_keep_their_order(tmp_path):
     (path := tmp_path / "docs.jsonl").write_text('{"doc": {"words": "b x a x c d e"}}\n{"doc": {"words": "f g"}}')
     assert search_of(path, text_column="doc.words", passage_words=2)("x e") == "Doc 1 e\nDoc 2 b x\nDoc 3 a x"
