@@ -7,6 +7,9 @@ from orchestrator.config import catalogue
 GROUPS = catalogue.groups()
 PRESETS = list(GROUPS["algo"])
 SLOTS = {name: list(choices) for name, choices in GROUPS.items() if name.startswith("algo/")}
+SCORER_LOSSES = ("bradley_terry", "odin", "gpm")
+"""They train no policy, and combine with little."""
+SLOTS["algo/loss"] = [name for name in SLOTS["algo/loss"] if name not in SCORER_LOSSES]
 SLOTS |= {
     "shaper": ["overlong_penalty"],
     "filter": ["dynamic_sampling", "mask_truncated", "pf_ppo"],

@@ -47,7 +47,7 @@ def update_gradients(overrides, rewards=MIXED, ranks=None):
             for weight in learners.critic_optimisers["value_head"].parameters.values():
                 local(weight).copy_(torch.linspace(-0.1, 0.2, weight.numel()).view(weight.shape)[local_rows(weight)])
         for optimiser in learners.optimisers:
-            optimiser.adamw.register_step_post_hook(functools.partial(_note, gradients, optimiser.parameters))
+            optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
         groups = random_groups(rewards)
         for group in groups:
             group.greedy = episode(reward=0.2)
@@ -55,7 +55,7 @@ def update_gradients(overrides, rewards=MIXED, ranks=None):
     return gradients, metrics
 
 
-def _note(gradients, weights, *unused):
+def note_gradients(gradients, weights, *unused):
     gradients.append({name: whole(weight.grad).clone() for name, weight in weights.items()})
 
 

@@ -9,7 +9,18 @@ LUCKY = ("reward=custom", "reward._target_=tests.own_components.lucky", "verifie
 SMALL = ("data.digits=[2,3]", "data.problems=16", "data.validation_size=4", "data.test_size=0", "sampling.max_tokens=6")
 COMMON = (*LUCKY, *SMALL, "steps=6", "checkpoint.every=4", "eval.every=6", "batch.samples=4", "optim.lr=1e-3")
 KINDS = ("curriculum", "guidance", "rollout", "filter", "shaper")
-CHOICES = [(kind, name) for kind in KINDS for name in GROUPS[kind]]
+GIVING = (
+    "demonstrations",
+    "pairs",
+    "scored_pairs",
+    "labelled",
+    "pairs_and_samples",
+    "reward_augmented",
+    "against_start",
+)
+"""The strategies that bring responses of their own, and `priority` with them, are tested with their presets."""
+NAMES = {kind: [name for name in GROUPS[kind] if name not in (*GIVING, "priority")] for kind in KINDS}
+CHOICES = [(kind, name) for kind in KINDS for name in NAMES[kind]]
 _BITING = {
     "staged": [
         *("curriculum.stages.short.steps=2", "curriculum.stages.short.reward=random"),
@@ -27,6 +38,8 @@ _BITING = {
     "entropy_temperature": ["rollout.base=rank_budget"],
     "recompose": ["filter.recompose.share=0.3", "filter.recompose.floor=1"],
     "reward_std_filter": ["filter.reward_std_filter.warmup=1"],
+    "dpo_tokens": ["algo.teacher.path=builtin:tiny"],
+    "reflect_retry": ["rollout.reflection_tokens=4"],
     "laser_d": ["shaper.laser_d.every=3", "shaper.laser_d.monitor=4"],
     "calibrate_transform": ["shaper.calibrate_transform.samples=3", "shaper.calibrate_transform.t=1"],
     "preference_as_reward": ["shaper.preference_as_reward.samples=2"],
@@ -46,7 +59,7 @@ def words_for(choices, folder):
 
 def together():
     """Each choice at least once, one of every kind to a run. Strategies that carry episodes on have their own tests."""
-    names = {kind: [name for name in GROUPS[kind] if name not in CARRYING] for kind in KINDS}
+    names = {kind: [name for name in NAMES[kind] if name not in CARRYING] for kind in KINDS}
     for number in range(max(map(len, names.values()))):
         yield [(kind, own[number % len(own)]) for kind, own in names.items()]
 

@@ -11,7 +11,7 @@ from components.envs.base import Env, Prompt, Step
 from components.envs.replies import Replies
 from components.models.dialogue import DialogueFormat
 from components.models.opener import Opener
-from components.rewards.answers.thinking import OPEN_THINK
+from components.rewards.answers.thinking import OPEN_THINK, without_thinking
 from components.rollouts.base import Hint, Order
 from components.seeds import derive_seed
 from components.types import Author, Episode, Exchange, Failure, Message, Score, StopReason
@@ -75,7 +75,7 @@ class Match:
         failure = {StopReason.TIME: Failure.TIMEOUT, StopReason.CRASHED: Failure.ERROR}.get(reason)
         for episode in self.episodes:
             said = episode.exchanges[-1].action if reason == StopReason.STOP and episode.exchanges else ""
-            episode.response = said.removeprefix(self._opening_think(episode, -1)) or cut_off * (episode is moving)
+            episode.response = self._as_response(episode, said or cut_off * (episode is moving))
             episode.stop_reason = reason
             episode.token_rewards = {each.end - 1: each.reward for each in episode.exchanges if each.reward}
             if episode.length and reason != StopReason.CRASHED:
@@ -110,7 +110,8 @@ class Match:
         return replace(episode, task=first.task, group=first.group, shown=prompt, role=self.env.player)
 
     def _act(self, episode: Episode) -> Asking:
-        action = self._opening_think(episode, len(episode.exchanges)) + self._replies.text_of(episode)
+        opens_think = self._rules.format.opens_think and not any(map(_goes_on, episode.exchanges[-1:]))
+        action = OPEN_THINK * opens_think + self._replies.text_of(episode)
         within_reply, end = self._replies.ends_within_reply(episode), len(episode.tokens)
         step = self._noted((yield functools.partial(self.env.step, action)))
         episode.exchanges.append(Exchange(end, end, action, (), 0.0, step.valid, step.calls, step.failed_calls))
@@ -184,11 +185,21 @@ class Match:
             last = episode.exchanges[-1]
             episode.exchanges[-1] = replace(last, reward=last.reward + float(rewards[episode.role]))
 
-    def _opening_think(self, episode: Episode, number: int) -> str:
-        """What the template wrote at the start of that reply."""
-        before = episode.exchanges[:number][-1:]
-        goes_on = before and before[0].observation and "role" not in before[0].observation[0]
-        return OPEN_THINK if self._rules.format.opens_think and not goes_on else ""
+    def _as_response(self, episode: Episode, said: str) -> str:
+        """The last piece of a reply, which is thinking only if the pieces before it left a think block open."""
+        earlier = ""
+        for exchange in episode.exchanges[:-1]:
+            earlier = earlier + exchange.action if _goes_on(exchange) else ""
+        by_template = self._rules.format.opens_think  # The scorer puts that tag back.
+        if not (said and earlier):
+            return said.removeprefix(OPEN_THINK) if by_template else said
+        is_thinking = not without_thinking(f"{earlier}\0").endswith("\0")
+        return said if is_thinking == by_template else (OPEN_THINK if is_thinking else "</think>") + said
+
+
+def _goes_on(exchange: Exchange) -> bool:
+    """Whether its observation stands within the reply."""
+    return bool(exchange.observation) and "role" not in exchange.observation[0]
 
 
 def _is_message(message: object) -> bool:

@@ -52,10 +52,9 @@ class DialogueFormat:
 
     @functools.cached_property
     def _knows_tool_role(self) -> bool:
+        result = {"role": "tool", "content": _RESULT, "name": "probe", "tool_call_id": "call00000"}
         try:
-            return _RESULT in self._render(
-                [_QUESTION, {"role": "assistant", "content": _REPLY}, {"role": "tool", "content": _RESULT}]
-            )
+            return _RESULT in self._render([_QUESTION, {"role": "assistant", "content": _REPLY}, result])
         except DataError:
             return False
 

@@ -9,7 +9,7 @@ import jinja2
 from components.errors import RunError
 from orchestrator.reports.figures import Figure, render
 from orchestrator.reports.report import Report
-from orchestrator.reports.sections.base import SideBySide
+from orchestrator.reports.sections.base import Conversation, SideBySide
 from orchestrator.reports.tables import Table, as_csv, as_latex, cell_parts
 from orchestrator.reports.words import counted
 from orchestrator.runs.files import read_json, write_atomically, write_json
@@ -66,6 +66,7 @@ def _page(report: Report, images: dict[str, str]) -> str:
     environment.tests |= {
         "table": lambda block: isinstance(block, Table),
         "figure": lambda block: isinstance(block, Figure),
+        "conversation": lambda block: isinstance(block, Conversation),
         "problem": lambda block: isinstance(block, SideBySide),
     }
     return environment.get_template("report.html").render(report=report, images=images)

@@ -10,6 +10,7 @@ from orchestrator.reports.fairness import find_warnings
 from orchestrator.reports.sections import (
     answers,
     ceilings,
+    conversations,
     curves,
     evaluation,
     inventory,
@@ -83,6 +84,7 @@ def build_report(comparison: Comparison) -> Report:
         ("ceilings", "Where is it heading?", ceilings.blocks(comparison)),
         ("evaluation", "Last evaluation", evaluation.blocks(comparison, evaluations)),
         ("trust", "Can the scores be trusted?", trust.blocks(comparison, evaluations)),
+        ("conversations", "Conversations", conversations.blocks(evaluations)),
         ("answers", "Answers", answers.blocks(problems)),
         ("runs", "Settings and runs", inventory.blocks(comparison)),
     ]

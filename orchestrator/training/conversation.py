@@ -16,5 +16,7 @@ def conversation(episode: Episode) -> dict[str, Any]:
         | ({} if each.valid else {"valid": False})
         for each in episode.exchanges
     ]
+    if turns and (earned := episode.score.raw_reward) is not None:  # With what the run's reward gave the response.
+        turns[-1]["reward"] = earned - sum(each.reward for each in episode.exchanges[:-1])
     prompt = replace(episode.task, prompt=episode.shown).prompt_text
     return {"prompt": prompt, "turns": turns} | ({"role": episode.role} if episode.role else {})

@@ -34,9 +34,18 @@ def side_by_side(evaluations: Evaluations) -> list[SideBySide]:
         return -len(answers[task]), -float(np.std(rates)), float(np.mean(rates))
 
     return [
-        SideBySide(as_text(problems[task].get("prompt", "")), problems[task].get("answer"), answers[task])
+        SideBySide(
+            as_text(problems[task].get("prompt", "")),
+            problems[task].get("answer"),
+            answers[task],
+            images_of(problems[task]),
+        )
         for task in sorted(answers, key=interest)[:MOST_PROBLEMS]
     ]
+
+
+def images_of(problem: dict[str, Any]) -> list[str]:
+    return [image for image in problem.get("images", ()) if str(image).startswith("data:image/")]
 
 
 def blocks(problems: Sequence[SideBySide]) -> Iterator[Block]:

@@ -1,7 +1,8 @@
 """What a section is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from orchestrator.reports.figures import Figure
 from orchestrator.reports.tables import Table
@@ -25,9 +26,19 @@ class SideBySide:
     prompt: str
     reference: str | None
     answers: Sequence[Answer]
+    images: Sequence[str] = ()
 
 
-Block = str | Table | Figure | SideBySide
+@dataclass(frozen=True)
+class Conversation:
+    title: str
+    prompt: str
+    images: Sequence[str]
+    sample: Mapping[str, Any]
+    """As an evaluation keeps it, with its `turns`."""
+
+
+Block = str | Table | Figure | SideBySide | Conversation
 """Text is a paragraph."""
 
 

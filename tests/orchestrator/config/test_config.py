@@ -11,19 +11,40 @@ from components.errors import ConfigError
 from orchestrator.config import catalogue
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from tests.algorithms import SCORER_LOSSES
 from tests.runs import command
 
 NEEDS = {
     "data=file": [f"data.path={Path(__file__).with_name('tasks.jsonl')}"],
-    "algo=kdrl": ["algo.teacher.path=owner/name"],
-    "algo/regularisers=kdrl": ["algo.teacher.path=owner/name"],
+    **{
+        choice: ["algo.teacher.path=owner/name"]
+        for choice in [
+            "algo=kdrl",
+            "algo=rto",
+            "algo=on_policy_distill",
+            "algo/regularisers=kdrl",
+            "algo/loss=distillation",
+            "shaper=dpo_tokens",
+        ]
+    },
+    **{f"algo/loss={name}": [f"algo={name}"] for name in SCORER_LOSSES},
+    "rollout=scored_pairs": ["algo=odin"],
+    "reward=none": ["algo=sft"],
+    "reward=env": ["env=meta_bandit"],
+    "env=custom": ["env._target_=components.envs.bandit.MetaBandit"],
+    "env=gymnasium": ["env.id=FrozenLake-v1"],
+    "decoder=args": ["decoder.reward=exact"],
+    "decoder=rast": ["decoder.trained_path=owner/name", "decoder.base_path=owner/name"],
     "algo/reference=soup": ["algo.reference.path=owner/name"],
     "model=custom": ["model.path=owner/name"],
     "data=hub": ["data.name=owner/name"],
     "reward=custom": ["reward._target_=tests.own_components.constant"],
     "reward=mixture_of_judges": ["reward.base.model.path=owner/name"],
     "shaper=prm_clip_delta": ["reward.model.path=owner/name"],
-    **{f"reward={name}": ["reward.model.path=owner/name"] for name in ("reward_model", "process_reward")},
+    **{
+        f"reward={name}": ["reward.model.path=owner/name"]
+        for name in ("reward_model", "process_reward", "preference_model")
+    },
     **{
         f"reward={name}": ["reward.judge.model=owner/name"]
         for name in ("judge", "rubric", "tournament_rank", "next_segment")
@@ -98,11 +119,18 @@ def test_all_mistakes_are_reported_at_once():
     assert len(str(error.value).splitlines()) == 3
 
 
-def test_checking_any_choice_imports_nothing_heavy():
+@pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
+def test_checking_any_choice_imports_nothing_heavy(every):
+    """Every class that a choice names is imported, also where only a sample goes through the command line."""
+    files = catalogue.shipped("conf").rglob("*.yaml")
+    modules = {
+        name for file in files for name in re.findall(r"_target_: ((?:components|orchestrator)\S*)\.", file.read_text())
+    }
+    chosen = sorted({*CHOICES[::every], "engine=vllm", "engine=vllm_server"})
     uninstalled = ["engine=vllm", "engine=vllm_server"] if why_unusable() else []
     program = f"""
-import sys, baton
-for words in {[["--cfg", "job", choice, *NEEDS.get(choice, [])] for choice in CHOICES]!r} + [["--help"], ["list"]]:
+import sys, baton, {", ".join(modules)}
+for words in {[["--cfg", "job", choice, *NEEDS.get(choice, [])] for choice in chosen]!r} + [["--help"], ["list"]]:
     try:
         baton.main(words)
     except SystemExit as ended:
@@ -111,7 +139,7 @@ try:
     baton.main(["batch.samples=1"])
 except SystemExit as ended:
     assert ended.code == 2
-heavy = set("torch transformers lightning mlflow sympy datasets optuna submitit vllm".split()) & set(sys.modules)
+heavy = set("torch transformers lightning mlflow sympy datasets optuna submitit vllm PIL mcp bm25s gymnasium".split()) & set(sys.modules)
 assert not heavy, heavy
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

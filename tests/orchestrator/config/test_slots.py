@@ -10,17 +10,31 @@ from orchestrator.config.includes import expanded
 from orchestrator.config.job import check
 from orchestrator.training.summary import method_rows
 from tests.algorithms import GROUPS, SLOTS
-from tests.methods import KINDS, LUCKY
+from tests.methods import GIVING, KINDS, LUCKY
 
 EVERY_SLOT = SLOTS | {kind: list(GROUPS[kind]) for kind in KINDS}
+EVERY_SLOT["rollout"].remove("scored_pairs")  # It needs a reward model's loss, and those need it.
 
 BLIND = [("algo/advantage", name) for name in ("w_reinforce", "pass_at_k", "lens")]
-BLIND += [("algo/loss", name) for name in ("nft", "pacs")]
+BLIND += [("algo/loss", name) for name in ("nft", "pacs", "sft", "kto", "distillation")]
 MEANINGLESS = {frozenset({each, ("shaper", name)}) for each in BLIND for name in GROUPS["shaper"]}
 MEANINGLESS |= {
     frozenset({("algo/loss", "rapid"), ("algo/correction", name)})
     for name in SLOTS["algo/correction"]
     if name not in ("auto", "none")
+}
+MEANINGLESS |= {
+    frozenset({("rollout", name), ("guidance", other)})
+    for name in set(GIVING) & set(EVERY_SLOT["rollout"])
+    for other in GROUPS["guidance"]
+    if other != "none"
+}
+SAMPLING = [("algo/advantage", "remax"), ("curriculum", "greedy_failure")]
+SAMPLING += [("shaper", name) for name in ("preference_as_reward", "calibrate_transform")]
+MEANINGLESS |= {
+    frozenset({("rollout", name), each})
+    for name in ("demonstrations", "pairs", "labelled", "reward_augmented")
+    for each in SAMPLING
 }
 
 
@@ -62,6 +76,13 @@ def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refus
         ("watch=mth", "Did you mean math?"),
         ("algo=ppo batch.samples=1 guidance=hybrid_policy", "Set batch.samples to 2 or more"),
         ("curriculum=staged curriculum.stages.short.step=3", "Did you mean curriculum.stages.short.steps?"),
+        ("algo/loss=bradley_terry", "Use algo=bradley_terry"),
+        ("algo=odin algo.beta=0.1", "A reward model is no policy"),
+        ("reward=none", "Choose a reward"),
+        ("reward=env", "Choose one with env=NAME"),
+        ("algo=dpo env=unary_feedback", "Set env=none"),
+        ("env=kuhn_poker rollout=entropy_branch", "Set rollout=group"),
+        ("algo=rto", "Add algo.teacher.path=MODEL"),
         ("algo=kdrl", "Add algo.teacher.path=MODEL"),
         ("algo/reference=soup", "Add algo.reference.path=VALUE"),
         ("algo=aent algo.regularisers.aent.band=[2,1]", "Swap the two numbers"),

@@ -24,6 +24,10 @@ BITING = {
     "kdrl": ["algo.regularisers.kdrl.beta=0.1"],
     "prorl": ["algo.beta=0.3"],
     "reinforce_pp": ["algo.beta=0.3"],
+    "step_value_ppo": ["algo.critic.warmup=0"],
+    "xpo": ["algo.loss.alpha=0.1"],
+    "inpo": ["algo.loss.eta=1", "optim.lr=0.01"],
+    "ipo": ["optim.lr=0.01"],
     "pass_at_k": ["algo.advantage.k=2"],
     "simko": ["algo.loss.smoothing=0.5"],
 }
@@ -40,8 +44,13 @@ BEYOND_PRESETS = [
 ]
 
 
+IN_CI = ("grpo", "ppo", "dapo", "gspo", "pacs", "aent", "simko", "kdrl", "clip_cov", "kl_cov", "lp_reg", "steer")
+IN_CI += ("dpo", "kto", "oreo", "xpo", "odin", "bradley_terry", "on_policy_distill", "step_value_ppo")
+
+
+@pytest.mark.parametrize("presets", [IN_CI, pytest.param(PRESETS, marks=pytest.mark.slow)], ids=["sample", "all"])
 def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
-    saved_model, other_llama, tmp_path, monkeypatch
+    presets, saved_model, other_llama, tmp_path, monkeypatch
 ):
     shared = [
         f"model.path={saved_model('llama')}",
@@ -49,7 +58,7 @@ def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
         "batch.updates=2",
         "optim.lr=0.3",
     ]
-    cases = [[f"algo={name}", *BITING.get(name, [])] for name in PRESETS] + BEYOND_PRESETS
+    cases = [[f"algo={name}", *BITING.get(name, [])] for name in presets] + BEYOND_PRESETS
     configs = [config_of(*shared, *case) for case in cases]
     strategies = ("ddp", "fsdp")
     spread = [
@@ -71,7 +80,7 @@ def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
         ("kl_cov", "policy/restrained"),
         ("lp_reg", "lp_reg/protected"),
     ):
-        assert expected[PRESETS.index(name)][1][metric] > 0.02
+        assert expected[presets.index(name)][1][metric] > 0.02
 
 
 def test_a_seeded_sample_of_combinations_covers_every_choice_and_trains(project, saved_model, other_llama):

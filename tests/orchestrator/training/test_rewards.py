@@ -31,7 +31,7 @@ IN_CI = ("code", "mixed", "tournament_rank", "process_reward", "reference_probab
     [
         pytest.param(name, marks=[] if name in IN_CI else pytest.mark.slow)
         for name in GROUPS["reward"]
-        if name != "custom"
+        if name not in ("custom", "none", "env", "preference_model")  # With the offline and the dialogues' tests.
     ],
 )
 def test_it_trains_on_its_own_data_and_resumes(project, name):
