@@ -2,8 +2,9 @@
 
     python benchmarks/presets.py [PRESET ...]
 
-`kdrl` is taught by the model that `grpo` ends with. A preset that falls short is then also trained from a model that
-has had a few steps of `grpo`, which tells one that cannot learn from one that needs some successes to start from.
+A teacher is the model that `grpo` ends with, and presets that train a reward model are left out. A preset that falls
+short is then also trained from a model that has had a few steps of `grpo`, which tells one that cannot learn from one
+that needs some successes to start from.
 """
 
 import subprocess
@@ -16,6 +17,7 @@ from orchestrator.console import columns
 from orchestrator.runs.folder import RunFolder
 
 LEAST_GAIN, HEAD_START = 0.1, 20
+TAUGHT, SCORERS = ("kdrl", "on_policy_distill", "rto"), ("bradley_terry", "odin", "gpm")
 
 
 def train(folder: Path, *overrides: str) -> dict[str, RunFolder]:
@@ -38,10 +40,11 @@ def show(title: str, runs: dict[str, RunFolder]) -> list[str]:
 
 
 def main(presets: list[str], root: Path) -> None:
-    untaught = dict.fromkeys("grpo" if name == "kdrl" else name for name in presets)
+    taught = [name for name in presets if name in TAUGHT]
+    untaught = dict.fromkeys("grpo" if name in TAUGHT else name for name in presets)
     runs = train(root / "grid", "-m", f"algo={','.join(untaught)}")
-    teacher = [f"algo.teacher.path={runs['grpo'].model_dir}"] if "kdrl" in presets else []
-    runs |= train(root / "taught", "algo=kdrl", *teacher) if teacher else {}
+    teacher = [f"algo.teacher.path={runs['grpo'].model_dir}"] if taught else []
+    runs |= train(root / "taught", "-m", f"algo={','.join(taught)}", *teacher) if taught else {}
     if short := show("From the random model", runs):
         start = train(root / "start", f"steps={HEAD_START}")["grpo"].model_dir
         again = train(root / "again", "-m", f"algo={','.join(short)}", f"model.path={start}", *teacher)
@@ -50,4 +53,4 @@ def main(presets: list[str], root: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or list(catalogue.groups()["algo"]), Path(scratch))
+        main(sys.argv[1:] or [name for name in catalogue.groups()["algo"] if name not in SCORERS], Path(scratch))

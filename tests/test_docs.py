@@ -63,3 +63,28 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_guides_own_environment_trains_and_its_conversations_are_in_the_report(project, monkeypatch):
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    Path("mine.py").write_text(block("environments.md", "python"))
+    words = shlex.split(block("environments.md", "bash"))[2:]
+    assert (
+        command(*words, "steps=2", "batch.prompts=4", "eval.problems=20", "run_dir=run", "tracking.enabled=false") == 0
+    )
+    assert all(
+        line["env/turns"] > 1 and line["optim/grad_norm"] > 0 for line in RunFolder(project / "run").metrics()[1:]
+    )
+    assert command("compare", "run") == 0
+    page = Path("run/compare/report.html").read_text()
+    assert re.search(
+        r"the highest reward, 1.*Guess my digit.*turn 1.*reward 1<.*lowest.*stopped: turns", page, re.DOTALL
+    )
+    del sys.modules["mine"]
+
+
+@pytest.mark.slow
+def test_the_guides_own_recipe_runs(project):
+    Path("mine.yaml").write_text(block("recipes.md", "yaml"))
+    assert command("recipe=mine.yaml", "run_dir=chain", "tracking.enabled=false") == 0
+    assert [run.status()[0] for run in RunFolder.find(project / "chain")] == ["finished"] * 3

@@ -1,6 +1,7 @@
 """Baton's speed on this machine's CPU, or on its first GPU. Keep the machine otherwise idle.
 
 steps       whole steps beside TRL's GRPOTrainer
+offline     SFT and DPO beside TRL's trainers
 generation  generation alone, beside transformers and vLLM
 accuracy    the time to a fixed held-out accuracy, beside TRL
 savings     what each switch of fast_path is worth
@@ -17,7 +18,7 @@ from pathlib import Path
 from benchmarks.speed.isolation import call
 from benchmarks.speed.setting import Setting
 
-TABLES = ("steps", "generation", "accuracy", "savings", "growth", "update")
+TABLES = ("steps", "offline", "generation", "accuracy", "savings", "growth", "update")
 
 
 def main() -> None:

@@ -34,7 +34,10 @@ class Pair:
 
     def __init__(self, tokens: TokenStats) -> None:
         self.tokens = tokens
-        advantages = tokens.episode_mean(tokens.advantages)
+        counts = tokens.episode.bincount()
+        advantages = tokens.advantages[counts.cumsum(dim=0) - counts][
+            tokens.episode
+        ]  # The first token's is the whole's.
         best, worst = (self._extreme(advantages, how) for how in ("amax", "amin"))
         self.chosen, self.rejected = (self._first(advantages == end) & (best > worst) for end in (best, worst))
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from orchestrator.runs.folder import Status
 MOST_SHOWN = 8
 """Figures and per-problem results take the best variants only, so that they stay readable and quick."""
 
-_FALLBACKS = ("eval/pass_at_1", "eval/pair_accuracy", "test/pass_at_1", "eval/reward", "train/accuracy", "reward/mean")
+_FALLBACKS: tuple[str, ...] = ("eval/pass_at_1", "eval/pair_accuracy", "test/pass_at_1", "eval/reward", "eval/loss")
+_FALLBACKS += ("train/accuracy", "reward/mean")
 _SET_WITH_DATA = ("sampling.max_tokens", "eval.max_tokens", "eval.samples", "eval.split", "eval.problems")
 """These may differ from one data set to the next without making another variant."""
 
@@ -96,6 +97,7 @@ def compare(roots: Sequence[Path], options: Options) -> Comparison:
     # Until one run has finished, the unfinished ones are still worth a look.
     usable = [run for run in entered if run.status == Status.FINISHED] or entered
     metric = _choose_metric(usable, options.metric)
+    options = replace(options, lower_is_better=True) if metric.endswith("/loss") else options
     left_out = {run: str(run.status) for run in entered if run not in usable}
     left_out |= {run: f"without {metric}" for run in usable if run.last(metric) is None}
     scored = [run for run in usable if run not in left_out]

@@ -54,7 +54,9 @@ def read_objectives(written: str | list[str] | dict[str, str]) -> list[Objective
     if isinstance(written, list):
         raise ConfigError("Give each objective its direction, as in {eval/pass_at_1: maximize, eval/length: minimize}.")
     objectives = []
-    for metric, direction in ({written: "maximize"} if isinstance(written, str) else written).items():
+    if isinstance(written, str):
+        written = {written: "minimize" if written.endswith("/loss") else "maximize"}
+    for metric, direction in written.items():
         if not (word := _SPELLING.fullmatch(direction.lower())):
             raise ConfigError(
                 f"sweep.objective has {metric}: {direction}. Write each metric with its direction, as in "

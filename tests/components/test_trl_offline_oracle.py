@@ -35,7 +35,7 @@ CASES = {
     "dpo": (["algo.loss.beta=0.3"], {"beta": 0.3}),
     "ipo": ([], {"loss_type": "ipo"}),
     "rpo": (["algo.loss.nll=0.5"], {"beta": 0.01, "loss_type": ["sigmoid", "sft"], "loss_weights": [1, 0.5]}),
-    "kto": (["algo.loss.good=2", "seed=1"], {"desirable_weight": 2.0}),
+    "kto": (["algo.loss.good=2"], {"desirable_weight": 2.0}),
     "bradley_terry": (["algo.loss.centring=0.1"], {"center_rewards_coefficient": 0.1}),
 }
 
@@ -103,7 +103,8 @@ def test_loss_and_gradient_are_trls(preset, saved_model, tmp_path):
     )
     gradients = []
     with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
-        weights = copy.deepcopy(nudge(graph.policy, seed=job.seed).model.state_dict())
+        graph.policy.model.model.norm.weight.data /= 2  # Any text is likelier now, so KTO's drift is above 0.
+        weights = copy.deepcopy(nudge(graph.policy).model.state_dict())
         head = graph.policy.value_head.weight.detach().normal_().clone() if job.trains_scorer else None
         for optimiser in graph.updater.learners.optimisers:
             optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))

@@ -137,3 +137,18 @@ def test_eval_and_adaptive_seeds_run_on_the_cluster(cluster):
     assert "You can log out" in user.run(sweep, *STEERED, *SLURM, "steps=1", "hardware.detach=true", "run_dir=study")
     wait_for(lambda: not cluster.queue(), seconds=600)
     assert (user.study("study")["status"], user.study("study")["adastop"]["winner"]) == ("finished", "reward.level=2")
+
+
+@pytest.mark.slow
+def test_a_recipe_gives_each_stage_its_hardware_and_a_dialogue_survives_a_preemption(cluster):
+    user = cluster.user
+    own = ("recipe.both.hardware.nodes=2", "recipe.revise.steps=2", "recipe.both.steps=40", "checkpoint.every=2")
+    small = ("recipe.size=small", "batch.prompts=4", "batch.samples=4", "eval.problems=8", "episode.patience=null")
+    driver = user.start("recipe=score", *SLURM, *own, *small, "tracking.enabled=false", "run_dir=chain")
+    second = wait_for(lambda: next((run for run in user.runs("chain") if run.record()["stage"] == "both"), None))
+    wait_for(lambda: step(second) >= 3)
+    cluster.preempt()
+    finish(driver)
+    logs = {run.record()["stage"]: (run.path / "log.txt").read_text() for run in user.runs("chain")}
+    assert "2 ranks" in logs["both"] and "Resuming after step" in logs["both"] and "2 ranks" not in logs["revise"]
+    assert [line["step"] for line in second.metrics()] == list(range(41)) and second.metrics()[-1]["env/turns"] == 2

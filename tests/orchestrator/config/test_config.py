@@ -122,10 +122,8 @@ def test_all_mistakes_are_reported_at_once():
 @pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
 def test_checking_any_choice_imports_nothing_heavy(every):
     """Every class that a choice names is imported, also where only a sample goes through the command line."""
-    files = catalogue.shipped("conf").rglob("*.yaml")
-    modules = {
-        name for file in files for name in re.findall(r"_target_: ((?:components|orchestrator)\S*)\.", file.read_text())
-    }
+    written = "".join(file.read_text() for file in catalogue.shipped("conf").rglob("*.yaml"))
+    modules = set(re.findall(r"_target_: ((?:components|orchestrator)\S*)\.", written))
     chosen = sorted({*CHOICES[::every], "engine=vllm", "engine=vllm_server"})
     uninstalled = ["engine=vllm", "engine=vllm_server"] if why_unusable() else []
     program = f"""
@@ -139,7 +137,8 @@ try:
     baton.main(["batch.samples=1"])
 except SystemExit as ended:
     assert ended.code == 2
-heavy = set("torch transformers lightning mlflow sympy datasets optuna submitit vllm PIL mcp bm25s gymnasium".split()) & set(sys.modules)
+heavy = "torch transformers lightning mlflow sympy datasets optuna submitit vllm PIL mcp bm25s gymnasium".split()
+heavy = set(heavy) & set(sys.modules)
 assert not heavy, heavy
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -94,7 +94,13 @@ def listen(engine, monkeypatch):
 def test_random_dialogues_train_what_was_sampled_and_nothing_else(chat_model, monkeypatch, engine, template, history):
     """The oracle is the plain model on each request and its answer. It is never shown an observation as a target."""
     words = [f"model.path={chat_model}", f"engine={engine}", f"episode.history={history}", *CHATTER, "reward=env"]
-    words += ["env.stop=[th]", "episode.max_turn_tokens=8", "algo/advantage=reward", "algo/loss=reinforce"]
+    words += [
+        "env.stop=[th]",
+        "episode.max_turn_tokens=8",
+        "episode.max_tokens=512",
+        "algo/advantage=reward",
+        "algo/loss=reinforce",
+    ]
     words += ["algo/aggregation=token_mean", "algo/correction=none", "optim.lr=0", "batch.max_tokens=150"]
     words += [f"model.chat_template={chat_model / 'drops.jinja'}"] if template == "drops" else []
     plain, gradients, endings = AutoModelForCausalLM.from_pretrained(chat_model), [], set()
@@ -116,9 +122,10 @@ def test_random_dialogues_train_what_was_sampled_and_nothing_else(chat_model, mo
                     assert said == (tokens if engine == "native" else tokens[: len(said)])
                     assert history == "template" or prompt == episode.tokens[: turn.start]
                     logits = plain(torch.tensor([prompt + said]), logits_to_keep=len(said) + 1).logits[0, :-1] / 0.8
+                    to_go = sum(each.reward for each in episode.exchanges if each.end >= turn.end)
                     logprobs = logits.log_softmax(dim=1)[range(len(said)), said]
                     assert logprobs.tolist() == pytest.approx(sampler[: len(said)], abs=2e-3)
-                    (-episode.score.reward * logprobs.sum() / sum(each.length for each in episodes)).backward()
+                    (-to_go * logprobs.sum() / sum(each.length for each in episodes)).backward()
                     endings.add("stop token" if text.stops(said[-1]) else "limit" if len(said) == 8 else "string")
                 assert [at for at, by in enumerate(episode.authors) if by == Author.POLICY] == episode.sampled
             assert_same_gradients(gradients[-1], {name: weight.grad for name, weight in plain.named_parameters()})

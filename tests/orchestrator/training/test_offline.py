@@ -36,6 +36,9 @@ def test_supervised_training_lowers_the_held_out_loss_and_its_model_starts_grpo(
     first = train(project / "sft", "algo=sft", "steps=30", "eval.every=30", *LEARNING)
     before, after = (line["eval/loss"] for line in first.metrics() if "eval/loss" in line)
     assert after < before / 4
+    assert command("compare", first.path) == 0
+    compared = json.loads((first.path / "compare" / "comparison.json").read_text())
+    assert (compared["metric"], compared["lower_is_better"]) == ("eval/loss", True)
     second = train(project / "grpo", f"model.path={first.model_dir}", "steps=1", "eval.problems=50")
     assert second.metrics()[0]["eval/pass_at_1"] > 0.6
 
