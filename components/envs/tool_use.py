@@ -80,7 +80,7 @@ class ToolUse(Env):
         if self._is_thinking:  # It only thought of a tag, so the reply goes on.
             return Step("")
         if attempts := self._convention.read(said, self.toolbox.signatures):
-            return self._call(attempts)
+            return self._call(attempts, said)
         if self._is_answer(said):
             return Step(done=True)
         return Step(self.reminder, valid=False) if self.reminder else Step(done=True, valid=False)
@@ -91,7 +91,7 @@ class ToolUse(Env):
     def shut_down(self) -> None:
         self.toolbox.shut_down()
 
-    def _call(self, attempts: list[Attempt]) -> Step:
+    def _call(self, attempts: list[Attempt], said: str) -> Step:
         """In order, since a later call may build on an earlier one."""
         allowed, refused = attempts[: self.max_calls], len(attempts[self.max_calls :])
         results = [self.toolbox.run(attempt) for attempt in allowed]
@@ -99,7 +99,7 @@ class ToolUse(Env):
         if refused:
             results.append(Result(f"Error: only the first {self.max_calls} calls of a reply are made."))
         texts = [self._cut(result.text, self.max_result_tokens // len(results)) for result in results]
-        observation: Prompt = self.result.replace("{result}", texts[0])
+        observation: Prompt = self._wrapped(texts[0], said)
         if self.format != "tags":
             observation = [
                 {"role": "tool", "content": text, "name": self._name(attempt), "tool_call_id": call_id(number)}
@@ -108,6 +108,12 @@ class ToolUse(Env):
         self._calls += len(results)
         valid = any(not isinstance(attempt, Unreadable) or attempt.is_complete for attempt in attempts)
         return Step(observation, valid=valid, calls=len(attempts), failed_calls=failed)
+
+    def _wrapped(self, result: str, said: str) -> str:
+        """The token that closes a tag may go on, as `><` does. What it wrote of the wrapping is not written twice."""
+        before, _, after = self.result.partition("{result}")
+        beyond = min((said.rpartition(string)[2] for string in self.stop if string in said), key=len, default="")
+        return before.removeprefix(beyond) + result + after
 
     def _name(self, attempt: Attempt) -> str:
         """Never the policy's own text, which a template would write out unchecked."""

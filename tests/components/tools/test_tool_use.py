@@ -89,6 +89,12 @@ def test_a_result_follows_its_tag_within_the_reply():
     assert counts(episode) == [(1, 0, True), (1, 1, True), (0, 0, True)]
 
 
+def test_what_the_closing_token_wrote_of_the_results_tag_is_not_repeated():
+    with started(CALCULATOR, format="tags") as env:
+        shown = [env.step(f"<calculator>7</calculator>{beyond}").observation for beyond in ("", "<", ".")]
+    assert shown == ["<result>7</result>", "result>7</result>", "<result>7</result>"]
+
+
 def test_calls_inside_think_blocks_do_not_count():
     with started(CALCULATOR) as env:
         (native,) = play(env, [f"<think>{call('calculator', expression='1')}</think>The answer is 42."])
