@@ -21,6 +21,7 @@ TRAINED = "trained."
 
 _CURVES = ("reward/mean", "train/accuracy", "policy/entropy", "length/mean", "tokens/useful_share")
 _SCORES = ("eval/pass_at_1", "test/pass_at_1", "eval/reward", "eval/watch", "eval/kl", "eval/pair_accuracy")
+_LOSSES = ("eval/loss",)
 _COSTS = ("step", "tokens/total", "time/step")
 
 
@@ -130,7 +131,7 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
     names = frozenset().union(*lines)
     columns = {
         metric: _column(lines, metric) if metric in names else np.full(len(lines), math.nan)
-        for metric in {*_CURVES, *_SCORES, *_COSTS, *metrics}
+        for metric in {*_CURVES, *_SCORES, *_LOSSES, *_COSTS, *metrics}
     }
     if "tokens/total" in names:
         columns["tokens/total"][columns["step"] == 0] = 0
