@@ -39,6 +39,7 @@ test-gpu: $(VENV)/.installed-dev
 
 catalogue: install
 	$(BIN)/python docs/make_catalogue.py
+	$(BIN)/python docs/make_settings.py
 
 bench-presets: install
 	$(BIN)/python benchmarks/presets.py $(ARGS)

@@ -18,10 +18,10 @@ defaults:
 
 steps: 100 # rollout-and-update steps
 token_budget: null # also end once this many tokens have been generated, discarded ones included
-seed: 0
+seed: 0 # of everything
 run_dir: null # a new folder under outputs/ by default; the same command with the same run_dir resumes
 shaper: {} # by name, in order; choose with shaper=[a,b]
-filter: {} # the same
+filter: {} # by name, in order; choose with filter=[a,b]
 watch: null # a second reward that is logged and not trained on, such as watch=math
 
 batch:
@@ -35,20 +35,20 @@ sampling:
   temperature: 1.0
 
 episode: # limits of a dialogue with an environment
-  max_turns: 8
+  max_turns: 8 # replies of one player
   max_turn_tokens: null # a reply that reaches this many goes to the environment as it is
   max_tokens: 2048 # replies and observations together
-  max_observation_tokens: 1024
+  max_observation_tokens: 1024 # a longer one ends the episode
   timeout: 300.0 # seconds that one episode may wait for its environment in all
   max_open: 256 # environments at once, on each rank
   patience: 1.0 # seconds for which generation waits for them, which makes a run repeatable; null always waits
   history: append # or template: each turn reads the dialogue as the chat template rewrites it
 
 optim: # AdamW
-  lr: 1.0e-6
+  lr: 1.0e-6 # the learning rate
   betas: [0.9, 0.999]
   eps: 1.0e-8
-  weight_decay: 0.0
+  weight_decay: 0.0 # not on biases and norms
   warmup: 0 # steps
   schedule: constant # constant, linear or cosine
   final_lr_share: 0.0 # where linear and cosine end, as a share of lr
@@ -71,7 +71,7 @@ eval:
 
 checkpoint:
   every: 10 # steps; 0 saves only at the end and at a stop
-  keep_last: 2
+  keep_last: 2 # older ones are deleted
   keep_best: true # also keep the one with the highest eval/pass_at_1
   dir: null # another place for them, such as a scratch disk
 
@@ -105,4 +105,4 @@ fast_path: # each saving changes time and memory, and the result only by roundin
 tracking:
   enabled: true # mirror the run folder to MLflow
   uri: null # null takes MLFLOW_TRACKING_URI, or else SQLite under outputs/
-  experiment: baton
+  experiment: baton # MLflow's

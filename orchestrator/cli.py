@@ -19,6 +19,8 @@ COMMANDS = {
     "compare": ("DIR...", "statistics, a verdict and a report"),
     "ui": ("", "the MLflow UI on this project's runs"),
     "list": ("[GROUP]", "every choice, one line each"),
+    "doctor": ("[PART]", "check torch, GPUs, vLLM, SLURM, the sandbox and MLflow"),
+    "completion": ("", 'for bash and zsh: eval "$(baton completion)"'),
 }
 
 

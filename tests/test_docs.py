@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import shlex
 import sys
@@ -5,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from docs import make_catalogue
-from orchestrator.config.compose import compose
+from components.engines.vllm.spec import VllmSpec
+from docs import make_catalogue, make_settings
+from orchestrator.config.compose import compose, flatten
 from orchestrator.config.job import check
 from orchestrator.runs.folder import RunFolder
 from tests.runs import command
@@ -51,8 +53,27 @@ def test_the_guides_own_preset_composes(tmp_path):
     assert (type(algo.advantage).__name__, type(algo.loss).__name__, algo.beta) == ("DrGrpo", "Reinforce", 0.01)
 
 
-def test_the_catalogue_is_up_to_date():
-    assert make_catalogue.PAGE.read_text(encoding="utf-8") == make_catalogue.page(), "run `make catalogue`"
+@pytest.mark.parametrize("maker", [make_catalogue, make_settings], ids=["catalogue", "settings"])
+def test_a_generated_page_is_up_to_date(maker):
+    assert maker.PAGE.read_text(encoding="utf-8") == maker.page(), "run `make catalogue`"
+
+
+def test_the_settings_page_has_every_key_that_no_choice_brings():
+    own = ("data.", "reward.", "verifier.", "env.", "curriculum.", "guidance.", "rollout.", "decoder.", "engine.")
+    keys = [key for key, _ in flatten(compose([]).config) if not key.startswith(own) and "_target_" not in key]
+    assert [key for key in keys if f"`{key}`" not in make_settings.page() and not re.match(r"algo\.\w+\.", key)] == []
+
+
+@pytest.mark.slow
+def test_the_table_from_trl_names_its_settings_and_ours_that_exist(monkeypatch):
+    from trl import GRPOConfig
+
+    monkeypatch.setattr(VllmSpec, "check_installed", lambda self: None)
+    rows = [line.split("|")[1:-1] for line in (ROOT / "docs" / "moving.md").read_text().splitlines() if line[:1] == "|"]
+    for theirs, _, ours in rows[2:]:
+        assert set(re.findall(r"`(\w+)`", theirs)) <= {field.name for field in dataclasses.fields(GRPOConfig)}
+        for typed in re.findall(r"`(.*?)`", ours):
+            check(compose(typed.split()).config)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
