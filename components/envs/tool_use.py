@@ -26,7 +26,7 @@ _LONGEST_TOKEN = 32
 
 
 class ToolUse(Env):
-    """A reply without a call ends the episode, and the run's reward scores it. docs/tools.md has the keys."""
+    """A reply without a call ends the episode, and the run's reward scores it."""
 
     shared = ("tools", "_convention", "_briefing", "_text")
 

@@ -1,8 +1,8 @@
+# The keys that all tool environments share
 defaults:
   - _self_
   - tools: []
 
-_target_: components.envs.tool_use.ToolUse
 tools: {} # by name: env.tools.NAME._target_=my_file.my_function, or Baton's own with env/tools=[python,search]
 format: auto # auto (the chat template's own), hermes, llama, mistral, qwen_xml or tags
 tags: {} # by tool, its opening and closing tag; <NAME> and </NAME> by default

@@ -5,6 +5,7 @@ defaults:
   - _self_
   - override tools: [calculator]
 
+_target_: components.envs.tool_use.ToolUse
 format: tags
 examples:
   - ["What is 412 * 57?", "<calculator>412 * 57</calculator><result>23484</result> The answer is 23484."]

@@ -8,6 +8,7 @@ defaults:
   - _self_
   - override tools: [python]
 
+_target_: components.envs.tool_use.ToolUse
 format: tags
 answer: boxed
 usage: "{usage} Give the final answer in \\boxed{}."

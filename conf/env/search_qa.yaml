@@ -8,6 +8,7 @@ defaults:
   - _self_
   - override tools: [search]
 
+_target_: components.envs.tool_use.ToolUse
 format: tags
 result: "\n\n<information>{result}</information>\n\n"
 answer: tagged
