@@ -14,6 +14,7 @@ from components.losses.base import Loss, Term, TokenStats, TokenWeight  # noqa: 
 from components.needs import Need, Old, Statistic  # noqa: E402
 from components.rewards.base import Reward  # noqa: E402
 from components.shapers.base import Shaper  # noqa: E402
+from components.tools.base import Tool, ToolError, ToolOutage  # noqa: E402
 from components.types import Episode, Group, Score, Stateful, Task  # noqa: E402
 from components.vocabulary import Entropy  # noqa: E402
 from orchestrator.cli import main  # noqa: E402
@@ -47,5 +48,8 @@ __all__ = [
     "Term",
     "TokenStats",
     "TokenWeight",
+    "Tool",
+    "ToolError",
+    "ToolOutage",
     "main",
 ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from components.engines.base import Decoding, Engine, Request
-from components.envs.base import Env
+from components.envs.base import Env, Step
 from components.envs.calls import Caller
 from components.envs.match import Asking, Broken, Match, Rules
 from components.errors import BatonError
@@ -17,7 +17,7 @@ from components.rewards.failures import describe_exception
 from components.rollouts.base import Hint
 from components.types import Episode, StopReason
 
-_FREE_WAIT, _IDLE_WAIT, _CLOSING_WAIT = 0.005, 0.05, 5.0
+_FREE_WAIT, _IDLE_WAIT, _LAST_WORD_WAIT, _CLOSING_WAIT = 0.005, 0.05, 1.0, 5.0
 
 
 @dataclass(eq=False)
@@ -126,7 +126,8 @@ class Arena:
     def _take(self, call: Future[Any], playing: _Playing) -> None:
         name = type(self._env).__name__
         if not call.done():
-            playing.match.end(StopReason.TIME, f"{name} took longer than episode.timeout={self._limits.timeout:g}")
+            words = f"{name} took longer than episode.timeout={self._limits.timeout:g}"
+            playing.match.end(StopReason.TIME, words, _last_word(playing.match.env))
             self._finish(playing, hangs=True)
         elif isinstance(error := call.exception(), BatonError):
             self._close(playing)
@@ -170,3 +171,14 @@ class Arena:
             playing.caller.end()
         self._closing = [*(call for call in self._closing if not call.done()), closer.call(playing.match.env.close)]
         closer.end()
+
+
+def _last_word(env: Env) -> Step | None:
+    """Asked beside a call that hangs, and so it may hang too."""
+    call = (caller := Caller()).call(env.cut_short)
+    caller.end()
+    try:
+        _, step = call.result(_LAST_WORD_WAIT)
+    except Exception:
+        return None
+    return step if isinstance(step, Step) else None

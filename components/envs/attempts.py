@@ -57,7 +57,8 @@ class UnaryFeedback(_Attempts):
 
     def step(self, action: str) -> Step:
         turn, right = len(self._scores), self._is_right(action)
-        answer = "".join((self._scores[-1].final_answer or without_thinking(action)).lower().split())
+        found = self._scores[-1].final_answer
+        answer = "".join((found or ("" if self._reads_answers() else without_thinking(action))).lower().split())
         self._answers += [answer] if answer else []
         done = right or turn + 1 == self.attempts
         reward = self.discount**turn * right - self.no_answer * (not answer) - done * self._penalty()
@@ -65,6 +66,11 @@ class UnaryFeedback(_Attempts):
 
     def cut_short(self) -> Step:
         return Step(reward=-self._penalty(), correct=False)
+
+    def _reads_answers(self) -> bool:
+        """Where the verifier reads none even out of the reference, the whole reply is the answer."""
+        reference = Episode(self._task, response=self.verifier.reference(self._task) or "")
+        return score_safely(self.verifier, [reference])[0].final_answer is not None
 
     def _penalty(self) -> float:
         return self.repetition * (1 - len(set(self._answers)) / len(self._answers)) if self._answers else 0.0

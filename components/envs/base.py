@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from components.bounds import NonNegative, Positive, PositiveInt
+from components.errors import ConfigError
 from components.types import Message, Task
 
 if TYPE_CHECKING:
@@ -72,7 +73,10 @@ class Env(ABC):
     def step(self, action: str) -> Step | Awaitable[Step]: ...
 
     def cut_short(self) -> Step:
-        """The last reward and the verdict, when a limit ends the episode. Stalling should never pay."""
+        """The last reward and the verdict, when a limit ends the episode. Stalling should never pay.
+
+        After a time-out it is called while `step` still runs.
+        """
         return Step()
 
     def close(self) -> Awaitable[None] | None:  # noqa: B027
@@ -89,7 +93,13 @@ class Env(ABC):
 
     def copy(self) -> Self:
         kept = [getattr(self, name) for name in self.shared if hasattr(self, name)]
-        return copy.deepcopy(self, {id(value): value for value in kept})
+        try:
+            return copy.deepcopy(self, {id(value): value for value in kept})
+        except TypeError as error:
+            raise ConfigError(
+                f"Each episode gets a copy of {type(self).__name__}, which failed: {error}. "
+                'Name that attribute in the class\'s `shared`, as in shared = ("client",), or make it in `reset`.'
+            ) from None
 
 
 class SingleTurn(Env):

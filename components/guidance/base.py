@@ -18,6 +18,7 @@ class Guidance(Declaring, ABC):
     aggregation: Aggregation | None = None
     """Over an update's demonstrations. Without one, they share the algorithm's denominator."""
     min_samples = 1
+    scores_demonstrations = False
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Called once with all training tasks, before any state is loaded. Raises `DataError` if they lack anything."""

@@ -29,6 +29,8 @@ class MultiTeacher(Guidance):
     def __init__(self, replaced: PositiveInt = 2, gamma: Positive = 0.1) -> None:
         self.replaced, self.loss = replaced, ShapedImitation(gamma)
 
+    scores_demonstrations = True
+
     def start(self, tasks: Sequence[Task]) -> None:
         if not any(map(_solutions, tasks)):
             require_solutions(tasks)
@@ -55,6 +57,8 @@ class HybridPolicy(Guidance):
 
     def __init__(self, gamma: NonNegative = 0.5) -> None:
         self.loss = MixtureRatio(gamma)
+
+    scores_demonstrations = True
 
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)

@@ -90,7 +90,7 @@ class Term:
     metrics: Mapping[str, Tensor] = field(default_factory=dict)
     """Values per token, logged as their mean over the step. Tokens that were skipped count as 0."""
     weighted: Mapping[str, Tensor] = field(default_factory=dict)
-    """Values per token, logged as the loss is: through the aggregation."""
+    """Values per token, logged as the loss is: through the aggregation. Any `NAME/share` divides the other `NAME/…`."""
 
 
 class Loss(Declaring, ABC):

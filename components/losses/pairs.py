@@ -55,7 +55,7 @@ class Pair:
         """`margin` is the model's own preference for the chosen one. A tie counts half."""
         share, longer = (self.chosen | self.rejected) / 2, self.difference(self.tokens[LENGTH]).round().sign()
         side = margin.detach().sign() * (margin.detach().abs() > _TIE)
-        facts = {"margin": margin, "accuracy": (1 + side) / 2}
+        facts = {"share": margin.new_ones(()), "margin": margin, "accuracy": (1 + side) / 2}
         facts |= {"picks_longer": (1 + side * longer) / 2, "shorter_wins": (1 - longer) / 2}
         return Term(share * loss, weighted={f"pair/{name}": share * values for name, values in facts.items()})
 

@@ -30,3 +30,9 @@ def rewarded(groups: Sequence[Group]) -> Iterator[tuple[Episode, float]]:
 def in_place_of_raw(episode: Episode, value: float) -> float:
     """The value, plus whatever earlier shapers added."""
     return value + ((episode.score.reward or 0) - (episode.score.raw_reward or 0))
+
+
+def response_positions(episode: Episode) -> range:
+    """Of the tokens whose text is the response: in a dialogue, the last reply's."""
+    start = episode.exchanges[-2].resume if len(episode.exchanges) > 1 else episode.response_start
+    return range(start, episode.exchanges[-1].end if episode.exchanges else len(episode.tokens))

@@ -8,7 +8,7 @@ from statistics import fmean
 from components.bounds import NonNegative, Portion
 from components.needs import Need
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, rewarded
+from components.shapers.base import Shaper, response_positions, rewarded
 from components.types import Episode, Group
 
 
@@ -39,10 +39,10 @@ class ConsistencyBonus(Shaper):
         return rewards
 
     def _likelihood(self, episode: Episode, plan: StepPlan) -> float:
-        tokens = episode.tokens[episode.response_start :]
-        start, end = (plan.sampler.text.count_before(tokens, offset) - episode.opening for offset in _answer(episode))
-        logprobs = episode.measured[Need.REFERENCE]
-        own = logprobs[max(start - 1, 0) : max(end, 0)]
+        span, logprobs = response_positions(episode), episode.measured[Need.REFERENCE]
+        tokens = episode.tokens[span.start : span.stop]
+        start, end = (span.start + plan.sampler.text.count_before(tokens, offset) for offset in _answer(episode))
+        own = logprobs[[place for place, position in enumerate(episode.sampled) if start - 1 <= position < end]]
         return min(self.cap, math.exp(fmean(own if len(own) else logprobs)))
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from components.bounds import NonNegative
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, rewarded
+from components.shapers.base import Shaper, response_positions, rewarded
 from components.types import Episode, Group
 
 
@@ -34,10 +34,11 @@ class PrmClipDelta(Shaper):
 
     def _place(self, episode: Episode, eta: float, plan: StepPlan) -> float:
         """Give the tokens their rewards, and return the sum."""
-        steps, tokens, trained = episode.score.steps[:-1], episode.tokens[episode.response_start :], episode.sampled
+        steps, span, trained = episode.score.steps[:-1], response_positions(episode), episode.sampled
+        tokens = episode.tokens[span.start : span.stop]
         clipped = [min(value - eta, 0.0) for _, value in steps]
         deltas = [self.weight * (own - later) for own, later in itertools.pairwise([*clipped, 0.0])]
         for (end, _), delta in zip(steps, deltas, strict=True):
-            last = max(episode.response_start + plan.sampler.text.count_before(tokens, end) - 1, trained[0])
+            last = max(span.start + plan.sampler.text.count_before(tokens, end) - 1, trained[0])
             episode.token_rewards[last] = episode.token_rewards.get(last, 0.0) + delta
         return math.fsum(deltas)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from components.curricula.greedy_failure import GreedyFailure
+from components.engines.decoders import Args
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
 from components.needs import OLD_VALUES, Need
 from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.offline import Offline, ScoredPairs
+from components.rollouts.reflect_retry import ReflectRetry
 
 if TYPE_CHECKING:
     from orchestrator.config.job import Job
@@ -77,6 +79,15 @@ def _dialogues(job: Job) -> Iterator[str]:
     rollout = job.rollout
     if isinstance(job.reward, EnvReward) and not job.has_env:
         yield "Under reward=env only the environment pays, and there is none. Choose one with env=NAME."
+    if isinstance(job.reward, EnvReward) and job.guidance.scores_demonstrations:
+        yield "This guidance ranks solutions among the samples, and no environment has paid them. Choose a reward."
+    hints = not isinstance(job.guidance, NoGuidance) or isinstance(rollout, ReflectRetry)
+    if job.has_env and job.episode.history == "template" and hints:
+        yield "The template writes the dialogue without any hint or advice. Set episode.history=append."
+    if job.has_env and job.eval.keep:
+        yield "eval.keep writes prompts with one response each, and a dialogue is more. Its turns are in evals/."
+    if job.has_env and isinstance(job.decoder, Args):
+        yield "decoder=args scores the beginnings of one response, and a dialogue has several. Set env=none."
     if job.has_env and isinstance(rollout, Offline):
         yield "This method trains on the data's own responses, which no environment has answered. Set env=none."
     elif job.env.has_seats and (rollout.resumes or rollout.gives or not isinstance(job.guidance, NoGuidance)):

@@ -151,6 +151,11 @@ class Updater:
             "optim/skipped": sum(not math.isfinite(sum(each)) for each in norms),
             "tokens/trained": sums["tokens/trained"],
         }
+        for name in (name.removeprefix(WEIGHTED) for name in sums if name.startswith(WEIGHTED)):
+            whole = f"{name.partition('/')[0]}/share"
+            if name != whole and (share := metrics.get(whole)) is not None:
+                total = metrics.pop(name)
+                metrics |= {name: total / share} if share else {}
         metrics |= {"policy/gap": sums["policy/gap"] / compared} if compared else {}
         if self.learners.critic_optimisers:
             metrics["critic/grad_norm"] = statistics.fmean(math.hypot(*critics) for _, *critics in norms)

@@ -76,6 +76,7 @@ def _checked_data(job: Job, scorer: Scorer, kind: str) -> Splits:
     if kind == "train":
         job.rollout.check(tasks)
     job.env.check(tasks)
+    job.env.copy()  # So that one which cannot be copied is heard of before the model loads.
     scorer.check(tasks)
     return splits
 

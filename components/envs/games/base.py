@@ -66,7 +66,7 @@ class Game(Env):
 
     def step(self, action: str) -> Step:
         if (move := self.read(action) or "") not in self.legal():
-            return self._ended((_OFFENDED, _OFFENDER) if self.mover else (_OFFENDER, _OFFENDED), valid=False)
+            return self.cut_short()
         self.play(move)
         self._let_opponent_move()
         if self.legal():
@@ -75,7 +75,8 @@ class Game(Env):
         return self._ended((sign, -sign))
 
     def cut_short(self) -> Step:
-        return Step(correct=dict.fromkeys(self.names, False))
+        """Running out of tokens is no move either, or the loser could stall for a draw."""
+        return self._ended((_OFFENDED, _OFFENDER) if self.mover else (_OFFENDER, _OFFENDED), valid=False)
 
     def _let_opponent_move(self) -> None:
         while self._opponent != "self" and self.mover != self._seat and self.legal():

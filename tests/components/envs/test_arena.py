@@ -4,6 +4,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from components.envs.base import Env, Step
+from components.errors import ConfigError
 from components.models.dialogue import DialogueFormat
 from components.models.prompts import PromptFormat
 from components.models.spec import ModelSpec
@@ -119,7 +120,7 @@ def test_a_tool_that_hangs_crashes_or_floods_costs_only_its_own_episode(monkeypa
     Scorer(ExactReward(), AutoVerifier()).score(ended)
     found = {each.task.prompt: (each.stop_reason, each.score.reward, each.score.failure) for each in ended}
     assert found == {
-        **dict.fromkeys(orders[:2], (StopReason.TIME, 0, Failure.TIMEOUT)),
+        **dict.fromkeys(orders[:2], (StopReason.TIME, -1, Failure.TIMEOUT)),
         **dict.fromkeys(orders[2:6], (StopReason.CRASHED, None, Failure.ERROR)),
         "flood": (StopReason.OBSERVATION, -0.75, None),
         **dict.fromkeys(orders[7:], (StopReason.STOP, 1.75, None)),
@@ -148,3 +149,8 @@ def test_episodes_wait_together_and_one_goes_on_while_another_waits():
 
     ended, _, _ = play(Meeting(), lambda context: "a", [task(str(number)) for number in range(64)], patience=0.1)
     assert [each.outcome.reward for each in ended] == [3] * 64
+
+
+def test_what_cannot_be_copied_has_to_be_shared():
+    with pytest.raises(ConfigError, match=r"copy of Echo.*`shared`"):
+        Echo(threading.Lock()).copy()

@@ -12,6 +12,7 @@ from components.filters.void_turns import VoidTurns
 from components.needs import OLD_LOGPROBS, OLD_VALUES, Need, Old
 from components.rollouts.entropy_branch import EntropyBranch
 from components.rollouts.reflect_retry import ReflectRetry
+from components.shapers.prm_clip_delta import PrmClipDelta
 from components.shapers.turns import FirstTurnKl, GatedReward
 from components.types import Author, Episode, Exchange, Group, Score, StopReason
 from components.vocabulary import TopLogprobs
@@ -93,6 +94,13 @@ def test_only_the_first_turn_pays_for_its_kl():
     episode = dialogue(0, 1, length=2)
     assert FirstTurnKl(0.1).shape([Group(task(), [episode])], plan(sampler=Known())) == pytest.approx([0.7])
     assert episode.turn_rewards[0] == pytest.approx(-0.3)
+
+
+def test_a_process_reward_lands_in_the_last_reply():
+    episode = dialogue(0, 0, length=3)
+    episode.score = Score(0, steps=((1, -1.0), (3, 0.0)))
+    PrmClipDelta(eta=0).shape([Group(task(), [episode])], plan())
+    assert {position: value for position, value in episode.token_rewards.items() if value} == {5: -1}
 
 
 def test_a_void_turn_masks_its_episode_and_leaves_it_in_the_group():

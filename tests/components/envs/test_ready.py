@@ -12,6 +12,7 @@ from components.envs.games.tic_tac_toe import TicTacToe, value
 from components.envs.gym_adapter import GymAdapter
 from components.errors import ConfigError, DataError
 from components.rewards.exact import ExactReward
+from components.rewards.math import MathReward
 from components.types import StopReason
 from tests.dialogues import play, saying
 from tests.plans import TEXT, task
@@ -44,6 +45,19 @@ def test_two_attempts_pay_for_progress_and_hide_the_first_verdict(replies, expec
 def test_running_out_of_tokens_is_no_way_around_a_spoiled_answer():
     (episode,), _, _ = play(TwoAttempts(ExactReward()), saying("1", "and so on"), most_sampled=5)
     assert (episode.stop_reason, rewards(episode)) == (StopReason.LENGTH, [1, -10])
+
+
+@pytest.mark.parametrize(
+    ("verifier", "expected"), [(MathReward(), [-0.1, 0.5]), (lambda response: response == "1", [0, 0.5])]
+)
+def test_a_reply_without_an_answer_costs_something_where_the_verifier_can_tell(verifier, expected):
+    (episode,), _, _ = play(UnaryFeedback(verifier), saying("I do not know", "1"))
+    assert rewards(episode) == expected
+
+
+def test_a_player_cannot_stall_for_a_draw():
+    episodes, _, _ = play(TicTacToe(), saying("5", "Let me think"), most_sampled=6)
+    assert {each.role: each.outcome.reward for each in episodes} == {"X": 0.5, "O": -1.5}
 
 
 def test_a_verifier_that_fails_leaves_the_episode_unscored():

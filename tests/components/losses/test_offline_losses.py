@@ -77,7 +77,13 @@ def test_pair_losses(loss, value, gradient):
 
 def test_a_pair_is_ordered_by_its_advantages_and_a_tie_is_none():
     facts = assert_total(Dpo(0.5), pair((0, 0, 1)), 1.313262, [0.5 * sigmoid(1)] * 2 + [-0.5 * sigmoid(1)])
-    assert facts == {"pair/margin": -1, "pair/accuracy": 0, "pair/picks_longer": 1, "pair/shorter_wins": 1}
+    assert facts == {
+        "pair/share": 1,
+        "pair/margin": -1,
+        "pair/accuracy": 0,
+        "pair/picks_longer": 1,
+        "pair/shorter_wins": 1,
+    }
     assert_total(Dpo(0.5), pair((1, 1, 1)), 0, [0, 0, 0])
 
 

@@ -14,6 +14,7 @@ from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
+from tests.gradients import update_gradients
 from tests.plans import TEXT
 from tests.runs import QUICK, assert_resumes, command, train
 
@@ -41,6 +42,12 @@ def test_supervised_training_lowers_the_held_out_loss_and_its_model_starts_grpo(
     assert (compared["metric"], compared["lower_is_better"]) == ("eval/loss", True)
     second = train(project / "grpo", f"model.path={first.model_dir}", "steps=1", "eval.problems=50")
     assert second.metrics()[0]["eval/pass_at_1"] > 0.6
+
+
+def test_the_pairs_metrics_leave_ties_out():
+    _, metrics = update_gradients(["algo=online_dpo"], [[1, 0], [1, 1], [0, 0], [0, 0]])
+    assert metrics["pair/share"] == pytest.approx(0.25) and metrics["pair/accuracy"] in (0, 1)
+    assert "pair/accuracy" not in update_gradients(["algo=online_dpo"], [[1, 1]])[1]
 
 
 def test_the_reference_reads_each_pair_once_in_a_run(project, monkeypatch):
