@@ -13,6 +13,17 @@ from typing import Any, Protocol, runtime_checkable
 Message = dict[str, Any]
 """One chat message: `role`, `content`, and whatever else the chat template reads."""
 
+IMAGE_MARK = "<image>"
+"""Where an image stands in a prompt's text."""
+
+
+def text_of(content: Any) -> str:
+    """A message's content, which may be a list of parts, as text."""
+    if not isinstance(content, list):
+        return str(content)
+    parts = (part if isinstance(part, dict) else {"text": part} for part in content)
+    return "".join(f"<{part.get('type')}>" if part.get("text") is None else str(part["text"]) for part in parts)
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:
@@ -40,13 +51,22 @@ class Task:
     tools: Sequence[Mapping[str, Any]] = ()
     """The JSON schemas of the functions that the chat template offers."""
     images: tuple[Picture, ...] = ()
+    """In the order of the prompt's marks. In a prompt without any, they open the user's first message."""
 
     @property
     def prompt_text(self) -> str:
         """The prompt for people to read. The model reads it through its chat template instead."""
         if isinstance(self.prompt, str):
             return self.prompt
-        return "\n".join(f"{message['role']}: {message['content']}" for message in self.prompt)
+        return "\n".join(f"{message['role']}: {text_of(message['content'])}" for message in self.prompt)
+
+    def before(self, place: int) -> "Task":
+        """A dialogue up to that message, without the images that come later."""
+        if isinstance(self.prompt, str):
+            return self
+        marks = [text_of(each["content"]).count(IMAGE_MARK) * (each["role"] != "assistant") for each in self.prompt]
+        images = self.images[: sum(marks[:place])] if any(marks) else self.images
+        return replace(self, prompt=self.prompt[:place], images=images)
 
 
 class Author(IntEnum):
@@ -182,7 +202,8 @@ _PER_TOKEN = ("tokens", "authors", "logprobs", "temperatures", "versions")
 class Episode:
     """One attempt at a task: token ids exactly as they were sampled, only ever appended to.
 
-    The lists from `tokens` to `versions` have one entry per token, the prompt's included.
+    The lists from `tokens` to `versions` have one entry per token, the prompt's included. An image's tokens are
+    negative: see `components.models.image_tokens`.
     """
 
     task: Task

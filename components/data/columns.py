@@ -39,10 +39,13 @@ class ColumnChoices:
     answer: str | None = None
     solution: str | None = None
     category: str | None = None
+    image: str | None = None
+    """Or `none`, for a table whose `image` column holds something else."""
 
     @property
     def given(self) -> list[str]:
-        return [name for name in (self.prompt, self.answer, self.solution, self.category) if name is not None]
+        image = None if self.image == "none" else self.image
+        return [name for name in (self.prompt, self.answer, self.solution, self.category, image) if name is not None]
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class File(DataSource):
     answer_column: str | None = None
     solution_column: str | None = None
     category_column: str | None = None
+    image_column: str | None = None
     sheet: str | int | None = None
     """A sheet's name. It may be a number, because a name such as 2024 arrives from the command line as one."""
     encoding: str | None = None
@@ -71,10 +72,12 @@ class File(DataSource):
         return Path(str(self.path)).name
 
     def _read(self, path: str, notes: list[str]) -> list[Task]:
-        choices = ColumnChoices(self.prompt_column, self.answer_column, self.solution_column, self.category_column)
+        choices = ColumnChoices(
+            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
+        )
         sheet = None if self.sheet is None else str(self.sheet)
         table = read_table(path, columns=choices.given, sheet=sheet, encoding=self.encoding)
-        return read_tasks(table, choices, self.bad_rows, notes)
+        return read_tasks(table, choices, self.bad_rows, notes, Path(path).expanduser().parent)
 
 
 def _problem_with(path: str) -> str | None:

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from components.types import Message, Task
+from components.types import Message, Picture, Task
 
 _canonical_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 
@@ -16,9 +16,13 @@ def content_hash(*parts: Any) -> str:
     return _hash(_canonical_json(parts))
 
 
-def task_id(prompt: str | list[Message], answer: str | None) -> str:
+def task_id(prompt: str | list[Message], answer: str | None, images: Sequence[Picture] = ()) -> str:
     text = prompt if isinstance(prompt, str) else _canonical_json(prompt)
-    return _hash(f"{text}\0{answer or ''}")
+    return _hash(f"{text}\0{answer or ''}{image_ids(images)}")
+
+
+def image_ids(images: Sequence[Picture]) -> str:
+    return "".join(f"\0{picture.id}" for picture in images)
 
 
 def prompt_key(task: Task) -> str:
@@ -29,7 +33,7 @@ def prompt_key(task: Task) -> str:
         messages = [message for message in task.prompt if message["role"] != "system"] or task.prompt
         contents = (message["content"] for message in messages)
         text = " ".join(content if isinstance(content, str) else _canonical_json(content) for content in contents)
-    return _hash(" ".join(unicodedata.normalize("NFC", text).casefold().split()))
+    return _hash(" ".join(unicodedata.normalize("NFC", text).casefold().split()) + image_ids(task.images))
 
 
 def fingerprint(tasks: Iterable[Task]) -> str:
@@ -37,7 +41,7 @@ def fingerprint(tasks: Iterable[Task]) -> str:
     digest = hashlib.blake2b(digest_size=8)
     for task in tasks:
         content = [task.prompt, task.answer, task.solution, task.category, dict(task.columns)]
-        digest.update(_canonical_json(content).encode())
+        digest.update((_canonical_json(content) + image_ids(task.images)).encode())
     return digest.hexdigest()
 
 

@@ -33,6 +33,7 @@ class Hub(DataSource):
     answer_column: str | None = None
     solution_column: str | None = None
     category_column: str | None = None
+    image_column: str | None = None
     bad_rows: BadRows = "error"
 
     def __post_init__(self) -> None:
@@ -100,5 +101,7 @@ class Hub(DataSource):
         table = read_arrow(available[split].with_format("arrow")[:], f"{self.name} ({split})")
         if not table.rows:
             raise DataError(f"{table.name} has no rows. Name another split.")
-        choices = ColumnChoices(self.prompt_column, self.answer_column, self.solution_column, self.category_column)
+        choices = ColumnChoices(
+            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
+        )
         return read_tasks(table, choices, self.bad_rows, notes)

@@ -32,6 +32,7 @@ ANSWER: Tiers = (
 )
 SOLUTION: Tiers = (WORKING, ("completion",), ("rationale", "reasoning", "explanation"))
 CATEGORY: Tiers = (("category",), ("subject",), ("topic",), ("data_source",), ("type",))
+IMAGE: Tiers = (("images", "image"), ("image_paths", "image_path", "image_file", "image_url", "img"))
 RESPONSE: Tiers = (
     ("response", "model_response", "model_output", "completion", "generation", "prediction"),
     ("responses", "output"),

@@ -2,12 +2,16 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from components.data import names
 from components.data.columns import Column, ColumnChoices, ColumnFinder, Layout
-from components.data.fingerprint import task_id
+from components.data.fingerprint import image_ids, task_id
+from components.data.image_cells import ImageReader
 from components.data.names import plain_name
 from components.data.pairs import PairLayout
 from components.data.rows import Row, Table
@@ -18,6 +22,7 @@ from components.types import Message, Task
 
 BadRows = Literal["error", "skip"]
 _Value = TypeVar("_Value")
+_IMAGE_THREADS = 8
 
 # In JSON, "\frac" is a form feed and "rac", and "\times" a tab and "imes".
 _LOST_BACKSLASH = re.compile(r"[\b\f][a-z]{2}|\t(?:imes|ext\{|heta|frac)|\r(?:ight|angle)")
@@ -41,12 +46,18 @@ def read_value(row: Row, column: Column | None, role: str, convert: Callable[[An
 class TaskReader:
     """Makes a task of each row of one layout. It demands an answer only where the layout has a column for it."""
 
-    def __init__(self, layout: Layout, needs_prompt: bool = True, pairs: PairLayout | None = None) -> None:
-        self.layout, self.pairs = layout, pairs
+    def __init__(
+        self,
+        layout: Layout,
+        needs_prompt: bool = True,
+        pairs: PairLayout | None = None,
+        images: ImageReader | None = None,
+    ) -> None:
+        self.layout, self.pairs, self.images = layout, pairs, images
         self.needs_prompt = needs_prompt and not pairs
         self._answer_is_working = layout.answer is not None and plain_name(layout.answer.name) in names.WORKING
         self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
-        roles = (layout.prompt, layout.answer, layout.solution, layout.category)
+        roles = (layout.prompt, layout.answer, layout.solution, layout.category, images.column if images else None)
         self._used = {spelling for column in roles if column and not column.fields for spelling in column.spellings}
 
     def read(self, row: Row) -> Task:
@@ -55,10 +66,11 @@ class TaskReader:
         if self.pairs:
             prompt, pair = self.pairs.read(row, prompt)
             columns |= pair
+        prompt, pictures = self.images.read(row, prompt) if self.images else (prompt, ())
         answer, working = self._answer(row)
         solution = self._optional(row, self.layout.solution) if self.layout.solution != self.layout.answer else ""
         return Task(
-            id=task_id(prompt, answer),
+            id=task_id(prompt, answer, pictures),
             prompt=prompt,
             answer=answer,
             solution=solution or working or reply,
@@ -66,6 +78,7 @@ class TaskReader:
             columns=columns,
             origin=row.origin,
             is_dialogue=self._is_conversation,
+            images=pictures,
         )
 
     def _prompt(self, row: Row) -> tuple[str | list[Message], str | None]:
@@ -105,26 +118,44 @@ class TaskReader:
         return str(value) if isinstance(value, str) else read_value(row, column, f"column {column.name!r}", as_text)
 
 
-def read_tasks(table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: list[str]) -> list[Task]:
-    """A task for each row, in order. What the user should know is appended to `notes`."""
+def read_tasks(
+    table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: list[str], folder: Path = Path()
+) -> list[Task]:
+    """A task for each row, in order. What the user should know is appended to `notes`. Paths start at `folder`."""
     notes += table.notes
     finder = ColumnFinder(table)
     pairs = PairLayout.find(finder)
-    reader = TaskReader(_layout(finder, choices, notes, has_pairs=bool(pairs)), pairs=pairs)
-    tasks, problems = [], []
-    for row in table.rows:
-        try:
-            tasks.append(reader.read(row))
-        except DataError as problem:
-            problems.append(str(problem))
+    image = None if choices.image == "none" else finder.find("image", names.IMAGE, choices.image)
+    layout = _layout(finder, choices, notes, has_pairs=bool(pairs))
+    read = _read_all(
+        TaskReader(layout, pairs=pairs, images=ImageReader(image, folder)), table.rows, threads=bool(image)
+    )
+    tasks = [each for each in read if isinstance(each, Task)]
+    problems = [each for each in read if isinstance(each, str)]
     if problems and (bad_rows == "error" or not tasks):
         summary = f"{table.name} has bad rows: {len(problems):,} of {len(table.rows):,}."
         way_out = " data.bad_rows=skip leaves them out." if tasks else ""
+        if image and not tasks:
+            way_out = f" If {image.name!r} is not meant for the model to see, set data.image_column=none."
         raise DataError("\n".join([*problems[:5], summary + way_out]))
     if problems:
         notes.append(f"Bad rows were skipped: {len(problems):,}. The first is {problems[0]}")
     notes += _doubts(tasks)
     return tasks
+
+
+def _read_all(reader: TaskReader, rows: Sequence[Row], *, threads: bool) -> list[Task | str]:
+    """Each row's task, or its problem. Threads help with images, which are read and decoded outside the GIL."""
+
+    def read(row: Row) -> Task | str:
+        try:
+            return reader.read(row)
+        except DataError as problem:
+            return str(problem)
+
+    # Pillow warns of what is then refused by row.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_IMAGE_THREADS) as pool:
+        return list(pool.map(read, rows) if threads else map(read, rows))
 
 
 def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, has_pairs: bool) -> Layout:
@@ -147,6 +178,10 @@ def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, h
     return layout
 
 
+def _shown(task: Task) -> str:
+    return task.prompt_text + image_ids(task.images)
+
+
 def _doubts(tasks: Sequence[Task]) -> list[str]:
     """Notes on what is probably a mistake, but could be meant."""
     notes = []
@@ -159,6 +194,6 @@ def _doubts(tasks: Sequence[Task]) -> list[str]:
             f"{count_and_first(found)}."
         )
     answers: dict[str, str | None] = {}
-    if found := [task for task in tasks if answers.setdefault(task.prompt_text, task.answer) != task.answer]:
+    if found := [task for task in tasks if answers.setdefault(_shown(task), task.answer) != task.answer]:
         notes.append(f"Rows that give an earlier prompt another answer are kept: {count_and_first(found)}.")
     return notes

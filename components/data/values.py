@@ -37,6 +37,8 @@ def as_text(value: Any) -> str:
             raise BadValue("is binary data. Store it as text") from None
     if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
         return as_text(value[-1].get("content"))
+    if isinstance(value, list) and value and all(map(_is_text_part, value)):
+        return "".join(as_text(part["text"]) for part in value)
     if isinstance(value, list) and len(value) <= 1:
         return as_text(value[0]) if value else ""
     if isinstance(value, bool | list | dict):
@@ -64,6 +66,10 @@ def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
     if boxed and (answer := _last_box(text)) is not None:
         return answer, text
     return text, None
+
+
+def _is_text_part(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("type") == "text" and "text" in item
 
 
 def _last_box(text: str) -> str | None:

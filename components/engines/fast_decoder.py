@@ -13,6 +13,8 @@ from components.engines.next_turns import NextTurns, Past
 from components.engines.replay import Replay
 from components.models.attention import hidden_states
 from components.models.prefix_tree import PrefixTree, shared_length
+from components.models.sight import Sight
+from components.types import Picture
 
 _PREFILL_TOKENS = {"cpu": 1024, "cuda": 8192}
 _LEAST_REPLAYED_LANES = 32
@@ -21,10 +23,13 @@ _LEAST_REPLAYED_LANES = 32
 class FastDecoder:
     """With `replay`, steps are padded to a few shapes, so that each recording serves many."""
 
-    def __init__(self, model: Any, replay: Replay | None = None) -> None:
+    def __init__(self, model: Any, replay: Replay | None = None, sight: Sight | None = None) -> None:
+        self._sight = sight or Sight(model)
         self._model, self._device, self._replay = model, model.device, replay
         self._cache = KvCache(model)
         self._prompt_lengths, self._prompt_of_lane, self._own_lengths = np.zeros((3, 0), dtype=np.int64)
+        self._first_positions = np.zeros(0, dtype=np.int64)
+        """By lane, the rotary position of its first own token."""
         self._seats = 0
         self._pasts: Mapping[tuple[int, ...], Past] = {}
 
@@ -37,7 +42,7 @@ class FastDecoder:
         prompt = self._prompt_of_lane[lane]
         return self._cache.of_lane(prompt, self._prompt_lengths[prompt], lane, self._own_lengths[lane])
 
-    def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[Picture] = ()) -> Tensor:
         pasts, self._pasts, at_once = self._pasts, {}, _PREFILL_TOKENS[self._device.type]
         fresh = sorted(set(prompts) - pasts.keys())
         continued = sorted(pasts, key=lambda prompt: (len(prompt) - pasts[prompt].useful_for(prompt), prompt))
@@ -48,13 +53,15 @@ class FastDecoder:
             tree = PrefixTree(distinct[start:end], self._device)
             paths = [torch.from_numpy(path).to(self._device) for path in tree.paths]
             layout = _Prefill(self._cache, tree, first + start, paths)
-            hidden = hidden_states(self._model, tree.tokens, tree.positions, layout)
+            hidden = self._sight.packed_states(tree, layout, distinct[start:end], pictures)
             last_states.append(hidden[[path[-1] for path in tree.paths]])
         for turns in NextTurns.in_runs(self._cache, first + len(fresh), continued, pasts, at_once):
-            last_states.append(hidden_states(self._model, turns.tokens, turns.positions, turns)[turns.ends])
+            last_states.append(self._sight.packed_states(turns, turns, turns.prompts, pictures)[turns.ends])
         numbers = {prompt: number for number, prompt in enumerate(distinct)}
         chosen = np.array([numbers[prompt] for prompt in prompts])
         self._prompt_of_lane = np.concatenate([self._prompt_of_lane, first + chosen])
+        positions = np.array(self._sight.next_positions(distinct, pictures))[chosen]
+        self._first_positions = np.concatenate([self._first_positions, positions])
         self._own_lengths = np.pad(self._own_lengths, (0, len(prompts)))
         return self._model.get_output_embeddings()(torch.cat(last_states))[chosen]
 
@@ -62,7 +69,9 @@ class FastDecoder:
         lanes = len(parents)
         padded = max(_LEAST_REPLAYED_LANES, 1 << (lanes - 1).bit_length()) if self._replay else lanes
         self._follow(np.array(parents), padded)
-        per_lane = np.stack([tokens, self._prompt_lengths[self._prompt_of_lane], self._own_lengths])
+        per_lane = np.stack(
+            [tokens, self._prompt_lengths[self._prompt_of_lane], self._own_lengths, self._first_positions]
+        )
         seated, seat = self._seating()
         arrays = np.pad(per_lane, ((0, 0), (0, padded - lanes))), seated, np.resize(seat, padded * self._cache.heads)
         inputs = [torch.from_numpy(array) for array in arrays]
@@ -76,6 +85,7 @@ class FastDecoder:
     def _follow(self, parents: np.ndarray, room: int) -> None:
         """Give each lane its parent's cache. Only those that change place are copied."""
         self._prompt_of_lane, self._own_lengths = self._prompt_of_lane[parents], self._own_lengths[parents]
+        self._first_positions = self._first_positions[parents]
         self._cache.make_room(room, self._own_lengths.max() + 1)
         moved = np.flatnonzero((parents != np.arange(len(parents))) & (self._own_lengths > 0))
         if len(moved):
@@ -107,11 +117,11 @@ class FastDecoder:
         return seated, places
 
     def _logits(self, per_lane: Tensor, seated: Tensor, seat: Tensor) -> Tensor:
-        tokens, prompt_lengths, own_lengths = per_lane
+        tokens, prompt_lengths, own_lengths, first_positions = per_lane
         whole = self._cache.own[0].shape[3]
         ends = (0, whole) if self._replay else (self._own_lengths.min(), self._own_lengths.max() + 1)
         layout = _Step(self._cache, prompt_lengths, own_lengths, seated, seat, *ends)
-        hidden = hidden_states(self._model, tokens, prompt_lengths + own_lengths, layout)
+        hidden = hidden_states(self._model, tokens, first_positions + own_lengths, layout)
         logits: Tensor = self._model.get_output_embeddings()(hidden)
         return logits
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from components.engines.native import Decoder
+from components.types import Picture
 
 Continuation = tuple[tuple[int, ...], list[int]]
 """A prompt, and the tokens of a response so far."""
@@ -18,8 +19,8 @@ class Blend:
     def __init__(self, parts: Sequence[tuple[Decoder, float]]) -> None:
         self._parts = parts
 
-    def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
-        return self._sum(lambda decoder: decoder.start(prompts))
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[Picture] = ()) -> Tensor:
+        return self._sum(lambda decoder: decoder.start(prompts, pictures))
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         return self._sum(lambda decoder: decoder.step(parents, tokens))
@@ -39,9 +40,9 @@ class Rescored:
         self._decoder, self._reward, self._k, self._weight = decoder, reward, k, weight
         self._lanes: list[Continuation] = []
 
-    def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[Picture] = ()) -> Tensor:
         self._lanes += (new := [(prompt, list[int]()) for prompt in prompts])
-        return self._rescored(self._decoder.start(prompts), new)
+        return self._rescored(self._decoder.start(prompts, pictures), new)
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         before = [self._lanes[parent] for parent in parents]

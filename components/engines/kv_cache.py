@@ -18,7 +18,7 @@ class KvCache:
     """
 
     def __init__(self, model: Any) -> None:
-        config = model.config
+        config = model.config.get_text_config()
         self.heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         # A CPU multiplies such small matrices much faster in float32.

@@ -24,7 +24,8 @@ from components.fast_path import FastPath
 from components.models.attention import use_layouts
 from components.models.lean_layers import use_fused_norms
 from components.models.policy import Policy
-from components.types import StopReason
+from components.models.sight import Sight
+from components.types import Picture, StopReason
 
 _LONGEST_WAIT = 16
 """Tokens, for which a dialogue's next turn waits for others to join with."""
@@ -33,7 +34,7 @@ _LONGEST_WAIT = 16
 class Decoder(Protocol):
     """Holds numbered lanes, each a sequence of tokens, and gives their next logits as (lanes, vocabulary)."""
 
-    def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[Picture] = ()) -> Tensor:
         """Add a lane for each prompt, after those that there are. Returns the logits of the new ones."""
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
@@ -58,7 +59,7 @@ class NativeEngine(Engine):
 
     def __init__(self, model: Any, stop_tokens: Collection[int], max_sequences: int, savings: FastPath) -> None:
         on_gpu = model.device.type == "cuda"
-        self._model = model
+        self._model, self._sight = model, Sight(model)
         self._stop_tokens = stop_tokens
         self._max_sequences = max_sequences
         self._savings = savings
@@ -82,7 +83,9 @@ class NativeEngine(Engine):
 
     def decoder(self) -> Decoder:
         """A new one, on the weights that are served."""
-        return FastDecoder(self._model, self._replay) if self._savings.shared_prompts else PlainDecoder(self._model)
+        if self._savings.shared_prompts:
+            return FastDecoder(self._model, self._replay, self._sight)
+        return PlainDecoder(self._model, self._sight)
 
     def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
         """Another engine, which draws from that decoder's logits. It takes no weights of its own."""
@@ -162,6 +165,7 @@ class NativeEngine(Engine):
         # Rows in flight are read again from their start: their cache belongs to the old weights.
         self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
         self._pasts.clear()
+        self._sight.forget()
 
     def _next_logits(self) -> Tensor:
         if not self._decoder:
@@ -179,7 +183,8 @@ class NativeEngine(Engine):
             pasts = {prompt: self._pasts.pop(name) for prompt, name in dialogues if name in self._pasts}
             if isinstance(self._decoder, FastDecoder):
                 self._decoder.offer(pasts)
-            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in lanes]))
+            pictures = [picture for row in joining for picture in row.request.images]
+            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in lanes], pictures))
             self._rows += joining
         return torch.cat(logits) if len(logits) > 1 else logits[0]
 

@@ -38,6 +38,7 @@ class NextTurns:
         # Attention is padded to the longest. A place of padding repeats its row's last token, and is not read.
         padded = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
         arrays = tokens, known[rows] + columns, starts + counts - 1, rows, columns, padded
+        self.prompts, self.paths = prompts, np.split(np.arange(len(rows)), starts[1:])
         device = self._pasts[0].device
         self.tokens, self.positions, self.ends, self._rows, self._columns, self._padded = (
             torch.from_numpy(array).to(device) for array in arrays

@@ -7,12 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from components.models.sight import Sight
+from components.types import Picture
+
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
 @dataclass(eq=False)
 class _Batch:
     tokens: Tensor
+    pictures: Sequence[Picture]
+    next_positions: Tensor
     cache: dict[str, Any] = field(default_factory=dict)
 
 
@@ -22,17 +27,19 @@ class PlainDecoder:
     A lane that has been dropped idles in its batch for as long as that has others.
     """
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, sight: Sight | None = None) -> None:
+        self._model, self._sight = model, sight or Sight(model)
         self._lanes: list[tuple[_Batch, int]] = []
 
-    def start(self, prompts: Sequence[tuple[int, ...]]) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[Picture] = ()) -> Tensor:
         by_length: dict[int, list[int]] = {}
         for lane, prompt in enumerate(prompts):
             by_length.setdefault(len(prompt), []).append(lane)
         places: dict[int, tuple[_Batch, int]] = {}
         for lanes in by_length.values():
-            batch = _Batch(torch.tensor([prompts[lane] for lane in lanes], device=self._model.device))
+            own = [prompts[lane] for lane in lanes]
+            tokens = torch.tensor(own, device=self._model.device)
+            batch = _Batch(tokens, pictures, tokens.new_tensor(self._sight.next_positions(own, pictures))[:, None])
             places |= {lane: (batch, row) for row, lane in enumerate(lanes)}
         started = [places[lane] for lane in range(len(prompts))]
         self._lanes += started
@@ -50,7 +57,10 @@ class PlainDecoder:
         logits = {}
         for batch in dict(lanes):
             unread = batch.tokens[:, -1:] if batch.cache else batch.tokens
-            output = self._model(input_ids=unread, use_cache=True, **batch.cache)
+            inputs = self._sight.padded_inputs(unread, () if batch.cache else batch.pictures)
+            if batch.cache and "position_ids" in inputs:
+                inputs["position_ids"], batch.next_positions = batch.next_positions, batch.next_positions + 1
+            output = self._model(**inputs, use_cache=True, **batch.cache)
             batch.cache = next(({name: output[name]} for name in _CACHE_NAMES if name in output), {})
             logits[batch] = output.logits[:, -1].clone()
         return torch.stack([logits[batch][row] for batch, row in lanes])

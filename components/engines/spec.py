@@ -43,4 +43,4 @@ class Auto(EngineSpec):
         return Vllm(self.max_sequences, self.gpu_share) if gpu and not why_unusable() else Native(self.max_sequences)
 
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
-        return self.chosen(gpu=device.type == "cuda").start(policy, device, stop_tokens, site)
+        return self.chosen(gpu=device.type == "cuda" and not policy.images).start(policy, device, stop_tokens, site)

@@ -5,7 +5,9 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
+from components.models.image_formats import FORMATS, text_tower
+
+FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen2_5_vl_text", "qwen3")
 """Those tested against the plain computation. They mix tokens only in attention, and their head is linear."""
 
 _NAME = "baton"
@@ -20,6 +22,7 @@ class Layout(Protocol):
 
 def why_not_fast(config: Any) -> str | None:
     """Why the fast path cannot serve a model, or None if it can."""
+    config = config.get_text_config() if config.model_type in FORMATS else config
     if config.model_type not in FAST_ARCHITECTURES:
         return f"it does not cover the {config.model_type} architecture"
     for setting in ("attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"):
@@ -33,12 +36,13 @@ def why_not_fast(config: Any) -> str | None:
 
 def use_layouts(model: Any) -> None:
     AttentionInterface.register(_NAME, _attention)
-    model.set_attn_implementation(_NAME)
+    (text_tower(model) if model.config.model_type in FORMATS else model).set_attn_implementation(_NAME)
 
 
 def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
-    """The last hidden state of each of one row of tokens: (tokens, width)."""
-    output = model.base_model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout)
+    """The last hidden state of each of one row of tokens, given as ids or as vectors: (tokens, width)."""
+    inputs = {"inputs_embeds" if tokens.is_floating_point() else "input_ids": tokens[None]}
+    output = text_tower(model)(**inputs, position_ids=positions.unsqueeze(-2), use_cache=False, layout=layout)
     return output.last_hidden_state[0]
 
 

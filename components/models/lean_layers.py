@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm, silu
 
-_NORM_OFFSETS = dict.fromkeys(("LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"), 0) | {
-    "Gemma3RMSNorm": 1
-}
+_NORM_OFFSETS = dict.fromkeys(
+    ("LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen2_5_VLRMSNorm", "Qwen3RMSNorm"), 0
+) | {"Gemma3RMSNorm": 1}
 """What each kind of norm adds to its weight."""
 
 

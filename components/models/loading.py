@@ -8,12 +8,20 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from components.errors import BatonError, ConfigError
 from components.models import origin
-from components.models.spec import TINY, ModelSpec
+from components.models.image_formats import PROCESSOR_FILE, ImageFormat
+from components.models.spec import TINY, TINY_VISION, ModelSpec, Vision
 from components.models.tiny import tiny_model, tiny_tokenizer
+from components.models.vision_loading import config_at, family_at, load_format, processor_template
 
 ADAPTER_CONFIG = "adapter_config.json"
 
@@ -31,7 +39,27 @@ def model_source(path: str) -> str:
 def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedModel:
     """The model at `spec.path`. An adapter comes merged into its base, as the one policy that they are together."""
     with _explained(spec):
-        return _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed)
+        model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed)
+        model.image_format = load_image_format(spec, model.config)
+    if spec.vision != Vision() and not model.image_format:
+        raise ConfigError(f"model.vision is set, but {spec.path} has no vision tower that Baton can use. Take it out.")
+    return model
+
+
+def load_image_format(spec: ModelSpec, config: Any = None) -> ImageFormat | None:
+    """None for a model that reads only text. An adapter that has no image processor uses its base's."""
+    with _explained(spec):
+        source, revision = _plain_base(spec)
+        if not family_at(source, revision):
+            return None
+        own = model_source(spec.path)
+        processor = (own, None) if (Path(own) / PROCESSOR_FILE).is_file() else (source, revision)
+        return load_format(config or config_at(source, revision), *processor, spec.vision.processor)
+
+
+def reads_images(spec: ModelSpec) -> bool:
+    with _explained(spec):
+        return family_at(*_plain_base(spec)) is not None
 
 
 def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
@@ -39,11 +67,7 @@ def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
     if (base := _adapter_base(source)) and not (Path(source) / "tokenizer_config.json").exists():
         source = base["base_model_name_or_path"]
     with _explained(spec):
-        tokenizer: Any = (
-            tiny_tokenizer()
-            if source.startswith(TINY)
-            else AutoTokenizer.from_pretrained(source, revision=spec.revision, trust_remote_code=spec.trust_remote_code)
-        )
+        tokenizer = _tokenizer(source, spec)
     if spec.template_file:
         tokenizer.chat_template = spec.template_file.read_text(encoding="utf-8-sig")
     return tokenizer
@@ -56,8 +80,35 @@ def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
     return {token for ids in declared if ids is not None for token in ([ids] if isinstance(ids, int) else ids)}
 
 
+def _tokenizer(source: str, spec: ModelSpec) -> Any:
+    if source.startswith(TINY_VISION):
+        from components.models.tiny_vision import tiny_vision_tokenizer
+
+        return tiny_vision_tokenizer()
+    if source.startswith(TINY):
+        return tiny_tokenizer()
+    tokenizer: Any = AutoTokenizer.from_pretrained(
+        source, revision=spec.revision, trust_remote_code=spec.trust_remote_code
+    )
+    tokenizer.chat_template = processor_template(source, spec.revision) or tokenizer.chat_template
+    return tokenizer
+
+
+def _plain_base(spec: ModelSpec) -> tuple[str, str | None]:
+    """The source and revision of the model under any adapters."""
+    source, revision = model_source(spec.path), spec.revision
+    while adapter := _adapter_base(source):
+        source, revision = model_source(adapter["base_model_name_or_path"]), adapter.get("revision")
+    return source, revision
+
+
 def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int) -> Any:
-    if source.startswith(TINY):  # An adapter's base carries the seed that drew it.
+    # An adapter's built-in base carries the seed that drew it.
+    if source.startswith(TINY_VISION):
+        from components.models.tiny_vision import tiny_vision_model
+
+        return _cast(tiny_vision_model(int(source.removeprefix(TINY_VISION).lstrip(":") or seed)), dtype)
+    if source.startswith(TINY):
         return _cast(tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed)), dtype)
     if adapter := _adapter_base(source):
         from peft import PeftModel
@@ -68,7 +119,8 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         merged = PeftModel.from_pretrained(base, source).merge_and_unload()
         vars(merged).pop("peft_config", None)
         return _cast(merged.requires_grad_(True), dtype)
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
+    kind: Any = AutoModelForImageTextToText if family_at(source, revision) else AutoModelForCausalLM
+    loaded = kind.from_pretrained(
         source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
     )
     model, report = loaded

@@ -11,11 +11,11 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from components.fast_path import FastPath
-from components.models.attention import hidden_states
 from components.models.head import KEPT_ELEMENTS, chosen_logprobs
 from components.models.prefix_tree import PrefixTree
+from components.models.sight import Sight
 from components.needs import Key, Need, Statistic
-from components.types import Episode
+from components.types import Episode, Picture
 
 Readings = dict[Key, Tensor]
 
@@ -30,14 +30,15 @@ class Forward:
     """The log-probabilities, and these statistics."""
 
 
-def plain_forward(model: Any, episodes: Sequence[Episode], device: torch.device) -> Forward:
+def plain_forward(model: Any, sight: Sight, episodes: Sequence[Episode], device: torch.device) -> Forward:
     """A padded batch through the model's own forward pass: right for any architecture, and the fast path's oracle."""
     tokens = pad_sequence([torch.tensor(episode.tokens) for episode in episodes], batch_first=True).to(device)
     lengths = torch.tensor([len(episode.tokens) for episode in episodes], device=device)
     real = torch.arange(tokens.shape[1], device=device) < lengths[:, None]
+    inputs = sight.padded_inputs(tokens, _pictures(episodes))
     states: list[Tensor] = []
     with model.get_output_embeddings().register_forward_pre_hook(lambda head, inputs: states.append(inputs[0])):
-        logits = model(input_ids=tokens, attention_mask=real.long(), use_cache=False).logits
+        logits = model(**inputs, attention_mask=real.long(), use_cache=False).logits
     rows = torch.tensor([row for row, episode in enumerate(episodes) for _ in episode.sampled], device=device)
     columns = torch.tensor([position for episode in episodes for position in episode.sampled], device=device)
     temperatures = torch.tensor(_temperatures(episodes), device=device)
@@ -48,7 +49,14 @@ def plain_forward(model: Any, episodes: Sequence[Episode], device: torch.device)
 
 
 def fast_forward(
-    model: Any, episodes: Sequence[Episode], device: torch.device, dtype: torch.dtype, savings: FastPath, *, flex: bool
+    model: Any,
+    sight: Sight,
+    episodes: Sequence[Episode],
+    device: torch.device,
+    dtype: torch.dtype,
+    savings: FastPath,
+    *,
+    flex: bool,
 ) -> Forward:
     """Each shared beginning is computed once, and logits only where a token was sampled."""
     sequences = [episode.tokens[:-1] for episode in episodes]
@@ -60,7 +68,7 @@ def fast_forward(
     nodes, temperatures = torch.from_numpy(distributions).to(device)
     rows = torch.from_numpy(inverse).flatten().to(device)
     targets = torch.tensor([episode.tokens[at] for episode in episodes for at in episode.sampled], device=device)
-    hidden = hidden_states(model, tree.tokens, tree.positions, tree)[nodes.long()]
+    hidden = sight.packed_states(tree, tree, sequences, _pictures(episodes))[nodes.long()]
     weight = model.get_output_embeddings().weight
 
     def of_tokens(rows: Tensor, targets: Tensor, statistics: Sequence[Statistic]) -> Readings:
@@ -84,6 +92,10 @@ def _of_logits(logits: Tensor, temperatures: Tensor, targets: Tensor, statistics
     logprobs = (logits.float() / temperatures[:, None]).log_softmax(dim=1)
     readings: Readings = {Need.LOGPROBS: logprobs.gather(1, targets[:, None])[:, 0]}
     return readings | {statistic: statistic(logprobs, targets) for statistic in statistics}
+
+
+def _pictures(episodes: Sequence[Episode]) -> list[Picture]:
+    return [picture for episode in episodes for picture in episode.task.images]
 
 
 def _temperatures(episodes: Sequence[Episode]) -> list[float]:

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from components.errors import ConfigError, did_you_mean
+from components.models.image_formats import image_format
 from components.models.sharding import whole
-from components.models.spec import TINY, ModelSpec
+from components.models.spec import TINY, TINY_VISION, ModelSpec
 from components.seeds import derive_seed
 
 _NAME = "default"
@@ -25,8 +26,11 @@ _WEIGHTS = "adapter_model.safetensors"
 def add_adapter(model: Any, spec: ModelSpec, seed: int) -> LoraConfig:
     """Freeze the model, and add a float32 adapter that changes nothing yet."""
     lora = spec.lora
+    images = image_format(model)
+    frozen = images.tower if images and not spec.vision.train else ()
     config = LoraConfig(
-        task_type="CAUSAL_LM",
+        task_type=None if images else "CAUSAL_LM",
+        exclude_modules="|".join(rf"{re.escape(name)}\..*" for name in frozen) or None,
         r=lora.rank,
         lora_alpha=lora.alpha or 2 * lora.rank,  # type: ignore[arg-type]
         target_modules=[lora.targets]
@@ -52,7 +56,7 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int) -> LoraConfig:
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()
-    config.base_model_name_or_path = f"{TINY}:{seed}" if spec.path == TINY else spec.path
+    config.base_model_name_or_path = f"{spec.path}:{seed}" if spec.path in (TINY, TINY_VISION) else spec.path
     config.revision = spec.revision
     return config
 

@@ -11,16 +11,18 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.fsdp import register_fsdp_forward_method
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.initialization import no_init_weights
 
 from components.fast_path import ALL_SAVINGS, FastPath
 from components.models import origin, sharding
 from components.models.attention import use_layouts, why_not_fast
+from components.models.image_formats import image_format, text_tower, tower_weights
 from components.models.lean_layers import use_lean_layers
 from components.models.loading import load_model
 from components.models.logprobs import Readings, fast_forward, plain_forward
 from components.models.prefix_tree import why_not_flex
+from components.models.sight import Sight
 from components.models.spec import ModelSpec
 from components.needs import Key, Need, Statistic
 from components.types import Episode
@@ -32,12 +34,15 @@ class Scoring(Protocol):
 
 
 class Policy(nn.Module):
-    """A Hugging Face causal LM with float32 trainable weights, computing in `dtype`. Dropout is always off."""
+    """A Hugging Face language model with float32 trainable weights, computing in `dtype`. Dropout is always off."""
 
     def __init__(self, model: Any, dtype: torch.dtype, *, savings: FastPath = ALL_SAVINGS, adapter: Any = None) -> None:
         super().__init__()
         self.model = model
         self.dtype = dtype
+        self.images = image_format(model)
+        """None for a model that reads only text."""
+        self._sight = Sight(model)
         self.adapter = adapter
         """PEFT's config, where only an adapter is trained."""
         self.plain_reason = why_not_fast(model.config) if savings.enabled else "fast_path.enabled=false"
@@ -51,7 +56,7 @@ class Policy(nn.Module):
         if self.fast:
             use_layouts(model)
         if self.savings.lean_layers:
-            use_lean_layers(model)
+            use_lean_layers(text_tower(model) if self.images else model)
         self.eval()
 
     @classmethod
@@ -79,6 +84,8 @@ class Policy(nn.Module):
             source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
             model = load_model(source, torch.float32, seed)
             started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model)
+        for weight in () if spec.vision.train else tower_weights(model):
+            weight.requires_grad_(False)
         if spec.gradient_checkpointing:
             # Transformers' own switch acts only in training mode, which would turn dropout on.
             for block in sharding.blocks(model):
@@ -100,7 +107,7 @@ class Policy(nn.Module):
 
     def try_flex(self) -> str | None:
         """Use FlexAttention from now on, or say why not."""
-        config = self.model.config
+        config = self.model.config.get_text_config()
         heads = config.num_attention_heads
         width = getattr(config, "head_dim", None) or config.hidden_size // heads
         reason = why_not_flex(self.device, self.dtype, heads, getattr(config, "num_key_value_heads", heads), width)
@@ -123,9 +130,11 @@ class Policy(nn.Module):
         episodes = [part for episode in episodes for part in episode.as_read()]
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             if self.fast:
-                done = fast_forward(self.model, episodes, self.device, self.dtype, self.savings, flex=self.flex)
+                done = fast_forward(
+                    self.model, self._sight, episodes, self.device, self.dtype, self.savings, flex=self.flex
+                )
             else:
-                done = plain_forward(self.model, episodes, self.device)
+                done = plain_forward(self.model, self._sight, episodes, self.device)
             readings = done.through_head(statistics) if statistics or Need.LOGPROBS in wanted else {}
         if Need.VALUES in wanted:
             readings[Need.VALUES] = self.value_head(done.hidden().float())
@@ -150,7 +159,9 @@ class Policy(nn.Module):
         # Any remote code has been run already, to load the policy.
         options = {"trust_remote_code": self._is_remote()} | ({"attn_implementation": "sdpa"} if self.fast else {})
         with no_init_weights():
-            model = AutoModelForCausalLM.from_config(config, dtype=self.dtype, **options)
+            kind: Any = AutoModelForImageTextToText if self.images else AutoModelForCausalLM
+            model = kind.from_config(config, dtype=self.dtype, **options)
+        model.image_format = self.images
         model.tie_weights()
         return model.eval().requires_grad_(False)
 
@@ -184,4 +195,6 @@ class Policy(nn.Module):
             lora.save_adapter(self.adapter, weights, folder)
         else:
             self.model.save_pretrained(folder, state_dict=dict(weights))
+        if self.images:
+            self.images.save(folder)
         origin.write(folder, self.origin)

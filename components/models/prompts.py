@@ -10,6 +10,8 @@ from jinja2 import TemplateError
 
 from components.errors import DataError
 from components.judges.encoding import encode_dialogue
+from components.models import image_prompts
+from components.models.image_formats import ImageFormat
 from components.models.spec import ModelSpec
 from components.types import Message, Task
 
@@ -17,7 +19,10 @@ _ENCODED_AT_ONCE = 4096
 
 
 class PromptFormat:
-    def __init__(self, tokenizer: Any, spec: ModelSpec, stop_tokens: Collection[int]) -> None:
+    def __init__(
+        self, tokenizer: Any, spec: ModelSpec, stop_tokens: Collection[int], images: ImageFormat | None = None
+    ) -> None:
+        self._images = images
         self._tokenizer = tokenizer
         self._spec = spec
         self._stop_tokens = stop_tokens
@@ -26,9 +31,15 @@ class PromptFormat:
     def encode(self, tasks: Sequence[Task]) -> list[list[int]]:
         if not tasks:
             return []
-        texts = [self.render(task) for task in tasks]
+        images, texts = self._images, [self.render(task) for task in tasks]
+        for index, task in enumerate(tasks):
+            if images and task.images:
+                texts[index] = image_prompts.expanded(texts[index], task, images)
         # A chat template writes its own BOS, and so may a prompt that was templated by hand.
         encoded = self._tokenizer(texts, add_special_tokens=not self.uses_template, verbose=False)["input_ids"]
+        for index, task in enumerate(tasks):
+            if images and task.images:
+                encoded[index] = image_prompts.with_image_tokens(encoded[index], task, images)
         doubled = [self._tokenizer.bos_token_id] * 2
         return [ids[1:] if ids[:2] == doubled else ids for ids in encoded]
 
@@ -53,6 +64,7 @@ class PromptFormat:
         after: list[int] = []
         if self.uses_template:
             dialogue = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Goodbye"}]
+            dialogue = image_prompts.in_parts(dialogue, 0, "") if self._images else dialogue
             text = self._tokenizer.apply_chat_template(dialogue, tokenize=False, **self._spec.template_args)
             after = self.tokens(text.rpartition("Goodbye")[2])
         known = [*after, self._tokenizer.eos_token_id, *sorted(self._stop_tokens)]
@@ -65,7 +77,7 @@ class PromptFormat:
         # An ASCII character makes one token at most, or two where a template escapes or repeats it.
         safe = (limit - len(self.render(Task("", "x")).encode()) - 8) // 2
         fits = [isinstance(task.prompt, str) and len(task.prompt) <= safe and task.prompt.isascii() for task in tasks]
-        unsure = [index for index, fit in enumerate(fits) if not fit]
+        unsure = [index for index, fit in enumerate(fits) if not fit or tasks[index].images]
         for start in range(0, len(unsure), _ENCODED_AT_ONCE):
             chunk = unsure[start : start + _ENCODED_AT_ONCE]
             for index, ids in zip(chunk, self.encode([tasks[index] for index in chunk]), strict=True):
@@ -87,6 +99,8 @@ class PromptFormat:
     def decode(self, tokens: Sequence[int]) -> str:
         """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
         text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
+        if self._images:
+            text = [self._images.placeholder_id if token < 0 else token for token in text]
         return str(self._tokenizer.decode(text, skip_special_tokens=False))
 
     def render(self, task: Task) -> str:
@@ -96,7 +110,11 @@ class PromptFormat:
         )
         if self._spec.system_prompt and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": self._spec.system_prompt})
-        if not self.uses_template:
+        if self._images:
+            messages = image_prompts.in_parts(messages, len(task.images), self._images.placeholder)
+            if not self.uses_template:
+                return image_prompts.without_template(messages, self._images)
+        elif not self.uses_template:
             return "\n\n".join(message["content"] for message in messages)
         prefilled, offered = messages[-1]["role"] == "assistant", {"tools": list(task.tools)} if task.tools else {}
         try:

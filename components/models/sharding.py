@@ -8,6 +8,8 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 
+from components.models.image_formats import image_format, text_tower
+
 
 def blocks(model: Any) -> list[nn.Module]:
     """A Hugging Face model's transformer blocks."""
@@ -19,7 +21,8 @@ def shard(root: nn.Module, model: nn.Module, device: torch.device, *, offload: b
     """Shard `model` block by block, and the rest of it with `root`, whose `forward` has to be the way in."""
     mesh = init_device_mesh(device.type, (torch.distributed.get_world_size(),))
     resting_place = CPUOffloadPolicy(pin_memory=device.type == "cuda") if offload else OffloadPolicy()
-    for module in (*blocks(model), root):
+    # A vision tower goes with the root: ranks call it unequally often, so it cannot be gathered at each call.
+    for module in (*blocks(text_tower(model) if image_format(model) else model), root):
         sharded: Any = fully_shard(module, mesh=mesh, reshard_after_forward=True, offload_policy=resting_place)
         # The loss already has the whole step's denominator, so gradients are summed over ranks, not averaged.
         sharded.set_gradient_divide_factor(1.0)

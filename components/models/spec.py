@@ -8,6 +8,7 @@ from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError
 
 TINY = "builtin:tiny"
+TINY_VISION = f"{TINY}_vision"
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,12 @@ class Lora:
     rank: Count = 0
     alpha: Positive | None = None
     targets: str | list[str] = "all-linear"
+
+
+@dataclass(frozen=True)
+class Vision:
+    train: bool = False
+    processor: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class ModelSpec:
     gradient_checkpointing: bool = False
     trust_remote_code: bool = False
     lora: Lora = field(default_factory=Lora)
+    vision: Vision = field(default_factory=Vision)
 
     def __post_init__(self) -> None:
         if self.template_file and not self.template_file.is_file():

@@ -1,6 +1,7 @@
 """A small random transformer with a byte-level tokenizer: it needs no download and reads any text."""
 
 import math
+from typing import Any
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -23,9 +24,8 @@ def tiny_tokenizer() -> PreTrainedTokenizerFast:
     )
 
 
-def tiny_model(seed: int) -> LlamaForCausalLM:
-    tokenizer = tiny_tokenizer()
-    config = LlamaConfig(
+def tiny_config(tokenizer: PreTrainedTokenizerFast) -> LlamaConfig:
+    return LlamaConfig(
         vocab_size=len(tokenizer),
         hidden_size=_WIDTH,
         intermediate_size=2 * _WIDTH,
@@ -37,16 +37,26 @@ def tiny_model(seed: int) -> LlamaForCausalLM:
         eos_token_id=tokenizer.eos_token_id,
         tie_word_embeddings=False,
     )
+
+
+def tiny_model(seed: int) -> LlamaForCausalLM:
+    tokenizer = tiny_tokenizer()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(derive_seed(seed, "tiny"))
-        model = LlamaForCausalLM(config)
-        # Drawn evenly from 257 tokens, a right answer would almost never come up. So all tokens share one
-        # direction, through which the head favours digits and the end. It says nothing about any answer.
-        embedding, head = model.model.embed_tokens.weight, model.lm_head.weight
-        embedding.normal_()
-        embedding[:, 0] = math.sqrt(_WIDTH)
-        shared = math.sqrt(_WIDTH / 2)  # That direction's size after the final norm.
-        head[:, 0] = 0
-        head[tokenizer.convert_tokens_to_ids(list("0123456789")), 0] = math.log(100) / shared
-        head[tokenizer.eos_token_id, 0] = math.log(700) / shared
+        model = LlamaForCausalLM(tiny_config(tokenizer))
+        favour_digits(model, tokenizer)
     return model
+
+
+def favour_digits(model: Any, tokenizer: PreTrainedTokenizerFast) -> None:
+    """Drawn evenly from all tokens, a right answer would almost never come up.
+
+    So they share one direction, through which the head favours digits and the end. It says nothing about any answer.
+    """
+    embedding, head = model.get_input_embeddings().weight, model.lm_head.weight
+    embedding.normal_()
+    embedding[:, 0] = math.sqrt(_WIDTH)
+    shared = math.sqrt(_WIDTH / 2)  # That direction's size after the final norm.
+    head[:, 0] = 0
+    head[tokenizer.convert_tokens_to_ids(list("0123456789")), 0] = math.log(100) / shared
+    head[tokenizer.eos_token_id, 0] = math.log(700) / shared

@@ -12,3 +12,6 @@ model:
     rank: 0 # 0 trains all weights
     alpha: null # null is twice the rank
     targets: all-linear # or a list of module names
+  vision: # of a model that reads images
+    train: false # true also trains the vision tower and its connector, or gives them adapters
+    processor: {} # settings of the model's image processor, such as {do_image_splitting: false}

@@ -52,12 +52,16 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import torch
     import transformers
 
+    from components.models.image_formats import image_format
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
 
     transformers.logging.disable_progress_bar()
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
-    load_model(spec, torch.float32, seed=0).save_pretrained(destination)
+    model = load_model(spec, torch.float32, seed=0)
+    model.save_pretrained(destination)
+    if images := image_format(model):
+        images.save(destination)
     load_tokenizer(spec).save_pretrained(destination)
 
 

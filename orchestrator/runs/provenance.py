@@ -1,6 +1,7 @@
 """What `run.json` records about the code and the data."""
 
 import platform
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from importlib import metadata
@@ -50,12 +51,18 @@ def record_data(
 
 
 def _contamination(train: Sequence[Task], evaluated: Mapping[str, Sequence[Task]]) -> dict[str, dict[str, float]]:
-    held_out = [task.prompt_text for tasks in evaluated.values() for task in tasks]
-    overlaps = iter(ngram_decontaminate([task.prompt_text for task in train], held_out))
+    held_out = [_compared_text(task) for tasks in evaluated.values() for task in tasks]
+    overlaps = iter(ngram_decontaminate([_compared_text(task) for task in train], held_out))
     found = {split: contamination_summary([next(overlaps) for _ in tasks]) for split, tasks in evaluated.items()}
     if (share := found.get("validation", {}).get("share", 0)) > CONTAMINATED_ABOVE:
         warn(f"{share:.0%} of the validation prompts share most of their words with a training prompt.")
     return found
+
+
+def _compared_text(task: Task) -> str:
+    """The same words about another image are another problem."""
+    shown = "".join(picture.id for picture in task.images)
+    return re.sub(r"\w+", rf"\g<0>{shown}", task.prompt_text) if shown else task.prompt_text
 
 
 def _git_commit() -> str | None:

@@ -30,6 +30,8 @@ class Shape:
     """Key heads times their width."""
     compute_bytes: int
     vocabulary: int = 0
+    frozen_tower: int = 0
+    """The float32 weights of a vision tower that is left as it is while the rest is trained."""
 
     @classmethod
     def of(cls, policy: Policy) -> "Shape":
@@ -46,6 +48,9 @@ class Shape:
             kv_width=(getattr(config, "num_key_value_heads", None) or heads) * head_width,
             compute_bytes=policy.dtype.itemsize,
             vocabulary=config.vocab_size,
+            frozen_tower=0
+            if policy.adapter
+            else sum(each.numel() for each in policy.model.parameters() if not each.requires_grad),
         )
 
 
@@ -59,9 +64,9 @@ class Use:
 def needs(job: Job, shape: Shape, ranks: int, device_type: str, available: int = 0) -> list[Use]:
     """What one rank holds on its device at the worst moment, largest first. Libraries' own memory is not counted."""
     shards = ranks if job.hardware.is_sharded(ranks) else 1
-    is_lora = shape.trained < shape.weights
+    is_lora = shape.trained + shape.frozen_tower < shape.weights
     # A float32 weight, its gradient and AdamW's two moments; a frozen weight once.
-    state = 16 * shape.trained + shape.compute_bytes * (shape.weights - shape.trained)
+    state = 16 * shape.trained + (shape.compute_bytes if is_lora else 4) * (shape.weights - shape.trained)
     # A critic and a teacher are taken to be of the policy's size.
     state *= 2 if job.algo.has_critic and isinstance(job.algo.critic, OwnModel) and not job.trains_scorer else 1
     state += shape.compute_bytes * shape.weights if job.needs(Need.TEACHER) else 0

@@ -16,7 +16,8 @@ from components.engines.base import Engine, NoEngine, Site
 from components.engines.native import NativeEngine
 from components.engines.spec import Native
 from components.errors import ConfigError, DataError
-from components.models.loading import load_tokenizer, stop_tokens
+from components.models.image_formats import FORMATS
+from components.models.loading import load_image_format, load_tokenizer, stop_tokens
 from components.models.opener import Opener
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
@@ -71,8 +72,9 @@ def loaded(
         )
         dtype = compute_dtype(job.hardware, device)
         policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
+        _check_images(job, policy, splits)
         stops = stop_tokens(policy.model, tokenizer)
-        prompts = PromptFormat(tokenizer, job.model, stops)
+        prompts = PromptFormat(tokenizer, job.model, stops, policy.images)
         limit, advice = _prompt_limit(job, policy)
         splits = _without_overlong(splits, prompts, limit, advice)
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
@@ -106,13 +108,18 @@ def other_model(job: Job, parts: Parts, key: str, path: str, revision: str | Non
     """Another model, which is given the policy's token ids as they are."""
     spec = dataclasses.replace(job.model, path=path, revision=revision, lora=Lora())
     try:
-        words = load_tokenizer(spec).get_vocab()
+        words, images = load_tokenizer(spec).get_vocab(), load_image_format(spec)
     except ConfigError as error:
         raise ConfigError(str(error).replace("model.path", key)) from None
     if not parts.tokenizer.get_vocab().items() <= words.items():
         raise ConfigError(
             f"{key}={path} has another vocabulary than the policy, so it would read other text. "
             "Give a model with the same tokenizer."
+        )
+    if (own := parts.policy.images) and own.settings() != (images and images.settings()):
+        raise ConfigError(
+            f"{key}={path} does not make the same tokens of an image as the policy. "
+            f"Give a {own.name} model with the same number of vectors for each image."
         )
     return spec
 
@@ -130,6 +137,18 @@ def seed_global_generators(*names: int | str) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed)
+
+
+def _check_images(job: Job, policy: Policy, splits: Splits) -> None:
+    if policy.images and job.trains_scorer:
+        raise ConfigError("A reward model cannot be trained from a vision-language model. Give a text-only model.")
+    tasks = (task for split in (splits.train, splits.validation, splits.test) for task in split)
+    if not policy.images and (first := next((task for task in tasks if task.images), None)):
+        raise DataError(
+            f"{first.origin or first.id} has an image, which {job.model.path} cannot be shown. Baton shows images to "
+            f"{' and '.join(family.name for family in FORMATS.values())} models, such as model=smolvlm-256m or "
+            "model=tiny_vision. To train on a file's text alone, set data.image_column=none."
+        )
 
 
 def _prompt_limit(job: Job, policy: Policy) -> tuple[int, str]:

@@ -83,7 +83,8 @@ def load(graph: TrainingGraph, checkpoint: Path) -> dict[str, Any]:
 def disk_need(graph: TrainingGraph, checkpoints: Checkpoints) -> tuple[int, int, int]:
     """In bytes: one checkpoint, the most that they take together, and the room that there is for them."""
     job = graph.job
-    files: list[Mapping[str, Tensor]] = [graph.policy.trainable(), *graph.updater.learners.saved().values()]
+    weights = graph.policy.trainable() if graph.policy.adapter else dict(graph.policy.model.named_parameters())
+    files: list[Mapping[str, Tensor]] = [weights, *graph.updater.learners.saved().values()]
     one = sum(tensor.numel() * tensor.element_size() for tensors in files for tensor in tensors.values())
     at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
     return one, one * at_once, shutil.disk_usage(checkpoints.root).free + one * len(checkpoints.steps())

@@ -56,6 +56,11 @@ def why_unusable() -> str | None:
     return None
 
 
+def _refuse_vision(policy: Policy) -> None:
+    if policy.images:
+        raise ConfigError("Baton cannot serve a vision-language model with vLLM. Use engine=native.")
+
+
 @dataclass(frozen=True)
 class VllmSpec(EngineSpec):
     """What both ways have in common."""
@@ -84,6 +89,7 @@ class VllmSpec(EngineSpec):
 @dataclass(frozen=True)
 class Vllm(VllmSpec):
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+        _refuse_vision(policy)
         from components.engines.vllm.in_process import InProcessEngine
 
         return InProcessEngine(self, policy, device, stop_tokens, site)
@@ -119,6 +125,7 @@ class VllmServer(VllmSpec):
             )
 
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+        _refuse_vision(policy)
         from components.engines.vllm.served import ServedEngine
 
         return ServedEngine(self, policy, device, stop_tokens, site)

@@ -1,0 +1,57 @@
+"""The tiny model behind a small random vision tower, in SmolVLM's architecture. An image is four tokens."""
+
+from typing import Any
+
+import torch
+import transformers
+from transformers import Idefics3Config, Idefics3ForConditionalGeneration, PreTrainedTokenizerFast
+
+from components.models.image_formats import Idefics3
+from components.models.tiny import favour_digits, tiny_config, tiny_tokenizer
+from components.seeds import derive_seed
+
+_SIDE, _PATCH, _WIDTH = 32, 8, 32
+_CHAT_TEMPLATE = (
+    "{% for message in messages %}{{ '' if loop.first else '\n' }}"
+    "{% if message.content is string %}{{ message.content }}{% else %}"
+    "{% for part in message.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
+    "{% endif %}{% endfor %}"
+)
+
+
+def tiny_vision_tokenizer() -> PreTrainedTokenizerFast:
+    tokenizer = tiny_tokenizer()
+    # SmolVLM's processor would add the last one itself, beyond the model's vocabulary.
+    special = [Idefics3.placeholder, Idefics3.edge, Idefics3.whole, "<end_of_utterance>"]
+    tokenizer.add_tokens(special, special_tokens=True)
+    tokenizer.chat_template = _CHAT_TEMPLATE
+    return tokenizer
+
+
+def tiny_vision_processor(**settings: Any) -> Any:
+    side = {"longest_edge": _SIDE}
+    usual = {"size": side, "max_image_size": side, "do_image_splitting": False}
+    return getattr(transformers, Idefics3.processor_class)(**usual | settings)
+
+
+def tiny_vision_config() -> Idefics3Config:
+    tokenizer = tiny_vision_tokenizer()
+    tower = {"hidden_size": _WIDTH, "intermediate_size": 2 * _WIDTH, "num_hidden_layers": 1, "num_attention_heads": 1}
+    return Idefics3Config(
+        text_config=tiny_config(tokenizer).to_dict(),
+        vision_config=tower | {"image_size": _SIDE, "patch_size": _PATCH},
+        scale_factor=2,
+        image_token_id=tokenizer.convert_tokens_to_ids(Idefics3.placeholder),
+        pad_token_id=None,
+        tie_word_embeddings=False,
+    )
+
+
+def tiny_vision_model(seed: int) -> Idefics3ForConditionalGeneration:
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(derive_seed(seed, "tiny vision"))
+        model = Idefics3ForConditionalGeneration(tiny_vision_config())
+        favour_digits(model, tiny_vision_tokenizer())
+        projection = model.model.connector.modality_projection.proj
+        projection.weight.normal_(std=projection.in_features**-0.5)  # An image's vectors are as large as a word's.
+    return model

@@ -1,0 +1,13 @@
+# @package _global_
+# Generated: count the dots in a picture; easy enough for model=tiny_vision
+# suggests: model=tiny_vision reward=exact
+data:
+  _target_: components.data.generated.pictures.Counting
+  most: 4 # dots
+  problems: 2000 # at most
+  size: 112 # pixels along each side
+  validation_size: null # null holds out a tenth, up to 500
+  test_size: null
+
+sampling:
+  max_tokens: 4

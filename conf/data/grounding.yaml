@@ -1,0 +1,13 @@
+# @package _global_
+# Generated: give the bounding box of a shape in a picture
+# suggests: model=smolvlm-256m reward=box_iou
+data:
+  _target_: components.data.generated.pictures.Grounding
+  shapes: 2 # in each picture
+  problems: 2000 # at most
+  size: 112 # pixels along each side
+  validation_size: null # null holds out a tenth, up to 500
+  test_size: null
+
+sampling:
+  max_tokens: 32
