@@ -67,6 +67,7 @@ class Site:
     """Every rank's value. All ranks have to call it at the same time."""
     server_nodes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Machines without ranks, each with the words that run a command there."""
+    tokenizer: Any = None
 
     def gather_on_node(self, value: Any) -> dict[int, Any]:
         """The values of the ranks on this machine, by rank."""

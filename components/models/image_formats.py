@@ -45,6 +45,9 @@ class ImageFormat(ABC):
     def settings(self) -> tuple[str, dict[str, Any]]:
         """Equal for two models that make the same tokens of an image."""
 
+    def why_not_vllm(self) -> str | None:
+        return f"Baton does not pass {self.name}'s images to vLLM"
+
     def save(self, folder: Path) -> None:
         self.processor.save_pretrained(folder)
 
@@ -70,6 +73,7 @@ class Idefics3(ImageFormat):
                 f"In model.vision.processor, make max_image_size.longest_edge ({tile}) a multiple of {per_vector} "
                 "and, with image splitting, size.longest_edge a multiple of that."
             )
+        self._has_own_tiles = tile == config.vision_config.image_size
         self._per_tile = (tile // per_vector) ** 2
 
     def text(self, picture: Picture) -> str:
@@ -90,6 +94,9 @@ class Idefics3(ImageFormat):
     def settings(self) -> tuple[str, dict[str, Any]]:
         tiles = self.processor.size["longest_edge"] // self.processor.max_image_size["longest_edge"]
         return self.name, {"vectors": self._per_tile, "tiles": self.processor.do_image_splitting and tiles}
+
+    def why_not_vllm(self) -> str | None:
+        return None if self._has_own_tiles else "vLLM takes only tiles of the size that the model's config names"
 
     def save(self, folder: Path) -> None:
         super().save(folder)

@@ -30,7 +30,8 @@ def tiny_vision_tokenizer() -> PreTrainedTokenizerFast:
 
 def tiny_vision_processor(**settings: Any) -> Any:
     side = {"longest_edge": _SIDE}
-    usual = {"size": side, "max_image_size": side, "do_image_splitting": False}
+    # White becomes nearly 0, or a random tower would show little but the background. Exactly 0 would mean padding.
+    usual = {"size": side, "max_image_size": side, "do_image_splitting": False, "image_mean": [0.99] * 3}
     return getattr(transformers, Idefics3.processor_class)(**usual | settings)
 
 

@@ -79,7 +79,7 @@ def loaded(
         splits = _without_overlong(splits, prompts, limit, advice)
         scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
         longest = limit + job.longest_response
-        site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes())
+        site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer)
         engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
     watch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)

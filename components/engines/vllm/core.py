@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import torch
 
 from components.engines.base import Request, Site
+from components.engines.vllm.pictures import VisionPrompts
 from components.engines.vllm.resuming import Weights
 from components.engines.vllm.settings import environment, sampling_parameters
 from components.errors import RunError
+from components.models.image_formats import ImageFormat
 
 
 class Piece(NamedTuple):
@@ -26,8 +28,14 @@ class Piece(NamedTuple):
 
 class Core:
     def __init__(
-        self, arguments: dict[str, Any], device: torch.device, stop_tokens: Collection[int], site: Site
+        self,
+        arguments: dict[str, Any],
+        device: torch.device,
+        stop_tokens: Collection[int],
+        site: Site,
+        images: ImageFormat | None = None,
     ) -> None:
+        self._with_images = VisionPrompts(images) if images else None
         self._stop_tokens, alone = stop_tokens, site.size == 1
         self._owns_process_group = not torch.distributed.is_initialized()
         self._sleeps = device.type == "cuda" and arguments.get("enable_sleep_mode", True)
@@ -58,6 +66,8 @@ class Core:
             **sampling_parameters(request, self._stop_tokens), output_kind=RequestOutputKind.DELTA
         )
         prompt = {"type": "token", "prompt_token_ids": list(request.prompt)}
+        if self._with_images and min(request.prompt) < 0:
+            prompt = self._with_images(request)
         self._engine.add_request(name, prompt, sampling, lora_request=self._adapter)
 
     def abort(self, names: Sequence[str]) -> None:
@@ -101,6 +111,8 @@ class Core:
             self._adapters_loaded += 1
             self._adapter = LoRARequest(f"adapter-{self._adapters_loaded}", self._adapters_loaded, str(adapter))
             self._engine.add_lora(self._adapter)
+        if self._with_images:
+            self._engine.reset_encoder_cache()
         if not self._engine.reset_prefix_cache(reset_running_requests=True):
             raise RunError("vLLM kept a prefix cache that belongs to the old weights.")
 

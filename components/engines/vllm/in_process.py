@@ -29,7 +29,7 @@ class InProcessEngine(ResumingEngine):
             )
         self._scratch = tempfile.TemporaryDirectory(prefix="baton-vllm-")
         arguments = engine_arguments(spec, policy, device, site, Path(self._scratch.name, "model"))
-        self._core = Core(arguments, device, stop_tokens, site)
+        self._core = Core(arguments, device, stop_tokens, site, policy.images)
         self._lockstep = Lockstep(self._core, device, spec.tensor_parallel) if spec.tensor_parallel > 1 else None
         self._sampler = self._lockstep or self._core
         self._version = -1

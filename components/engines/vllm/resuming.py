@@ -36,7 +36,8 @@ class Row:
         if not tokens:
             return request
         decoding = dataclasses.replace(request.decoding, max_tokens=request.decoding.max_tokens - len(tokens))
-        return Request((*request.prompt, *tokens), derive_seed(request.seed, "resumed", len(tokens)), decoding)
+        seed = derive_seed(request.seed, "resumed", len(tokens))
+        return Request((*request.prompt, *tokens), seed, decoding, request.images)
 
     def extend(self, tokens: Sequence[int], logprobs: Sequence[float], version: int, finish_reason: str | None) -> None:
         if not all(logprob > _NO_LOGPROB for logprob in logprobs):

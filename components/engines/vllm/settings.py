@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from components.engines.base import Request, Site
+from components.engines.vllm.pictures import vision_arguments
 from components.engines.vllm.spec import LOOPBACK, VllmSpec
+from components.models.image_formats import tower_weights
 from components.models.policy import Policy
 
 _ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -31,6 +33,8 @@ def environment(device: torch.device, *, networked: bool) -> dict[str, str]:
 def serves_adapter(spec: VllmSpec, policy: Policy, device: torch.device) -> bool:
     """Whether LoRA goes to vLLM as an adapter. Merging rounds a small update away in bfloat16, and moves more bytes."""
     if not policy.adapter or spec.merge_lora:
+        return False
+    if any(weight.requires_grad for weight in tower_weights(policy.model)):  # vLLM would ignore those adapters.
         return False
     has_kernels = device.type == "cpu" or policy.dtype != torch.float32
     return has_kernels and policy.adapter.r <= _ADAPTER_RANKS[-1] and not policy.adapter.fan_in_fan_out
@@ -61,6 +65,8 @@ def engine_arguments(spec: VllmSpec, policy: Policy, device: torch.device, site:
         arguments["enable_chunked_prefill"] = False
     else:
         arguments["gpu_memory_utilization"] = spec.gpu_share
+    if policy.images:
+        arguments |= vision_arguments(policy.images, site.tokenizer, folder)
     if serves_adapter(spec, policy, device):
         arguments |= {"enable_lora": True, "max_lora_rank": min(r for r in _ADAPTER_RANKS if r >= policy.adapter.r)}
     return arguments | spec.options

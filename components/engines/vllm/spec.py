@@ -56,11 +56,6 @@ def why_unusable() -> str | None:
     return None
 
 
-def _refuse_vision(policy: Policy) -> None:
-    if policy.images:
-        raise ConfigError("Baton cannot serve a vision-language model with vLLM. Use engine=native.")
-
-
 @dataclass(frozen=True)
 class VllmSpec(EngineSpec):
     """What both ways have in common."""
@@ -89,7 +84,8 @@ class VllmSpec(EngineSpec):
 @dataclass(frozen=True)
 class Vllm(VllmSpec):
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
-        _refuse_vision(policy)
+        if policy.images and (reason := policy.images.why_not_vllm()):
+            raise ConfigError(f"engine=vllm cannot serve this model: {reason}. Use engine=native.")
         from components.engines.vllm.in_process import InProcessEngine
 
         return InProcessEngine(self, policy, device, stop_tokens, site)
@@ -125,7 +121,8 @@ class VllmServer(VllmSpec):
             )
 
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
-        _refuse_vision(policy)
+        if policy.images:
+            raise ConfigError("engine=vllm_server cannot serve a vision-language model. Use engine=native.")
         from components.engines.vllm.served import ServedEngine
 
         return ServedEngine(self, policy, device, stop_tokens, site)

@@ -1,0 +1,213 @@
+"""Vision-language policies and the native engine, against the models' own forward passes."""
+
+
+import pytest
+import torch
+import transformers
+
+from components.data.images import decoded
+from components.engines.base import Decoding, Request
+from components.engines.spec import Native, Vllm
+from components.engines.vllm.spec import VllmServer
+from components.errors import ConfigError, DataError
+from components.fast_path import FastPath
+from components.models.loading import load_image_format, load_tokenizer
+from components.models.policy import Policy
+from components.models.prompts import PromptFormat
+from components.models.spec import Lora, ModelSpec, Vision
+from components.types import Author, Episode, Task
+from orchestrator.training.reference_cache import ReferenceCache
+from tests.pictures import FAMILIES, picture, save_vision_model
+from tests.small_models import END, assert_same_gradients, nudge
+
+CPU = torch.device("cpu")
+TASKS = [
+    Task("first", "What?", images=(picture(0),)),
+    Task("same words", "What?", images=(picture(1),)),
+    Task("two", "Is <image> like <image> or not?", images=(picture(2, (40, 16)), picture(0))),
+    Task("upright", "<image>What?", images=(picture(3, (16, 48)),)),
+    Task("none", "What?"),
+]
+PATHS = pytest.mark.parametrize("fast", [True, False], ids=["fast", "plain"])
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def folder(request, tmp_path_factory):
+    return str(save_vision_model(request.param, tmp_path_factory.mktemp(request.param)))
+
+
+def load(path, fast=True, train=False, **settings):
+    spec = ModelSpec(path, vision=Vision(train), **settings)
+    policy = Policy.load(spec, torch.float32, 0, savings=FastPath(enabled=fast))
+    assert policy.fast == fast
+    return policy, PromptFormat(load_tokenizer(spec), spec, {END}, policy.images)
+
+
+def answered(task, prompt, response, temperature=1.0):
+    episode = Episode(task)
+    episode.append(prompt, Author.PROMPT)
+    episode.append_turn(response, [0.0] * len(response), temperature, [0] * len(response))
+    return episode
+
+
+def episodes_of(text, responses=([5, 6, 7], [5, 9])):
+    return [answered(*pair, said) for pair in zip(TASKS, text.encode(TASKS), strict=True) for said in responses]
+
+
+def own_logprobs(model, images, episode):
+    """From pixels and placeholder tokens, as transformers' own processor would hand them over."""
+    tokens = torch.tensor([episode.tokens])
+    inputs, shown = {}, [decoded(each) for each in episode.task.images]
+    if shown and images.has_axes:
+        inputs = {**images.processor(shown, return_tensors="pt"), "mm_token_type_ids": (tokens < 0).int()}
+    elif shown:
+        inputs = images.processor([shown], return_tensors="pt")
+    model.model.rope_deltas = None
+    logits = model(input_ids=tokens.masked_fill(tokens < 0, images.placeholder_id), **inputs).logits[0]
+    places = torch.tensor(episode.sampled)
+    return logits.log_softmax(dim=1)[places - 1, tokens[0, places]]
+
+
+def gradients(logprobs, weights):
+    (logprobs * torch.linspace(-1, 2, len(logprobs))).sum().backward()
+    return {name: weight.grad for name, weight in weights}
+
+
+def count_encodings(model, monkeypatch):
+    calls, encode = [], type(model).get_image_features
+    monkeypatch.setattr(type(model), "get_image_features", lambda *a, **k: calls.append(1) or encode(*a, **k))
+    return calls
+
+
+@PATHS
+def test_logprobs_and_gradients_are_those_of_the_models_own_forward_pass(folder, fast):
+    policy, text = load(folder, fast, train=True, gradient_checkpointing=fast)
+    episodes, model = episodes_of(text), transformers.AutoModelForImageTextToText.from_pretrained(folder)
+    found, expected = policy(episodes), torch.cat([own_logprobs(model, policy.images, each) for each in episodes])
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
+    assert (found[:5] - found[5:10]).abs().min() > 1e-3, "the same words about another image"
+    assert_same_gradients(gradients(found, policy.trainable().items()), gradients(expected, model.named_parameters()))
+
+
+@PATHS
+def test_the_ratio_is_one_also_in_later_turns_and_after_a_placeholder(folder, fast):
+    policy, text = load(folder, fast, train=True, lora=Lora(2 * fast))
+    engine = Native(max_sequences=8).start(nudge(policy), CPU, set())
+    engine.sync(policy, 0)
+    episodes = [answered(task, prompt, []) for task, prompt in zip(TASKS * 2, text.encode(TASKS * 2), strict=True)]
+    for turn in range(2):
+        asked = [
+            Request(tuple(each.tokens), 10 * seed + turn, Decoding(2 + seed % 3, 0.7), each.task.images, seed)
+            for seed, each in enumerate(episodes)
+        ]
+        for episode, done in zip(episodes, engine.generate(asked), strict=True):
+            episode.append_turn(done.tokens, done.logprobs, 0.7, done.versions)
+            episode.append([policy.images.placeholder_id, 7], Author.ENVIRONMENT)
+    sampled = torch.tensor([each.logprobs[place] for each in episodes for place in each.sampled])
+    torch.testing.assert_close(policy(episodes), sampled, rtol=0, atol=1e-4)
+
+
+def test_a_sampled_placeholder_is_an_ordinary_token(folder):
+    policy, text = load(folder)
+    placeholder = policy.images.placeholder_id
+    with torch.no_grad():  # It now has the logit of the likeliest first token, and a little more.
+        (prompt,), head = text.encode(TASKS[:1]), policy.model.lm_head.weight
+        likeliest = policy([answered(TASKS[0], prompt, [token]) for token in range(256)]).argmax()
+        head[placeholder] = 1.5 * head[likeliest]
+    engine = Native().start(policy, CPU, set())
+    engine.sync(policy, 0)
+    done = engine.generate([Request(tuple(prompt), seed, Decoding(3, 0.5), TASKS[0].images) for seed in range(16)])
+    assert any(each.tokens[0] == placeholder for each in done)
+    found = policy([answered(TASKS[0], prompt, each.tokens, 0.5) for each in done])
+    torch.testing.assert_close(found, torch.tensor([each.logprobs for each in done]).flatten(), rtol=0, atol=1e-4)
+
+
+@PATHS
+def test_each_image_is_encoded_once(folder, fast, monkeypatch):
+    (frozen, text), (trained, _) = load(folder, fast), load(folder, fast, train=True)
+    calls, episodes = count_encodings(frozen.model, monkeypatch), episodes_of(text)
+    trained(episodes)
+    assert len(calls) == 4
+    for episode in episodes:
+        frozen([episode])
+    assert len(calls) == 8
+    engine = Native(max_sequences=3).start(frozen, CPU, set())
+    engine.sync(frozen, 0)
+    engine.generate([Request(tuple(each.tokens), 0, Decoding(1), each.task.images) for each in episodes])
+    assert len(calls) == 12
+
+
+def test_the_engine_forgets_what_an_older_tower_saw(folder):
+    policy, text = load(folder, train=True)
+    engine, (prompt,) = Native().start(policy, CPU, set()), text.encode(TASKS[:1])
+    for version in range(2):
+        engine.sync(nudge(policy), version)
+        (done,) = engine.generate([Request(tuple(prompt), 0, Decoding(2), TASKS[0].images)])
+        assert policy([answered(TASKS[0], prompt, done.tokens)]).tolist() == pytest.approx(done.logprobs, abs=1e-4)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+@pytest.mark.parametrize("train", [False, True])
+def test_one_key_decides_whether_the_tower_is_trained(folder, rank, train):
+    policy, _ = load(folder, train=train, lora=Lora(rank))
+    in_tower = [name.startswith(policy.images.tower) for name in policy.trainable()]
+    assert (any(in_tower), all(in_tower)) == (train, False)
+
+
+def test_the_reference_cache_tells_images_apart():
+    cache, episodes = ReferenceCache(), episodes_of(load("builtin:tiny_vision")[1], [[5]])
+    cache.add(episodes[0], -1.0)
+    assert [cache.get(each) for each in episodes[:2]] == [-1.0, None]
+
+
+def assert_tokens_are_the_processors(path, settings, sizes):
+    spec = ModelSpec(path, vision=Vision(processor=settings))
+    images, tokenizer = load_image_format(spec), load_tokenizer(spec)
+    text = PromptFormat(tokenizer, spec, {tokenizer.eos_token_id}, images)
+    processor = transformers.Idefics3Processor(images.processor, tokenizer, images.settings()[1]["vectors"])
+    for size in sizes:
+        task = Task("", "What is <image>?", images=(picture(0, size),))
+        expected = processor([decoded(task.images[0])], text.render(task), add_special_tokens=False)["input_ids"]
+        assert [[images.placeholder_id if token < 0 else token for token in text.encode([task])[0]]] == expected
+
+
+def test_tiles_are_written_as_the_models_processor_writes_them():
+    sizes = [(32, 32), (100, 33), (100, 34), (3, 200), (67, 100), (66, 100), (1, 1)]
+    for splitting in (False, True):
+        settings = {"do_image_splitting": splitting, "size": {"longest_edge": 96}}
+        assert_tokens_are_the_processors("builtin:tiny_vision", settings, sizes)
+
+
+def test_only_as_many_marks_as_images_are_places_and_none_in_a_reply():
+    _, text = load("builtin:tiny_vision")
+    said = [("user", "a<image>"), ("assistant", "<image>"), ("user", "<image>b<image>")]
+    task = Task("", [{"role": role, "content": words} for role, words in said], images=(picture(0), picture(1)))
+    assert text.render(task) == "a<image>\n< image>\n<image>b< image>"
+    assert (task.before(1).images, task.before(0).images) == (task.images[:1], ())
+
+
+def test_what_cannot_work_is_refused(folder, tmp_path):
+    (template := tmp_path / "blind.jinja").write_text("{{ messages[0].content[-1].text }}")
+    policy, text = load(folder, chat_template=str(template))
+    with pytest.raises(DataError, match=r"first: the chat template wrote .* 0 times for 1 images"):
+        text.encode(TASKS)
+    with pytest.raises(ConfigError, match="has no do_resiz in .* Did you mean do_resize"):
+        load_image_format(ModelSpec(folder, vision=Vision(processor={"do_resiz": True})))
+    for engine in [VllmServer(), *[Vllm()] * policy.images.has_axes]:
+        with pytest.raises(ConfigError, match="Use engine=native"):
+            engine.start(policy, CPU, set())
+    with pytest.raises(ConfigError, match="has no vision tower"):
+        load("builtin:tiny", train=True)
+
+
+@pytest.mark.slow
+def test_smolvlm_reads_an_image_as_its_own_forward_pass_does():
+    path, whole = "HuggingFaceTB/SmolVLM-256M-Instruct", {"do_image_splitting": False}
+    assert_tokens_are_the_processors(path, {}, [(640, 480), (300, 900)])
+    spec = ModelSpec(path, vision=Vision(processor=whole))
+    policy = Policy.load(spec, torch.float32, 0)
+    text = PromptFormat(load_tokenizer(spec), spec, set(), policy.images)
+    episode = answered(TASKS[0], text.encode(TASKS[:1])[0], text.tokens(" Coloured noise."))
+    model = transformers.AutoModelForImageTextToText.from_pretrained(path, dtype=torch.float32)
+    with torch.no_grad():
+        torch.testing.assert_close(policy([episode]), own_logprobs(model, policy.images, episode), rtol=0, atol=1e-3)
