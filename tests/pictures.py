@@ -33,7 +33,9 @@ def save_vision_model(family, folder, seed=0):
 
 def _idefics3():
     processor = tiny_vision_processor(do_image_splitting=True, size={"longest_edge": 64})
-    return tiny_vision_config(), tiny_vision_tokenizer(), processor
+    config = tiny_vision_config()
+    config.scale_factor = 2
+    return config, tiny_vision_tokenizer(), processor
 
 
 def _qwen():

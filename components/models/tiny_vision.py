@@ -1,4 +1,4 @@
-"""The tiny model behind a small random vision tower, in SmolVLM's architecture. An image is four tokens."""
+"""The tiny model behind a small random vision tower, in SmolVLM's architecture. An image is 16 tokens."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def tiny_vision_config() -> Idefics3Config:
     return Idefics3Config(
         text_config=tiny_config(tokenizer).to_dict(),
         vision_config=tower | {"image_size": _SIDE, "patch_size": _PATCH},
-        scale_factor=2,
+        scale_factor=1,
         image_token_id=tokenizer.convert_tokens_to_ids(Idefics3.placeholder),
         pad_token_id=None,
         tie_word_embeddings=False,
@@ -53,6 +53,8 @@ def tiny_vision_model(seed: int) -> Idefics3ForConditionalGeneration:
         torch.default_generator.manual_seed(derive_seed(seed, "tiny vision"))
         model = Idefics3ForConditionalGeneration(tiny_vision_config())
         favour_digits(model, tiny_vision_tokenizer())
-        projection = model.model.connector.modality_projection.proj
-        projection.weight.normal_(std=projection.in_features**-0.5)  # An image's vectors are as large as a word's.
+        # These layers carry an image to the answer. At the usual small scale, hardly any of it would arrive.
+        for name, weight in model.named_parameters():
+            if ".connector." in name or (".text_model." in name and (".v_proj." in name or ".o_proj." in name)):
+                weight.normal_(std=weight.shape[1] ** -0.5)
     return model

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from PIL import Image
 from transformers.utils import cached_file
 
+from components.data.images import picture_of
 from components.errors import ConfigError, did_you_mean
 from components.models.image_formats import FORMATS, Idefics3, ImageFormat
 from components.models.spec import TINY, TINY_VISION
@@ -41,7 +43,19 @@ def load_format(config: Any, source: str, revision: str | None, settings: Mappin
         from components.models.tiny_vision import tiny_vision_processor as make
     else:
         make = functools.partial(kind.from_pretrained, source, revision=revision)
-    return family(config, make(**settings))
+    # Qwen's files hold its size under two older names, which would win over a new one.
+    outdated = dict.fromkeys(known.keys() & {"min_pixels", "max_pixels"}) if "size" in settings else {}
+    if not settings:
+        return family(config, make())
+    try:
+        images = family(config, make(**{**outdated, **settings}))
+        images.pixels(picture_of(Image.new("RGB", (64, 64))))
+    except ConfigError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ConfigError(f"{family.name}'s processor fails with model.vision.processor ({cause}). Mend it.") from None
+    return images
 
 
 def processor_template(source: str, revision: str | None) -> str | None:

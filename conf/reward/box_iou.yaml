@@ -6,4 +6,4 @@
 _target_: components.rewards.box_iou.BoxIou
 threshold: 0.5 # for `correct` alone
 scale: null # the response's coordinates run from 0 to this across the first image, such as 1000; null is pixels
-max_pixels: null # or they are pixels of the image as Qwen2.5-VL resizes it: its processor's size.longest_edge
+max_pixels: null # or they are pixels of the image as Qwen2.5-VL resizes it, with this limit in its processor

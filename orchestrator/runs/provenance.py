@@ -15,7 +15,7 @@ from components.types import Task
 from orchestrator.console import warn
 from orchestrator.runs.folder import RunFolder
 
-_PACKAGES = ("rlbaton", "torch", "transformers", "lightning", "peft", "math-verify", "numpy", "vllm")
+_PACKAGES = ("rlbaton", "torch", "transformers", "lightning", "peft", "math-verify", "numpy", "pillow", "vllm")
 
 
 def code_versions() -> dict[str, Any]:

@@ -191,13 +191,23 @@ def test_what_cannot_work_is_refused(folder, tmp_path):
     policy, text = load(folder, chat_template=str(template))
     with pytest.raises(DataError, match=r"first: the chat template wrote .* 0 times for 1 images"):
         text.encode(TASKS)
-    with pytest.raises(ConfigError, match="has no do_resiz in .* Did you mean do_resize"):
+    with pytest.raises(ConfigError, match=r"has no do_resiz in .* Did you mean do_resize"):
         load_image_format(ModelSpec(folder, vision=Vision(processor={"do_resiz": True})))
+    with pytest.raises(ConfigError, match=r"processor fails with model\.vision\.processor"):
+        load_image_format(ModelSpec(folder, vision=Vision(processor={"image_mean": [1, 2]})))
     for engine in [VllmServer(), *[Vllm()] * policy.images.has_axes]:
         with pytest.raises(ConfigError, match="Use engine=native"):
             engine.start(policy, CPU, set())
     with pytest.raises(ConfigError, match="has no vision tower"):
         load("builtin:tiny", train=True)
+
+
+@pytest.mark.parametrize("setting", [{"max_pixels": 256}, {"size": {"shortest_edge": 64, "longest_edge": 256}}])
+def test_a_size_setting_wins_over_qwens_published_file(tmp_path, setting):
+    save_vision_model("qwen2_5_vl", tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text('{"min_pixels": 64, "max_pixels": 4096, "patch_size": 4}')
+    load_image_format(ModelSpec(str(tmp_path), vision=Vision(processor=setting))).save(tmp_path)
+    assert load_image_format(ModelSpec(str(tmp_path))).grid(picture(0, (64, 64))) == (2, 2)
 
 
 @pytest.mark.slow

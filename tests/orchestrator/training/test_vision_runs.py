@@ -85,7 +85,7 @@ def test_given_responses_follow_their_images(project, algo):
     words = ("data=file", "data.path=rows.jsonl", "data.validation_size=0", "data.test_size=0", "eval.every=0")
     words += ("model=tiny_vision", "batch.prompts=2", "checkpoint.every=0", "hardware=cpu", "tracking.enabled=false")
     assert command(*words, f"algo={algo}", "steps=30", "optim.lr=0.005", "run_dir=run") == 0
-    assert results(RunFolder(project / "run"))[-1]["loss/total"] < 0.2
+    assert results(RunFolder(project / "run"))[-1]["optim/loss"] < 0.2
 
 
 def test_images_are_refused_to_a_model_that_reads_only_text(project, capsys):
