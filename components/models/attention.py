@@ -7,8 +7,10 @@ from transformers import AttentionInterface
 
 from components.models.image_formats import FORMATS, text_tower
 
-FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen2_5_vl_text", "qwen3")
+FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
 """Those tested against the plain computation. They mix tokens only in attention, and their head is linear."""
+_FAST_TEXT_TOWERS = ("qwen2_5_vl_text",)
+"""The same, of those that only exist behind a vision tower."""
 
 _NAME = "baton"
 
@@ -23,7 +25,7 @@ class Layout(Protocol):
 def why_not_fast(config: Any) -> str | None:
     """Why the fast path cannot serve a model, or None if it can."""
     config = config.get_text_config() if config.model_type in FORMATS else config
-    if config.model_type not in FAST_ARCHITECTURES:
+    if config.model_type not in FAST_ARCHITECTURES + _FAST_TEXT_TOWERS:
         return f"it does not cover the {config.model_type} architecture"
     for setting in ("attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"):
         if getattr(config, setting, None):

@@ -42,8 +42,7 @@ def tiny_vision_config() -> Idefics3Config:
         text_config=tiny_config(tokenizer).to_dict(),
         vision_config=tower | {"image_size": _SIDE, "patch_size": _PATCH},
         scale_factor=1,
-        image_token_id=tokenizer.convert_tokens_to_ids(Idefics3.placeholder),
-        pad_token_id=None,
+        image_token_id=tokenizer.get_vocab()[Idefics3.placeholder],
         tie_word_embeddings=False,
     )
 
