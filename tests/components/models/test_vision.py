@@ -1,6 +1,5 @@
 """Vision-language policies and the native engine, against the models' own forward passes."""
 
-
 import pytest
 import torch
 import transformers
