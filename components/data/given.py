@@ -36,12 +36,12 @@ def advantages_over_values(tasks: Sequence[Task]) -> dict[str, list[float]]:
     That is the row's `value`, or else the mean reward of the prompt's responses if it has several, or else of all.
     """
     rewards = {task.id: [reward for _, reward in labelled_responses(task)] for task in tasks}
-    by_prompt: dict[str, list[float]] = defaultdict(list)
+    by_prompt: dict[object, list[float]] = defaultdict(list)
     for task in tasks:
-        by_prompt[task.prompt_text] += rewards[task.id]
+        by_prompt[task.prompt_text, task.images] += rewards[task.id]
     overall, found = fmean(reward for own in rewards.values() for reward in own), {}
     for task in tasks:
-        stated, own = column(task, "value"), by_prompt[task.prompt_text]
+        stated, own = column(task, "value"), by_prompt[task.prompt_text, task.images]
         value = _as_number(stated) if stated is not None else fmean(own) if len(own) > 1 else overall
         found[task.id] = [reward - value for reward in rewards[task.id]]
     return found

@@ -26,6 +26,7 @@ class PromptFormat:
         self._tokenizer = tokenizer
         self._spec = spec
         self._stop_tokens = stop_tokens
+        self.system_prompt = spec.system_prompt
         self.uses_template = spec.chat_template not in ("none", None) and bool(tokenizer.chat_template)
 
     def encode(self, tasks: Sequence[Task]) -> list[list[int]]:

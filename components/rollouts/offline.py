@@ -80,7 +80,7 @@ class Demonstrations(Offline):
         if unknown := [message["role"] for message in messages if message["role"] not in _ROLES]:
             raise UnfitRow(f"the role {unknown[0]!r} is none of {', '.join(_ROLES)}")
         earlier = [
-            (replace(task, prompt=messages[:place]), message["content"], 1.0)
+            (task.before(place), message["content"], 1.0)
             for place, message in enumerate(messages)
             if place and message["role"] == "assistant" and messages[place - 1]["role"] != "assistant"
             if isinstance(message["content"], str) and message["content"] and not message.get("tool_calls")

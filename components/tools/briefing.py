@@ -60,7 +60,7 @@ class Briefing:
     """Puts the usage text and the solved examples before a task's prompt."""
 
     def __init__(self, usage: str, examples: Sequence[Sequence[str]], text: PromptFormat) -> None:
-        self._usage, self._system_prompt = usage, text._spec.system_prompt
+        self._usage, self._system_prompt = usage, text.system_prompt
         self._has_system_role = templates.has_system_role(text)
         self._examples: list[Message] = [
             {"role": role, "content": content}

@@ -14,6 +14,7 @@ data:
   answer_column: answer
   solution_column: null
   category_column: null
+  image_column: null
   bad_rows: error
 
 sampling:

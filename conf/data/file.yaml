@@ -11,6 +11,7 @@ data:
   answer_column: null
   solution_column: null
   category_column: null
+  image_column: null # none shows the model no column
   sheet: null # of a workbook with several
   encoding: null # null detects UTF-8, UTF-16, UTF-32 and Windows-1252
   bad_rows: error # or skip

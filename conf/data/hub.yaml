@@ -14,6 +14,7 @@ data:
   answer_column: null
   solution_column: null
   category_column: null
+  image_column: null # none shows the model no column
   bad_rows: error # or skip
 
 sampling:

@@ -20,6 +20,7 @@ def suggestions(overrides: Sequence[str], groups: Groups) -> list[tuple[str, str
     What was typed wins, and so does the algorithm's own choice for one of its slots.
     """
     settled = {key_of(word).replace("/", ".") for word in overrides}
+    settled |= {"model"} if "model.path" in settled else set()  # A preset's learning rate is for its own model.
     for preset in (file for word in overrides if key_of(word) == "algo" for _, file in _files(word, groups)):
         settled |= {f"algo.{slot}" for slot in re.findall(r"override (\w+):", preset.read_text(encoding="utf-8"))}
     found, waiting = [], list(overrides)

@@ -13,6 +13,7 @@ import torch
 from components.data import names
 from components.data.base import Splits
 from components.data.file import File
+from components.data.images import as_cell
 from components.data.names import plain_name
 from components.engines.decoders import Unguided
 from components.engines.native import NativeEngine
@@ -100,16 +101,20 @@ def _kept_samples(tasks: Sequence[Task], problems: Sequence[Problem], keep: str)
         ]
         best = sorted((each for each in whole if each["reward"] is not None), key=lambda each: -each["reward"])[:1]
         kept = best if keep == "best" else [each for each in whole if each["correct"]]
-        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category}
+        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category} | _images(task)
         for response in dict.fromkeys(each["response"] for each in kept):
             yield {name: value for name, value in about.items() if value is not None} | {"completion": response}
+
+
+def _images(task: Task) -> dict[str, list[str]]:
+    return {"images": [as_cell(picture) for picture in task.images]} if task.images else {}
 
 
 def _profiled(task: Task, problem: Problem) -> str:
     """A line that `data=file` reads as the same task."""
     attempts, correct = counts(problem)
     own = {"prompt": task.prompt, "answer": task.answer, "solution": task.solution, "category": task.category}
-    known = {name: value for name, value in own.items() if value is not None}
+    known = {name: value for name, value in own.items() if value is not None} | _images(task)
     rivals = {name for tiers in (names.PROMPT[:1], names.ANSWER[:1]) for tier in tiers for name in tier}
     others = {f"original_{name}" if plain_name(name) in rivals else name: value for name, value in task.columns.items()}
     rate = correct / attempts if attempts else 0.0

@@ -62,7 +62,10 @@ def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
             splits = _checked_data(job, scorer, record["kind"])  # Before torch, so that a bad row is heard of at once.
             program = importlib.import_module(_PROGRAMS[record["kind"]])
         job.engine.check_installed()
-        job = dataclasses.replace(job, engine=job.engine.chosen(gpu=job.hardware.gpus() > 0))
+        from components.models.loading import reads_images
+
+        for_vllm = job.hardware.gpus() > 0 and not reads_images(job.model)
+        job = dataclasses.replace(job, engine=job.engine.chosen(gpu=for_vllm))
         program.run(job, splits, scorer, folder, place, stop)
 
 

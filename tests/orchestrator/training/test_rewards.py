@@ -38,6 +38,7 @@ def test_it_trains_on_its_own_data_and_resumes(project, name):
     if name in ("code", "sql_partial", "puzzle") and not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
     words = ["reward.judge.model=builtin:tiny"] if name in JUDGED else []
+    words += ["model=tiny_vision", "data.problems=40"] if name == "box_iou" else []
     if name in MODELLED:
         key, kind = MODELLED[name]
         words = [f"reward.{key}.path={save_scoring_model(kind, project / 'scorer')}"]
