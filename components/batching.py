@@ -74,10 +74,15 @@ def micro_batches(
     ordered = [sample.episode.tokens for unit in units.values() for sample in unit]
     repeated = [0, *(shared_length(*pair) if packed and shared else 0 for pair in itertools.pairwise(ordered))]
     starts = np.cumsum([0, *map(len, units.values())])[:-1]
-    costs = np.add.reduceat(np.array([len(tokens) for tokens in ordered]) - repeated, starts)
+    costs = np.add.reduceat(np.array([_size(each) for unit in units.values() for each in unit]) - repeated, starts)
     owners = ((costs.cumsum() - costs / 2) * ranks / (costs.sum() + 1)).astype(int)
     priced = list(zip(units.values(), costs.tolist(), (repeated[start] for start in starts), strict=True))
     return [_fill(itertools.compress(priced, owners == rank), max_tokens, packed) for rank in range(ranks)]
+
+
+def _size(sample: Sample) -> int:
+    """At most. A turn with a context of its own is another sequence."""
+    return sum(len(part.tokens) for part in sample.episode.as_read())
 
 
 def _fill(priced: Iterable[tuple[list[Sample], int, int]], max_tokens: int, packed: bool) -> list[list[Sample]]:
@@ -85,7 +90,7 @@ def _fill(priced: Iterable[tuple[list[Sample], int, int]], max_tokens: int, pack
     batches: list[list[Sample]] = []
     size = longest = 0
     for unit, added, repeated in priced:
-        length = max(len(sample.episode.tokens) for sample in unit)
+        length = max(map(_size, unit))
         last = batches[-1] if batches else []
         longest = max(longest, length)
         size = size + added if packed else longest * (len(last) + len(unit))

@@ -106,6 +106,10 @@ class StopReason(StrEnum):
     CRASHED = "crashed"
 
 
+CUT_OFF = (StopReason.LENGTH, StopReason.CONTEXT)
+"""The reasons that say that the tokens ran out."""
+
+
 class Failure(StrEnum):
     """What went wrong while scoring."""
 
@@ -376,8 +380,9 @@ class Episode:
 
     @property
     def response_length(self) -> int:
-        """With the opening: what counts against the limit."""
-        return self.opening + self.length
+        """With the opening, less any observation in it: what counts against the limit."""
+        observed = self.authors[self.response_start : self.prompt_length].count(Author.ENVIRONMENT)
+        return self.opening - observed + self.length
 
     @property
     def response_start(self) -> int:

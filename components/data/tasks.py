@@ -59,10 +59,13 @@ class TaskReader:
         self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
         roles = (layout.prompt, layout.answer, layout.solution, layout.category, images.column if images else None)
         self._used = {spelling for column in roles if column and not column.fields for spelling in column.spellings}
+        self._used -= {name for name in self._used if plain_name(name) == "label"}  # It may be a response's instead.
 
     def read(self, row: Row) -> Task:
         prompt, reply = self._prompt(row)
         columns = {name: value for name, value in row.values.items() if name not in self._used}
+        if reply and reply.get("tool_calls"):
+            columns["tool_calls"] = reply["tool_calls"]
         if self.pairs:
             prompt, pair = self.pairs.read(row, prompt)
             columns |= pair
@@ -73,7 +76,7 @@ class TaskReader:
             id=task_id(prompt, answer, pictures),
             prompt=prompt,
             answer=answer,
-            solution=solution or working or reply,
+            solution=solution or working or (as_text(reply["content"]) if reply else None),
             category=unicodedata.normalize("NFC", self._optional(row, self.layout.category).strip()) or None,
             columns=columns,
             origin=row.origin,
@@ -81,7 +84,7 @@ class TaskReader:
             images=pictures,
         )
 
-    def _prompt(self, row: Row) -> tuple[str | list[Message], str | None]:
+    def _prompt(self, row: Row) -> tuple[str | list[Message], Message | None]:
         """The prompt, and the assistant's last reply where the column holds a whole conversation."""
         prompt = read_value(row, self.layout.prompt, "prompt", as_prompt)
         reply = None
@@ -89,7 +92,7 @@ class TaskReader:
             is_empty = not prompt or prompt.isspace()
         else:
             if self._is_conversation and prompt and prompt[-1]["role"] == "assistant":
-                reply = as_text(prompt.pop()["content"])
+                reply = prompt.pop()
             is_empty = not any(message["content"] for message in prompt)
         if is_empty and self.needs_prompt and self.layout.prompt:
             raise DataError(f"{row.origin}: the prompt ({self.layout.prompt.name!r}) is empty. Fill it in.")

@@ -14,7 +14,7 @@ from components.models.opener import Opener
 from components.rewards.answers.thinking import OPEN_THINK, without_thinking
 from components.rollouts.base import Hint, Order
 from components.seeds import derive_seed
-from components.types import Author, Episode, Exchange, Failure, Message, Score, StopReason
+from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
 
 Call = Callable[[], Any]
 Asking = Generator[Request | Call | None, Any, None]
@@ -66,7 +66,7 @@ class Match:
     def end(self, reason: StopReason, detail: str = "", last: Step | None = None) -> None:
         """Only a reply that ended the episode, or was cut off, is a response. A call that led nowhere is none."""
         self.is_over, moving = True, self._moving
-        is_cut = reason in (StopReason.LENGTH, StopReason.CONTEXT) and not self._replies.is_whole(moving)
+        is_cut = reason in CUT_OFF and not self._replies.is_whole(moving)
         cut_off = self._replies.text_of(moving) if is_cut else ""
         if moving.stop_reason == StopReason.ABORTED:
             end = len(moving.tokens)
@@ -137,6 +137,7 @@ class Match:
         messages, most = self._as_messages(observation, within_reply), self._limits.max_observation_tokens
         if sum(len(message["content"]) for message in messages) > 64 * most:  # Not worth encoding.
             return StopReason.OBSERVATION
+        messages = [each | {"content": self._replies.text.as_plain_text(each["content"])} for each in messages]
         tokens = self._rules.format.between(messages, after_stop=self._replies.text.stops(episode.tokens[-1]))
         if len(tokens) > most:
             return StopReason.OBSERVATION
@@ -162,7 +163,7 @@ class Match:
         messages = [role | {"content": observation}] if isinstance(observation, str) else observation
         if not (isinstance(messages, list) and messages and all(map(_is_message, messages))):
             raise Broken(f"it gave a {type(observation).__name__} as an observation, where text or messages are needed")
-        return [message | {"content": self._replies.text.as_plain_text(message["content"])} for message in messages]
+        return messages
 
     def _cut_short(self, limit: StopReason) -> Asking:
         self.end(limit, last=self._noted((yield self.env.cut_short)))

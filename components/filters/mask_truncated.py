@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from components.filters.base import Filter
-from components.types import Episode, Group, StopReason
+from components.types import CUT_OFF, Episode, Group
 
 
 class MaskTruncated(Filter):
@@ -12,6 +12,6 @@ class MaskTruncated(Filter):
 
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:
         def masked(episode: Episode) -> Episode:
-            return replace(episode, masked=True) if episode.stop_reason == StopReason.LENGTH else episode
+            return replace(episode, masked=True) if episode.stop_reason in CUT_OFF else episode
 
         return [replace(group, episodes=list(map(masked, group.episodes))) for group in groups]

@@ -4,6 +4,8 @@ import bisect
 import functools
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -104,8 +106,20 @@ class PromptFormat:
             text = [self._images.placeholder_id if token < 0 else token for token in text]
         return str(self._tokenizer.decode(text, skip_special_tokens=False))
 
-    def render(self, task: Task) -> str:
-        """The text that the model reads."""
+    def as_written(self, task: Task, reply: Message) -> str:
+        """A reply with tool calls, as the chat template writes it after the task's prompt."""
+        assert isinstance(task.prompt, list)
+        whole = self.render(replace(task, prompt=[*task.prompt, reply]), is_over=True)
+        said = whole[len(commonprefix([whole, self.render(task)])) :]  # noqa: RUF071
+        if not all(call["function"]["name"] in said for call in reply["tool_calls"]):
+            raise DataError(
+                f"{task.origin}: the chat template does not write tool calls. "
+                "Set model.chat_template to one that does, or write the calls into the messages' text."
+            )
+        return said.rpartition(self._tokenizer.decode([self.end_token]))[0] or said
+
+    def render(self, task: Task, *, is_over: bool = False) -> str:
+        """The text that the model reads. One that `is_over` ends with its last message."""
         messages: list[Message] = (
             [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
         )
@@ -117,13 +131,14 @@ class PromptFormat:
                 return image_prompts.without_template(messages, self._images)
         elif not self.uses_template:
             return "\n\n".join(message["content"] for message in messages)
-        prefilled, offered = messages[-1]["role"] == "assistant", {"tools": list(task.tools)} if task.tools else {}
+        prefilled = messages[-1]["role"] == "assistant" and not is_over
+        offered = {"tools": list(task.tools)} if task.tools else {}
         try:
             return str(
                 self._tokenizer.apply_chat_template(
                     messages,
                     tokenize=False,
-                    add_generation_prompt=not prefilled,
+                    add_generation_prompt=not (prefilled or is_over),
                     continue_final_message=prefilled,
                     **self._spec.template_args | offered,
                 )

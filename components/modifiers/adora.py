@@ -6,7 +6,7 @@ from statistics import fmean
 
 from components.advantages.base import GroupScaling
 from components.bounds import NonNegative
-from components.types import Episode, StopReason
+from components.types import CUT_OFF, Episode
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,6 @@ class Adora(GroupScaling):
 
     def factors(self, episodes: Sequence[Episode]) -> Sequence[float]:
         right = [each.length for each in episodes if each.score.succeeded]
-        wrong = [each.length for each in episodes if not each.score.succeeded and each.stop_reason != StopReason.LENGTH]
+        wrong = [each.length for each in episodes if not each.score.succeeded and each.stop_reason not in CUT_OFF]
         thinks_longer = max(right, default=0) > fmean(wrong or [0])
         return [1.0 if thinks_longer else self.damping] * len(episodes)

@@ -15,7 +15,7 @@ from components.rewards.base import Reward
 from components.rewards.failures import not_scored, refuse_tasks
 from components.rewards.symbolic.pool import WorkerPool
 from components.rewards.symbolic.process import Limits, Verdict
-from components.types import Episode, Failure, Score, StopReason, Task
+from components.types import CUT_OFF, Episode, Failure, Score, StopReason, Task
 
 _LEAST_MEMORY_MB = 256
 
@@ -79,7 +79,7 @@ class MathReward(Reward):
         if reference.is_words:
             answer = final_words(text, self.accept, whole_line=". " in reference.text)
         else:
-            cut_off = episode.stop_reason in (StopReason.LENGTH, StopReason.ABORTED)
+            cut_off = episode.stop_reason in (*CUT_OFF, StopReason.ABORTED)
             answer = final_value(text, self.accept, cut_off=cut_off)
         if answer is None or len(answer) > LONGEST_ANSWER:
             return None, Verdict(False)

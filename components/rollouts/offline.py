@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from components.data.conversations import replies_in
 from components.data.given import advantages_over_values, labelled_responses, pair_of
 from components.notices import notice
 from components.rewards.failures import refuse_tasks
 from components.rewards.rows import UnfitRow
 from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
-from components.types import Author, Episode, Group, Score, StopReason, Task
+from components.types import Author, Episode, Group, Message, Score, StopReason, Task
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
-
-
-Reply = tuple[Task, str, float]
+Reply = tuple[Task, str | Message, float]
 """A prompt, a response to it, and its reward."""
 
 
@@ -52,7 +50,10 @@ class Offline(RolloutStrategy):
     def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
         groups = []
         for task, replies in ((row, replies) for row in tasks for replies in self.replies(row)):
-            made = [self.episode(prompt, text, sampler) for prompt, text, _ in replies]
+            texts = (
+                said if isinstance(said, str) else sampler.text.as_written(asked, said) for asked, said, _ in replies
+            )
+            made = [self.episode(reply[0], text, sampler) for reply, text in zip(replies, texts, strict=True)]
             if None in made:
                 notice("Rows with a response above sampling.max_tokens are left out. `data/too_long` counts them.")
             elif made:
@@ -73,19 +74,13 @@ class Demonstrations(Offline):
     advice = "Give each row a `completion`, a `solution` or an `answer`, or `messages` that end with the assistant's."
 
     def replies(self, task: Task) -> list[list[Reply]]:
+        if task.is_dialogue and isinstance(task.prompt, list) and not task.columns.get("chosen"):
+            answered = task if task.solution or task.columns.get("tool_calls") else replace(task, solution=task.answer)
+            return [[(asked, reply, 1.0) for asked, reply in replies_in(answered)]]
         last = task.solution or task.columns.get("chosen") or task.answer
         if not isinstance(last, str) or not last.strip():
-            raise UnfitRow("it does not end with a reply that has text" if task.is_dialogue else "it has no response")
-        messages = task.prompt if task.is_dialogue and isinstance(task.prompt, list) else []
-        if unknown := [message["role"] for message in messages if message["role"] not in _ROLES]:
-            raise UnfitRow(f"the role {unknown[0]!r} is none of {', '.join(_ROLES)}")
-        earlier = [
-            (task.before(place), message["content"], 1.0)
-            for place, message in enumerate(messages)
-            if place and message["role"] == "assistant" and messages[place - 1]["role"] != "assistant"
-            if isinstance(message["content"], str) and message["content"] and not message.get("tool_calls")
-        ]
-        return [[*earlier, (task, last, 1.0)]]
+            raise UnfitRow("it has no response")
+        return [[(task, last, 1.0)]]
 
 
 class Pairs(Offline):
@@ -113,7 +108,7 @@ class RewardAugmented(Pairs):
         texts, scores = pair_of(task), (task.columns.get("score_chosen"), task.columns.get("score_rejected"))
         if None in scores:
             raise UnfitRow("it has no scores")
-        groups = []
+        groups: list[list[Reply]] = []
         for score, (better, worse) in zip(dict.fromkeys(scores), (texts, texts[::-1]), strict=False):
             asked = _with_system(task, self.goal.replace("{score}", f"{score:g}"))
             groups.append([(asked, better, 1.0), (asked, worse, 0.0)])

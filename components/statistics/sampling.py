@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from components.types import StopReason
+from components.types import CUT_OFF
 
 Problem = Mapping[str, Any]
 """One line of an `evals/` file."""
@@ -81,7 +81,7 @@ def _summary(problems: Sequence[Problem]) -> dict[str, Any]:
         for k in curve_ks(max((scored for scored, _ in tallies), default=0))
     }
     samples = [problem["samples"] for problem in problems]
-    cut_off = ([sample.get("stop_reason") == StopReason.LENGTH for sample in group] for group in samples)
+    cut_off = ([sample.get("stop_reason") in CUT_OFF for sample in group] for group in samples)
     return {
         "problems": len(problems),
         "samples": sum(map(len, samples)),

@@ -1,7 +1,6 @@
 # Supervised training on solutions or conversations
 # paper: Ouyang et al. 2022, arXiv 2203.02155
 # checked: loss and gradient against TRL
-# deviation: A reply that calls a tool is context, and is not trained.
 # suggests: rollout=demonstrations reward=none
 defaults:
   - _base

@@ -5,3 +5,5 @@ data:
   problems: 1000
   validation_size: 200
   test_size: 200
+  opponents: [] # see data=games
+  eval_opponents: []

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from components.data.images import thumbnail_url
 from components.engines.base import Decoding
 from components.needs import Need
 from components.rollouts.base import Order
 from components.seeds import derive_seed
 from components.statistics.sampling import pass_at_k
 from components.statistics.selectors import calibration
-from components.types import Episode, Group, StopReason, Task
+from components.types import CUT_OFF, Episode, Group, Task
 from orchestrator.config.job import Job
 from orchestrator.runs.files import json_lines, read_lines, write_atomically
 from orchestrator.runs.folder import RunFolder
@@ -21,7 +22,7 @@ from orchestrator.training.parts import Parts, seed_global_generators
 Problem = dict[str, Any]
 """A line of an `evals/` file."""
 
-_MOST_CATEGORIES = 20
+_MOST_CATEGORIES, _MOST_WITH_IMAGES = 20, 64
 _EPISODES_AT_ONCE = 256
 """On each rank. This much work is lost at most when an evaluation is interrupted."""
 
@@ -54,7 +55,7 @@ def evaluate(
         groups = parts.sampler.sample(orders)
         if settings.kl:
             parts.sampler.measure([episode for group in groups for episode in group.episodes], [Need.START])
-        problems += map(_problem, groups)
+        problems += (_problem(group, slot) for slot, group in enumerate(groups, start=done))
         if ranks.leads:
             pieces.mkdir(parents=True, exist_ok=True)
             write_atomically(pieces / f"{done:09d}.jsonl", json_lines(problems[done:]))
@@ -86,7 +87,7 @@ def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metr
         },
         f"{prefix}/reward": mean(sample["reward"] for sample in everything),
         f"{prefix}/length": mean(sample["tokens"] for sample in everything),
-        f"{prefix}/truncated": mean(sample["stop_reason"] == StopReason.LENGTH for sample in everything),
+        f"{prefix}/truncated": mean(sample["stop_reason"] in CUT_OFF for sample in everything),
     }
 
 
@@ -103,7 +104,7 @@ def _optional(episode: Episode) -> dict[str, float]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _problem(group: Group) -> Problem:
+def _problem(group: Group, slot: int) -> Problem:
     task = group.task
     samples = [
         {
@@ -118,5 +119,7 @@ def _problem(group: Group) -> Problem:
         | ({"env": dialogue_facts(episode), **conversation(episode)} if episode.outcome else {})
         for episode in group.episodes
     ]
-    about = {"task_id": task.id, "prompt": task.prompt_text, "answer": task.answer, "category": task.category}
+    about: Problem = {"task_id": task.id, "prompt": task.prompt_text, "answer": task.answer, "category": task.category}
+    if task.images and slot < _MOST_WITH_IMAGES:
+        about["images"] = [thumbnail_url(picture) for picture in task.images]
     return about | {"samples": samples}

@@ -6,7 +6,7 @@ from statistics import fmean, pstdev
 from components.advantages.base import Advantages
 from components.filters.base import Selected
 from components.rollouts.base import Ledger
-from components.types import Author, Episode, Failure, Group, Source, StopReason
+from components.types import CUT_OFF, Author, Episode, Failure, Group, Source, StopReason
 
 Metrics = dict[str, float | None]
 _LIMITS = (StopReason.TURNS, StopReason.CONTEXT, StopReason.OBSERVATION, StopReason.TIME, StopReason.CRASHED)
@@ -42,7 +42,7 @@ def batch_metrics(batch: Selected, advantages: Advantages, ledger: Ledger) -> Me
         "train/no_signal": mean(len(set(group.rewards)) < 2 for group in batch.sampled if id(group) not in replaced),
         "length/mean": mean(episode.length for episode in episodes),
         "length/max": max((episode.length for episode in episodes), default=None),
-        "length/truncated": mean(episode.stop_reason == StopReason.LENGTH for episode in episodes),
+        "length/truncated": mean(episode.stop_reason in CUT_OFF for episode in episodes),
         "policy/entropy": mean(-episode.logprobs[position] for episode in episodes for position in episode.sampled),
         "score/errors": sum(score.failure == Failure.ERROR for score in scores),
         "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),

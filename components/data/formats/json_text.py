@@ -122,14 +122,14 @@ def _unwrap(document: Row, text: str, name: str, expected: Collection[str]) -> l
             return [Row(row, f"{name}, item {key!r}") for key, row in values.items()]
         labels = dict.fromkeys(label for column in values.values() for label in column)
         return _numbered([{key: column.get(label) for key, column in values.items()} for label in labels], name)
-    if _all_of(list(values.values()), list) and not any(_is_chat(column) for column in known):
+    if _all_of(list(values.values()), list) and not any(map(_is_chat, [*known, values.get("chosen")])):
         if len(set(map(len, values.values()))) > 1:
             raise DataError(f"{name}: the columns {', '.join(values)} differ in length. Give each one value a row.")
         return _numbered([dict(zip(values, cells, strict=True)) for cells in zip(*values.values(), strict=True)], name)
     return [document]
 
 
-_ROW_MARKS = ("prompt", "question", "problem", "messages", "conversations", "answer", "response")
+_ROW_MARKS = ("prompt", "question", "problem", "messages", "conversations", "answer", "response", "chosen")
 """An object with one of these is itself a row, whatever lists it holds."""
 
 

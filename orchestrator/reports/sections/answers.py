@@ -29,9 +29,9 @@ def side_by_side(evaluations: Evaluations) -> list[SideBySide]:
                     answers[problem["task_id"]].append(answer)
                     problems[problem["task_id"]] = problem
 
-    def interest(task: str) -> tuple[int, float, float]:
+    def interest(task: str) -> tuple[int, bool, float, float]:
         rates = [answer.correct / answer.scored for answer in answers[task] if answer.scored] or [0.0]
-        return -len(answers[task]), -float(np.std(rates)), float(np.mean(rates))
+        return -len(answers[task]), "images" not in problems[task], -float(np.std(rates)), float(np.mean(rates))
 
     return [
         SideBySide(

@@ -18,6 +18,7 @@ def blocks(evaluations: Evaluations) -> Iterator[Block]:
             for sample in problem["samples"]
             if sample.get("turns") and sample["reward"] is not None
         ]
+        samples = [each for each in samples if "images" in each[1]] or samples
         ranked = sorted(samples, key=lambda each: (-each[2]["reward"], -len(each[2]["turns"])))
         places = {len(ranked) - 1: "lowest", len(ranked) // 2: "median", 0: "highest"} if ranked else {}
         for place, which in sorted(places.items()):

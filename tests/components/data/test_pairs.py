@@ -4,6 +4,10 @@ import pytest
 
 from components.data.file import File
 from components.errors import DataError
+from components.models.opener import Opener
+from components.models.prompts import PromptFormat
+from components.models.spec import TINY, ModelSpec
+from components.models.tiny import tiny_tokenizer
 from components.rollouts.offline import Demonstrations, Labelled, Pairs
 from tests.plans import TEXT, Scripted
 
@@ -77,6 +81,33 @@ def test_only_the_assistants_turns_of_a_conversation_are_trained_each_with_its_e
     trained = [[each.tokens[at] for at in each.sampled] for each in group.episodes]
     assert trained == [[*TEXT.tokens("b"), 256], [*TEXT.tokens("de"), 256]]
     assert [TEXT.decode(each.tokens[: each.prompt_length]) for each in group.episodes] == ["s\na", "s\na\nb\nc"]
+
+
+CALLING = (
+    "{{ tools | map(attribute='name') | join }}:{% for m in messages %}{{ m.content }}"
+    "{% for call in m.tool_calls %}[{{ call.function.name }} {{ call.function.arguments.n }}]{% endfor %}"
+    "<|end|>{% endfor %}"
+)
+
+
+def test_tool_calls_are_trained_as_the_template_writes_them_and_their_results_are_not(tmp_path):
+    def calling(arguments):
+        return {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]}
+
+    messages = [user("a"), calling('{"n": 1}'), {"role": "tool", "content": "7"}, calling({"n": 2})]
+    tasks, sampler, tokenizer = (
+        load(tmp_path, {"messages": messages, "tools": [{"name": "f"}]}),
+        Scripted(),
+        tiny_tokenizer(),
+    )
+    with pytest.raises(DataError, match="line 1: the chat template does not write tool calls"):
+        Demonstrations().given(tasks, sampler)
+    tokenizer.chat_template = CALLING
+    sampler.text = PromptFormat(tokenizer, ModelSpec(TINY), {256})
+    sampler.demonstration = Opener(sampler.text, 99, 99).demonstration
+    (group,) = Demonstrations().given(tasks, sampler)
+    assert [each.response for each in group.episodes] == ["[f 1]", "[f 2]"]
+    assert TEXT.decode(group.episodes[1].tokens) == "f:a<|end|>[f 1]<|end|>7<|end|>[f 2]"
 
 
 PAIR, CHAT = {"prompt": "p", "chosen": "a", "rejected": "b"}, {"messages": [user("a"), bot("b")]}

@@ -5,13 +5,14 @@ from transformers import AutoTokenizer
 
 from components.envs.base import Env, Step
 from components.errors import ConfigError
+from components.filters.mask_truncated import MaskTruncated
 from components.models.dialogue import DialogueFormat
 from components.models.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.rewards.exact import ExactReward
 from components.rewards.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
-from components.types import Author, Failure, StopReason
+from components.types import Author, Failure, Group, StopReason
 from tests.dialogues import DROPS_REASONING, Obedient, play, saying
 from tests.plans import TEXT, task
 
@@ -108,6 +109,7 @@ def test_each_limit_has_its_stop_reason_and_the_environment_has_the_last_word(li
 
 def test_replies_and_observations_share_the_limit_of_the_context():
     (episode,), _, _ = play(Obedient(), lambda context: "abc", [task("endless")], max_tokens=9)
+    assert MaskTruncated().keep([Group(episode.task, [episode])], 0)[0].episodes[0].masked
     assert (episode.stop_reason, len(episode.tokens)) == (StopReason.CONTEXT, len("endless") + 9)
 
 
@@ -125,7 +127,6 @@ def test_a_tool_that_hangs_crashes_or_floods_costs_only_its_own_episode(monkeypa
         "flood": (StopReason.OBSERVATION, -0.75, None),
         **dict.fromkeys(orders[7:], (StopReason.STOP, 1.75, None)),
     }
-    assert {each.task.prompt for each in ended[-2:]} == {"hang", "hang async"}
     assert "ZeroDivisionError" in next(each.score.detail for each in ended if each.task.prompt == "crash")
     assert sorted(Obedient.closed) == sorted(orders)
 

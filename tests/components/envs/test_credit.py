@@ -144,6 +144,7 @@ def test_a_branch_keeps_the_turns_before_its_cut():
     assert (at_turn.tokens, at_turn.stop_reason, len(at_turn.exchanges)) == ([1, 2, 2, 3], None, 1)
     assert (within.sampled, within.stop_reason, within.reply_start) == ([1, 2, 4], StopReason.ABORTED, 4)
     assert (untrained.sampled, untrained.response_start, len(untrained.exchanges)) == ([], 1, 2)
+    assert untrained.response_length == 4
 
 
 @pytest.mark.parametrize(("reflection", "pivot"), [("Turn 3: look first", 2), ("turn 9", 0), ("No idea", 0)])

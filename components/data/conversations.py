@@ -1,0 +1,58 @@
+"""The replies of a whole conversation, as supervised training reads them."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from components.data.values import as_text
+from components.rewards.rows import UnfitRow
+from components.types import Message, Task
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
+def replies_in(task: Task) -> list[tuple[Task, str | Message]]:
+    """Each after the prompt that it answers. One that calls a tool stays a message, for the chat template to write."""
+    assert isinstance(task.prompt, list)
+    if unknown := [message["role"] for message in task.prompt if message["role"] not in _ROLES]:
+        raise UnfitRow(f"the role {unknown[0]!r} is none of {', '.join(_ROLES)}")
+    last: Message = {"role": "assistant", "content": task.solution or "", "tool_calls": task.columns.get("tool_calls")}
+    if not (last["content"].strip() or last["tool_calls"]):
+        raise UnfitRow("it does not end with a reply that has text")
+    *messages, last = map(_with_plain_calls, [*task.prompt, last])
+    task = replace(task, prompt=messages, tools=_parsed(task.columns.get("tools") or [], list, "`tools`"))
+    earlier = [
+        (task.before(place), message)
+        for place, message in enumerate(messages)
+        if place and message["role"] == "assistant" and messages[place - 1]["role"] != "assistant"
+    ]
+    found = [
+        (asked, reply if "tool_calls" in reply else as_text(reply["content"]))
+        for asked, reply in [*earlier, (task, last)]
+    ]
+    return [(asked, reply) for asked, reply in found if reply]
+
+
+def _with_plain_calls(message: Message) -> Message:
+    """Templates take arguments as an object, where OpenAI's layout has text."""
+    calls = []
+    for call in _parsed(message.get("tool_calls") or [], list, "`tool_calls`"):
+        function = call.get("function", call) if isinstance(call, dict) else None
+        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+            raise UnfitRow("a tool call has no name")
+        arguments = _parsed(function.get("arguments") or {}, dict, "a call's arguments")
+        known = {"id": call["id"]} if call.get("id") else {}
+        calls.append({"type": "function", "function": {"name": function["name"], "arguments": arguments}, **known})
+    return {key: value for key, value in message.items() if key != "tool_calls"} | (
+        {"tool_calls": calls} if calls else {}
+    )
+
+
+def _parsed(value: Any, kind: type, name: str) -> Any:
+    try:
+        value = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise UnfitRow(f"{name} is not valid JSON") from None
+    if not isinstance(value, kind):
+        raise UnfitRow(f"{name} should be a JSON {'list' if kind is list else 'object'}")
+    return value
