@@ -7,7 +7,7 @@ VLLM_VENV ?= .venv-vllm
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-gpu lint faults faults-vllm catalogue bench bench-presets bench-sweeps
+.PHONY: install run test test-vllm test-gpu lint faults faults-vllm pairwise catalogue bench bench-presets bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -32,6 +32,10 @@ faults: $(VENV)/.installed-dev
 
 faults-vllm: $(VLLM_VENV)/.installed
 	$(VLLM_VENV)/bin/python -m pytest -m "slow and vllm" $(ARGS)
+
+# Every pair of choices, in runs of two steps. ARGS="--part 1/8" runs an eighth.
+pairwise: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.everything $(ARGS)
 
 # What only a GPU can show.
 test-gpu: $(VENV)/.installed-dev

@@ -21,7 +21,7 @@ GIVING = (
 """The strategies that bring responses of their own, and `priority` with them, are tested with their presets."""
 NAMES = {kind: [name for name in GROUPS[kind] if name not in (*GIVING, "priority")] for kind in KINDS}
 CHOICES = [(kind, name) for kind in KINDS for name in NAMES[kind]]
-_BITING = {
+BITING = {
     "staged": [
         *("curriculum.stages.short.steps=2", "curriculum.stages.short.reward=random"),
         *("curriculum.stages.longer.steps=1", "curriculum.stages.longer.samples=3"),
@@ -51,7 +51,7 @@ def words_for(choices, folder):
     """The overrides for these (kind, name) pairs."""
     words = list(COMMON)
     for kind, name in choices:
-        words += [f"{kind}={name}", *_BITING.get(name, [])]
+        words += [f"{kind}={name}", *BITING.get(name, [])]
         if name in ("learning_impact", "historical_variance"):
             words.append(f"curriculum.history_path={_history(folder)}")
     return words

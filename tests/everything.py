@@ -1,0 +1,229 @@
+"""A seeded set of runs in which every pair of choices from `conf/` meets, unless it is refused: `make pairwise`."""
+
+import argparse
+import contextlib
+import dataclasses
+import functools
+import io
+import itertools
+import json
+import math
+import os
+import random
+import shutil
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+from components.data.base import DataSource, Splits, made_up_pair
+from components.engines.vllm.spec import why_unusable
+from components.errors import ConfigError
+from orchestrator.config.build import build
+from orchestrator.config.compose import compose
+from orchestrator.config.job import check
+from orchestrator.config.suggestions import suggested_by
+from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.preparing import prepare
+from orchestrator.training.place import Place
+from orchestrator.training.worker import work
+from tests.algorithms import GROUPS
+from tests.judges import save_scoring_model
+from tests.methods import BITING
+from tests.runs import QUICK, forks
+
+USUAL = {"algo": "grpo", "reward": "random", "curriculum": "uniform", "guidance": "none", "rollout": "group"}
+USUAL |= {"env": "none", "shaper": "[]", "filter": "[]"}
+_MACHINE = {
+    "engine": ["native", *([] if why_unusable() else ["vllm"])],
+    "model.lora.rank": ["0", "4"],
+    "hardware": ["cpu", "ddp", "fsdp"],
+}
+CHOICES = {group: list(dict.fromkeys([usual, *GROUPS[group]])) for group, usual in USUAL.items()} | _MACHINE
+"""The first of each is the cheapest."""
+_COMMON = [word for word in QUICK if not word.startswith(("data=", "hardware="))]
+_COMMON += [
+    "steps=2",
+    "batch.prompts=2",
+    "batch.samples=6",
+    "eval.problems=1",
+    "sampling.max_tokens=12",
+    "optim.lr=1e-3",
+]
+_COMMON += [
+    "algo.teacher.path=builtin:tiny",
+    "episode.max_turns=2",
+    "episode.max_turn_tokens=6",
+    "guard.check_reward=0",
+]
+_TRIES = 300
+
+
+@dataclasses.dataclass
+class Complete(DataSource):
+    """A few tasks of a reward's own data, with all that any curriculum, guidance or offline method reads."""
+
+    source: DataSource
+
+    def load(self):
+        tasks = [
+            dataclasses.replace(
+                task,
+                id=f"t{number}",
+                solution=task.solution if len(task.solution or "") in range(1, 11) else "12",
+                category=task.category or "ab"[number % 2],
+                columns=made_up_pair("12", "345") | dict(task.columns),
+            )
+            for number, task in enumerate(self.source.load().train[:8])
+        ]
+        return Splits(tasks[1:], tasks[:1], [])
+
+
+def needs(group, name, folder):
+    """What else a choice has to be told."""
+    scorers = {"reward_model": "model", "preference_model": "model", "mixture_of_judges": "base.model"}
+    scorers |= {"process_reward": "model", "regularized_relevance": "model"}
+    if group == "reward" and name in scorers:
+        return [f"reward.{scorers[name]}.path={_scorer(name, folder)}"]
+    if group == "reward" and name in ("judge", "rubric", "tournament_rank", "next_segment"):
+        return ["reward.judge.model=builtin:tiny"]
+    if name in ("learning_impact", "historical_variance"):
+        visits = [{"task_id": f"t{n}", "attempts": 4, "correct": (n + visit) % 3} for visit in (0, 1) for n in range(8)]
+        (folder / "pilot.jsonl").write_text("".join(json.dumps(visit) + "\n" for visit in visits))
+        return [f"curriculum.history_path={folder / 'pilot.jsonl'}"]
+    own = {
+        "reward=custom": ["reward._target_=tests.own_components.lucky"],
+        "env=custom": ["env._target_=tests.dialogues.Chatter"],
+        "env=gymnasium": ["env.id=FrozenLake-v1"],
+        "env=tools": ["env/tools=[calculator]"],
+        "env=unary_feedback": ["env.verifier=random"],
+        "env=two_attempts": ["env.verifier=random"],
+    }
+    return own.get(f"{group}={name}", BITING.get(name, []) if group in ("guidance", "rollout") else [])
+
+
+@functools.cache
+def _scorer(name, folder):
+    kinds = {"process_reward": "ForTokenClassification", "regularized_relevance": ""}
+    is_pairwise, path = name == "preference_model", folder / name
+    save_scoring_model(kinds.get(name, "ForSequenceClassification"), path, labels=1 + is_pairwise)
+    config = json.loads((path / "config.json").read_text()) | ({"preference_temperature": 0.1} if is_pairwise else {})
+    (path / "config.json").write_text(json.dumps(config))
+    return path
+
+
+def composed_for(row, folder):
+    suggested = suggested_by(GROUPS["reward"][row["reward"]])
+    data = next((word for word in suggested if word.startswith("data=")), "data=toy")
+    words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
+    composed = compose([*_COMMON, data, *words, *(["model=tiny_vision"] if row["reward"] == "box_iou" else [])])
+    source = composed.config["data"]
+    source |= {key: value for key, value in (("examples", 0), ("problems", 30)) if key in source}
+    source |= {key: 0 for key in ("validation_size", "test_size") if key in source}
+    composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source}
+    return composed
+
+
+class Refusals:
+    """Each choice is built once and then put in its place: Hydra would take hours over so many tries."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._job = check(composed_for({group: names[0] for group, names in CHOICES.items()}, folder).config)
+        self._built = functools.cache(self._build)
+
+    def allows(self, row):
+        try:
+            dataclasses.replace(self._job, **{group: self._built(group, row[group]) for group in USUAL})
+        except ConfigError:
+            return False
+        return True
+
+    def _build(self, group, name):
+        words = ["algo.teacher.path=builtin:tiny", f"{group}={name}", *needs(group, name, self._folder)]
+        return build(compose(words).config[group], group)
+
+
+def covering(allows, seed=0):
+    """The rows, and the pairs for which no row was allowed."""
+    rng, rows, refused = random.Random(seed), [], []
+    choices = [(group, name) for group, names in CHOICES.items() for name in names]
+    pairs = [pair for pair in itertools.combinations(choices, 2) if pair[0][0] != pair[1][0]]
+    rng.shuffle(pairs)
+    left = set(map(frozenset, pairs))
+    for pair in sorted(pairs, key=lambda pair: -math.prod(len(CHOICES[group]) for group, _ in pair)):
+        if frozenset(pair) not in left:
+            continue
+        if not (row := next(filter(allows, _completions(dict(pair), rng)), None)):
+            refused.append(pair)
+            left.discard(frozenset(pair))
+            continue
+        for group in rng.sample([group for group in CHOICES if group not in dict(pair)], len(CHOICES) - 2):
+            others = [each for each in row.items() if each[0] != group]
+            gains = {name: sum(frozenset({(group, name), each}) in left for each in others) for name in CHOICES[group]}
+            row = next(filter(allows, (row | {group: name} for name in sorted(gains, key=lambda name: -gains[name]))))
+        left -= set(map(frozenset, itertools.combinations(row.items(), 2)))
+        rows.append(row)
+    return rows, refused
+
+
+def _completions(fixed, rng):
+    """The usual choices, then with any one other, then with a few."""
+    usual, free = (
+        {group: names[0] for group, names in CHOICES.items()} | fixed,
+        [each for each in USUAL if each not in fixed],
+    )
+    yield usual
+    yield from (usual | {group: name} for group in free for name in CHOICES[group][1:])
+    for _ in range(_TRIES):
+        yield usual | {group: rng.choice(CHOICES[group]) for group in free if rng.random() < 0.5}
+
+
+def train(row, folder):
+    composed, run = composed_for(row, folder), RunFolder(folder / "run")
+    shutil.rmtree(run.path, ignore_errors=True)
+    prepare(run, composed)
+    if row["hardware"] == "cpu":
+        assert work(run) == 0
+    else:
+        ranks = [forks.Process(target=_on_rank, args=(run, rank), daemon=True) for rank in range(2)]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join(300)
+            process.kill()
+        assert [process.exitcode for process in ranks] == [0, 0], run.status()
+    lines = run.metrics()[1:]
+    assert len(lines) == 2 and all(math.isfinite(value) for line in lines for value in line.values() if value)
+    for line in lines:
+        assert line.get("policy/gap", 0) < 1e-3 and not line.get("optim/skipped") and not line["score/errors"], line
+
+
+def _on_rank(run, rank):
+    with contextlib.redirect_stdout(io.StringIO()):
+        sys.exit(work(run, Place(rank, 2, rank, 2, (run.path / ".rendezvous").as_uri())))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", default="1/1", help="such as 2/8, to share the set out or to run a part of it")
+    part, parts = map(int, parser.parse_args().part.split("/"))
+    with tempfile.TemporaryDirectory() as scratch:
+        rows, refused = covering(Refusals(Path(scratch)).allows)
+        print(f"{len(rows)} runs cover every pair but the {len(refused)} that are refused", flush=True)
+        own, failed = rows[part - 1 :: parts], 0
+        for row in own:
+            try:
+                with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+                    train(row, Path(scratch))
+            except Exception:
+                failed += 1
+                print(*(f"{key}={name}" for key, name in row.items()), f"\n{traceback.format_exc(-4)}", flush=True)
+    print(f"{len(own) - failed} of {len(own)} passed")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
