@@ -7,7 +7,7 @@ VLLM_VENV ?= .venv-vllm
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-gpu lint faults faults-vllm pairwise catalogue bench bench-presets bench-sweeps
+.PHONY: install run test test-vllm test-gpu lint faults faults-vllm pairwise release catalogue bench bench-presets bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -40,6 +40,10 @@ pairwise: $(VENV)/.installed-dev
 # What only a GPU can show.
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+# Records what this version offers and stores under tests/releases/, for later ones to be tested on.
+release: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.releases.record
 
 catalogue: install
 	$(BIN)/python docs/make_catalogue.py

@@ -74,6 +74,6 @@ def sample(graph: Any, seed: int) -> list[Group]:
 def update_seconds(graph: Any, groups: Sequence[Group]) -> float:
     import torch
 
-    with graph.parts.watch.phase("update"):
+    with graph.parts.stopwatch.phase("update"):
         graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
-    return float(graph.parts.watch.take()["time/update"])
+    return float(graph.parts.stopwatch.take()["time/update"])

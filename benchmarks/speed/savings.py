@@ -55,7 +55,7 @@ def measure(shared: dict[str, Any], name: str, phase: str, cases: list[str]) -> 
                     taken = _checkpoint_seconds(graph, setting.folder)
                 else:
                     baton_side.sample(graph, seed=0)
-                    taken = graph.parts.watch.take()["time/generate"]
+                    taken = graph.parts.stopwatch.take()["time/generate"]
             seconds[case].append(taken)
         del graph
         gc.collect()

@@ -3,12 +3,12 @@
 import sys
 from pathlib import Path
 
-from orchestrator.cli import run_plainly
 from orchestrator.cluster import snapshot
 from orchestrator.cluster.pool import SlurmPool
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.exits import run_plainly
 from orchestrator.runs.folder import RunFolder
 from orchestrator.sweeps.closing import closing_summary, exit_code
 from orchestrator.sweeps.driver import drive

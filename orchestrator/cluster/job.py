@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from components.errors import BatonError
-from orchestrator.cli import run_plainly
 from orchestrator.cluster import snapshot
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.exits import run_plainly
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps import attempts
 from orchestrator.training.place import Place

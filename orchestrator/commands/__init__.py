@@ -1,1 +1,17 @@
 """One module per command, each with `main(arguments) -> exit code`. A module loads only when its command is typed."""
+
+COMMANDS = {
+    "resume": ("DIR [overrides]", "go on from the last checkpoint"),
+    "status": ("[DIR]", "how runs stand"),
+    "cancel": ("DIR", "save and stop"),
+    "eval": ("[overrides]", "evaluate a model without training"),
+    "profile": ("[overrides]", "write a data set out with each task's pass rate for a model"),
+    "fetch": ("[overrides]", "download models and data ahead, for nodes without internet"),
+    "export": ("CHECKPOINT DIR", "write a checkpoint as a Hugging Face model"),
+    "score": ("FILE [overrides]", "apply a reward to rows with `response` and `answer`"),
+    "compare": ("DIR...", "statistics, a verdict and a report"),
+    "ui": ("", "the MLflow UI on this project's runs"),
+    "list": ("[GROUP]", "every choice, one line each"),
+    "doctor": ("[PART]", "check torch, GPUs, vLLM, SLURM, the sandbox and MLflow"),
+    "completion": ("", 'for bash and zsh: eval "$(baton completion)"'),
+}

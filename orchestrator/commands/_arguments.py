@@ -14,7 +14,7 @@ from orchestrator.config.compose import Composed, compose
 from orchestrator.config.overrides import key_of
 from orchestrator.console import command_line
 from orchestrator.runs.preparing import Kind
-from orchestrator.sweeps.reading import grid_request, recipe_request, study_request
+from orchestrator.sweeps.reading import grid_request, ready_sweeps, recipe_request, study_request
 from orchestrator.sweeps.request import Request
 
 
@@ -26,17 +26,27 @@ class Parser(argparse.ArgumentParser):
         raise ConfigError(f"{message}. See `{self.prog} --help`.")
 
 
+def add_config_dir(parser: Parser) -> None:
+    parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[], help="your own config groups")
+
+
 def add_config_arguments(parser: Parser) -> None:
     parser.add_argument("overrides", nargs="*", help="key=value or group=choice; a FILE.yaml to start from")
     parser.add_argument("-m", "--multirun", action="store_true", help="a grid: one run for each of key=a,b")
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config instead of running")
     parser.add_argument("-p", "--package", help="with --cfg, print only this section")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # It always is.
-    parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[], help="your own config groups")
+    add_config_dir(parser)
     parser.add_argument("-cp", "--config-path", type=Path, help="the folder of another root config")
     parser.add_argument("-cn", "--config-name", help="the name of another root config")
     parser.add_argument("-i", "--info", nargs="?", const="all", help="Hydra's account of the composition")
     parser.add_argument("--hydra-help", action="store_true", help="Hydra's own help")
+
+
+def choices(config_dirs: Sequence[Path]) -> dict[str, dict[str, Path]]:
+    """All that can be typed as `group=choice`, with each choice's file."""
+    groups = catalogue.groups(config_dirs) | {"sweep": ready_sweeps(config_dirs)}
+    return {group: files for group, files in groups.items() if group not in ("site", "sweeps")}
 
 
 def overrides_and_file(options: argparse.Namespace) -> tuple[list[str], Path | None]:

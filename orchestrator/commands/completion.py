@@ -1,13 +1,10 @@
 """`completion`: a script that completes commands, choices and keys in bash and zsh."""
 
 import shlex
-from pathlib import Path
 
-from orchestrator.cli import COMMANDS
-from orchestrator.commands._arguments import Parser
-from orchestrator.config import catalogue
+from orchestrator.commands import COMMANDS
+from orchestrator.commands._arguments import Parser, add_config_dir, choices
 from orchestrator.config.compose import compose, flatten
-from orchestrator.sweeps.reading import ready_sweeps
 
 # The words are in the script, so that no key press waits for Python. Bash splits a word at its "=".
 _SCRIPT = """\
@@ -27,10 +24,8 @@ complete -o default -F _baton baton
 
 def main(arguments: list[str]) -> int:
     parser = Parser("completion", 'Print a script for bash or zsh. Load it with: eval "$(baton completion)"')
-    parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[], help="your own config groups")
-    folders = parser.parse_args(arguments).config_dir
-    groups = catalogue.groups(folders) | {"sweep": ready_sweeps(folders)}
-    groups = {group: names for group, names in groups.items() if group not in ("site", "sweeps")}
+    add_config_dir(parser)
+    groups = choices(parser.parse_args(arguments).config_dir)
     keys = [key for key, _ in flatten(compose([]).config) if not key.endswith("_target_")]
     words = {
         "commands": list(COMMANDS),

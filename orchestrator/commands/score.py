@@ -1,12 +1,10 @@
 """`score FILE [overrides]`: applies a reward to finished responses."""
 
-import argparse
 import contextlib
 import json
 import statistics
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from components.data.responses import read_responses
@@ -15,10 +13,11 @@ from components.rewards.custom import as_reward
 from components.rewards.scorer import Scorer
 from components.seeds import derive_seed
 from components.types import Episode, Failure, Score
+from orchestrator.commands._arguments import Parser, add_config_dir
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose
 from orchestrator.config.overrides import key_of
-from orchestrator.console import command_line, console, warn
+from orchestrator.console import console, warn
 
 _KEYS_READ = ("reward", "verifier", "seed")
 
@@ -50,14 +49,11 @@ def main(arguments: list[str]) -> int:
     return int(any(episode.score.reward is None and episode.score.failure for episode in episodes))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=command_line("score"),
-        description="Apply a reward to rows with `response` and `answer`, and print one JSON line for each.",
-    )
+def _parser() -> Parser:
+    parser = Parser("score", "Apply a reward to rows with `response` and `answer`, and print one JSON line for each.")
     parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet or xlsx")
     parser.add_argument("overrides", nargs="*", default=[], help="such as reward=exact or reward.accept=boxed")
-    parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[], help="your own config groups")
+    add_config_dir(parser)
     return parser
 
 

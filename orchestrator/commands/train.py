@@ -3,7 +3,7 @@
 import argparse
 import textwrap
 
-from orchestrator.cli import COMMANDS
+from orchestrator.commands import COMMANDS
 from orchestrator.commands._arguments import (
     Parser,
     add_config_arguments,

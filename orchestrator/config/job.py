@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
@@ -18,13 +18,15 @@ from components.errors import ConfigError
 from components.fast_path import FastPath
 from components.filters.base import Filter
 from components.guidance.base import Guidance
+from components.losses.corrections import Truncated
 from components.losses.scorers import ScorerLoss
 from components.models.spec import ModelSpec
 from components.needs import Key, Need
 from components.rewards.custom import as_reward
 from components.rewards.scorer import Scorer
-from components.rewards.verifiers import NoVerifier
+from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.base import RolloutStrategy
+from components.rollouts.offline import Offline
 from components.schedules import Schedule
 from components.selection import Selection
 from components.shapers.base import Shaper
@@ -212,6 +214,12 @@ class Job:
     def scorer(self) -> Scorer:
         return Scorer(as_reward(self.reward), self.verifier, self.watch)
 
+    def corrected(self) -> "Job":
+        """With the importance weights that its rollout strategy or its engine calls for."""
+        inexact = self.rollout.samples and not self.engine.exact
+        called_for = self.rollout.correction() or (Truncated() if inexact else None)
+        return replace(self, algo=self.algo.corrected_by(called_for))
+
     def needs(self, need: Key) -> bool:
         """Whether any component does."""
         others = (*self.selection.shapers.values(), self.guidance, self.rollout)
@@ -231,6 +239,11 @@ class Job:
     @property
     def trains_scorer(self) -> bool:
         return isinstance(self.algo.loss, ScorerLoss)
+
+    @property
+    def scores_responses(self) -> bool:
+        """Whether the reward judges what the policy writes, and not the data's labels or an environment."""
+        return not isinstance(self.rollout, Offline) and not isinstance(self.reward, EnvReward)
 
     def evaluates_by_generating(self, tasks: Sequence[Task]) -> bool:
         """Not where nothing could score the responses."""

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from components.processes import die_with_parent
-from orchestrator.cli import run_plainly
 from orchestrator.config.hardware import hardware_of
+from orchestrator.exits import run_plainly
 from orchestrator.runs.folder import RunFolder
 from orchestrator.sweeps import attempts
 from orchestrator.training.local import run_here

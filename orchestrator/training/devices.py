@@ -15,6 +15,11 @@ from components.errors import ConfigError, RunError
 from orchestrator.config.hardware import Hardware
 from orchestrator.training.place import Place
 
+LOADING_ADVICE = "Set model.lora.rank=16 or hardware.offload=true, or use more GPUs under hardware=fsdp."
+UPDATING_ADVICE = (
+    "Lower batch.max_tokens, which never changes the result. If that is not enough, set "
+    "model.gradient_checkpointing=true, model.lora.rank=16 or hardware=fsdp."
+)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 

@@ -31,13 +31,13 @@ class DialogueSampler(SharedSampler):
         opener: Opener,
         scorer: Scorer,
         ranks: Ranks,
-        watch: Stopwatch,
+        stopwatch: Stopwatch,
         env: Env,
         limits: Limits,
         *,
         concurrent: bool,
     ) -> None:
-        super().__init__(engine, opener, scorer, ranks, watch, concurrent=concurrent)
+        super().__init__(engine, opener, scorer, ranks, stopwatch, concurrent=concurrent)
         self.format = DialogueFormat(opener.text)
         self._env, self._limits = env, limits
         if limits.history == "append" and self.format.rewrites_history:
@@ -52,7 +52,7 @@ class DialogueSampler(SharedSampler):
 
     @property
     def single_turn(self) -> SharedSampler:
-        parts = self._engine, self._opener, self._scorer, self._ranks, self._watch
+        parts = self._engine, self._opener, self._scorer, self._ranks, self._stopwatch
         return SharedSampler(*parts, concurrent=self._concurrent)
 
     def on(self, engine: Engine) -> SharedSampler:
@@ -116,9 +116,9 @@ class DialogueSampler(SharedSampler):
             return [[episode.to_plain() for episode in match] for match in work()]
 
         before = self._arena.waited
-        with self._watch.phase("generate"), out_of_memory_advice("generating", "Lower episode.max_open."):
+        with self._stopwatch.phase("generate"), out_of_memory_advice("generating", "Lower episode.max_open."):
             received = self._ranks.join_shares(own)
-        self._watch.add("env", self._arena.waited - before)
+        self._stopwatch.add("env", self._arena.waited - before)
         for first, *others in received:
             episode, _ = self._running.pop(first["seed"])
             played = Episode.from_plain(episode.task, first if first["outcome"] else copy.deepcopy(first))

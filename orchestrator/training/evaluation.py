@@ -64,7 +64,7 @@ def evaluate(
         for piece in pieces.iterdir():
             piece.unlink()
         pieces.rmdir()
-    parts.watch.take()  # This was no part of a training step.
+    parts.stopwatch.take()  # This was no part of a training step.
     return problems
 
 

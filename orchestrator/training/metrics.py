@@ -103,3 +103,12 @@ def staleness_metrics(groups: Sequence[Group], step: int) -> Metrics:
     episodes = (episode for group in groups for episode in group.episodes if episode.source != Source.GIVEN)
     lags = [step - 1 - episode.versions[position] for episode in episodes for position in episode.sampled]
     return {"staleness/mean": mean(lags), "staleness/max": max(lags)}
+
+
+def cost_metrics(metrics: Metrics, previous: Metrics, times: Mapping[str, float]) -> Metrics:
+    tokens = metrics["tokens/generated"] or 0
+    return {
+        **times,
+        "tokens/total": (previous["tokens/total"] or 0) + tokens,
+        "tokens/per_second": tokens / times["time/step"],
+    }

@@ -27,13 +27,11 @@ from components.rewards.scorer import Scorer
 from components.seeds import derive_seed
 from components.types import Task
 from orchestrator.config.job import Job
-from orchestrator.training.devices import compute_dtype, out_of_memory_advice
+from orchestrator.training.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
 from orchestrator.training.dialogues import DialogueSampler
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import SharedSampler
 from orchestrator.training.stopwatch import Stopwatch
-
-LOADING_ADVICE = "Set model.lora.rank=16 or hardware.offload=true, or use more GPUs under hardware=fsdp."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Parts:
     scorer: Scorer
     engine: Engine
     sampler: SharedSampler
-    watch: Stopwatch
+    stopwatch: Stopwatch
 
 
 @contextmanager
@@ -81,17 +79,17 @@ def loaded(
         longest = limit + job.longest_response
         site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer)
         engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
-    watch = Stopwatch(device)
+    stopwatch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)
-    with closing(engine), _sampler(job, engine, opener, scorer, ranks, watch) as sampler:
-        yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, watch)
+    with closing(engine), _sampler(job, engine, opener, scorer, ranks, stopwatch) as sampler:
+        yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, stopwatch)
 
 
 @contextmanager
 def _sampler(
-    job: Job, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, watch: Stopwatch
+    job: Job, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, stopwatch: Stopwatch
 ) -> Iterator[SharedSampler]:
-    common, concurrent = (engine, opener, scorer, ranks, watch), job.engine.concurrent
+    common, concurrent = (engine, opener, scorer, ranks, stopwatch), job.engine.concurrent
     if not job.has_env:
         yield SharedSampler(*common, concurrent=concurrent)
         return

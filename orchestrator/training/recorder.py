@@ -84,7 +84,7 @@ class Recorder(Callback):
         """Save the last completed step, unless that has been done, and then apply the retention rule."""
         graph, step = self._graph, self._graph.completed.step
         best, write = self._best_step(), None
-        with graph.parts.watch.phase("save"):
+        with graph.parts.stopwatch.phase("save"):
             if step > self._saved_step:
                 self._display.activity("saving")
                 extra = {"streaks": self._guard.streaks, "start_weights": self._start_weights}
@@ -125,11 +125,11 @@ class Recorder(Callback):
         if held_out:
             graph.saving.wait()
             assessed = {f"{prefix}/{name}": value for name, value in graph.updater.assess(held_out).items()}
-            graph.undo_evaluation()
+            graph.states.undo_evaluation(completed.states)
         if job.evaluates_by_generating(tasks):
-            graph.serve(completed.step)
+            graph.serving.sync(completed.step)
             problems = evaluate(job, graph.parts, self._folder, split, completed.step, tasks)
-            graph.undo_evaluation()
+            graph.states.undo_evaluation(completed.states)
             completed.metrics |= eval_metrics(prefix, problems, job.eval.samples)
         completed.metrics |= assessed
         completed.metrics["time/eval"] = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start

@@ -28,7 +28,7 @@ POLLS_PER_ROUND = 4
 
 class SharedSampler:
     def __init__(
-        self, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, watch: Stopwatch, *, concurrent: bool
+        self, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, stopwatch: Stopwatch, *, concurrent: bool
     ) -> None:
         self.text: PromptFormat = opener.text
         self.read: Callable[[Sequence[Episode], Collection[Key]], None]
@@ -41,7 +41,7 @@ class SharedSampler:
         self._opener = opener
         self._scorer = scorer
         self._ranks = ranks
-        self._watch = watch
+        self._stopwatch = stopwatch
         self._concurrent = concurrent
         self._running: dict[int, tuple[Episode, Decoding]] = {}
         """Every rank's, by the episode's seed."""
@@ -122,7 +122,7 @@ class SharedSampler:
         due = [episode for episode in due if not episode.finished]
         self._running |= {episode.seed: (episode, decoding) for episode in due}
         mine = self._ranks.share(due)
-        with self._watch.phase("generate"):
+        with self._stopwatch.phase("generate"):
             tickets = self._engine.submit([_request(episode, decoding, budget) for episode in mine])
         self._seed_of_ticket |= {ticket: episode.seed for ticket, episode in zip(tickets, mine, strict=True)}
 
@@ -137,7 +137,7 @@ class SharedSampler:
             self._receive(lambda: self._engine.abort(list(self._seed_of_ticket)))
 
     def score(self, groups: Sequence[Group]) -> None:
-        with self._watch.phase("score"):
+        with self._stopwatch.phase("score"):
             self._scorer.measure(groups, self)
             scores = self._ranks.join_shares(lambda: self._score_share(groups))
         for episode, score in zip((episode for group in groups for episode in group.episodes), scores, strict=True):
@@ -164,7 +164,7 @@ class SharedSampler:
             seeds = [self._seed_of_ticket.pop(done.ticket) for done in completions]
             return [(seed, done, self._text(seed, done)) for seed, done in zip(seeds, completions, strict=True)]
 
-        with self._watch.phase("generate"), out_of_memory_advice("generating", "Lower engine.max_sequences."):
+        with self._stopwatch.phase("generate"), out_of_memory_advice("generating", "Lower engine.max_sequences."):
             received = self._ranks.join_shares(own)
         for seed, done, text in received:
             episode, decoding = self._running.pop(seed)

@@ -18,8 +18,9 @@ from components.losses.scorers import ScorerLoss
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import SCORER_FILE
 from orchestrator.runs.files import flush_to_disk, write_json
-from orchestrator.training.graph import Completed, TrainingGraph
+from orchestrator.training.graph import TrainingGraph
 from orchestrator.training.rows import load_rows, save_rows
+from orchestrator.training.state import Completed
 
 
 def prepare(graph: TrainingGraph, checkpoints: Checkpoints, extra: dict[str, Any]) -> Callable[[], None]:
@@ -76,7 +77,8 @@ def load(graph: TrainingGraph, checkpoint: Path) -> dict[str, Any]:
     state = _read_state(checkpoint)
     for name, tensors in graph.updater.learners.saved().items():
         load_rows(tensors, checkpoint, name)
-    graph.restore(Completed(**state["completed"]))
+    graph.completed = Completed(**state["completed"])
+    graph.states.restore(graph.completed.states)
     return dict(state["extra"])
 
 

@@ -11,12 +11,9 @@ from rich.filesize import decimal
 
 from components.data.base import Splits
 from components.errors import RunError
-from components.losses.corrections import Truncated
 from components.needs import Need
 from components.rewards import tricks
 from components.rewards.scorer import Scorer
-from components.rewards.verifiers import EnvReward
-from components.rollouts.offline import Offline
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
 from orchestrator.runs.checkpoints import Checkpoints
@@ -25,13 +22,13 @@ from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.lineage import own_start_model
 from orchestrator.runs.provenance import record_data
 from orchestrator.training import memory
-from orchestrator.training.devices import claim_device, out_of_memory_advice
+from orchestrator.training.devices import LOADING_ADVICE, claim_device, out_of_memory_advice
 from orchestrator.training.display import Display
 from orchestrator.training.graph import TrainingGraph
 from orchestrator.training.guard import Stalled
 from orchestrator.training.learners import Learners
 from orchestrator.training.lightning_trainer import lightning_trainer
-from orchestrator.training.parts import LOADING_ADVICE, loaded
+from orchestrator.training.parts import loaded
 from orchestrator.training.place import Place
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.recorder import Recorder
@@ -60,9 +57,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             ranks.from_leader(lambda: record_data(folder, tasks.train, evaluated, templated=job.data.templated))
             recorder = Recorder(graph, folder, display, checkpoint)
             start = graph.completed.step
-            graph.serve(start)
+            graph.serving.sync(start)
             ranks.from_leader(lambda: _announce(graph, folder, display))
-            if not start and job.guard.check_reward and not _has_no_reward(job):
+            if not start and job.guard.check_reward and job.scores_responses:
                 _check_reward(graph, folder, display)
             with display.shown(), lightning_trainer(place, device, recorder) as trainer:
                 try:
@@ -88,8 +85,7 @@ def assembled(
     job: Job, splits: Splits, scorer: Scorer, ranks: Ranks, device: torch.device, checkpoint: Path | None = None
 ) -> Iterator[TrainingGraph]:
     """The graph on its device, with the checkpoint's weights if there is one."""
-    called_for = job.rollout.correction() or (None if job.engine.exact or not job.rollout.samples else Truncated())
-    job = dataclasses.replace(job, algo=job.algo.corrected_by(called_for))
+    job = job.corrected()
     saved = checkpoint / "model" if checkpoint else None
     generates = job.rollout.samples or job.evaluates_by_generating([*splits.validation, *splits.test])
     with loaded(job, splits, scorer, ranks, device, saved, generates=generates) as parts:
@@ -109,16 +105,12 @@ def _last_checkpoint(job: Job, checkpoints: Checkpoints) -> Path | None:
     return None if step is None else checkpoints.path(step).absolute()
 
 
-def _has_no_reward(job: Job) -> bool:
-    return isinstance(job.rollout, Offline) or isinstance(job.reward, EnvReward)
-
-
 def _check_reward(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:
     job, parts = graph.job, graph.parts
     count, longest = job.guard.check_reward, job.sampling.max_tokens
     earned = tricks.earnings(parts.scorer.reward, parts.sampler, parts.splits.train, count, longest)
-    graph.undo_evaluation()
-    parts.watch.take()
+    graph.states.undo_evaluation(graph.completed.states)
+    parts.stopwatch.take()
     parts.ranks.from_leader(lambda: folder.update(reward_check=earned))
     display.say(reward_check_words(earned))
 

@@ -11,9 +11,9 @@ from components.data.base import Splits
 from components.errors import BatonError, DataError
 from components.processes import die_with_parent
 from components.rewards.scorer import Scorer
-from orchestrator.cli import run_plainly
 from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.exits import run_plainly
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.training.place import Place
 from orchestrator.training.stop import Stop, Stopped

@@ -107,7 +107,7 @@ def test_random_dialogues_train_what_was_sampled_and_nothing_else(chat_model, mo
     with graph_of(*words) as graph:
         optimiser, text = graph.updater.learners.optimiser, graph.parts.prompts
         optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
-        graph.serve(0)
+        graph.serving.sync(0)
         heard = listen(graph.parts.engine, monkeypatch)
         for seed in range(2):
             heard.clear()
@@ -143,7 +143,7 @@ def test_a_later_turn_reads_only_what_is_new_and_samples_the_same(saved_model, m
         read.clear()
         words = f"model.path={saved_model(name)}", "episode.max_turn_tokens=5", f"fast_path.kept_turns={kept}"
         with graph_of(*CHATTER, *words) as graph:
-            graph.serve(0)
+            graph.serving.sync(0)
             episodes = [each for group in graph.job.rollout.roll_out(plan_of(graph)) for each in group.episodes]
             found[kept] = episodes, sum(read)
             assert not graph.parts.engine._pasts
@@ -182,7 +182,7 @@ def test_reflect_retry_goes_on_from_the_named_turn_and_trains_without_the_advice
 
 def test_entropy_branch_forks_after_observations_until_the_group_is_full():
     with graph_of(*CHATTER, "rollout=entropy_branch", "rollout.base=1", "rollout.share=0.3") as graph:
-        graph.serve(0)
+        graph.serving.sync(0)
         groups = graph.job.rollout.roll_out(plan_of(graph))
     forks = [(group, each) for group in groups for each in group.episodes if each.parent]
     assert [len(group.scored) for group in groups] == [3] * 3 and forks

@@ -99,7 +99,7 @@ def gradient_of(words, make):
     job = check(config_of(*words))
     with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
         graph.parts.engine.sync(graph.policy, 0)
-        groups, lessons, formula = make(graph._plan(1))
+        groups, lessons, formula = make(graph.plan(1))
         weights, found = graph.policy.trainable(), []
         formula(graph.policy).backward()
         expected = {name: weight.grad.clone() for name, weight in weights.items()}
