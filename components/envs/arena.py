@@ -109,7 +109,7 @@ class Arena:
         while self._calling:
             start, is_idle = time.monotonic(), not (self._generating or self._asked)
             if self._patience > 0:
-                wait(self._calling, min(self._patience, _IDLE_WAIT))
+                wait(self._calling, min(self._patience + _FREE_WAIT, _IDLE_WAIT))
             elif is_idle:
                 wait(self._calling, _IDLE_WAIT, FIRST_COMPLETED)
             now = time.monotonic()

@@ -1,4 +1,5 @@
 import threading
+from concurrent import futures
 
 import pytest
 from transformers import AutoTokenizer
@@ -150,6 +151,21 @@ def test_episodes_wait_together_and_one_goes_on_while_another_waits():
 
     ended, _, _ = play(Meeting(), lambda context: "a", [task(str(number)) for number in range(64)], patience=0.1)
     assert [each.outcome.reward for each in ended] == [3] * 64
+
+
+def test_the_last_of_the_patience_is_used_up_by_one_wait(monkeypatch):
+    monkeypatch.setattr(Obedient, "released", threading.Event())
+    waits = []
+
+    def counted(calls, seconds, until=futures.ALL_COMPLETED):
+        found = futures.wait(calls, seconds, until)
+        waits.extend([seconds] if found.not_done and until == futures.ALL_COMPLETED else [])
+        return found
+
+    monkeypatch.setattr("components.envs.arena.wait", counted)
+    play(Obedient(), lambda context: "1", [task("hang")], timeout=0.3, patience=0.001)
+    Obedient.released.set()
+    assert len(waits) == 1
 
 
 def test_what_cannot_be_copied_has_to_be_shared():
