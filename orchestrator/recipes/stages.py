@@ -58,8 +58,13 @@ def stages(recipe: Mapping[str, Any], typed: Sequence[str]) -> list[Stage]:
                 references |= {key: value} if _is_input(key, value := word.partition("=")[2]) else {}
                 _set(words, word)
         inputs = {key: _input(value, name, found) for key, value in references.items()}
-        if "data.path" in inputs:  # Data that is typed for all stages is not meant for one that reads another's.
-            words = {key: word for key, word in words.items() if word not in shared or not re.match(r"data\b", key)}
+        if "data.path" in inputs:  # Data that is set for all stages is not meant for one that reads another's.
+            of_stage = {*dict(flatten(written)), *(key.removeprefix(f"{name}.") for key in own)}
+            words = {
+                key: word
+                for key, word in words.items()
+                if not re.match(r"data\b", key) or (key in of_stage and word not in shared)
+            }
             words = {"data": "data=file"} | words
         found.append(Stage(name, kind, {key: word for key, word in words.items() if key not in inputs}, inputs))
     return found

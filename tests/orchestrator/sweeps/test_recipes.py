@@ -70,6 +70,12 @@ def test_the_command_line_wins_and_a_stages_own_key_over_a_shared_one():
     assert "steps=9" in second.overrides() and second.inputs == {"model.path": ("sft", "")}
 
 
+def test_a_stage_that_reads_anothers_samples_takes_none_of_the_shared_data():
+    imitate = {"data.path": "@sample/samples.jsonl", "data.test_size": 0}
+    recipe = {"base": {"data": "toy", "data.digits": 2}, "stages": {"sample": {}, "imitate": imitate}}
+    assert list(stages(recipe, ["data.problems=9"])[1].settings.values()) == ["data=file", "data.test_size=0"]
+
+
 @pytest.mark.parametrize(
     ("change", "typed", "message"),
     [
