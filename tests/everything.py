@@ -10,13 +10,17 @@ import json
 import math
 import os
 import random
+import re
 import shutil
 import sys
 import tempfile
 import traceback
+from collections import Counter
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
+
+import transformers
 
 from components.data.base import DataSource, Splits, made_up_pair
 from components.engines.vllm.spec import why_unusable
@@ -135,11 +139,20 @@ class Refusals:
         self._built = functools.cache(self._build)
 
     def allows(self, row):
+        return not self.reason(row)
+
+    def reason(self, row):
         try:
             dataclasses.replace(self._job, **{group: self._built(group, row[group]) for group in USUAL})
-        except ConfigError:
-            return False
-        return True
+        except ConfigError as error:
+            return str(error)
+        return ""
+
+    def common_reason(self, pair):
+        """The one that is given whatever else is chosen, or else the one for the usual choices."""
+        rows = list(itertools.islice(_completions(dict(pair), random.Random(0)), 0, 200, 10))
+        reasons = Counter(line for row in rows for line in self.reason(row).splitlines())
+        return re.sub(r"shaper \w+", "shaper", reasons.most_common(1)[0][0].partition(". ")[0])
 
     def _build(self, group, name):
         words = ["algo.teacher.path=builtin:tiny", f"{group}={name}", *needs(group, name, self._folder)]
@@ -208,21 +221,34 @@ def _on_rank(run, rank):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("row", nargs="*", help="one run, as a failure prints it")
     parser.add_argument("--part", default="1/1", help="such as 2/8, to share the set out or to run a part of it")
-    part, parts = map(int, parser.parse_args().part.split("/"))
+    options = parser.parse_args()
+    part, parts = map(int, options.part.split("/"))
+    transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch:
-        rows, refused = covering(Refusals(Path(scratch)).allows)
-        print(f"{len(rows)} runs cover every pair but the {len(refused)} that are refused", flush=True)
-        own, failed = rows[part - 1 :: parts], 0
-        for row in own:
-            try:
-                with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-                    train(row, Path(scratch))
-            except Exception:
-                failed += 1
-                print(*(f"{key}={name}" for key, name in row.items()), f"\n{traceback.format_exc(-4)}", flush=True)
-    print(f"{len(own) - failed} of {len(own)} passed")
-    return bool(failed)
+        if options.row:
+            usual = {group: names[0] for group, names in CHOICES.items()}
+            return train(usual | dict(word.split("=", 1) for word in options.row), Path(scratch))
+        refusals = Refusals(Path(scratch))
+        rows, refused = covering(refusals.allows)
+        print(f"{len(rows)} runs cover every pair but the {len(refused)} that are refused:")
+        for reason, count in Counter(map(refusals.common_reason, refused)).most_common():
+            print(f"{count:5}  {reason}", flush=True)
+        own = rows[part - 1 :: parts]
+        passed = sum(_passes(row, Path(scratch)) for row in own)
+    print(f"{passed} of {len(own)} passed")
+    return passed < len(own)
+
+
+def _passes(row, folder):
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            train(row, folder)
+    except Exception:
+        print(*(f"{key}={name}" for key, name in row.items()), f"\n{traceback.format_exc(-4)}", flush=True)
+        return False
+    return True
 
 
 if __name__ == "__main__":
