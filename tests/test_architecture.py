@@ -5,7 +5,7 @@ from tests.algorithms import GROUPS
 
 GRAPH = sorted((Path(__file__).parents[1] / "orchestrator" / "training").glob("*.py"))
 _METHODS = ("algo", "algo/advantage", "algo/loss", "algo/modifiers", "shaper", "filter", "curriculum", "guidance")
-_ORDINARY_WORDS = {"none", "uniform"}
+_ORDINARY_WORDS = {"none", "uniform", "reward", "pass_at_k"}
 
 
 def test_the_graph_names_no_method():

@@ -1,0 +1,77 @@
+"""Every Baton command in the manual's code blocks, run on the tiny model for two steps.
+
+One that needs a GPU, a download or a server has its config checked instead, and one that never ends its flags.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from components.engines.vllm.spec import VllmSpec
+from orchestrator.commands import COMMANDS
+from orchestrator.config.overrides import key_of
+from tests.runs import command, train
+from tests.sample_files import make_sample_files
+
+ROOT = Path(__file__).parents[1]
+_ELSEWHERE = re.compile(r"qwen|smolvlm|vllm|gsm8k|data=hub|hardware=(slurm|node)|OWNER|localhost|distilbert", re.I)
+_SMALL = {"steps": 2, "batch.prompts": 2, "batch.samples": 4, "eval.problems": 2, "tracking.enabled": "false"}
+_SMALL |= {"sampling.max_tokens": 12, "hardware": "cpu"}
+_PLACEHOLDERS = ("outputs/DIR", "RUN", "DIR", "LARGE", "SMALL", "SMALL_RUN")
+
+
+def blocks(page):
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands_of(page):
+    lines = (
+        line for kind, text in blocks(page) if kind in ("bash", "sh") for line in text.replace("\\\n", "").split("\n")
+    )
+    found = (re.match(r"\s*(?:python run\.py|baton) (.*)", line) for line in lines)
+    return [shlex.split(each[1], comments=True) for each in found if each]
+
+
+def as_tested(words):
+    if words[0] in ("ui", "fetch") or "--watch" in words:
+        return [words[0], "--help"]
+    if words[0] in COMMANDS and words[0] not in ("eval", "profile"):
+        return [re.sub(r"^steps=\d+", "steps=21", word) for word in words]
+    if _ELSEWHERE.search(" ".join(words)) and "hardware.dry_run=true" not in words:
+        return [*words, "--cfg", "job"]
+    keys = set(map(key_of, words))
+    small = [f"{key}={value}" for key, value in _SMALL.items() if key not in keys]
+    small += [] if keys & {"model", "model.path", "recipe"} or "data=counting" in words else ["model=tiny"]
+    return [*words, *small, *(["sweep.trials=2", "sweep.final_seeds=0"] if "sweep=rehearsal" in words else [])]
+
+
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if commands_of(page)]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[] if page.name == "training.md" else pytest.mark.slow) for page in PAGES],
+)
+def test_the_pages_commands_run(page, project, monkeypatch, capsys):
+    monkeypatch.setattr(VllmSpec, "check_installed", lambda self: None)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    make_sample_files()
+    for named in filter(None, (re.match(r"# ([\w/]+\.(?:py|yaml))\b", text) for _, text in blocks(page))):
+        Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+        Path(named[1]).write_text(named.string)
+    if re.search(rf"\b({'|'.join(_PLACEHOLDERS)})\b", str(commands_of(page))):
+        run = train(project / "first", "steps=20", "batch.prompts=1", "eval.every=20", "checkpoint.every=0")
+        for name in _PLACEHOLDERS:
+            shutil.copytree(run.path, name)
+    for words in commands_of(page):
+        capsys.readouterr()
+        code, said = command(*(tested := as_tested(words))), capsys.readouterr()
+        assert code == 0, f"{shlex.join(tested)}\n{said.out[-500:]}{said.err[-500:]}"
+        assert "--help" not in tested or all(word in said.out for word in words if word.startswith("--"))
+    sys.modules.pop("mine", None)
