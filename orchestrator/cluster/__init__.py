@@ -1,1 +1,1 @@
-"""SLURM: what is submitted, what a job does on its nodes, and how a driver follows it."""
+"""SLURM: what is submitted, what a job does on its nodes, and what the scheduler says of it."""

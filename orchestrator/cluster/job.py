@@ -14,7 +14,7 @@ from orchestrator.cluster import snapshot
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import ACTIVE, RunFolder, Status
 from orchestrator.sweeps import attempts
 from orchestrator.training.place import Place
 
@@ -64,7 +64,7 @@ def work(run: RunFolder, slurm: Slurm) -> int:
 
 
 def _is_led(run: RunFolder) -> bool:
-    return run.record()["status"] in (Status.QUEUED, Status.RUNNING)
+    return run.record()["status"] in ACTIVE
 
 
 def _leave_after_leader(run: RunFolder) -> None:
@@ -99,7 +99,7 @@ def _cause(run: RunFolder, code: int) -> str:
     if code == 128 + signal.SIGKILL and not reason:
         return "a rank was killed, perhaps for lack of memory (hardware.memory)"
     ending = f"a rank was ended by {signal.Signals(code - 128).name}" if 128 < code < 160 else f"exit code {code}"
-    return reason or f"{ending}; see {attempts.log_file(run)}"
+    return reason or f"{ending}; see {run.log_file}"
 
 
 def _place(run: RunFolder, slurm: Slurm) -> Place:

@@ -12,7 +12,7 @@ from orchestrator.cluster.settings import Slurm
 from orchestrator.console import command_line, console, labelled, near
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps.folder import Seat, StudyFolder
+from orchestrator.runs.study_folder import Seat, StudyFolder
 
 
 def require_slurm() -> None:

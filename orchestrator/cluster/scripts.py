@@ -20,7 +20,6 @@ from orchestrator.cluster import snapshot
 from orchestrator.cluster.job import NOTHING_TO_DO
 from orchestrator.cluster.settings import Options, Slurm
 from orchestrator.runs.folder import RunFolder
-from orchestrator.sweeps.attempts import log_file
 
 DRIVER_LOG = "driver.log"
 
@@ -126,7 +125,7 @@ def run_script(run: RunFolder, name: str, slurm: Slurm, root: Path, working_dir:
         'if "${job[@]}" goes-on "$code" "$facts"; then scontrol requeue "$SLURM_JOB_ID"; fi',
         'exit "$code"',
     ]
-    return Script(run.path, slurm.run_options() | {"job-name": name, "output": log_file(run)}, slurm.setup, lines)
+    return Script(run.path, slurm.run_options() | {"job-name": name, "output": run.log_file}, slurm.setup, lines)
 
 
 def driver_script(root: Path, name: str, slurm: Slurm, working_dir: str) -> Script:
@@ -135,7 +134,7 @@ def driver_script(root: Path, name: str, slurm: Slurm, working_dir: str) -> Scri
         *_entering(root, working_dir),
         "trap 'kill -KILL $driver' USR2  # The time limit is near, and the driver has nothing to save.",
         "trap 'kill $driver; wait; exit' TERM",
-        f"{join([sys.executable, '-u', '-P', '-m', 'orchestrator.cluster.detached', str(root)])} &",
+        f"{join([sys.executable, '-u', '-P', '-m', 'orchestrator.sweeps.detached', str(root)])} &",
         "driver=$!",
         "wait $driver",
         "code=$?",

@@ -8,13 +8,11 @@ from components.errors import RunError
 from orchestrator.cluster import jobs, scheduler
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import command_line, console, near
-from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps.attempts import OVER
+from orchestrator.runs.folder import ACTIVE, OVER, RunFolder, Status
+from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.driver import CANCELLED
-from orchestrator.sweeps.folder import Seat, StudyFolder
 
 _WAIT = 120.0
-_ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
 def main(arguments: list[str]) -> int:
@@ -24,7 +22,7 @@ def main(arguments: list[str]) -> int:
     root = given.absolute()
     whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder.open(given)
     live = jobs.live_jobs(root)
-    if not live and not any(each.status()[0] in _ACTIVE for each in (whole, *RunFolder.find(root))):
+    if not live and not any(each.status()[0] in ACTIVE for each in (whole, *RunFolder.find(root))):
         console().print(f"{near(root)} is not running: it is {whole.status()[0]}.")
         return 0
     # The driver goes first, or it would fill each slot again and count the cancelled trials as failed.

@@ -8,7 +8,7 @@ from orchestrator.config.compose import compose
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.launch import launch
 from orchestrator.runs.folder import RunFolder
-from orchestrator.sweeps.folder import StudyFolder
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.reading import amended
 from orchestrator.sweeps.request import Request
 from orchestrator.sweeps.start import start

@@ -9,14 +9,12 @@ from orchestrator.cluster import scheduler
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import console, near
-from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
-from orchestrator.sweeps.attempts import OVER
+from orchestrator.runs.folder import ACTIVE, OUTPUTS, OVER, RunFolder, Status
+from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.closing import study_results
-from orchestrator.sweeps.folder import Seat, StudyFolder
 from orchestrator.sweeps.table import ACCURACY, Row, rows, table, tally
 from orchestrator.tracking import catch_up
 
-_ACTIVE = (Status.QUEUED, Status.RUNNING)
 _REFRESH = 10.0
 _SCHEDULER_WAIT = 1.5
 
@@ -45,10 +43,10 @@ def _show(root: Path, *, is_watching: bool) -> bool:
     queue, notes = _queue(root, runs)
     objective = (record.get("objectives") or [ACCURACY])[0]
     found = rows(runs, root if record else Path.cwd(), objective, queue)
-    is_active = any(row.status in _ACTIVE for row in found)
+    is_active = any(row.status in ACTIVE for row in found)
     if record:
         status, reason = _study_status(study, queue)
-        is_active |= status in _ACTIVE
+        is_active |= status in ACTIVE
         notes += [f"The {record['kind']} is {status}{f': {reason}' if reason else ''}."]
         notes += [f"Runs: {tally([row.status for row in found])}.", study_results(record, near(root))]
     if is_watching and terminal.is_terminal:
@@ -80,7 +78,7 @@ def _claims_a_job(run: RunFolder) -> bool:
 def _study_status(study: StudyFolder, queue: dict[str, QueuedJob] | None) -> tuple[Status, str]:
     status, reason = study.status()
     job = (queue or {}).get(Seat(study.path).job_name() or "")
-    if job and job.is_live and status in (*_ACTIVE, Status.STOPPED):
+    if job and job.is_live and status in (*ACTIVE, Status.STOPPED):
         return Status.QUEUED if job.is_pending else Status.RUNNING, f"its driver is job {job.id}"
     if queue is not None and status == Status.QUEUED and not Seat(study.path).is_taken():
         return Status.STOPPED, "its driver's job has left the queue"

@@ -1,1 +1,1 @@
-"""Run folders and what they hold."""
+"""The folders of runs and studies, and what they hold."""

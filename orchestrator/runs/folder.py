@@ -33,6 +33,11 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+OVER = (Status.FINISHED, Status.PRUNED, Status.CANCELLED)
+"""No driver starts such a run again by itself."""
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -94,6 +99,10 @@ class RunFolder:
     @property
     def profile_file(self) -> Path:
         return self.path / "profile.jsonl"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "log.txt"
 
     @property
     def model_dir(self) -> Path:

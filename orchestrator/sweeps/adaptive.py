@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from components.statistics.adastop import Decision, adastop
 from orchestrator.console import console
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import folder_name, label
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.sweep_file import Adaptive

@@ -2,13 +2,10 @@
 
 import time
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import RunFolder, Status
-
-OVER = (Status.FINISHED, Status.PRUNED, Status.CANCELLED)
+from orchestrator.runs.folder import OVER, RunFolder, Status
 
 
 @dataclass
@@ -38,10 +35,6 @@ class Attempts:
             return self.earlier_seconds
         last_step = run.metrics_file.stat().st_mtime if run.metrics_file.exists() else 0.0
         return self.earlier_seconds + max(0.0, (self.ended or last_step) - self.started)
-
-
-def log_file(run: RunFolder) -> Path:
-    return run.path / "log.txt"
 
 
 def device_hours(run: RunFolder) -> float:

@@ -8,8 +8,8 @@ from orchestrator.console import command_line, labelled, near
 from orchestrator.runs import closing
 from orchestrator.runs.eval_table import eval_table
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.table import number, rows, table, tally
 
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from components.errors import RunError
 from orchestrator.cluster import jobs, snapshot
-from orchestrator.cluster.pool import SlurmPool
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.scripts import check_path
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import Hardware
 from orchestrator.console import command_line, console, near
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
 from orchestrator.sweeps.driver import HUNG_UP, drive
-from orchestrator.sweeps.folder import Seat
 from orchestrator.sweeps.local_pool import LocalPool
 from orchestrator.sweeps.plan import Plan
+from orchestrator.sweeps.slurm_pool import SlurmPool
 from orchestrator.sweeps.view import following_log, live_table
 from orchestrator.tracking import mirroring
 

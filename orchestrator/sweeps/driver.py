@@ -8,7 +8,7 @@ from types import FrameType
 
 from components.errors import BatonError
 from orchestrator.runs.folder import Status
-from orchestrator.sweeps.folder import Seat, StudyFolder
+from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.pool import Pool
 

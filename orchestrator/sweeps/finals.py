@@ -11,8 +11,8 @@ import yaml
 
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.metrics import Metrics
 from orchestrator.sweeps.sweep_file import Tuning

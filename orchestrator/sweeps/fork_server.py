@@ -66,7 +66,7 @@ def _run(run: RunFolder, environment: dict[str, str], answers: int, server: int)
     os.close(answers)
     os.environ.update(environment)
     die_with_parent(started_by_main_thread=True, parent=server)
-    with attempts.log_file(run).open("ab") as log:
+    with run.log_file.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     if "torch" in sys.modules:  # It read the variable when it was imported.

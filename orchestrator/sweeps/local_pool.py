@@ -102,4 +102,4 @@ def _cause(run: RunFolder, code: int) -> str:
         return "its process was killed, perhaps for lack of memory"
     if code < 0:
         return f"its process was ended by {signal.Signals(-code).name}"
-    return run.record().get("reason") or f"its process ended with exit code {code}; see {attempts.log_file(run)}"
+    return run.record().get("reason") or f"its process ended with exit code {code}; see {run.log_file}"

@@ -16,10 +16,10 @@ from components.errors import ConfigError, did_you_mean
 from orchestrator.config import catalogue
 from orchestrator.config.compose import flatten
 from orchestrator.config.overrides import key_of
-from orchestrator.recipes.stages import sized
 from orchestrator.runs.preparing import Kind
 from orchestrator.sweeps.axes import as_overrides, split_axes
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.stages import sized
 
 _BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 

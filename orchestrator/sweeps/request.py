@@ -14,11 +14,11 @@ from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose, flatten
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
-from orchestrator.recipes.stages import STAGE, Stage, stages
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 from orchestrator.runs.files import read_json, write_json
 from orchestrator.runs.preparing import MAY_CHANGE, Kind
 from orchestrator.sweeps.axes import Point, as_overrides, label
+from orchestrator.sweeps.stages import STAGE, Stage, stages
 
 FILE = "request.json"
 AS_GIVEN = "_given_"

@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.runs.files import write_atomically
-from orchestrator.sweeps.folder import StudyFolder
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.objectives import Objective
 from orchestrator.sweeps.space import storable
 from orchestrator.sweeps.sweep_file import Tuning

@@ -11,15 +11,15 @@ from orchestrator.config.compose import Composed
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
-from orchestrator.recipes.design import Recipe
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.preparing import new_folder
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
 from orchestrator.sweeps.conduct import Work, check_hardware, conduct
 from orchestrator.sweeps.design import Design, Grid
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import Plan
+from orchestrator.sweeps.recipe import Recipe
 from orchestrator.sweeps.request import Request
 
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)

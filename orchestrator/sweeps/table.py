@@ -10,8 +10,8 @@ from typing import Any
 from components.errors import RunError
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.console import columns, near
-from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps.attempts import OVER, Attempts, log_file
+from orchestrator.runs.folder import OVER, RunFolder, Status
+from orchestrator.sweeps.attempts import Attempts
 from orchestrator.sweeps.metrics import Metrics
 
 ACCURACY = {"metric": "eval/pass_at_1", "direction": "maximize"}
@@ -70,7 +70,7 @@ def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping
     status, reason = _status(run, record, queue)
     steps = _STEPS.search((run.path / "config.yaml").read_bytes())  # Parsing a thousand configs would take seconds.
     values, reward = metrics.values(metric), metrics.last("reward/mean")
-    is_eval, has_log = record.get("kind") == "eval", log_file(run).exists()
+    is_eval, has_log = record.get("kind") == "eval", run.log_file.exists()
     best = (max if objective["direction"] == "maximize" else min)(values, default=None)
     return Row(
         name,
@@ -81,7 +81,7 @@ def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping
         best="" if is_eval else number(metric, best),
         restarts=str(max(0, Attempts.of(record).starts - 1)) if has_log else "",
         job=record.get("job_id") or "",
-        log=str(near(log_file(run))) if has_log else "",
+        log=str(near(run.log_file)) if has_log else "",
         reason=reason.partition("\n")[0],
     )
 

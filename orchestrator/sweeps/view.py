@@ -9,8 +9,7 @@ from rich.text import Text
 
 from orchestrator.console import console
 from orchestrator.runs.folder import RunFolder
-from orchestrator.sweeps.attempts import log_file
-from orchestrator.sweeps.folder import StudyFolder
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.pool import Pool
 from orchestrator.sweeps.table import ACCURACY, rows, table
 
@@ -46,7 +45,7 @@ def live_table(pool: Pool) -> Iterator[Callable[[], None]]:
 @contextmanager
 def following_log(run: RunFolder) -> Iterator[Callable[[], None]]:
     """One cluster run prints what it would print on this machine."""
-    file = log_file(run)
+    file = run.log_file
     position = file.stat().st_size if file.exists() else 0
 
     def show() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from orchestrator.runs.folder import Status
+from orchestrator.runs.folder import ACTIVE, Status
 from orchestrator.tracking import sources
 from orchestrator.tracking.connection import LOCK_WAIT, Connection, MlflowException, Param, Run, RunTag
 from orchestrator.tracking.entries import Entry, describe
@@ -116,7 +116,7 @@ def _send_name_and_status(entry: Entry, run: Run, connection: Connection, progre
         connection.client.update_run(progress.run_id, name=entry.name)
     progress.name = entry.name
     status = _STATUSES[entry.status]
-    if entry.status not in (Status.QUEUED, Status.RUNNING):
+    if entry.status not in ACTIVE:
         connection.client.set_terminated(progress.run_id, status, int(max(entry.started, entry.ended) * 1000))
     elif run.info.status != status:
         connection.client.update_run(progress.run_id, status=status)

@@ -69,7 +69,7 @@ def test_a_lost_connection_detaches_the_driver_which_outlives_a_kill(cluster):
     assert "is job 2. You can log out" in finish(driver)
     wait_for(lambda: user.study("grid")["status"] == "running")
     assert "is job 2" in user.run("resume", "grid")
-    next(each for each in user.processes() if "orchestrator.cluster.detached" in each.info["cmdline"]).kill()
+    next(each for each in user.processes() if "orchestrator.sweeps.detached" in each.info["cmdline"]).kill()
     cluster.ask("scancel", 1)
     wait_for(lambda: list(cluster.queue()) == ["2", "3"])  # The same job came back, and went on to the next run.
     assert "its driver is job 2" in user.run("status", "grid")

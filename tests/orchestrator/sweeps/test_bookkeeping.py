@@ -4,8 +4,8 @@ import pytest
 from components.errors import RunError
 from orchestrator.runs.files import append_lines
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps import attempts, methods, results
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.journal import Journal
 from orchestrator.sweeps.metrics import Metrics
 from orchestrator.sweeps.objectives import Objective

@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from orchestrator.recipes.design import Recipe
-from orchestrator.recipes.stages import stages
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps.reading import recipe_request
+from orchestrator.sweeps.recipe import Recipe
+from orchestrator.sweeps.stages import stages
 from tests.algorithms import GROUPS
 from tests.orchestrator.sweeps.projects import step, wait_for
 from tests.runs import assert_same_run, command

@@ -1,4 +1,4 @@
-"""A grid's or a study's folder, and the seat in it that one driver at a time may take."""
+"""The folder of a grid, a study or a recipe, and the seat in it that one driver at a time may take."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

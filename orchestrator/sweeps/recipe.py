@@ -10,14 +10,14 @@ from typing import ClassVar
 
 from components.data.fingerprint import content_hash
 from orchestrator.config.compose import Composed, flatten
-from orchestrator.recipes.stages import STAGE, Stage
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.preparing import MAY_CHANGE
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import Point, points
-from orchestrator.sweeps.folder import StudyFolder
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.stages import STAGE, Stage
 
 _NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget")))
 

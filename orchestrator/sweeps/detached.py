@@ -5,17 +5,17 @@ from pathlib import Path
 
 from orchestrator.cli import run_plainly
 from orchestrator.cluster import snapshot
-from orchestrator.cluster.pool import SlurmPool
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.closing import closing_summary, exit_code
 from orchestrator.sweeps.driver import drive
-from orchestrator.sweeps.folder import Seat, StudyFolder
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.slurm_pool import SlurmPool
 from orchestrator.sweeps.start import design_of
 
 _REQUEUE = 131

@@ -11,7 +11,7 @@ from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
 from orchestrator.cluster.scripts import Refused, new_job_name, run_script
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import OVER, RunFolder, Status
 from orchestrator.sweeps import attempts
 from orchestrator.sweeps.pool import Pool
 
@@ -40,7 +40,7 @@ class SlurmPool(Pool):
         time.sleep(_TICK)
         for run in list(self.running):
             seen = (run.record()["status"], run.stop_request() is not None)
-            if seen[0] in attempts.OVER:
+            if seen[0] in OVER:
                 self._end(run)
             elif self._seen.get(run) != seen and seen not in ((Status.QUEUED, False), (Status.RUNNING, False)):
                 self._ask_soon()
@@ -61,7 +61,7 @@ class SlurmPool(Pool):
 
     def _is_under_way(self, run: RunFolder) -> bool:
         record = run.record()
-        if not record.get("job_name") or record["status"] in attempts.OVER or attempts.Attempts.of(record).given_up:
+        if not record.get("job_name") or record["status"] in OVER or attempts.Attempts.of(record).given_up:
             return False
         self._job_names.add(record["job_name"])
         self._has_had_a_job |= bool(record.get("job_id"))
@@ -110,7 +110,7 @@ class SlurmPool(Pool):
             if job.is_pending and record["status"] == Status.STOPPED:
                 run.set_status(Status.QUEUED, "requeued by the scheduler")
                 self.say(run, "was requeued by the scheduler")
-            is_useless = job.is_pending and ((request and request[0] in attempts.OVER) or job.reason == _HELD)
+            is_useless = job.is_pending and ((request and request[0] in OVER) or job.reason == _HELD)
             if is_useless and self._cancel(job):
                 self._retry(run, f"job {job.id} could not be launched", self._slurm.retries)
             return
@@ -150,5 +150,5 @@ def _cause(run: RunFolder, job_id: str | None, state: str | None) -> str:
     ending = f"job {job_id} ended as {state}" if state else f"job {job_id} left the queue"
     if state == "FAILED":
         with suppress(OSError, IndexError):
-            return f"{ending}, and its log with: {attempts.log_file(run).read_text(errors='replace').splitlines()[-1]}"
+            return f"{ending}, and its log with: {run.log_file.read_text(errors='replace').splitlines()[-1]}"
     return ending

@@ -1,1 +1,0 @@
-"""Chains of runs, in which a stage takes an earlier one's model, reward model or samples."""
