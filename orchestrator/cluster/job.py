@@ -50,7 +50,7 @@ def work(run: RunFolder, slurm: Slurm) -> int:
     try:
         code = worker.work(run, place)
     except BatonError:
-        if run.record()["status"] == Status.FAILED:
+        if (record := run.record())["status"] == Status.FAILED and not attempts.is_disk_at_fault(record):
             attempts.note(run, given_up=True)  # Bad data or a NaN would only come again.
         raise
     for number in (signal.SIGTERM, signal.SIGUSR2):
@@ -81,6 +81,9 @@ def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
     """Whether the job should requeue itself. `facts` are its state and its time of preemption."""
     attempts.note(run, ended=time.time())
     if attempts.is_over(run):
+        return False
+    if attempts.is_disk_at_fault(record := run.record()):
+        run.set_status(Status.STOPPED, record["reason"])
         return False
     state, _, preempted = facts.strip().partition("|")
     if state != "RUNNING":  # SLURM is ending the job. To requeue it could undo an scancel.

@@ -19,6 +19,7 @@ from components.errors import ConfigError, RunError
 from orchestrator.cluster import snapshot
 from orchestrator.cluster.job import NOTHING_TO_DO
 from orchestrator.cluster.settings import Options, Slurm
+from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
 
 DRIVER_LOG = "driver.log"
@@ -53,9 +54,9 @@ class Script:
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         executor = self._executor()
-        executor.folder.mkdir(exist_ok=True)
         try:
-            with redirect_stderr(io.StringIO()):  # submitit prints what its error says as well.
+            with writing_to(self.folder), redirect_stderr(io.StringIO()):  # submitit also prints its errors.
+                executor.folder.mkdir(exist_ok=True)
                 return str(executor._submit_command("\n".join(self.lines)).job_id)
         except (FailedJobError, FailedSubmissionError) as error:
             for draft in executor.folder.glob(".submission_file_*"):

@@ -8,7 +8,9 @@ from components.errors import RunError
 from orchestrator.cluster import jobs, scheduler
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import command_line, console, near
+from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import ACTIVE, OVER, RunFolder, Status
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.driver import CANCELLED
 
@@ -21,12 +23,14 @@ def main(arguments: list[str]) -> int:
     given = parser.parse_args(arguments).folder
     root = given.absolute()
     whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder.open(given)
+    refuse_newer(root)
     live = jobs.live_jobs(root)
     if not live and not any(each.status()[0] in ACTIVE for each in (whole, *RunFolder.find(root))):
         console().print(f"{near(root)} is not running: it is {whole.status()[0]}.")
         return 0
     # The driver goes first, or it would fill each slot again and count the cancelled trials as failed.
-    Seat(root).cancel_file.touch()
+    with writing_to(root):
+        Seat(root).cancel_file.touch()
     if driver := jobs.driver_job(root, live):
         scheduler.cancel([driver.id])
     with Seat(root).taken(wait=_WAIT + 30):

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from rich.table import Table as PrintedTable
 
-from components.errors import ConfigError
+from components.errors import ConfigError, RunError
 from orchestrator.console import command_line, console, warn
+from orchestrator.runs.files import CannotWrite, writing_to
 from orchestrator.tracking import catch_up
 
 if TYPE_CHECKING:
@@ -33,7 +34,12 @@ def main(arguments: list[str]) -> int:
 
     report = build_report(compare(asked.dirs, Options(asked.metric, asked.lower_is_better, asked.alpha, asked.ignore)))
     _print(report)
-    page = write_report(report, asked.out or asked.dirs[0] / "compare", asked.figures)
+    out = asked.out or asked.dirs[0] / "compare"
+    try:
+        with writing_to(out):
+            page = write_report(report, out, asked.figures)
+    except CannotWrite as error:
+        raise RunError(f"{error} --out DIR puts the report elsewhere.") from None
     console().print(f"Report: {page}")
     if (wait := int(_SECONDS - (time.monotonic() - started))) >= _LEAST_WAIT and asked.out is None:
         catch_up(asked.dirs[0], wait=wait)

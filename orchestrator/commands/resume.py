@@ -8,7 +8,6 @@ from orchestrator.config.compose import compose
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.launch import launch
 from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.reading import amended
 from orchestrator.sweeps.request import Request
 from orchestrator.sweeps.start import start
@@ -22,8 +21,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--new-code", action="store_true", help="replace the folder's snapshot of code and configs")
     options = parser.parse_intermixed_args(arguments)
     root = options.folder.absolute()
-    if StudyFolder(root).exists():
-        return start(amended(Request.read(root), options.overrides), root, new_code=options.new_code)
+    if not RunFolder(root).exists() and (request := Request.stored_in(root)):
+        return start(amended(request, options.overrides), root, new_code=options.new_code)
     folder = RunFolder.open(options.folder)
     record = folder.record()
     allow_imports_from(Path(record["working_dir"]))

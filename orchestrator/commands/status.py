@@ -10,6 +10,7 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import console, near
 from orchestrator.runs.folder import ACTIVE, OUTPUTS, OVER, RunFolder, Status
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.closing import study_results
 from orchestrator.sweeps.table import ACCURACY, Row, rows, table, tally
@@ -25,6 +26,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-w", "--watch", action="store_true", help=f"again every {_REFRESH:g} s, until all has ended")
     options = parser.parse_args(arguments)
     root = (options.folder or OUTPUTS).absolute()
+    refuse_newer(root)
     if not (StudyFolder(root).exists() or RunFolder.find(root)):
         if options.folder:
             RunFolder.open(options.folder)  # Says why not.

@@ -14,6 +14,7 @@ from pathlib import Path
 from components.errors import BatonError, ConfigError, RunError
 from components.processes import start_module
 from orchestrator.console import command_line, console, warn
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.tracking.process import MirrorProcess
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.sources import Run, find_sources, project_roots
@@ -31,6 +32,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     options = parser.parse_intermixed_args(arguments)
     for folder in options.folders:
+        refuse_newer(folder)
         if not find_sources([folder]):
             raise RunError(f"{folder} holds no run. Give the folder of a run, a grid or a study.")
 

@@ -22,7 +22,7 @@ from orchestrator.reports.sections import (
 )
 from orchestrator.reports.sections.base import Section
 from orchestrator.reports.tables import Table
-from orchestrator.runs.folder import FORMAT_VERSION
+from orchestrator.runs.formats import FORMAT_VERSION
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from pydantic_core import from_json
 
 from components.errors import RunError
 from components.statistics.aggregates import Array
-from orchestrator.runs.files import read_json, read_lines
-from orchestrator.runs.folder import FORMAT_VERSION, RunFolder, Status
+from orchestrator.runs.files import read_lines
+from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.formats import NewerFormat, refuse_newer
+from orchestrator.runs.study_folder import StudyFolder
 
 TRAINED = "trained."
 """In the config of an `eval` folder, the prefix of the settings that its model was trained with."""
@@ -101,8 +103,8 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run],
 
     @cache
     def study_at(path: Path) -> Study | None:
-        if (path / "study.json").is_file():
-            return _read_study(path, is_given=any(path.is_relative_to(root.resolve()) for root in roots))
+        if (study := StudyFolder(path)).exists():
+            return Study(path.name, study.record(), any(path.is_relative_to(root.resolve()) for root in roots))
         return None if path == path.parent else study_at(path.parent)
 
     runs, unreadable = [], []
@@ -110,6 +112,8 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run],
         name, study = path.relative_to(base).as_posix(), study_at(path.parent)
         try:
             runs.append(_read_run(folder, name, study, metrics))
+        except NewerFormat:
+            raise
         except (RunError, OSError) as error:
             unreadable.append(f"{name} is left out: {str(error).replace(str(folder.path), name)}")
     if not runs:
@@ -117,16 +121,12 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run],
     return runs, unreadable
 
 
-def _read_study(path: Path, is_given: bool) -> Study:
-    record = read_json(path / "study.json")
-    if record.get("format_version", 0) > FORMAT_VERSION:
-        raise RunError(f"{path} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
-    return Study(path.name, record, is_given)
-
-
 def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequence[str]) -> Run:
+    refuse_newer(folder.path)
     record = folder.record()
     status, reason = folder.status() if "status" in record else (Status.QUEUED, "")
+    if status == Status.FINISHED:
+        folder.require_last_metrics()
     lines = _rows(folder.metrics_file)
     names = frozenset().union(*lines)
     columns = {
@@ -145,7 +145,7 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
 def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
     """Describe a run's model by how it was trained instead of by its path, so that its seeds count as repeats."""
     model = Path(str(config.get("model.path")))
-    origin = next((run for run in map(RunFolder, (model, *model.parents[:2])) if run.exists()), None)
+    origin = next((run for run in map(RunFolder, (model, *model.parents[:3])) if run.exists()), None)
     if origin is None or not model.is_absolute():
         return
     trained = origin.record()

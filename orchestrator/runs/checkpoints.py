@@ -8,10 +8,9 @@ from pathlib import Path
 
 from components.errors import RunError
 from orchestrator.console import warn
-from orchestrator.runs.files import flush_to_disk, read_json, write_json
-from orchestrator.runs.folder import FORMAT_VERSION, RunFolder
-
-MANIFEST = "checkpoint.json"
+from orchestrator.runs.files import flush_to_disk, writing_to
+from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.formats import MANIFEST, NewerFormat, read_record, write_record
 
 
 class Checkpoints:
@@ -43,7 +42,7 @@ class Checkpoints:
         for leftover in self.root.glob(".*.partial"):
             shutil.rmtree(leftover)
         steps = self.steps()
-        whole = next((step for step in reversed(steps) if _is_whole(self.path(step))), None)
+        whole = next((step for step in reversed(steps) if is_whole(self.path(step))), None)
         if steps and whole is None:
             raise RunError(f"Every checkpoint in {self.root} is damaged. Restore one, or delete them to start again.")
         for step in steps:
@@ -58,7 +57,7 @@ class Checkpoints:
         with appearing_whole(self.path(step)) as draft:
             yield draft
             sizes = {str(file.relative_to(draft)): file.stat().st_size for file in draft.rglob("*") if file.is_file()}
-            write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "step": step, "sizes": sizes})
+            write_record(draft / MANIFEST, {"step": step, "sizes": sizes})
 
     def keep_only(self, steps: Collection[int]) -> None:
         for step in self.steps():
@@ -72,12 +71,13 @@ def appearing_whole(folder: Path) -> Iterator[Path]:
     draft = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        draft.mkdir(parents=True)
-        yield draft
-        for path in (*draft.rglob("*"), draft):
-            flush_to_disk(path)
-        draft.replace(folder)
-        flush_to_disk(folder.parent)
+        with writing_to(folder):
+            draft.mkdir(parents=True)
+            yield draft
+            for path in (*draft.rglob("*"), draft):
+                flush_to_disk(path)
+            draft.replace(folder)
+            flush_to_disk(folder.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -90,9 +90,11 @@ def remove_whole(folder: Path) -> None:
         shutil.rmtree(folder.replace(doomed))
 
 
-def _is_whole(checkpoint: Path) -> bool:
+def is_whole(checkpoint: Path) -> bool:
     try:
-        sizes = read_json(checkpoint / MANIFEST)["sizes"]
+        sizes = read_record(checkpoint / MANIFEST)["sizes"]
         return all((checkpoint / name).stat().st_size == size for name, size in sizes.items())
-    except (FileNotFoundError, RunError):
+    except NewerFormat:
+        raise
+    except (FileNotFoundError, KeyError, RunError):
         return False

@@ -6,9 +6,10 @@ import os
 import shutil
 from pathlib import Path
 
-from components.errors import ConfigError
-from orchestrator.runs.checkpoints import MANIFEST, Checkpoints, appearing_whole
+from components.errors import ConfigError, RunError
+from orchestrator.runs.checkpoints import Checkpoints, appearing_whole, is_whole
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.formats import MANIFEST, refuse_newer
 
 SCORER_FILE = "scorer.json"
 """In the checkpoints of a reward model."""
@@ -16,12 +17,16 @@ SCORER_FILE = "scorer.json"
 
 def find_checkpoint(path: Path) -> Path:
     """A checkpoint's folder as it is, or a run's last one."""
-    if (path / MANIFEST).is_file():
-        return path
-    checkpoints = Checkpoints(RunFolder(path))
-    if not checkpoints.steps():
-        raise ConfigError(f"There is no checkpoint in {path}. Give a run's folder, or one in its checkpoints/.")
-    return checkpoints.path(checkpoints.steps()[-1])
+    for folder in (path, path.absolute().parent.parent):  # The second is the run of a checkpoint.
+        refuse_newer(folder)
+    if not (path / MANIFEST).is_file():
+        checkpoints = Checkpoints(RunFolder(path))
+        if not checkpoints.steps():
+            raise ConfigError(f"There is no checkpoint in {path}. Give a run's folder, or one in its checkpoints/.")
+        path = checkpoints.path(checkpoints.steps()[-1])
+    if not is_whole(path):
+        raise RunError(f"The checkpoint {path} is damaged. Restore it from a copy, or give an earlier one.")
+    return path
 
 
 def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = False, link: bool = False) -> None:

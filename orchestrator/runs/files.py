@@ -1,42 +1,69 @@
 """Writing files so that a kill at any instant leaves the old content or the new, and reading what a kill left."""
 
+import errno
 import json
 import math
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from components.errors import RunError
+from components.errors import BatonError, RunError
+
+_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+DISK_FAULTS = (*_FULL, os.strerror(errno.EROFS))
+"""In the system's words, which are all that is left of an error that has passed through a library or a process."""
+
+
+class CannotWrite(RunError, OSError):
+    """The disk is full, or the folder is read-only."""
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Explains a full disk or a read-only folder, also where a library has wrapped the system's error in its own."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, BatonError) or (type(error) is OSError and error.errno is None):
+            raise  # Someone has explained it, or is about to.
+        words = f"{error} {error.__context__}"
+        if not (cause := next((each for each in (*DISK_FAULTS, os.strerror(errno.EACCES)) if each in words), None)):
+            raise
+        advice = "Make room there and go on" if cause in _FULL else "Make it writable, or use another folder"
+        raise CannotWrite(f"{path} cannot be written: {cause}. {advice}; nothing that was saved is lost.") from None
 
 
 def write_atomically(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing_to(path):
+        try:
+            with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def flush_to_disk(path: Path) -> None:
     """Make a file, or a folder's list of names, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with writing_to(path):  # A network file system may say only now that it is full.
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, advice: str = "Restore it from a copy.") -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise RunError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+        raise RunError(f"{path} is damaged ({error}). {advice}") from None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -57,7 +84,7 @@ def _finite(value: Any) -> Any:
 
 
 def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+    with writing_to(path), path.open("a", encoding="utf-8", errors="backslashreplace") as file:
         file.write(json_lines(rows))
 
 

@@ -4,7 +4,6 @@ import re
 import shutil
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ import yaml
 from filelock import FileLock
 
 from components.errors import RunError
-from orchestrator.runs.files import read_json, read_lines, write_atomically, write_json
+from orchestrator.runs.files import read_json, read_lines, write_atomically, write_json, writing_to
+from orchestrator.runs.formats import RUN, read_record, refuse_newer, update_record
 from orchestrator.runs.locks import is_locked, locked
 
-FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
 """Where runs land by default, below the working folder."""
 
@@ -38,23 +37,6 @@ OVER = (Status.FINISHED, Status.PRUNED, Status.CANCELLED)
 """No driver starts such a run again by itself."""
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def read_record(file: Path) -> dict[str, Any]:
-    """A run's or a study's own JSON file."""
-    record: dict[str, Any] = read_json(file)
-    if record.get("format_version", 0) > FORMAT_VERSION:
-        raise RunError(f"{file.parent} was written by a newer Baton. Upgrade with `pip install -U` to open it.")
-    return record
-
-
-def update_record(file: Path, fields: dict[str, Any]) -> None:
-    record = read_record(file) if file.is_file() else {"format_version": FORMAT_VERSION, "created": now()}
-    write_json(file, record | fields | {"updated": now()})
-
-
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -65,6 +47,7 @@ class RunFolder:
         if not folder.exists():
             problem = "has no run.json" if path.is_dir() else "is not a folder"
             raise RunError(f"{path} {problem}. Give a run's folder; `status` lists those under {OUTPUTS}/.")
+        refuse_newer(path)
         return folder
 
     @classmethod
@@ -77,12 +60,16 @@ class RunFolder:
 
     @classmethod
     def around(cls, model: Path) -> "RunFolder | None":
-        """The run that a model's or a checkpoint's folder belongs to."""
+        """The run that a model's or a checkpoint's folder belongs to. One in a newer format is refused."""
         nearby = (model, *model.parents[:3]) if model.is_absolute() and model.is_dir() else ()
-        return next((run for run in map(cls, nearby) if run.exists()), None)
+        for run in map(cls, nearby):
+            refuse_newer(run.path)
+            if run.exists():
+                return run
+        return None
 
     def exists(self) -> bool:
-        return (self.path / "run.json").is_file()
+        return (self.path / RUN).is_file()
 
     @property
     def metrics_file(self) -> Path:
@@ -119,9 +106,17 @@ class RunFolder:
     def metrics(self) -> list[dict[str, Any]]:
         return list(read_lines(self.metrics_file))
 
+    def require_last_metrics(self) -> None:
+        """For a finished run, whose last line is its result. Only a copy that broke off can have torn that."""
+        if self.metrics_file.exists() and (size := self.metrics_file.stat().st_size):
+            with self.metrics_file.open("rb") as file:
+                file.seek(size - 1)
+                if file.read() != b"\n":
+                    raise RunError(f"{self.metrics_file} has lost its end. Restore it from a copy.")
+
     def has_results(self) -> bool:
         """False while nothing would be lost by starting again: a run that failed to start may be corrected."""
-        if self.record().get("kind") == "eval":
+        if self.exists() and self.record().get("kind") == "eval":
             return any(self.path.glob("evals/*"))
         return any(line["step"] for line in read_lines(self.metrics_file)) or any(self.path.glob("checkpoints/step_*"))
 
@@ -144,12 +139,12 @@ class RunFolder:
 
     def record(self) -> dict[str, Any]:
         """The content of `run.json`."""
-        return read_record(self.path / "run.json")
+        return read_record(self.path / RUN)
 
     def update(self, **fields: Any) -> None:
         """Set fields of `run.json`. The trainer, the mirror and a driver may each do so at any time."""
-        with FileLock(self.path / ".record.lock"):
-            update_record(self.path / "run.json", fields)
+        with writing_to(self.path), FileLock(self.path / ".record.lock"):
+            update_record(self.path / RUN, fields)
 
     def set_status(self, status: Status, reason: str = "") -> None:
         self.update(status=status.value, reason=reason)

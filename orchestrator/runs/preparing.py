@@ -1,6 +1,7 @@
 """Makes a folder ready for a config: a new run, or the same run going on."""
 
 import re
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from fnmatch import fnmatch
 from itertools import count
@@ -10,7 +11,9 @@ from typing import Any, Literal
 from components.errors import ConfigError, RunError
 from orchestrator.config.compose import Composed, flatten
 from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.provenance import code_versions
 
 Kind = Literal["train", "eval"]
@@ -50,14 +53,15 @@ _OUR_NAMES = (
 def new_folder(*words: str) -> Path:
     """A folder under `outputs/` that no one else has, named by the time and the words."""
     name = re.sub(r"[^\w.-]+", "-", "_".join([datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), *filter(None, words)]))
-    OUTPUTS.mkdir(exist_ok=True)
-    for number in count(1):
-        path = OUTPUTS / (name if number == 1 else f"{name}_{number}")
-        try:
-            path.mkdir()
-        except FileExistsError:
-            continue
-        break
+    with writing_to(OUTPUTS.absolute()):
+        OUTPUTS.mkdir(exist_ok=True)
+        for number in count(1):
+            path = OUTPUTS / (name if number == 1 else f"{name}_{number}")
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            break
     return path.absolute()
 
 
@@ -68,20 +72,23 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
     """
     config = composed.config | {"run_dir": None}  # So that the folder can be moved, and its config run again.
     _claim(folder)
-    with folder.hold():
-        if folder.exists() and folder.record().get("kind", "train") != kind:
+    # A command holds the first lock while its ranks start, before they have read the config and taken the second.
+    with folder.hold(name=".launch.lock"), folder.hold():
+        record = folder.record() if folder.exists() else {}  # A damaged one may have been deleted.
+        if record and record.get("kind", "train") != kind:
             raise ConfigError(f"{folder.path} was made by another command. Choose another run_dir.")
-        if folder.exists() and folder.has_results():
+        if folder.has_results():
             stored = folder.config()
             _refuse_changes(folder, stored, config)
             as_long = all(stored.get(key) == config[key] for key in ("steps", "token_budget"))
-            if folder.record()["status"] == Status.FINISHED and (kind == "eval" or as_long):
+            if record.get("status") == Status.FINISHED and (kind == "eval" or as_long):
                 return False
             _refuse_going_back(folder, composed.config["steps"])
-            fields = {"choices": folder.record().get("choices", {}) | _changeable(composed.choices)}
+        elif (folder.path / "config.yaml").exists() and folder.config() != config:
+            folder.discard_first_evaluation()
+        if record and folder.has_results():
+            fields = {"choices": record.get("choices", {}) | _changeable(composed.choices)}
         else:
-            if folder.exists() and folder.config() != config:
-                folder.discard_first_evaluation()
             fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
         folder.write_config(config)
         folder.clear_stop_request()
@@ -89,7 +96,17 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
     return True
 
 
+def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any], free: Collection[str]) -> list[str]:
+    """A line for each key that differs and matches none of the patterns in `free`."""
+    return [
+        f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
+        for key in {**before, **after}
+        if before.get(key) != after.get(key) and not any(fnmatch(key, pattern) for pattern in free)
+    ]
+
+
 def _claim(folder: RunFolder) -> None:
+    refuse_newer(folder.path)
     if folder.path.exists() and not folder.path.is_dir():
         raise ConfigError(f"run_dir={folder.path} is a file. Give a folder.")
     ours = folder.exists() or (folder.path / ".claimed").exists()
@@ -97,8 +114,9 @@ def _claim(folder: RunFolder) -> None:
         raise ConfigError(
             f"{folder.path} is not a run's folder, and its {taken[0]} would be overwritten. Choose another."
         )
-    folder.path.mkdir(parents=True, exist_ok=True)
-    (folder.path / ".claimed").touch()  # A kill may come before run.json is written.
+    with writing_to(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        (folder.path / ".claimed").touch()  # A kill may come before run.json is written.
 
 
 def _changeable(choices: dict[str, str]) -> dict[str, str]:
@@ -106,13 +124,7 @@ def _changeable(choices: dict[str, str]) -> dict[str, str]:
 
 
 def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any]) -> None:
-    before, after = dict(flatten(stored)), dict(flatten(config))
-    changed = [
-        f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
-        for key in before | after
-        if before.get(key) != after.get(key) and not any(fnmatch(key, free) for free in MAY_CHANGE)
-    ]
-    if changed:
+    if changed := changed_settings(dict(flatten(stored)), dict(flatten(config)), MAY_CHANGE):
         raise ConfigError(
             "\n".join([f"The run in {folder.path} began with other settings:", *changed])
             + f"\nOnly these may change: {', '.join(MAY_CHANGE)}. Choose another run_dir; "

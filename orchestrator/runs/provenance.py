@@ -36,12 +36,13 @@ def record_data(
     current = fingerprint([*train, *(task for tasks in evaluated.values() for task in tasks)])
     if record.get("data_fingerprint") == current:
         return
-    if "data_fingerprint" in record and folder.has_results():
+    if not folder.has_results():
+        folder.discard_first_evaluation()
+    elif "data_fingerprint" in record:
         raise RunError(
             f"The data has changed since the run in {folder.path} began, so it cannot go on as the same run. "
             "Restore the data, or start a new run from this one's checkpoint with model.path."
         )
-    folder.discard_first_evaluation()
     used = {split: tasks for split, tasks in evaluated.items() if tasks}
     folder.update(
         data_fingerprint=current,

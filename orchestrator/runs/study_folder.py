@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.runs.folder import Status, read_record, update_record
+from orchestrator.runs.folder import Status
+from orchestrator.runs.formats import STUDY, read_record, update_record
 from orchestrator.runs.locks import is_locked, locked
 
 
@@ -41,14 +42,14 @@ class StudyFolder:
     path: Path
 
     def exists(self) -> bool:
-        return (self.path / "study.json").is_file()
+        return (self.path / STUDY).is_file()
 
     def record(self) -> dict[str, Any]:
-        return read_record(self.path / "study.json")
+        return read_record(self.path / STUDY)
 
     def update(self, **fields: Any) -> None:
         """Only for whoever has taken the seat."""
-        update_record(self.path / "study.json", fields)
+        update_record(self.path / STUDY, fields)
 
     def set_status(self, status: Status, reason: str = "") -> None:
         self.update(status=status.value, reason=reason)

@@ -5,7 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.files import DISK_FAULTS
 from orchestrator.runs.folder import OVER, RunFolder, Status
+
+_NO_ROOM_AT_THE_START = "is free. Make room"
 
 
 @dataclass
@@ -94,9 +97,14 @@ def start_afresh(run: RunFolder) -> None:
         run.update(job_name=None, job_id=None)
 
 
+def is_disk_at_fault(record: dict[str, Any]) -> bool:
+    """Such an end says nothing of the run's settings, and would come again until the user has seen to the disk."""
+    return any(words in record.get("reason", "") for words in (*DISK_FAULTS, _NO_ROOM_AT_THE_START))
+
+
 def _may_retry(record: dict[str, Any]) -> bool:
     """On a cluster an exception may be the node's fault, or another rank's death."""
-    return bool(record.get("job_name")) and not Attempts.of(record).given_up
+    return is_disk_at_fault(record) or (bool(record.get("job_name")) and not Attempts.of(record).given_up)
 
 
 def _progress(run: RunFolder) -> int:

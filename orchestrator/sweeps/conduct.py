@@ -13,6 +13,7 @@ from orchestrator.cluster.scripts import check_path
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import Hardware
 from orchestrator.console import command_line, console, near
+from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
@@ -66,7 +67,8 @@ def conduct(work: Work) -> int:
     if driver:
         jobs.say_detached(root, driver.id)
         return 0
-    root.mkdir(parents=True, exist_ok=True)
+    with writing_to(root):
+        root.mkdir(parents=True, exist_ok=True)
     with Seat(root).taken():
         Seat(root).cancel_file.unlink(missing_ok=True)
         is_stale = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)

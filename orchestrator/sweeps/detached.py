@@ -8,6 +8,7 @@ from orchestrator.cluster import snapshot
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.runs.files import CannotWrite
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.closing import closing_summary, exit_code
@@ -45,6 +46,8 @@ def main(root: Path) -> int:
 def _main_or_again(root: Path) -> int:
     try:
         return main(root)
+    except CannotWrite:
+        raise
     except OSError as error:  # A shared file system has its bad moments.
         print(f"Requeueing: {error}")
         return _REQUEUE

@@ -71,12 +71,18 @@ def _run(run: RunFolder, environment: dict[str, str], answers: int, server: int)
         os.dup2(log.fileno(), 2)
     if "torch" in sys.modules:  # It read the variable when it was imported.
         sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    hardware = hardware_of(run.config())
-    if attempts.begin(run, hardware.local_ranks()):
-        try:
-            sys.exit(run_plainly(lambda: run_here(run, hardware)))
-        finally:
-            attempts.note(run, ended=time.time())
+    sys.exit(run_plainly(lambda: _attempt(run)))
+
+
+def _attempt(run: RunFolder) -> int:
+    with run.hold(wait=-1):  # The user may have resumed this one run by hand.
+        hardware = hardware_of(run.config())
+        if not attempts.begin(run, hardware.local_ranks()):
+            return 0
+    try:
+        return run_here(run, hardware)
+    finally:
+        attempts.note(run, ended=time.time())
 
 
 if __name__ == "__main__":

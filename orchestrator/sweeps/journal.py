@@ -4,21 +4,29 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from components.errors import RunError
+from orchestrator.runs.files import writing_to
 from orchestrator.sweeps.objectives import Objective
 
 FILE = "journal.log"
+
+
+class _File(JournalFileBackend):
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with writing_to(Path(self._file_path)):
+            super().append_logs(logs)
 
 
 class Journal:
     def __init__(self, root: Path, name: str, objectives: Sequence[Objective]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         _mend(root / FILE)
-        self._storage = JournalStorage(JournalFileBackend(str(root / FILE)))
+        self._storage = JournalStorage(_File(str(root / FILE)))
         directions = [objective.direction for objective in objectives]
         self.study = optuna.create_study(
             storage=self._storage, study_name=name, directions=directions, load_if_exists=True
@@ -48,7 +56,8 @@ def _mend(file: Path) -> None:
             json.loads(line)
         except ValueError:
             if number < len(lines):
-                raise RunError(f"{file}, line {number} is damaged. Restore the file from a copy.") from None
+                advice = "Delete the file, and it is made again from the trials' folders."
+                raise RunError(f"{file}, line {number} is damaged. {advice}") from None
             break
         size += len(line) + 1
     os.truncate(file, size)

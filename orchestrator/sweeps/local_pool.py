@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +51,10 @@ class LocalPool(Pool):
 
     def close(self, status: Status, reason: str) -> None:
         status = status if status == Status.CANCELLED else Status.STOPPED
-        for run in self.running:
-            if not run.stop_request():
-                run.request_stop(status, reason)
+        with suppress(OSError):  # On a full disk, the server's signal alone stops them.
+            for run in self.running:
+                if not run.stop_request():
+                    run.request_stop(status, reason)
         if self._server:
             if not any(run.is_held() for run in self.running):
                 self._server.kill()  # Nothing has to be saved, so there is no waiting for its imports.

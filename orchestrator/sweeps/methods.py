@@ -9,14 +9,18 @@ from optuna import pruners, samplers
 
 from components.errors import ConfigError, did_you_mean
 from components.seeds import derive_seed
+from orchestrator.sweeps.axes import Point
 from orchestrator.sweeps.space import storable
 from orchestrator.sweeps.sweep_file import Tuning
 
 T = TypeVar("T")
 
 
-def sampler(tuning: Tuning, trial: int) -> samplers.BaseSampler:
-    """Each trial has its own seed. With one for the study, a resumed driver would draw the first trials again."""
+def sampler(tuning: Tuning, trial: int, point: Point | None = None) -> samplers.BaseSampler:
+    """Each trial has its own seed. With one for the study, a resumed driver would draw the first trials again.
+
+    With a `point`, it gives that.
+    """
     name, options = tuning.sampler_choice
     seed = {"seed": derive_seed(tuning.sampler_seed, "trial", trial) % 2**32}
     chosen: samplers.BaseSampler
@@ -27,9 +31,9 @@ def sampler(tuning: Tuning, trial: int) -> samplers.BaseSampler:
         chosen = _made("sampler", samplers.NSGAIISampler, seed | {"population_size": 10}, options)
     else:
         chosen = _made("sampler", samplers.RandomSampler, seed, options)
-    if trial >= len(tuning.fixed_points):
+    if point is None and trial >= len(tuning.fixed_points):
         return chosen
-    fixed = {key: storable(value) for key, value in tuning.fixed_points[trial].items()}
+    fixed = {key: storable(value) for key, value in (tuning.fixed_points[trial] if point is None else point).items()}
     return _made("sampler", samplers.PartialFixedSampler, {"fixed_params": fixed, "base_sampler": chosen}, {})
 
 

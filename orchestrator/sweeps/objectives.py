@@ -39,6 +39,7 @@ class Objective:
 
     def score(self, run: RunFolder) -> float | None:
         """Of a finished run: the value at its last step, or None if that was not a finite number."""
+        run.require_last_metrics()
         metrics = Metrics(run)
         if not metrics.names(self.metric):
             logged = {name for line in run.metrics() for name in line}
@@ -50,7 +51,7 @@ class Objective:
 
 
 def read_objectives(written: str | list[str] | dict[str, str]) -> list[Objective]:
-    """A metric on its own is maximised."""
+    """A metric on its own is maximised, unless it is a loss."""
     if isinstance(written, list):
         raise ConfigError("Give each objective its direction, as in {eval/pass_at_1: maximize, eval/length: minimize}.")
     objectives = []

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from components.errors import RunError
 from orchestrator.console import console
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps import attempts
@@ -84,6 +85,10 @@ class Pool(ABC):
 
     def _retry(self, run: RunFolder, cause: str, retries: int, *, is_own_fault: bool = True) -> None:
         """For a run whose process is gone."""
+        if not attempts.is_over(run) and attempts.is_disk_at_fault(record := run.record()):
+            self.running.remove(run)
+            run.set_status(Status.STOPPED, record["reason"])
+            raise RunError(record["reason"])
         if attempts.is_over(run) or not attempts.try_again(run, cause, retries, is_own_fault=is_own_fault):
             self._end(run)
         else:

@@ -42,7 +42,8 @@ class Recipe:
         form = {"small": " in its small form", "paper": " with its paper's settings"}.get(
             self.request.recipe["size"], ""
         )
-        grid = f", for {self.parallel} settings of {', '.join(self.request.axes)}" if self.request.axes else ""
+        axes = self.request.axes
+        grid = f", for {len(points(axes))} settings of {', '.join(axes)}" if axes else ""
         return f"The recipe {self.request.name}{form}{grid}: {', then '.join(self.request.recipe['stages'])}."
 
     def plan(self, maker: Maker) -> Plan:

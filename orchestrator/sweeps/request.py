@@ -5,7 +5,6 @@ import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,11 @@ from orchestrator.config.compose import Composed, compose, flatten
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
-from orchestrator.runs.files import read_json, write_json
-from orchestrator.runs.preparing import MAY_CHANGE, Kind
+from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
+from orchestrator.runs.preparing import MAY_CHANGE, Kind, changed_settings
 from orchestrator.sweeps.axes import Point, as_overrides, label
 from orchestrator.sweeps.stages import STAGE, Stage, stages
 
-FILE = "request.json"
 AS_GIVEN = "_given_"
 """A choice that leaves the key as the command line and the defaults have it."""
 
@@ -45,10 +43,14 @@ class Request:
 
     @classmethod
     def read(cls, root: Path) -> "Request":
-        return cls(**read_json(root / FILE))
+        return cls(**{key: value for key, value in read_record(root / REQUEST).items() if key != "format_version"})
+
+    @classmethod
+    def stored_in(cls, root: Path) -> "Request | None":
+        return cls.read(root) if (root / REQUEST).is_file() or (root / STUDY).is_file() else None
 
     def write(self, root: Path) -> None:
-        write_json(root / FILE, dataclasses.asdict(self))
+        write_record(root / REQUEST, dataclasses.asdict(self))
 
     def stages(self, point: Point) -> list[Stage]:
         assert self.recipe
@@ -83,15 +85,9 @@ class Request:
         """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
         if self.recipe and earlier.recipe:  # A stage that has changed gets a folder of its own.
             return self
-        before, after = earlier._settings(), self._settings()
         free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
         free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
-        changed = [
-            f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
-            for key in before | after
-            if before.get(key) != after.get(key) and not any(fnmatch(key, pattern) for pattern in free)
-        ]
-        if changed:
+        if changed := changed_settings(earlier._settings(), self._settings(), free):
             allowed = ", ".join(
                 key for key in free if key not in ("run_dir", "hardware") and (self.sweep or "sweep" not in key)
             )
@@ -113,7 +109,7 @@ class Request:
             if self.config_file:
                 file = Path(self.config_file)
                 _copy_configs(file.parent, draft / "root")
-                for name in {file.name, "run.json"}:  # A run's record tells which choices its config stands for.
+                for name in {file.name, RUN}:  # A run's record tells which choices its config stands for.
                     if file.with_name(name).exists():
                         shutil.copy(file.with_name(name), draft / "root")
 
@@ -127,7 +123,9 @@ class Request:
     def _settings(self) -> dict[str, Any]:
         typed = {key_of(word): word.partition("=")[2] for word in self.overrides}
         own = {"the command": self.kind, "the config file": self.config_file and Path(self.config_file).name}
-        return own | typed | {f"{key} (swept)": "yes" for key in self.axes} | dict(flatten(self.sweep or {}, "sweep."))
+        own |= {"recipe": self.name} if self.recipe else {}
+        swept = {f"whether {key} is swept": "yes" for key in self.axes}
+        return own | typed | swept | dict(flatten(self.sweep or {}, "sweep."))
 
 
 def _without(overrides: Sequence[str], key: str) -> list[str]:
@@ -141,6 +139,6 @@ def _copy_configs(source: Path, target: Path) -> None:
         if path.suffix == ".yaml" and path.is_file():
             shutil.copy(path, target)
         elif path.is_dir() and not path.name.startswith(".") and not target.is_relative_to(path):
-            is_other = any((path / name).exists() for name in ("run.json", "study.json", "pyvenv.cfg"))
+            is_other = any((path / name).exists() for name in (RUN, STUDY, "pyvenv.cfg"))
             if not is_other and any(path.glob("**/*.yaml")):
                 _copy_configs(path, target / path.name)

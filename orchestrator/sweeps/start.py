@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from components.errors import ConfigError
+from components.errors import ConfigError, RunError
 from orchestrator.cluster.jobs import print_script
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
@@ -12,6 +12,7 @@ from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.preparing import new_folder
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
@@ -52,7 +53,10 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     """Returns the exit code. `root` is the folder to resume; without it, the config's `run_dir` may name one."""
     if root is None and (named := request.compose(design_of(request).points()[0]).config["run_dir"]):
         root = Path(named)
-    earlier = Request.read(root) if root and StudyFolder(root).exists() else None
+    if root:
+        for folder in {root, *(run.path for run in RunFolder.find(root))}:
+            refuse_newer(folder)
+    earlier = Request.stored_in(root) if root else None
     if root and earlier:
         request = request.continuing(earlier, root)
     elif root and (root.is_file() or RunFolder.find(root)):
@@ -71,11 +75,14 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     study = StudyFolder(root or new_folder(request.name))
 
     def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
+        if Request.stored_in(study.path) != earlier:
+            raise RunError(f"Another command started in {study.path} at the same moment. See `status` there.")
+        has_failed = study.exists() and study.record()["status"] == Status.FAILED
         if not earlier or new_code:
             request.freeze_configs(study.path)
         request.write(study.path)
         revived = [*_UNFINISHED]
-        if earlier and study.record()["status"] == Status.FAILED:  # Not those that failed while no driver looked on.
+        if has_failed:  # Not those that failed while no driver looked on.
             revived += [Status.FAILED]
         if earlier and isinstance(design, Grid) and request.overrides != earlier.overrides:
             revived += [Status.FINISHED]  # They may have more steps to go now.

@@ -1,6 +1,7 @@
 """The table of runs that `status` prints and a driver shows."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from typing import Any
 
 from components.errors import RunError
 from orchestrator.cluster.scheduler import QueuedJob
-from orchestrator.console import columns, near
+from orchestrator.console import columns, duration, near
 from orchestrator.runs.folder import OVER, RunFolder, Status
+from orchestrator.runs.formats import RUN
 from orchestrator.sweeps.attempts import Attempts
 from orchestrator.sweeps.metrics import Metrics
 
 ACCURACY = {"metric": "eval/pass_at_1", "direction": "maximize"}
+_LONG_SILENCE = 600.0
 _STEPS = re.compile(rb"^steps: (\d+)$", re.MULTILINE)
 
 
@@ -68,6 +71,7 @@ def number(metric: str, value: float | None) -> str:
 def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping[str, QueuedJob] | None) -> Row:
     record, metrics, metric = run.record(), Metrics(run), objective["metric"]
     status, reason = _status(run, record, queue)
+    reason = reason or (_silence(run, metrics) if status == Status.RUNNING and record.get("kind") != "eval" else "")
     steps = _STEPS.search((run.path / "config.yaml").read_bytes())  # Parsing a thousand configs would take seconds.
     values, reward = metrics.values(metric), metrics.last("reward/mean")
     is_eval, has_log = record.get("kind") == "eval", run.log_file.exists()
@@ -84,6 +88,13 @@ def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping
         log=str(near(run.log_file)) if has_log else "",
         reason=reason.partition("\n")[0],
     )
+
+
+def _silence(run: RunFolder, metrics: Metrics) -> str:
+    """The user's own code has no deadline, so a run that hangs in it would look like any other."""
+    seconds = time.time() - max(file.stat().st_mtime for file in (run.metrics_file, run.path / RUN) if file.exists())
+    usual = sum(metrics.last(name) or 0 for name in ("time/step", "time/eval"))
+    return f"no step for {duration(seconds)}" if seconds > max(_LONG_SILENCE, 10 * usual) else ""
 
 
 def _status(run: RunFolder, record: dict[str, Any], queue: Mapping[str, QueuedJob] | None) -> tuple[Status, str]:

@@ -49,10 +49,11 @@ class TuningPlan(Plan):
         self._open: dict[int, _OpenTrial] = {}
         self._failures: list[str] = []
         self._asked = len(self._journal.trials())
-        self._hours = sum(trial.user_attrs.get("gpu_hours", 0.0) for trial in self._journal.trials() if _told(trial))
+        told = (trial for trial in self._journal.trials() if trial.state.is_finished())
+        self._hours = sum(trial.user_attrs.get("gpu_hours", 0.0) for trial in told)
         self._finals: Finals | None = None
         for trial in self._journal.trials(TrialState.RUNNING):
-            self._study.sampler = methods.sampler(tuning, trial.number)
+            self._set_sampler(trial.number)
             self._begin(self._journal.reopen(trial.number))
         self._publish()
         if self._open or self._has_budget():
@@ -81,7 +82,7 @@ class TuningPlan(Plan):
                 return False
             raise RunError(f"{len(self._failures)} trials in a row have failed. The last: {self._failures[-1]}")
         if self._finals is None and self._has_budget():
-            self._study.sampler = methods.sampler(self._tuning, self._asked)
+            self._set_sampler(self._asked)
             self._asked += 1
             self._begin(self._study.ask())
             self._publish()
@@ -99,7 +100,14 @@ class TuningPlan(Plan):
         trials, hours = self._tuning.most_trials, self._tuning.gpu_hours
         if trials and self._asked >= trials:
             return False
-        return not hours or self._hours + sum(map(attempts.device_hours, self.runs())) < hours
+        if not hours or (self._maker.root / _name(self._asked)).exists():
+            return True
+        return self._hours + sum(map(attempts.device_hours, self.runs())) < hours
+
+    def _set_sampler(self, number: int) -> None:
+        """A trial that the journal has lost takes the values that its folder was trained with."""
+        runs = RunFolder.find(self._maker.root / _name(number))
+        self._study.sampler = methods.sampler(self._tuning, number, runs[0].record()["swept"] if runs else None)
 
     def _begin(self, trial: optuna.Trial) -> None:
         point, seeds, name = self._tuning.searched.suggest(trial), self._tuning.tuning_seeds, _name(trial.number)
@@ -183,10 +191,6 @@ class TuningPlan(Plan):
 
 def _name(number: int) -> str:
     return f"trial_{number:04d}"
-
-
-def _told(trial: optuna.trial.FrozenTrial) -> bool:
-    return trial.state.is_finished()
 
 
 def _stop(runs: Sequence[RunFolder], over: Sequence[RunFolder], status: Status, reason: str) -> None:

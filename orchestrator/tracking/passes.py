@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from orchestrator.runs.formats import refuse_newer
 from orchestrator.tracking.secrets import Secrets
 from orchestrator.tracking.sources import find_sources, remember
 from orchestrator.tracking.stores import Store
@@ -21,6 +22,7 @@ def mirror_once(roots: Sequence[Path]) -> str:
         try:
             if source.is_mirrored():
                 continue
+            refuse_newer(source.path)
             store = source.store()
             remember(source)
         except Exception as error:

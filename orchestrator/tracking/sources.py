@@ -12,8 +12,10 @@ from typing import Any
 
 import yaml
 
-from orchestrator.runs.files import append_lines, read_json, read_lines
+from orchestrator.runs.files import append_lines, read_lines
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
+from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.stores import Store
 
@@ -76,11 +78,12 @@ class Study:
 
     @cached_property
     def run_id(self) -> str:
-        """Asked for by its runs, which come after it in a pass."""
+        """Asked for by its runs, which come after it in a pass. So those of a newer study are left alone too."""
+        refuse_newer(self.path)
         return Progress.load(self.path).run_id
 
     def record(self) -> dict[str, Any]:
-        return dict(read_json(self.path / "study.json"))
+        return StudyFolder(self.path).record()
 
     def first_run(self) -> Run | None:
         return next((run for run in self.runs if run.is_tracked()), None)
@@ -92,11 +95,10 @@ class Study:
         return (self.first_run() or self.runs[0]).experiment()
 
     def status(self) -> tuple[Status, str]:
-        record = self.record()
-        return Status(record["status"]), record.get("reason") or ""
+        return StudyFolder(self.path).status()
 
     def stamp(self) -> str:
-        return _stamp(self.path, ["study.json"], [])
+        return _stamp(self.path, ["study.json"], [self.status()])
 
     def is_mirrored(self) -> bool:
         return self.first_run() is None or _is_current(self)
@@ -184,8 +186,9 @@ def _parse(block: str) -> dict[str, Any]:
 
 
 def _is_current(source: Source) -> bool:
+    """The stamp is always taken: that reads the records, and refuses a newer format before anything is written."""
     progress = Progress.load(source.path)
-    return progress.store == source.store().identity() and progress.stamp == source.stamp()
+    return (progress.stamp, progress.store) == (source.stamp(), source.store().identity())
 
 
 def _stamp(folder: Path, files: list[str], facts: list[Any]) -> str:
