@@ -2,15 +2,9 @@
 
 import copy
 import dataclasses
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from components.errors import ConfigError, did_you_mean
 from orchestrator.config import catalogue
@@ -20,8 +14,7 @@ from orchestrator.runs.preparing import Kind
 from orchestrator.sweeps.axes import as_overrides, split_axes
 from orchestrator.sweeps.request import Request
 from orchestrator.sweeps.stages import sized
-
-_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+from orchestrator.sweeps.yaml_file import parse_yaml, read_yaml
 
 
 def ready_sweeps(config_dirs: Sequence[Path] = ()) -> dict[str, Path]:
@@ -41,7 +34,7 @@ def study_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: P
     """The command line wins over the file's `base`."""
     name = next(word.partition("=")[2] for word in reversed(overrides) if key_of(word) == "sweep")
     source = _find(name, config_dirs)
-    sweep = _read(source)
+    sweep = read_yaml(source)
     base = sweep.pop("base", None) or {}
     if not isinstance(base, dict):
         raise ConfigError(f"In {source}, `base` should hold keys and values, such as `model: tiny`.")
@@ -66,7 +59,7 @@ def recipe_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: 
             raise ConfigError(f"There is no recipe={name}. {did_you_mean(name, known)} A YAML file's path works too.")
         source = known[name]
     is_large = typed.get("hardware") == "slurm" or (typed.get("hardware") != "cpu" and shutil.which("nvidia-smi"))
-    recipe = sized(_read(source), typed.get("recipe.size", "paper" if is_large else "small"), str(source))
+    recipe = sized(read_yaml(source), typed.get("recipe.size", "paper" if is_large else "small"), str(source))
     rest = [word for word in overrides if key_of(word) not in ("recipe", "recipe.size")]
     return dataclasses.replace(grid_request("train", rest, config_dirs, file), name=source.stem, recipe=recipe)
 
@@ -86,21 +79,12 @@ def amended(request: Request, overrides: Sequence[str]) -> Request:
         _, *names = key.split(".", 2)  # The keys of `space` have dots of their own.
         if sweep is None or not names:
             raise ConfigError("A study cannot change its file. Set single keys, as in sweep.trials=40.")
-        value = _parse(f"value: {text}", word)["value"]
+        value = parse_yaml(f"value: {text}", word)["value"]
         if len(names) == 2:
             section = sweep.get(names[0]) or {}
             value = (section if isinstance(section, dict) else {"name": section}) | {names[1]: value}
         sweep[names[0]] = value
     return dataclasses.replace(request.with_overrides(fixed), axes=request.axes | axes, sweep=sweep)
-
-
-def _unquoted(value: Any) -> Any:
-    """`steps: "30"` is 30. A key that takes text turns the number back into the same text."""
-    if isinstance(value, dict):
-        return {key: _unquoted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_unquoted, value))
-    return int(value) if isinstance(value, str) and re.fullmatch(r"0|[1-9][0-9]*", value) else value
 
 
 def _is_sweep_key(override: str) -> bool:
@@ -116,31 +100,3 @@ def _find(name: str, config_dirs: Sequence[Path]) -> Path:
     if "/" in name or file.suffix:
         raise ConfigError(f"There is no sweep file {name}. Give the path of a YAML file, or see `list sweep`.")
     raise ConfigError(f"There is no sweep={name}. {did_you_mean(name, known)}")
-
-
-def _read(file: Path) -> dict[str, Any]:
-    data = file.read_bytes()
-    try:
-        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{file}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    return _parse(text, str(file))
-
-
-def _parse(text: str, source: str) -> dict[str, Any]:
-    """As Hydra reads YAML: 1e-6 is a number, and a key may not come twice."""
-    try:
-        if not isinstance(yaml.safe_load(text), dict):
-            raise ConfigError(f"{source} is not a sweep or a recipe: it should hold keys such as `space` or `stages`.")
-        content: Any = OmegaConf.to_container(OmegaConf.create(text))
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = "Indent with spaces, not tabs." if "\\t" in str(error.problem) else "Correct the YAML there."
-        advice = "Replace the no-break spaces with plain ones." if "\xa0" in text else advice
-        raise ConfigError(f"{source}{line}: {error.problem}. {advice}") from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
-        if isinstance(error, ConfigError):
-            raise
-        raise ConfigError(f"{source} cannot be read as YAML: {str(error).splitlines()[0]}.") from None
-    return {str(key): _unquoted(value) for key, value in content.items()}

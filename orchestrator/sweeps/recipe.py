@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from components.data.fingerprint import content_hash
+from components.errors import ConfigError
 from orchestrator.config.compose import Composed, flatten
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.preparing import MAY_CHANGE
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps.axes import Point, points
+from orchestrator.sweeps.axes import MOST_RUNS, Point, points
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.sweeps.request import Request
@@ -32,7 +33,10 @@ class Recipe:
         return min(len(points(self.request.axes)), 100)
 
     def points(self) -> list[Point]:
+        assert self.request.recipe
         chains = points(self.request.axes)
+        if len(chains) * len(self.request.recipe["stages"]) > MOST_RUNS:
+            raise ConfigError(f"This grid has over {MOST_RUNS:,} stages in all. Make it smaller.")
         return [point | {STAGE: stage.name} for point in chains for stage in self.request.stages(point)]
 
     def check(self, configs: Mapping[str, Composed]) -> None: ...

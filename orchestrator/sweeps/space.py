@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from components.bounds import Positive
 from components.errors import ConfigError, did_you_mean
 from orchestrator.config.build import construct
-from orchestrator.sweeps.axes import Point, spelled
+from orchestrator.sweeps.axes import MOST_RUNS, Point, spelled
 
 if TYPE_CHECKING:
     from optuna import Trial
+
+MOST_KEYS = 100
 
 _FORMS = "Write a list such as [8, 16], or a range such as {low: 1e-6, high: 1e-4, log: true}."
 
@@ -36,21 +39,23 @@ class Parameter:
         return all(key in point and point[key] in _listed(values) for key, values in self.when.items())
 
     def values(self) -> list[Any] | None:
-        """All of them, or None where they have no end."""
+        """All of them, or one more than a grid may have. None where they have no end."""
         if self.choices or not (self.step or self.is_whole):
             return self.choices
         low, high, step = (Decimal(str(number)) for number in (self.low, self.high, self.step or 1))
         kind = int if self.is_whole else float
-        return [kind(low + index * step) for index in range(min(int((high - low) / step), 10_000) + 1)]
+        return [kind(low + index * step) for index in range(min(int((high - low) / step), MOST_RUNS) + 1)]
 
     def edges(self) -> list[Any]:
         return self.choices or [bound if self.is_whole else float(bound or 0) for bound in (self.low, self.high)]
 
     def allows(self, value: Any) -> bool:
-        if self.choices or self.step:
-            return value in (self.values() or [])
-        is_number = type(value) is int or (type(value) is float and not self.is_whole)
-        return is_number and self.low <= value <= self.high
+        if self.choices:
+            return value in self.choices
+        is_number = type(value) is int or (type(value) is float and (bool(self.step) or not self.is_whole))
+        if not (is_number and self.low <= value <= self.high):
+            return False
+        return not self.step or not (Fraction(str(value)) - Fraction(str(self.low))) % Fraction(str(self.step))
 
     def suggest(self, trial: "Trial", key: str) -> Any:
         if self.choices:
@@ -78,6 +83,8 @@ class Space:
             if problem := _problem(parameter) or _condition_problem(parameter, parameters):
                 raise ConfigError(f"sweep.space.{key} {problem}")
             parameters[key] = parameter
+            if len(parameters) > MOST_KEYS:
+                raise ConfigError(f"sweep.space has over {MOST_KEYS} keys. Search fewer at once.")
         if not parameters:
             raise ConfigError(f"sweep.space is empty. Name a key to search, such as optim.lr. {_FORMS}")
         if fixed := [key for key in parameters if key in ("seed", "run_dir", "hardware", "eval.test")]:
@@ -97,8 +104,10 @@ class Space:
         for key, parameter in self.parameters.items():
             if (values := parameter.values()) is None:
                 raise ConfigError(f"sweep.space.{key} has no end of values to go through. Give it a step or a list.")
-            if len(found) * len(values) > 10_000:
-                raise ConfigError("sweep.space has over 10,000 points to go through. Use sampler tpe or random.")
+            if sum(len(values) if parameter.applies(point) else 1 for point in found) > MOST_RUNS:
+                raise ConfigError(
+                    f"sweep.space has over {MOST_RUNS:,} points to go through. Use sampler tpe or random."
+                )
             found = [
                 point | more
                 for point in found
@@ -111,9 +120,8 @@ class Space:
         count = max(len(parameter.edges()) for parameter in self.parameters.values())
         found = [self._nth(index, {}) for index in range(count)]
         for key, parameter in self.parameters.items():
-            for index, value in enumerate(parameter.edges()):
-                if not any(key in point and point[key] == value for point in found):
-                    found.append(self._nth(index, self._needed_for(key)))
+            held, needed = {spelled(point[key]) for point in found if key in point}, self._needed_for(key)
+            found += [self._nth(n, needed) for n, value in enumerate(parameter.edges()) if spelled(value) not in held]
         return found
 
     def _nth(self, index: int, fixed: Point) -> Point:
@@ -124,9 +132,11 @@ class Space:
         return point
 
     def _needed_for(self, key: str) -> Point:
+        """Values under which the key applies. A condition names only keys above it, so one pass upwards finds all."""
         needed: Point = {}
-        for other, values in self.parameters[key].when.items():
-            needed |= self._needed_for(other) | {other: _listed(values)[0]}
+        for other, parameter in reversed(self.parameters.items()):
+            if other == key or other in needed:
+                needed = {name: _listed(values)[0] for name, values in parameter.when.items()} | needed
         return needed
 
 
@@ -161,6 +171,8 @@ def _problem(parameter: Parameter) -> str:
         return f"needs both low and high. {_FORMS}"
     if low >= high:
         return f"has low={low}, which is not below high={high}. Swap or correct them."
+    if not math.isfinite((high - low) / (step or 1)):
+        return "has a range that is too wide to compute with. Narrow it."
     if parameter.log and (low <= 0 or step):
         return "has log: true, which needs low above 0 and no step."
     if step and not math.isclose((high - low) / step, round((high - low) / step)):

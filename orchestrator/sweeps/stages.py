@@ -15,6 +15,7 @@ from orchestrator.sweeps.axes import as_overrides
 
 STAGE = "stage"
 """The key of a point that names the stage."""
+MOST_STAGES = 100
 _INPUT = re.compile(r"@(?P<stage>\w+)(?P<rest>/.*)?")
 
 
@@ -39,8 +40,11 @@ def stages(recipe: Mapping[str, Any], typed: Sequence[str]) -> list[Stage]:
     """The command line wins over the file, `recipe.STAGE.KEY` over a plain key, and an input over a plain key too."""
     own = {key_of(word).removeprefix("recipe."): word for word in typed if key_of(word).startswith("recipe.")}
     shared = [word for word in typed if not key_of(word).startswith("recipe.")]
-    for name in {key.partition(".")[0] for key in own} - recipe["stages"].keys():
-        raise ConfigError(f"The recipe has no stage {name}. {did_you_mean(name, recipe['stages'])}")
+    for name, _, key in (each.partition(".") for each in own):
+        if name not in recipe["stages"]:
+            raise ConfigError(f"The recipe has no stage {name}. {did_you_mean(name, recipe['stages'])}")
+        if not key:
+            raise ConfigError(f"recipe.{name} is a stage. Set one of its keys, as in recipe.{name}.steps=10.")
     found: list[Stage] = []
     for name, written in recipe["stages"].items():
         values = dict(flatten(recipe.get("base") or {})) | dict(flatten(written))
@@ -69,17 +73,25 @@ def sized(content: Mapping[str, Any], size: str, source: str) -> dict[str, Any]:
     """The form that is asked for, checked. `small` is laid out as the whole file is, and stands alone."""
     if size not in ("paper", "small"):
         raise ConfigError(f"recipe.size={size} is unknown. Choose paper or small.")
-    for key in content.keys() - {"base", "stages", "small"}:
-        raise ConfigError(f"{source} has the key {key}. {did_you_mean(key, ('base', 'stages', 'small'))}")
+    _refuse_other_keys(content, ("base", "stages", "small"), source)
+    if isinstance(content.get("small"), dict):
+        _refuse_other_keys(content["small"], ("base", "stages"), f"`small` in {source}")
     form = content.get("small", content) if size == "small" else content
     listed = form.get("stages") if isinstance(form, dict) else None
     if not isinstance(listed, dict) or not listed or not all(isinstance(stage, dict) for stage in listed.values()):
         raise ConfigError(f"{source} needs `stages`: by name, the keys and values of each, as in `sft: {{algo: sft}}`.")
     if not isinstance(form.get("base") or {}, dict):
         raise ConfigError(f"In {source}, `base` should hold keys and values, such as `model: tiny`.")
-    for name in (name for name in listed if not re.fullmatch(r"[A-Za-z]\w*", str(name)) or name == "size"):
-        raise ConfigError(f"{source}: {name!r} cannot name a stage. Use letters, digits and underscores.")
+    if len(listed) > MOST_STAGES:
+        raise ConfigError(f"{source} has over {MOST_STAGES} stages. Split it into several recipes.")
+    if bad := [name for name in listed if not re.fullmatch(r"[A-Za-z]\w{,59}", name) or name == "size"]:
+        raise ConfigError(f"{source}: {bad[0]!r} cannot name a stage. Use up to 60 letters, digits and underscores.")
     return {"base": form.get("base") or {}, "stages": listed, "size": size if "small" in content else "only"}
+
+
+def _refuse_other_keys(content: Mapping[str, Any], known: Sequence[str], source: str) -> None:
+    if other := [key for key in content if key not in known]:
+        raise ConfigError(f"{source} has the key {other[0]}. {did_you_mean(other[0], known)}")
 
 
 def _set(words: dict[str, str], word: str) -> None:

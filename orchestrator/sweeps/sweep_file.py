@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from annotated_types import Le
 
 from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError, did_you_mean
@@ -20,6 +22,7 @@ from orchestrator.sweeps.request import AS_GIVEN, Request
 from orchestrator.sweeps.space import Space
 
 _FIRST_FINAL_SEED = 1000
+MOST_SEEDS, MOST_ROUNDS = 1000, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +51,8 @@ class Tuning(_Study):
     pruner: str | dict[str, Any] | None = "auto"
     trials: PositiveInt | None = None
     gpu_hours: Positive | None = None
-    seeds: PositiveInt | list[Count] = 1
-    final_seeds: Count | list[Count] = 3
+    seeds: Annotated[PositiveInt, Le(MOST_SEEDS)] | list[Count] = 1
+    final_seeds: Annotated[Count, Le(MOST_SEEDS)] | list[Count] = 3
     first: list[dict[str, Any]] = field(default_factory=list)
     sampler_seed: Count = 0
 
@@ -138,8 +141,8 @@ class Tuning(_Study):
 
 @dataclass(frozen=True, kw_only=True)
 class Adaptive(_Study):
-    seeds_per_round: PositiveInt = 4
-    max_rounds: PositiveInt = 4
+    seeds_per_round: Annotated[PositiveInt, Le(MOST_SEEDS)] = 4
+    max_rounds: Annotated[PositiveInt, Le(MOST_ROUNDS)] = 4
     alpha: Positive = 0.05
 
     def __post_init__(self) -> None:
@@ -190,6 +193,8 @@ def design(request: Request) -> Design:
     types = {"optuna": Tuning, "adastop": Adaptive}
     if (name := str(settings.pop("type", "optuna"))) not in types:
         raise ConfigError(f"sweep.type cannot be {name}. {did_you_mean(name, types)}")
+    if _holds_target(settings):  # `construct` would build it.
+        raise ConfigError("In a sweep, write `_target_` as the end of a dotted key, as in reward._target_: [a.f, a.g].")
     study: Tuning | Adaptive = construct(types[name], settings, "sweep")
     for key in map(key_of, request.overrides):
         if key == "seed":
@@ -201,6 +206,12 @@ def design(request: Request) -> Design:
     if name != "adastop" and any(AS_GIVEN in (each.choices or []) for each in study.searched.parameters.values()):
         raise ConfigError(f"{AS_GIVEN} is for `type: adastop`. Name the value itself.")
     return study
+
+
+def _holds_target(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "_target_" in value or any(map(_holds_target, value.values()))
+    return isinstance(value, list) and any(map(_holds_target, value))
 
 
 def _choice(key: str, written: str | dict[str, Any], known: tuple[str, ...]) -> tuple[str, dict[str, Any]]:

@@ -74,6 +74,8 @@ def test_the_command_line_wins_and_a_stages_own_key_over_a_shared_one():
     ("change", "typed", "message"),
     [
         ({}, ["recipe.rll.steps=1"], "Did you mean rl?"),
+        ({}, ["recipe.rl=1"], "Set one of its keys"),
+        ({}, ["-m", "seed=range(0,6000)"], "over 10,000 stages"),
         ({}, ["recipe.rl.optim.lrr=1"], "Did you mean optim.lr?"),
         ({"stages": {"rl": {"model.path": "@sft"}}}, [], "no earlier stage"),
         ({"stages": ["sft"]}, [], "needs `stages`"),
