@@ -52,10 +52,10 @@ class Cluster:
             if (words := process.info["cmdline"])[-1:] == ["work"] and str(run.path) in words and "srun" not in words[0]
         ]
 
-    def preempt(self):
-        """A job of the higher partition takes every GPU for a moment."""
-        options = ("--partition=high", "--nodes=2", "--gpus-per-node=2", "--exclusive", "--output=/dev/null")
-        self.ask("sbatch", *options, "--wrap=sleep 1")
+    def preempt(self, node=None):
+        """A job of the higher partition takes one node, or both, for a moment."""
+        options = ("--partition=high", "--gpus-per-node=2", "--exclusive", "--output=/dev/null")
+        self.ask("sbatch", *options, f"--nodelist={node}" if node else "--nodes=2", "--wrap=sleep 1")
 
 
 @contextmanager

@@ -1,18 +1,22 @@
-"""A study on the cluster while jobs and the driver are killed."""
+"""Studies on the cluster while jobs are killed and preempted, and the driver is killed."""
 
 import random
 import time
+from collections import Counter
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import Status
+from orchestrator.runs.folder import RunFolder, Status
 from tests.orchestrator.cluster.clusters import SLURM
 from tests.orchestrator.sweeps.projects import STEERED, finish, starts, step, tear_last_line
+from tests.runs import assert_same_run
 
 STEPS = 8
+SOAK_STEPS = 30
+FAULTS = ("trainer killed", "job killed", "preempted", "driver restarted")
 
 
 @pytest.mark.slow
@@ -68,6 +72,82 @@ def test_a_study_of_24_trials_comes_out_right(cluster):
         assert trial["state"] != Status.PRUNED or not Checkpoints(run).steps()
     assert 25 <= cluster.submissions() <= 25 + whole_jobs
     assert study["status"] == "finished" and not cluster.queue() and not user.processes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("trials", "finals", "planned", "fewest"), [(1, 1, 8, 6), (6, 2, 108, 100)], ids=["short", "long"]
+)
+def test_a_soak_of_random_faults_changes_no_bit(cluster, trials, finals, planned, fewest):
+    """A fault waits for its run to reach a random step. Where the last attempt got that far, it hits the start-up."""
+    user, chance, counts = cluster.user, random.Random(0), Counter()
+    space = {"reward.level": {"low": 0.0, "high": 10.0}, "optim.lr": {"low": 1e-4, "high": 1e-2, "log": True}}
+    # What TPE and a pruner choose depends on the order in which trials end.
+    settings = {"sampler": "random", "pruner": "none", "trials": trials, "final_seeds": finals, "parallel": 2}
+    sweep = user.sweep(space=space, objective="eval/reward", **settings)
+    words = (sweep, *STEERED, f"steps={SOAK_STEPS}", "eval.every=5", "checkpoint.every=3", "algo.beta=0.01")
+    user.run(*words, "hardware=cpu", "run_dir=plain")
+    plain = user.runs("plain")
+    runs = [RunFolder(user.path / "study" / run.path.relative_to(user.path / "plain")) for run in plain]
+    kinds = chance.sample(FAULTS * (planned // len(FAULTS)), planned)
+    due = {
+        run: sorted((chance.randrange(SOAK_STEPS - 6), kind) for kind in kinds[index :: len(runs)])
+        for index, run in enumerate(runs)
+    }
+
+    (user.path / "pause").write_text("0.3")
+    driver = user.start(*words, *SLURM, "hardware.cpus=8", f"hardware.retries={planned}", "run_dir=study")
+    hit, deadline = {}, time.monotonic() + 3600
+    while driver.poll() is None:
+        assert time.monotonic() < deadline
+        time.sleep(0.1 + 0.4 * chance.random())
+        for run, faults in due.items():
+            if not faults or step(run) < faults[0][0] or starts(run) <= hit.get(run, 0) or not run.is_held():
+                continue
+            with suppress(psutil.NoSuchProcess, IndexError):  # The run has just ended.
+                rank, kind = cluster.ranks(run)[0], faults[0][1]
+                if kind == "driver restarted":
+                    driver = restarted(user, driver, tear=chance.random() < 0.5)
+                else:
+                    hit[run] = starts(run)
+                    strike(cluster, rank, kind)
+                counts[faults.pop(0)[1]] += 1
+    finish(driver)
+
+    counts["preempted"] = cluster.log().count("has been requeued to reclaim resources")
+    print(f"{counts.total()} faults: {', '.join(f'{counts[kind]} {kind}' for kind in FAULTS)}")
+    assert counts.total() >= fewest and all(counts[kind] for kind in FAULTS)
+    assert sum(map(starts, runs)) - len(runs) >= counts.total() - counts["driver restarted"]
+    assert not cluster.queue() and not user.processes()
+    assert not any("Traceback" in each.log.read_text() for each in user.started)
+    assert user.runs("study") == runs
+    for found, expected in zip(runs, plain, strict=True):
+        assert found.status()[0] == Status.FINISHED
+        assert_same_run(found, expected)
+    assert outcome(user.study("study")) == outcome(user.study("plain"))
+
+
+def strike(cluster, rank, kind):
+    if kind == "preempted":
+        cluster.preempt(rank.environ()["SLURMD_NODENAME"])
+        return
+    for process in (*(job_scripts(cluster.user, rank) if kind == "job killed" else ()), rank):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def restarted(user, driver, *, tear):
+    assert driver.poll() is None, driver.log.read_text()
+    driver.kill()
+    driver.wait()
+    if tear:
+        tear_last_line(user.path / "study" / "journal.log")
+    return user.start("resume", "study")
+
+
+def outcome(study):
+    trials = [trial | {"gpu_hours": None} for trial in study["trials"]]
+    return study["status"], trials, study["best"], study["final"]
 
 
 def job_scripts(user, rank):
