@@ -14,7 +14,7 @@ from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import ACTIVE, RunFolder, Status
 from orchestrator.sweeps import attempts
 from orchestrator.training.place import Place
 
@@ -50,7 +50,7 @@ def work(run: RunFolder, slurm: Slurm) -> int:
     try:
         code = worker.work(run, place)
     except BatonError:
-        if run.record()["status"] == Status.FAILED:
+        if (record := run.record())["status"] == Status.FAILED and not attempts.is_disk_at_fault(record):
             attempts.note(run, given_up=True)  # Bad data or a NaN would only come again.
         raise
     for number in (signal.SIGTERM, signal.SIGUSR2):
@@ -64,7 +64,7 @@ def work(run: RunFolder, slurm: Slurm) -> int:
 
 
 def _is_led(run: RunFolder) -> bool:
-    return run.record()["status"] in (Status.QUEUED, Status.RUNNING)
+    return run.record()["status"] in ACTIVE
 
 
 def _leave_after_leader(run: RunFolder) -> None:
@@ -81,6 +81,9 @@ def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
     """Whether the job should requeue itself. `facts` are its state and its time of preemption."""
     attempts.note(run, ended=time.time())
     if attempts.is_over(run):
+        return False
+    if attempts.is_disk_at_fault(record := run.record()):
+        run.set_status(Status.STOPPED, record["reason"])
         return False
     state, _, preempted = facts.strip().partition("|")
     if state != "RUNNING":  # SLURM is ending the job. To requeue it could undo an scancel.
@@ -99,7 +102,7 @@ def _cause(run: RunFolder, code: int) -> str:
     if code == 128 + signal.SIGKILL and not reason:
         return "a rank was killed, perhaps for lack of memory (hardware.memory)"
     ending = f"a rank was ended by {signal.Signals(code - 128).name}" if 128 < code < 160 else f"exit code {code}"
-    return reason or f"{ending}; see {attempts.log_file(run)}"
+    return reason or f"{ending}; see {run.log_file}"
 
 
 def _place(run: RunFolder, slurm: Slurm) -> Place:

@@ -2,13 +2,13 @@
 
 import time
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.files import DISK_FAULTS
+from orchestrator.runs.folder import OVER, RunFolder, Status
 
-OVER = (Status.FINISHED, Status.PRUNED, Status.CANCELLED)
+_NO_ROOM_AT_THE_START = "is free. Make room"
 
 
 @dataclass
@@ -38,10 +38,6 @@ class Attempts:
             return self.earlier_seconds
         last_step = run.metrics_file.stat().st_mtime if run.metrics_file.exists() else 0.0
         return self.earlier_seconds + max(0.0, (self.ended or last_step) - self.started)
-
-
-def log_file(run: RunFolder) -> Path:
-    return run.path / "log.txt"
 
 
 def device_hours(run: RunFolder) -> float:
@@ -101,9 +97,14 @@ def start_afresh(run: RunFolder) -> None:
         run.update(job_name=None, job_id=None)
 
 
+def is_disk_at_fault(record: dict[str, Any]) -> bool:
+    """Such an end says nothing of the run's settings, and would come again until the user has seen to the disk."""
+    return any(words in record.get("reason", "") for words in (*DISK_FAULTS, _NO_ROOM_AT_THE_START))
+
+
 def _may_retry(record: dict[str, Any]) -> bool:
     """On a cluster an exception may be the node's fault, or another rank's death."""
-    return bool(record.get("job_name")) and not Attempts.of(record).given_up
+    return is_disk_at_fault(record) or (bool(record.get("job_name")) and not Attempts.of(record).given_up)
 
 
 def _progress(run: RunFolder) -> int:

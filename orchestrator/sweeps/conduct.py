@@ -8,18 +8,19 @@ from typing import Any
 
 from components.errors import RunError
 from orchestrator.cluster import jobs, snapshot
-from orchestrator.cluster.pool import SlurmPool
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.scripts import check_path
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import Hardware
 from orchestrator.console import command_line, console, near
+from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
 from orchestrator.sweeps.driver import HUNG_UP, drive
-from orchestrator.sweeps.folder import Seat
 from orchestrator.sweeps.local_pool import LocalPool
 from orchestrator.sweeps.plan import Plan
+from orchestrator.sweeps.slurm_pool import SlurmPool
 from orchestrator.sweeps.view import following_log, live_table
 from orchestrator.tracking import mirroring
 
@@ -66,7 +67,8 @@ def conduct(work: Work) -> int:
     if driver:
         jobs.say_detached(root, driver.id)
         return 0
-    root.mkdir(parents=True, exist_ok=True)
+    with writing_to(root):
+        root.mkdir(parents=True, exist_ok=True)
     with Seat(root).taken():
         Seat(root).cancel_file.unlink(missing_ok=True)
         is_stale = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)

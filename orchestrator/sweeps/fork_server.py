@@ -66,17 +66,23 @@ def _run(run: RunFolder, environment: dict[str, str], answers: int, server: int)
     os.close(answers)
     os.environ.update(environment)
     die_with_parent(started_by_main_thread=True, parent=server)
-    with attempts.log_file(run).open("ab") as log:
+    with run.log_file.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     if "torch" in sys.modules:  # It read the variable when it was imported.
         sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    hardware = hardware_of(run.config())
-    if attempts.begin(run, hardware.local_ranks()):
-        try:
-            sys.exit(run_plainly(lambda: run_here(run, hardware)))
-        finally:
-            attempts.note(run, ended=time.time())
+    sys.exit(run_plainly(lambda: _attempt(run)))
+
+
+def _attempt(run: RunFolder) -> int:
+    with run.hold(wait=-1):  # The user may have resumed this one run by hand.
+        hardware = hardware_of(run.config())
+        if not attempts.begin(run, hardware.local_ranks()):
+            return 0
+    try:
+        return run_here(run, hardware)
+    finally:
+        attempts.note(run, ended=time.time())
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from orchestrator.recipes.design import Recipe
-from orchestrator.recipes.stages import stages
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps.reading import recipe_request
+from orchestrator.sweeps.recipe import Recipe
+from orchestrator.sweeps.stages import stages
 from tests.algorithms import GROUPS
 from tests.orchestrator.sweeps.projects import step, wait_for
 from tests.runs import assert_same_run, command
@@ -80,6 +80,8 @@ def test_a_stage_that_reads_anothers_samples_takes_none_of_the_shared_data():
     ("change", "typed", "message"),
     [
         ({}, ["recipe.rll.steps=1"], "Did you mean rl?"),
+        ({}, ["recipe.rl=1"], "Set one of its keys"),
+        ({}, ["-m", "seed=range(0,6000)"], "over 10,000 stages"),
         ({}, ["recipe.rl.optim.lrr=1"], "Did you mean optim.lr?"),
         ({"stages": {"rl": {"model.path": "@sft"}}}, [], "no earlier stage"),
         ({"stages": ["sft"]}, [], "needs `stages`"),
