@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from components.data.cells import UnfitRow
 from components.data.values import as_text
-from components.rewards.rows import UnfitRow
 from components.types import Message, Task
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")

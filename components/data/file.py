@@ -4,34 +4,24 @@ import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
-from components.bounds import Count
-from components.data.base import DataSource, Splits
-from components.data.columns import ColumnChoices
-from components.data.splitting import split_tasks
+from components.data.base import Splits
 from components.data.tables import missing_file, read_table
-from components.data.tasks import BadRows, read_tasks
+from components.data.tabular import Tabular
+from components.data.tasks import read_tasks
 from components.errors import ConfigError
 from components.types import Task
 
 
 @dataclass
-class File(DataSource):
+class File(Tabular):
     """Tasks from JSONL, JSON, CSV, TSV, Parquet or xlsx. A split without a file of its own is held out from `path`."""
 
     path: str | None = None
     validation_path: str | None = None
     test_path: str | None = None
-    validation_size: Count | None = None
-    test_size: Count | None = None
-    prompt_column: str | None = None
-    answer_column: str | None = None
-    solution_column: str | None = None
-    category_column: str | None = None
-    image_column: str | None = None
     sheet: str | int | None = None
     """A sheet's name. It may be a number, because a name such as 2024 arrives from the command line as one."""
     encoding: str | None = None
-    bad_rows: BadRows = "error"
 
     def __post_init__(self) -> None:
         if not self.path:
@@ -55,29 +45,16 @@ class File(DataSource):
 
     def load(self) -> Splits:
         notes: list[str] = []
-        train, validation, test = (
-            None if path is None else self._read(path, notes)
-            for path in (self.path, self.validation_path, self.test_path)
-        )
-        return split_tasks(
-            train or [],
-            validation=validation,
-            test=test,
-            validation_size=self.validation_size,
-            test_size=self.test_size,
-            notes=notes,
-        )
+        paths = self.path, self.validation_path, self.test_path
+        return self._split(paths, lambda path: self._read(path, notes), notes)
 
     def describe(self) -> str:
         return Path(str(self.path)).name
 
     def _read(self, path: str, notes: list[str]) -> list[Task]:
-        choices = ColumnChoices(
-            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
-        )
         sheet = None if self.sheet is None else str(self.sheet)
-        table = read_table(path, columns=choices.given, sheet=sheet, encoding=self.encoding)
-        return read_tasks(table, choices, self.bad_rows, notes, Path(path).expanduser().parent)
+        table = read_table(path, columns=self._choices.given, sheet=sheet, encoding=self.encoding)
+        return read_tasks(table, self._choices, self.bad_rows, notes, Path(path).expanduser().parent)
 
 
 def _problem_with(path: str) -> str | None:

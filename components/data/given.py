@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from components.rewards.rows import UnfitRow, column
+from components.data.cells import UnfitRow, column
 from components.types import Task
 
 _LABELS = dict.fromkeys(("true", "yes", "good"), 1.0) | dict.fromkeys(("false", "no", "bad"), 0.0)

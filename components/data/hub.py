@@ -3,18 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import Count
-from components.data.base import DataSource, Splits
-from components.data.columns import ColumnChoices
+from components.data.base import Splits
 from components.data.formats.parquet import read_arrow
-from components.data.splitting import split_tasks
-from components.data.tasks import BadRows, read_tasks
+from components.data.tabular import Tabular
+from components.data.tasks import read_tasks
 from components.errors import ConfigError, DataError, did_you_mean
 from components.types import Task
 
 
 @dataclass
-class Hub(DataSource):
+class Hub(Tabular):
     """Loads through `datasets`. The `_split` arguments name the data set's own splits.
 
     Validation or test without a split of its own is held out from `train_split`. Without that, the data set only
@@ -27,14 +25,6 @@ class Hub(DataSource):
     train_split: str | None = "train"
     validation_split: str | None = None
     test_split: str | None = None
-    validation_size: Count | None = None
-    test_size: Count | None = None
-    prompt_column: str | None = None
-    answer_column: str | None = None
-    solution_column: str | None = None
-    category_column: str | None = None
-    image_column: str | None = None
-    bad_rows: BadRows = "error"
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -56,21 +46,9 @@ class Hub(DataSource):
 
     def load(self) -> Splits:
         available = self._download()
-        notes: list[str] = []
-        train, validation, test = (
-            self._read(available, split, notes) if split else None
-            for split in (self.train_split, self.validation_split, self.test_split)
-        )
-        if train is None:
-            notes.append(f"{self.name} is for evaluation only: it has no tasks to train on.")
-        return split_tasks(
-            train or [],
-            validation=validation,
-            test=test,
-            validation_size=self.validation_size,
-            test_size=self.test_size,
-            notes=notes,
-        )
+        notes = [] if self.train_split else [f"{self.name} is for evaluation only: it has no tasks to train on."]
+        splits = self.train_split, self.validation_split, self.test_split
+        return self._split(splits, lambda split: self._read(available, split, notes), notes)
 
     def describe(self) -> str:
         return f"{self.name} ({self.subset})" if self.subset else str(self.name)
@@ -101,7 +79,4 @@ class Hub(DataSource):
         table = read_arrow(available[split].with_format("arrow")[:], f"{self.name} ({split})")
         if not table.rows:
             raise DataError(f"{table.name} has no rows. Name another split.")
-        choices = ColumnChoices(
-            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
-        )
-        return read_tasks(table, choices, self.bad_rows, notes)
+        return read_tasks(table, self._choices, self.bad_rows, notes)

@@ -15,10 +15,8 @@ from components.data.formats.parquet import read_parquet
 from components.data.formats.text import decode
 from components.data.formats.workbook import read_workbook
 from components.data.names import USUAL, plain_name
-from components.data.rows import Row, Table
+from components.data.rows import Table
 from components.errors import DataError
-
-__all__ = ["Row", "Table", "missing_file", "read_rows", "read_table"]
 
 _DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -34,15 +32,10 @@ _UNREADABLE = {
 }
 
 
-def read_rows(path: str | Path) -> list[Row]:
-    """The rows of a JSONL, JSON, CSV, TSV, Parquet or xlsx file, in order. Blank ones are left out."""
-    return read_table(path).rows
-
-
 def read_table(
     path: str | Path, *, columns: Iterable[str] = (), sheet: str | None = None, encoding: str | None = None
 ) -> Table:
-    """Rows, with notes on how they were read. `columns` are unusual names that help to find the header."""
+    """The rows that are not blank, in order. `columns` are unusual names that help to find the header."""
     path = Path(path).expanduser()
     name = path.name
     content = _read_bytes(path)

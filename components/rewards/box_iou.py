@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 
 from components.bounds import Positive, PositiveInt, Share
+from components.data.cells import UnfitRow, answer_of
 from components.data.images import size_of
 from components.errors import ConfigError
 from components.rewards.answers.blocks import tagged
-from components.rewards.rows import RowReward, UnfitRow, answer_of
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 Box = tuple[float, ...]

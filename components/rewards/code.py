@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.blocks import last_fenced
 from components.rewards.failures import not_scored
-from components.rewards.rows import RowChecked, UnfitRow, column, said, structured
+from components.rewards.rows import RowChecked, said
 from components.sandbox.runner import Outcome, Runner
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Failure, Score, Task
@@ -69,9 +70,9 @@ class CodeReward(RowChecked[Suite]):
         return Suite(tuple(_as_test(case, entry_point) for case in cases), setup, starter, entry_point)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        suites = {episode.task.id: episode.task for episode in episodes}
-        read = {key: self.expected(task) for key, task in suites.items()}
-        return self._runner.map(self._grade, [(_code(said(each)), read[each.task.id]) for each in episodes])
+        tasks = {episode.task.id: episode.task for episode in episodes}
+        suites = {key: self.expected(task) for key, task in tasks.items()}
+        return self._runner.map(self._grade, [(_code(said(each)), suites[each.task.id]) for each in episodes])
 
     def reference(self, task: Task) -> str | None:
         return _own_code(task) or None

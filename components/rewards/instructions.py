@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from components.data.cells import UnfitRow, column, structured
 from components.errors import did_you_mean
 from components.rewards.json_schema import strict_json
-from components.rewards.rows import RowReward, UnfitRow, column, structured
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 Check = Callable[[str], bool]

@@ -5,9 +5,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.blocks import last_fenced
 from components.rewards.answers.tool_calls import same_json
-from components.rewards.rows import RowReward, UnfitRow, column, structured
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 

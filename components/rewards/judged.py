@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Le
 
+from components.data.cells import UnfitRow, answer_of, column, structured
 from components.judges.base import Judge
 from components.judges.question import YES_NO, Question
 from components.rewards.base import Reward
-from components.rewards.rows import RowChecked, UnfitRow, answer_of, column, said, structured
+from components.rewards.rows import RowChecked, said
 from components.types import Episode, Score, Task
 
 Tiers = Annotated[int, Ge(2), Le(101)]

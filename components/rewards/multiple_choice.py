@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
 
+from components.data.cells import UnfitRow, answer_of, column, structured
 from components.rewards.answers.extraction import final_words
 from components.rewards.answers.notation import fold, trim_lines
-from components.rewards.rows import RowReward, UnfitRow, answer_of, column, structured, verdict
+from components.rewards.rows import RowReward, verdict
 from components.types import Score, Task
 
 _LETTER = re.compile(r"(?:(?:option|choice) )?\(?([a-z])(?:[).:]+ ?(.*)|)", re.DOTALL)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from components.bounds import NonNegative
+from components.data.cells import UnfitRow, answer_of
 from components.rewards.answers.extraction import final_value
 from components.rewards.answers.notation import tidy
 from components.rewards.answers.numbers import parse_number
-from components.rewards.rows import RowReward, UnfitRow, answer_of
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from statistics import fmean
 
-from components.rewards.rows import RowReward, UnfitRow, answer_of, column, structured
+from components.data.cells import UnfitRow, answer_of, column, structured
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 Files = Mapping[str, str]

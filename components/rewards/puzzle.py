@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from components.data.cells import UnfitRow, column, structured
 from components.optional import require
 from components.rewards.answers.blocks import tagged
 from components.rewards.code import in_sandbox
-from components.rewards.rows import RowChecked, UnfitRow, column, said, structured
+from components.rewards.rows import RowChecked, said
 from components.sandbox.cell import Cell
 from components.sandbox.runner import Outcome, Runner, recorded
 from components.sandbox.spec import Sandbox

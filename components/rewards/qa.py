@@ -7,9 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.extraction import final_words
 from components.rewards.answers.notation import trim_lines
-from components.rewards.rows import RowReward, UnfitRow, column, structured
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 _PUNCTUATION = re.compile(

@@ -9,10 +9,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from components.bounds import Share
+from components.data.cells import answer_of
 from components.needs import OLD_LOGPROBS
 from components.rewards.answers.blocks import tagged
 from components.rewards.failures import not_scored
-from components.rewards.rows import RowChecked, answer_of, said
+from components.rewards.rows import RowChecked, said
 from components.types import Author, Episode, Group, Score, Task
 
 if TYPE_CHECKING:

@@ -9,12 +9,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from components.data.cells import UnfitRow, answer_of, column
 from components.judges.base import Judge
 from components.judges.question import Question
 from components.rewards.answers.blocks import last_fenced, tagged
 from components.rewards.code import in_sandbox
 from components.rewards.failures import not_scored
-from components.rewards.rows import RowChecked, UnfitRow, answer_of, column, said
+from components.rewards.rows import RowChecked, said
 from components.sandbox.inside.sql import allow_only_reading, connect
 from components.sandbox.runner import Runner
 from components.sandbox.spec import Sandbox

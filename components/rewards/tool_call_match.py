@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from components.data.cells import UnfitRow, answer_of
 from components.rewards.answers.tool_calls import ToolCall, calls_in, read_calls, same_json
-from components.rewards.rows import RowReward, UnfitRow, answer_of
+from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 _BLOCK = re.compile(r"<(tool_call|response)>(?:(?!</?\1>).)*</\1>", re.DOTALL)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from statistics import fmean
 from string import ascii_uppercase
 
+from components.data.cells import UnfitRow
 from components.rewards.base import Reward
 from components.rewards.multiple_choice import options_of
-from components.rewards.rows import UnfitRow
 from components.rollouts.base import Sampler
 from components.seeds import derive_seed
 from components.types import Author, Episode, Group, StopReason, Task

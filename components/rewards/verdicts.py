@@ -2,7 +2,8 @@
 
 import re
 
-from components.rewards.rows import RowReward, UnfitRow, answer_of, verdict
+from components.data.cells import UnfitRow, answer_of
+from components.rewards.rows import RowReward, verdict
 from components.types import Score, Task
 
 _LABELS = dict.fromkeys(("true", "t", "yes", "1"), True) | dict.fromkeys(("false", "f", "no", "0"), False)

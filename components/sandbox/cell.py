@@ -29,10 +29,6 @@ _SPARE_USERS = range(1 << 30, 1 << 31)
 class Overrun(Exception):
     """The code passed a limit, or brought its sandbox down. That is a wrong answer."""
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
-
 
 class StartFailed(Exception):
     """The sandbox failed before any of the model's text was in it. That says nothing about the answer."""
@@ -144,7 +140,7 @@ class Cell:
                 if self._is_interrupted:
                     raise Overrun("the code was interrupted")
                 if (now := time.monotonic()) > deadline:
-                    raise Overrun(f"the code ran for more than {seconds:g} s", timed_out=True)
+                    raise Overrun(f"the code ran for more than {seconds:g} s")
                 if now > watch_at:
                     self._watch()
                     watch_at = time.monotonic() + _WATCH_SECONDS

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from components.bounds import PositiveInt
+from components.data.corpus import Corpus, Passage
 from components.data.tables import missing_file
 from components.errors import ConfigError, DataError
 from components.notices import notice
 from components.tools.base import Tool, ToolError
-from components.tools.corpus import Corpus, Passage
 from components.types import Task
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"

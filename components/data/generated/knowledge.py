@@ -5,10 +5,10 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from components.data.corpus import Passage
 from components.data.generated.base import Generated, row
 from components.data.generated.words import CITIES, JOBS, NAMES
 from components.seeds import derive_seed
-from components.tools.corpus import Passage
 from components.types import Task
 
 _STEMS = ("Ash", "Birch", "Cold", "Fair", "Glen", "Hart", "Moss", "Stone")

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from components.data.tables import read_rows, read_table
+from components.data.tables import read_table
 from components.errors import DataError
 
 Write = Callable[[str, Any], str]
@@ -49,6 +49,10 @@ SAME_ROWS = {
     "pandas.json": '{"question": {"0": "Café, or tea?", "1": "Half of €1?"}, "answer": {"0": "025", "1": "1/2"}}',
     "split.json": '{"columns": ["question", "answer"], "data": [["Café, or tea?", "025"], ["Half of €1?", "1/2"]]}',
 }
+
+
+def read_rows(path):
+    return read_table(path).rows
 
 
 @pytest.mark.parametrize("name", SAME_ROWS)

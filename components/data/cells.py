@@ -1,0 +1,33 @@
+"""Reading a task's own row, for a reward or a method that needs more than its prompt."""
+
+import json
+from typing import Any
+
+from components.data.names import plain_name
+from components.types import Task
+
+
+class UnfitRow(ValueError):
+    """Says what a row lacks."""
+
+
+def answer_of(task: Task) -> str:
+    if not (task.answer or "").strip():
+        raise UnfitRow("the answer is missing")
+    return str(task.answer)
+
+
+def column(task: Task, *names: str) -> Any:
+    """The first of these that the row has filled in, under any spelling, or None."""
+    values = {plain_name(name): value for name, value in task.columns.items()}
+    return next((values[name] for name in names if values.get(name) not in (None, "")), None)
+
+
+def structured(value: Any, what: str) -> Any:
+    """A table's cell holds a list or an object as JSON text. Other text stays text."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        raise UnfitRow(f"{what} is not valid JSON ({error})") from None

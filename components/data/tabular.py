@@ -1,0 +1,41 @@
+"""What the sources share that read tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from components.bounds import Count
+from components.data.base import DataSource, Splits
+from components.data.columns import ColumnChoices
+from components.data.splitting import split_tasks
+from components.data.tasks import BadRows
+from components.types import Task
+
+
+@dataclass(kw_only=True)
+class Tabular(DataSource):
+    validation_size: Count | None = None
+    test_size: Count | None = None
+    prompt_column: str | None = None
+    answer_column: str | None = None
+    solution_column: str | None = None
+    category_column: str | None = None
+    image_column: str | None = None
+    bad_rows: BadRows = "error"
+
+    @property
+    def _choices(self) -> ColumnChoices:
+        return ColumnChoices(
+            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
+        )
+
+    def _split(self, tables: Sequence[str | None], read: Callable[[str], list[Task]], notes: list[str]) -> Splits:
+        """`tables` name those for training, validation and test. A split without one is held out from the first."""
+        train, validation, test = (read(table) if table else None for table in tables)
+        return split_tasks(
+            train or [],
+            validation=validation,
+            test=test,
+            validation_size=self.validation_size,
+            test_size=self.test_size,
+            notes=notes,
+        )
