@@ -1,9 +1,9 @@
 """Reading a task's own row, for a reward or a method that needs more than its prompt."""
 
-import json
 from typing import Any
 
 from components.data.names import plain_name
+from components.data.nesting import load_json
 from components.types import Task
 
 
@@ -28,6 +28,6 @@ def structured(value: Any, what: str) -> Any:
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
-        return json.loads(value)
-    except (ValueError, RecursionError) as error:
+        return load_json(value)
+    except ValueError as error:
         raise UnfitRow(f"{what} is not valid JSON ({error})") from None

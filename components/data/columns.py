@@ -6,7 +6,7 @@ from typing import Any
 
 from components.data import names
 from components.data.names import Tiers, plain_name
-from components.data.rows import Row, Table
+from components.data.rows import Row, Table, check_width
 from components.errors import DataError, did_you_mean
 
 
@@ -64,6 +64,7 @@ class ColumnFinder:
         self.has_keys = has_keys
         self._shapes = dict.fromkeys(tuple(row.values) for row in table.rows)
         self.names = list(dict.fromkeys(name for shape in self._shapes for name in shape))
+        check_width(len(self.names), table.name)
 
     def layout(self, choices: ColumnChoices, taken: Collection[str] = ()) -> Layout:
         """`taken` are columns that already have another role."""
@@ -105,7 +106,7 @@ class ColumnFinder:
     def _named(self, name: str) -> list[Column]:
         """More than one where a single row has two spellings, such as `Answer` and `answer`."""
         spellings = tuple(spelling for spelling in self.names if plain_name(spelling) == plain_name(name))
-        if any(len(set(spellings).intersection(shape)) > 1 for shape in self._shapes):
+        if len(distinct := set(spellings)) > 1 and any(len(distinct.intersection(row)) > 1 for row in self._shapes):
             return [Column((spelling,)) for spelling in spellings]
         if spellings:
             return [Column(spellings)]

@@ -1,11 +1,11 @@
 """The replies of a whole conversation, as supervised training reads them."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
-from components.data.cells import UnfitRow
-from components.data.values import as_text
+from components.data.cells import UnfitRow, column
+from components.data.nesting import load_json
+from components.data.values import BadValue, reply_text
 from components.types import Message, Task
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -20,16 +20,18 @@ def replies_in(task: Task) -> list[tuple[Task, str | Message]]:
     if not (last["content"].strip() or last["tool_calls"]):
         raise UnfitRow("it does not end with a reply that has text")
     *messages, last = map(_with_plain_calls, [*task.prompt, last])
-    task = replace(task, prompt=messages, tools=_parsed(task.columns.get("tools") or [], list, "`tools`"))
+    task = replace(task, prompt=messages, tools=_parsed(column(task, "tools") or [], list, "`tools`"))
     earlier = [
         (task.before(place), message)
         for place, message in enumerate(messages)
         if place and message["role"] == "assistant" and messages[place - 1]["role"] != "assistant"
     ]
-    found = [
-        (asked, reply if "tool_calls" in reply else as_text(reply["content"]))
-        for asked, reply in [*earlier, (task, last)]
-    ]
+    try:
+        found = [
+            (asked, each if "tool_calls" in each else reply_text(each)) for asked, each in [*earlier, (task, last)]
+        ]
+    except BadValue as problem:
+        raise UnfitRow(f"it {problem}") from None
     return [(asked, reply) for asked, reply in found if reply]
 
 
@@ -50,9 +52,9 @@ def _with_plain_calls(message: Message) -> Message:
 
 def _parsed(value: Any, kind: type, name: str) -> Any:
     try:
-        value = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise UnfitRow(f"{name} is not valid JSON") from None
+        value = load_json(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise UnfitRow(f"{name} is not valid JSON ({error})") from None
     if not isinstance(value, kind):
         raise UnfitRow(f"{name} should be a JSON {'list' if kind is list else 'object'}")
     return value

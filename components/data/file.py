@@ -1,10 +1,10 @@
 """The user's own files."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
 from components.data.base import Splits
+from components.data.formats.text import check_encoding
 from components.data.tables import missing_file, read_table
 from components.data.tabular import Tabular
 from components.data.tasks import read_tasks
@@ -35,13 +35,7 @@ class File(Tabular):
                     f"data.{split}_size holds tasks out of data.path, but data.{split}_path already supplies them. "
                     "Drop one of the two; eval.problems limits how many are evaluated."
                 )
-        if self.encoding is not None:
-            try:
-                codecs.lookup(self.encoding)
-            except LookupError:
-                raise ConfigError(
-                    f"data.encoding={self.encoding} is unknown. Use a name such as utf-8, cp1251, gbk or shift_jis."
-                ) from None
+        check_encoding(self.encoding, "data.encoding")
 
     def load(self) -> Splits:
         notes: list[str] = []

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from components.data.scripts import normal_form
 from components.types import Message, Picture, Task
 
 _canonical_json = json.JSONEncoder(sort_keys=True, default=repr).encode
@@ -33,7 +33,7 @@ def prompt_key(task: Task) -> str:
         messages = [message for message in task.prompt if message["role"] != "system"] or task.prompt
         contents = (message["content"] for message in messages)
         text = " ".join(content if isinstance(content, str) else _canonical_json(content) for content in contents)
-    return _hash(" ".join(unicodedata.normalize("NFC", text).casefold().split()) + image_ids(task.images))
+    return _hash(" ".join(normal_form("NFC", text).casefold().split()) + image_ids(task.images))
 
 
 def fingerprint(tasks: Iterable[Task]) -> str:

@@ -1,8 +1,7 @@
 """A row's images, from its image column and from the parts of its chat messages."""
 
-import ast
 import base64
-import json
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from components.data.columns import Column
 from components.data.images import checked_picture
 from components.data.rows import Row
-from components.data.values import BadValue, as_text
+from components.data.values import BadValue, as_text, json_or_python
 from components.errors import DataError
 from components.types import IMAGE_MARK, Message, Picture
 
@@ -42,7 +41,8 @@ class ImageReader:
                 )
         except BadValue as problem:
             raise DataError(f"{row.origin}: the prompt {problem}.") from None
-        sources = [listed.pop(0) if place is None else place for place in places] or listed
+        unplaced = iter(listed)
+        sources = [next(unplaced) if place is None else place for place in places] or listed
         return prompt, tuple(self._picture(row, source) for source in sources)
 
     def _picture(self, row: Row, source: Any) -> Picture:
@@ -99,19 +99,10 @@ def _flattened(prompt: Prompt) -> tuple[Prompt, list[Any]]:
 
 def _listed(cell: Any) -> list[Any]:
     if isinstance(cell, str) and cell.lstrip().startswith("[") and cell.rstrip().endswith("]"):
-        cell = _parsed_list(cell)
+        with contextlib.suppress(ValueError):  # Then it is a file's name.
+            cell = json_or_python(cell)
     sources = map(_source, cell if isinstance(cell, list) else [cell])
     return [source for source in sources if source is not None]
-
-
-def _parsed_list(text: str) -> Any:
-    """A list in a table's cell, written as JSON or, by pandas, as Python. Anything else is a file's name."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text.strip())
-        except (ValueError, TypeError, SyntaxError, RecursionError):
-            continue
-    return text
 
 
 def _source(value: Any) -> Any:

@@ -6,6 +6,7 @@ from functools import lru_cache
 Tiers = tuple[tuple[str, ...], ...]
 
 CONVERSATION = ("messages", "conversation", "conversations")
+SYSTEM = ("system", "system_prompt")
 WORKING = ("solution", "worked_solution", "canonical_solution")
 
 PROMPT: Tiers = (
@@ -37,13 +38,20 @@ RESPONSE: Tiers = (
     ("response", "model_response", "model_output", "completion", "generation", "prediction"),
     ("responses", "output"),
 )
+CHOSEN: Tiers = (("chosen", "chosen_response", "response_chosen", "preferred", "winner"),)
+REJECTED: Tiers = (("rejected", "rejected_response", "response_rejected", "dispreferred", "loser"),)
 
-USUAL = frozenset(name for role in (PROMPT, ANSWER, SOLUTION, CATEGORY, RESPONSE) for tier in role for name in tier)
+_ROLES = (PROMPT, ANSWER, SOLUTION, CATEGORY, RESPONSE, CHOSEN, REJECTED)
+USUAL = frozenset(name for role in _ROLES for tier in role for name in tier)
+LONGEST_NAME = 100
+"""Characters. A longer name has only the spelling that it was given."""
 
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """`Final Answer `, `finalAnswer` and `FINAL-ANSWER (USD):` are all `final_answer`."""
+    if len(name) > LONGEST_NAME:
+        return name
     without_remark = re.sub(r"\([^()]*\)\W*$", "", name)
     words = re.findall(r"(?:[^\W_]|\.)+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", without_remark))
     return "_".join(words).casefold()

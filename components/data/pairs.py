@@ -7,19 +7,19 @@ from os.path import commonprefix
 from typing import Any
 
 from components.data.columns import Column, ColumnFinder
+from components.data.names import CHOSEN, REJECTED
 from components.data.rows import Row
-from components.data.values import BadValue, as_prompt, as_text
+from components.data.scripts import UNSPACED
+from components.data.values import BadValue, as_prompt, reply_text
 from components.errors import DataError
 from components.types import Message
 
-_CHOSEN = (("chosen", "chosen_response", "response_chosen", "preferred", "winner"),)
-_REJECTED = (("rejected", "rejected_response", "response_rejected", "dispreferred", "loser"),)
 _NUMBERS = {
     "score_chosen": (("score_chosen", "chosen_score", "chosen_rating"),),
     "score_rejected": (("score_rejected", "rejected_score", "rejected_rating"),),
     "margin": (("margin",),),
 }
-_TURN = re.compile(r"(?:\A|\n\n)(Human|Assistant): ?")
+_TURN = re.compile(r"(?:\A|\r?\n\r?\n)(Human|Assistant): ?")
 
 Prompt = str | list[Message]
 
@@ -32,7 +32,7 @@ class PairLayout:
 
     @classmethod
     def find(cls, finder: ColumnFinder) -> "PairLayout | None":
-        chosen, rejected = finder.find("chosen", _CHOSEN), finder.find("rejected", _REJECTED)
+        chosen, rejected = finder.find("chosen", CHOSEN), finder.find("rejected", REJECTED)
         numbers = {name: found for name, tiers in _NUMBERS.items() if (found := finder.find(name, tiers))}
         return cls(chosen, rejected, numbers) if chosen and rejected else None
 
@@ -64,17 +64,19 @@ def _parted(prompt: Prompt, chosen: Prompt, rejected: Prompt) -> tuple[Prompt, t
     if isinstance(chosen, str) and isinstance(rejected, str):
         texts = chosen, rejected
         if not prompt:
-            prompt = re.sub(r"\s*\S*\Z", "", commonprefix(texts))  # noqa: RUF071
+            prompt = _without_last_word(commonprefix(texts))  # noqa: RUF071
             texts = chosen[len(prompt) :], rejected[len(prompt) :]
     elif isinstance(chosen, list) and isinstance(rejected, list) and chosen and rejected:
         if {chosen[-1]["role"], rejected[-1]["role"]} != {"assistant"}:
             raise BadValue("a response of the pair does not end with the assistant's message. Add it")
-        if chosen[:-1] != rejected[:-1]:
+        if _as_said(chosen[:-1]) != _as_said(rejected[:-1]):
             raise BadValue("the pair's dialogues differ before their last message. Give them one prompt")
         history = chosen[:-1]
-        # A lone question in the prompt's column is often repeated in the dialogues.
-        prompt = [*prompt, *history] if isinstance(prompt, list) and prompt[:1] != history[:1] else history or prompt
-        texts = as_text(chosen[-1]["content"]), as_text(rejected[-1]["content"])
+        prompt = _joined(prompt, history)
+        try:
+            texts = reply_text(chosen[-1]), reply_text(rejected[-1])
+        except BadValue as problem:
+            raise BadValue(f"the pair {problem}") from None
     else:
         raise BadValue("one response of the pair is missing, or only one is a dialogue. Write both alike")
     if not prompt:
@@ -86,12 +88,34 @@ def _parted(prompt: Prompt, chosen: Prompt, rejected: Prompt) -> tuple[Prompt, t
     return prompt, texts
 
 
+def _without_last_word(text: str) -> str:
+    """The two responses may go on with that word differently. In a script without spaces, each character is one."""
+    if re.fullmatch(f"[{UNSPACED}。，？！：]", text[-1:]):
+        return text
+    return text.rstrip() if text[-1:].isspace() else "".join(text.rsplit(maxsplit=1)[:-1])
+
+
+def _as_said(messages: list[Message]) -> list[tuple[Any, ...]]:
+    """Without ids, remarks and the like, in which two copies of one dialogue may differ."""
+    return [(message["role"], message["content"], message.get("tool_calls")) for message in messages]
+
+
+def _joined(prompt: Prompt, history: list[Message]) -> Prompt:
+    """The dialogues often repeat the prompt's column, or its last messages."""
+    if isinstance(prompt, str):
+        return history or prompt
+    asked, said = _as_said(prompt), _as_said(history)
+    repeated = next((size for size in range(len(said), 0, -1) if asked[-size:] == said[:size]), 0)
+    return history if not repeated and asked[:1] == said[:1] else [*prompt, *history[repeated:]]
+
+
 def _number(value: Any, name: str) -> float | None:
-    if value in (None, ""):
+    if value is None or (isinstance(value, str) and not value.strip()):
         return None
     try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError):
+        number = float(value.replace("−", "-") if isinstance(value, str) else value)
+        if not math.isinf(number):
+            return None if math.isnan(number) else number  # NaN is how pandas and NumPy write a blank.
+    except (TypeError, ValueError, OverflowError):
         pass
-    raise BadValue(f"{name} is {value!r}. Write a number, with a decimal point")
+    raise BadValue(f"{name} is {value!r:.40}. Write a number, with a decimal point")

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from components.errors import DataError
+
+MOST_COLUMNS = 1000
+
 
 @dataclass(slots=True)
 class Row:
@@ -17,6 +21,14 @@ class Table:
     name: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise DataError(
+            f"{name} has {columns:,} columns, and at most {MOST_COLUMNS:,} are read. "
+            "Check that each row has a line of its own, and drop the columns that you do not need."
+        )
 
 
 class WrittenFloat(float):

@@ -1,28 +1,21 @@
 """Any supported file as rows. Its content decides how it is read, since extensions are often wrong."""
 
-import bz2
 import difflib
-import gzip
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from components.data.formats.delimited import read_delimited
 from components.data.formats.json_text import read_json
+from components.data.formats.packed import unpacked
 from components.data.formats.parquet import read_parquet
 from components.data.formats.text import decode
 from components.data.formats.workbook import read_workbook
 from components.data.names import USUAL, plain_name
+from components.data.nesting import TOO_DEEP, is_too_deep
 from components.data.rows import Table
 from components.errors import DataError
 
-_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh9": bz2.decompress,
-    b"\xfd7zXZ": lzma.decompress,
-}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel file. Save it as .xlsx, without a password",
     b"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it with `zstd -d`",
@@ -50,6 +43,8 @@ def read_table(
         table = read_json(text, name, expected) if _is_json(text, path) else read_delimited(text, name, expected)
         table.notes[:0] = notes
     table.rows = [row for row in table.rows if row.values]
+    if deep := next((row for row in table.rows if is_too_deep(row.values)), None):
+        raise DataError(f"{deep.origin}: {TOO_DEEP}. Mend or remove the row.")
     if not table.rows:
         raise DataError(f"{name} has no rows. It needs one for each task, and in a table a header above them.")
     return table
@@ -73,15 +68,9 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if problem := missing_file(path):
             raise DataError(problem)
-        content = path.read_bytes()
+        content = unpacked(path.read_bytes(), path.name)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
-    for magic, decompress in _DECOMPRESSORS.items():
-        if content.startswith(magic):
-            try:
-                content = decompress(content)
-            except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
-                raise DataError(f"{path.name} cannot be unpacked ({error}). Copy or download it again.") from None
     for magic, problem in _UNREADABLE.items():
         if content[:100].lstrip().lower().startswith(magic):
             raise DataError(f"{path.name} {problem}.")

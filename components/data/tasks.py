@@ -1,7 +1,6 @@
 """From the rows of a table to tasks."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +14,9 @@ from components.data.image_cells import ImageReader
 from components.data.names import plain_name
 from components.data.pairs import PairLayout
 from components.data.rows import Row, Table
+from components.data.scripts import normal_form
 from components.data.splitting import count_and_first
-from components.data.values import BadValue, as_prompt, as_text, split_working
+from components.data.values import BadValue, as_prompt, as_text, reply_text, split_working
 from components.errors import DataError
 from components.types import Message, Task
 
@@ -76,8 +76,8 @@ class TaskReader:
             id=task_id(prompt, answer, pictures),
             prompt=prompt,
             answer=answer,
-            solution=solution or working or (as_text(reply["content"]) if reply else None),
-            category=unicodedata.normalize("NFC", self._optional(row, self.layout.category).strip()) or None,
+            solution=solution or working or (self._reply(row, reply) if reply else None),
+            category=normal_form("NFC", self._optional(row, self.layout.category).strip()) or None,
             columns=columns,
             origin=row.origin,
             is_dialogue=self._is_conversation,
@@ -116,9 +116,16 @@ class TaskReader:
     def _optional(row: Row, column: Column | None) -> str:
         if column is None:
             return ""
-        value = column.read(row)
         # str() drops a cell's doubt: a date is a fine category.
-        return str(value) if isinstance(value, str) else read_value(row, column, f"column {column.name!r}", as_text)
+        role = f"column {column.name!r}"
+        return read_value(row, column, role, lambda value: as_text(str(value) if isinstance(value, str) else value))
+
+    @staticmethod
+    def _reply(row: Row, message: Message) -> str:
+        try:
+            return reply_text(message)
+        except BadValue as problem:
+            raise DataError(f"{row.origin}: the conversation {problem}.") from None
 
 
 def read_tasks(
@@ -130,6 +137,11 @@ def read_tasks(
     pairs = PairLayout.find(finder)
     image = None if choices.image == "none" else finder.find("image", names.IMAGE, choices.image)
     layout = _layout(finder, choices, notes, has_pairs=bool(pairs))
+    if system := next((name for name in finder.names if plain_name(name) in names.SYSTEM), None):
+        notes.append(
+            f"The model does not see the column {system!r} of {table.name}. "
+            "Make it each prompt's first message, or set model.system_prompt."
+        )
     read = _read_all(
         TaskReader(layout, pairs=pairs, images=ImageReader(image, folder)), table.rows, threads=bool(image)
     )

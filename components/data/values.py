@@ -7,12 +7,15 @@ import re
 import warnings
 from typing import Any
 
+from components.data.nesting import load_json
 from components.data.rows import DoubtfulCell, number_text
 from components.types import Message
 
+MOST_MESSAGES = 2000
 _ROLES = {"human": "user", "gpt": "assistant"}
-_CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
-_HASH_MARK = re.compile(r"(?:^|\s)####(?!#)([^\n]*)\Z")
+_CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
+_HASH_MARK = re.compile(r"(?:^|\s)####(?!#)(.*)")
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
 
@@ -42,18 +45,49 @@ def as_text(value: Any) -> str:
     if isinstance(value, list) and len(value) <= 1:
         return as_text(value[0]) if value else ""
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return _whole_characters(json.dumps(value, ensure_ascii=False, default=str))
     return str(value)
 
 
 def as_prompt(value: Any) -> str | list[Message]:
     if isinstance(value, str) and _CHAT_AS_TEXT.match(value):
-        value = _parse_chat(value)
+        try:
+            value = json_or_python(value)
+        except ValueError as error:
+            raise BadValue(f"begins as a list of chat messages but is not valid JSON ({error}). Mend it") from None
     if isinstance(value, dict):
         value = [value]
     if isinstance(value, list):
+        if len(value) > MOST_MESSAGES:
+            raise BadValue(f"has more than {MOST_MESSAGES:,} messages. Split it")
         return [_as_message(item, number) for number, item in enumerate(value, 1)]
     return as_text(value)
+
+
+def reply_text(message: Message) -> str:
+    """What the assistant wrote. A part that is not text is refused, or its JSON would be trained on."""
+    content = message["content"]
+    if not isinstance(content, list):
+        return content
+    for part in content:
+        if not isinstance(part, str) and not _is_text_part(part):
+            kind = part.get("type") if isinstance(part, dict) else type(part).__name__
+            raise BadValue(f"has a part of the type {kind!r:.40} from the assistant. Write its replies as text")
+    return "".join(as_text(part if isinstance(part, str) else part["text"]) for part in content)
+
+
+def json_or_python(text: str) -> Any:
+    """A list in a table's cell, written as JSON or, by pandas, as Python. Raises `ValueError`, in JSON's words."""
+    try:
+        return load_json(text)
+    except ValueError as error:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # NumPy prints a line break between items, where Python prints a comma.
+                value = ast.literal_eval(text.strip().replace("}\n {", "}, {"))
+            return load_json(json.dumps(value))  # Python also has sets, bytes, and keys that are not text.
+        except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
+            raise error from None
 
 
 def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
@@ -61,7 +95,7 @@ def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
 
     The working keeps its last line, so that a model trained on it learns to state the answer.
     """
-    if "####" in text and (mark := _HASH_MARK.search(text)):
+    if "####" in text and (mark := _HASH_MARK.search(text, max(0, text.rfind("\n")))):
         return mark[1].strip(), text if mark.start() else None
     if boxed and (answer := _last_box(text)) is not None:
         return answer, text
@@ -69,7 +103,7 @@ def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
 
 
 def _is_text_part(item: Any) -> bool:
-    return isinstance(item, dict) and item.get("type") == "text" and "text" in item
+    return isinstance(item, dict) and item.get("type") in _TEXT_PARTS and "text" in item
 
 
 def _last_box(text: str) -> str | None:
@@ -92,29 +126,19 @@ def _whole_characters(text: str) -> str:
     return text
 
 
-def _parse_chat(text: str) -> Any:
-    """A chat in a CSV cell, written as JSON or, by pandas, as Python."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            # NumPy prints a line break between items, where Python prints a comma.
-            return ast.literal_eval(text.strip().replace("}\n {", "}, {"))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise BadValue("begins as a list of chat messages but is not valid JSON. Mend it") from None
-
-
 def _as_message(item: Any, number: int) -> Message:
     if isinstance(item, dict) and "role" not in item and {"from", "value"} <= item.keys():  # ShareGPT
-        item = {"role": _ROLES.get(str(item["from"]), item["from"]), "content": item["value"]}
+        item = {"role": item["from"], "content": item["value"]}
     if not isinstance(item, dict) or not isinstance(item.get("role"), str):
         raise BadValue(f'has no role in message {number}. Write {{"role": "user", "content": "..."}}')
     # Parquet gives every message each field that any message has, and chat templates test for their presence.
     message = {key: value for key, value in item.items() if value is not None}
+    role = _whole_characters(item["role"]).strip().lower()
+    message["role"] = _ROLES.get(role, role)
     if "content" not in message and "tool_calls" not in message:
         raise BadValue(f'has no content in message {number}. Write {{"role": "user", "content": "..."}}')
     if not isinstance(message.get("content"), list):
         message["content"] = as_text(message.get("content"))
+    if len(message) > 2 or isinstance(message["content"], list):  # A template may write any part or field.
+        _whole_characters(json.dumps(message, ensure_ascii=False, default=lambda binary: None))
     return message

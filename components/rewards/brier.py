@@ -11,7 +11,7 @@ from components.rewards.failures import score_safely
 from components.rewards.rows import said
 from components.types import Episode, Score, Task
 
-_CONFIDENCE = re.compile(r"\s*(\d{1,3}(?:\.\d{1,30})?|\.\d{1,30})\s*(%?)\s*")
+_CONFIDENCE = re.compile(r"\s*(\d{1,3}(?:\.\d{1,30})?|\.\d{1,30})\s*+(%?)\s*")
 
 
 class Brier(Composite):

@@ -18,6 +18,7 @@ from components.sandbox.spec import Sandbox
 from components.types import Episode, Failure, Score, Task
 
 _TOP_FUNCTION = re.compile(r"^def (\w+)", re.MULTILINE)
+_NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class CodeReward(RowChecked[Suite]):
         # A row may ask for a function with a builtin's name, as MBPP does for `sum`.
         entry_point = entry_point or next(filter(vars(builtins).get, _TOP_FUNCTION.findall(_own_code(task))), None)
         imports = _lines(structured(column(task, "test_imports") or "", "test_imports"))
-        setup = "\n".join([starter, imports, column(task, "test_setup_code", "setup") or ""])
+        setup = "\n".join([starter, imports, _lines(column(task, "test_setup_code", "setup") or "")])
         return Suite(tuple(_as_test(case, entry_point) for case in cases), setup, starter, entry_point)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
@@ -144,7 +145,7 @@ def _parsed(code: str) -> ast.Module:
 
 
 def _defines(code: str, function: str | None) -> bool:
-    with contextlib.suppress(SyntaxError, ValueError):
+    with contextlib.suppress(*_NOT_PYTHON):
         return any(isinstance(node, ast.FunctionDef) and node.name == function for node in _parsed(code).body)
     return False
 
@@ -154,7 +155,7 @@ def _as_test(case: Any, entry_point: str | None) -> str:
         raise UnfitRow("a test is neither code nor an input with its output")
     try:
         statements = _parsed(case).body
-    except (SyntaxError, ValueError) as error:
+    except _NOT_PYTHON as error:
         raise UnfitRow(f"a test is not Python ({error})") from None
     functions = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
     if any(not isinstance(node, ast.FunctionDef | ast.Assign | ast.Import | ast.ImportFrom) for node in statements):

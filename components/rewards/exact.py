@@ -1,16 +1,16 @@
 """The answer, letter for letter."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
+from components.data.scripts import normal_form
 from components.errors import ConfigError
 from components.rewards.answers.extraction import final_words
-from components.rewards.answers.notation import LONGEST_ANSWER, fold, trim_lines
-from components.rewards.answers.thinking import whole_response, without_thinking
+from components.rewards.answers.notation import fold, trim_lines
 from components.rewards.base import Reward
 from components.rewards.failures import not_scored, refuse_tasks
+from components.rewards.rows import said
 from components.types import Episode, Score, Task
 
 _LATEX_TEXT = re.compile(r"\\text(?:bf)?\{([^{}]*)\}")
@@ -46,18 +46,17 @@ class ExactReward(Reward):
         reference = episode.task.answer or ""
         if not reference.strip():
             return not_scored(f"{episode.task.origin or f'task {episode.task.id}'}: the answer is missing")
-        said = without_thinking(whole_response(episode))
-        expected, answer = self._form(reference), self._form(said)
+        text = said(episode)
+        expected, answer = self._form(reference), self._form(text)
         if answer != expected and self.read == "final":
-            marked = final_words(trim_lines(said), whole_line=any(mark in reference for mark in (". ", "! ", "?")))
+            marked = final_words(trim_lines(text), whole_line=any(mark in reference for mark in (". ", "! ", "?")))
             answer = self._form(marked or "")
             if answer != expected and (wrapped := _LATEX_TEXT.fullmatch(answer)):
                 answer = self._form(wrapped[1])
         return Score(float(answer == expected), answer == expected, final_answer=answer or None)
 
     def _form(self, text: str) -> str:
-        if len(text) <= LONGEST_ANSWER:  # sorting a flood of accents takes quadratic time
-            text = unicodedata.normalize("NFC", text)
+        text = normal_form("NFC", text)
         if self.read == "final":
             return fold(text, ignore_case=self.ignore_case)
         return text.strip().casefold() if self.ignore_case else text.strip()

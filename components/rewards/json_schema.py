@@ -2,10 +2,12 @@
 
 import functools
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from components.data.cells import UnfitRow, column, structured
+from components.data.nesting import load_json
 from components.rewards.answers.blocks import last_fenced
 from components.rewards.answers.tool_calls import same_json
 from components.rewards.rows import RowReward
@@ -59,16 +61,15 @@ def strict_json(text: str) -> Any:
     def refuse(what: str) -> NoReturn:
         raise ValueError(f"it holds {what}")
 
-    try:
-        return json.loads(text, object_pairs_hook=once_each, parse_constant=refuse)
-    except RecursionError:
-        refuse("too many levels")
+    return load_json(text, object_pairs_hook=once_each, parse_constant=refuse)
 
 
 @functools.lru_cache(maxsize=1024)
 def _validator(text: str) -> Any:
     import jsonschema
     import referencing
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
     schema = json.loads(text)
     kind = jsonschema.validators.validator_for(schema)
@@ -76,6 +77,12 @@ def _validator(text: str) -> Any:
         kind.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UnfitRow(f"its schema is not valid ({error.message})") from None
-    if any(not rest.startswith("#") for rest in text.split('"$ref": "')[1:]):
-        raise UnfitRow("its schema refers to another document, and none is fetched")
+    resolver = referencing.Registry().resolver_with_root(DRAFT202012.detect(schema).create_resource(schema))
+    for target in map(json.loads, re.findall(r'"\$ref": ("(?:[^"\\]|\\.)*")', text)):
+        if not target.startswith("#"):
+            raise UnfitRow("its schema refers to another document, and none is fetched")
+        try:
+            resolver.lookup(target)
+        except (Unresolvable, TypeError, ValueError):
+            raise UnfitRow(f"its schema refers to {target}, which is not in it") from None
     return kind(schema, registry=referencing.Registry())

@@ -10,9 +10,9 @@ from components.rewards.answers.extraction import Accept, final_value, final_wor
 from components.rewards.answers.formulas import canonical
 from components.rewards.answers.notation import LONGEST_ANSWER, fold, tidy
 from components.rewards.answers.references import Reference, read_reference
-from components.rewards.answers.thinking import whole_response, without_thinking
 from components.rewards.base import Reward
 from components.rewards.failures import not_scored, refuse_tasks
+from components.rewards.rows import said
 from components.rewards.symbolic.pool import WorkerPool
 from components.rewards.symbolic.process import Limits, Verdict
 from components.types import CUT_OFF, Episode, Failure, Score, StopReason, Task
@@ -75,7 +75,7 @@ class MathReward(Reward):
         if reference.fault:
             where = episode.task.origin or f"task {episode.task.id}"
             return None, Verdict(False, Failure.ERROR, f"{where}: {reference.fault}")
-        text = tidy(without_thinking(whole_response(episode)))
+        text = tidy(said(episode))
         if reference.is_words:
             answer = final_words(text, self.accept, whole_line=". " in reference.text)
         else:

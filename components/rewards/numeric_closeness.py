@@ -6,6 +6,7 @@ from fractions import Fraction
 from components.bounds import NonNegative
 from components.data.cells import UnfitRow, answer_of
 from components.rewards.answers.extraction import final_value
+from components.rewards.answers.formulas import result
 from components.rewards.answers.notation import tidy
 from components.rewards.answers.numbers import parse_number
 from components.rewards.rows import RowReward
@@ -30,7 +31,7 @@ class NumericCloseness(RowReward[Fraction]):
         return number
 
     def grade(self, response: str, expected: Fraction) -> Score:
-        if (found := _number(final_value(tidy(response)) or "")) is None:
+        if (found := _number(result(final_value(tidy(response)) or ""))) is None:
             return Score(0.0, False)
         error = abs(found - expected)
         reward = 1 - min(error, Fraction(1)) / 2 - min(error / (abs(expected) + Fraction(1, 10**6)), Fraction(1)) / 2

@@ -1,7 +1,6 @@
 """SWE-RL's reward (Wei et al. 2025)."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from statistics import fmean
 
@@ -10,7 +9,9 @@ from components.rewards.rows import RowReward
 from components.types import Score, Task
 
 Files = Mapping[str, str]
-_EDIT = re.compile(r"(.*?)\n=======\n(.*?)\n?>>>>>>> REPLACE", re.DOTALL)
+MOST_EDITS = 1000
+MOST_GROWTH = 100_000
+"""Characters that edits may add. Each replaces every match, so a few short ones could double a file again and again."""
 
 
 class PatchSimilarity(RowReward[tuple[Files, Files]]):
@@ -64,15 +65,24 @@ def _edit(files: Files, edits: str) -> Files:
     pieces, changed = edits.split("\n<<<<<<< SEARCH\n"), dict(files)
     if len(pieces) == 1:
         raise ValueError("there is no edit")
+    if len(pieces) > 1 + MOST_EDITS:
+        raise ValueError(f"there are more than {MOST_EDITS:,} edits")
+    growth = 0
     for before, piece in zip(pieces, pieces[1:], strict=False):  # noqa: RUF007
         heading = before.rpartition("\n")[2]
         path = heading.removeprefix("### ").strip()
-        if not heading.startswith("### ") or ">>>>>>> REPLACE" not in piece or not (edit := _EDIT.match(piece)):
+        old, _, rest = piece.partition("\n=======\n")
+        new, closed, _ = rest.partition(">>>>>>> REPLACE")
+        if not heading.startswith("### ") or not closed:
             raise ValueError("an edit is malformed")
-        search, replacement = (f"\n{lines}" for lines in edit.groups())  # So that they match from a line's start.
-        if search == replacement or search not in f"\n{changed.get(path, '')}":
+        # So that they match from a line's start.
+        search, replacement, content = (f"\n{lines}" for lines in (old, new.removesuffix("\n"), changed.get(path, "")))
+        if search == replacement or search not in content:
             raise ValueError(f"an edit of {path} changes nothing")
-        changed[path] = f"\n{changed.get(path, '')}".replace(search, replacement)[1:]
+        growth += content.count(search) * max(0, len(replacement) - len(search))
+        if growth > MOST_GROWTH:
+            raise ValueError(f"they add more than {MOST_GROWTH:,} characters")
+        changed[path] = content.replace(search, replacement)[1:]
     return changed
 
 

@@ -14,6 +14,9 @@ from components.types import Episode, Score, Task
 
 Expected = TypeVar("Expected")
 
+LONGEST_RESPONSE = 1_000_000
+"""Characters outside the thinking."""
+
 
 class RowChecked(Reward, Generic[Expected]):
     name: ClassVar[str]
@@ -53,7 +56,9 @@ class RowReward(RowChecked[Expected]):
 
 
 def said(episode: Episode) -> str:
-    return without_thinking(whole_response(episode))
+    """What the response says outside its thinking. One that is too long to read says nothing."""
+    text = without_thinking(whole_response(episode))
+    return text if len(text) <= LONGEST_RESPONSE else ""
 
 
 def verdict(correct: bool, final_answer: str | None = None, **parts: float) -> Score:

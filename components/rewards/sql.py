@@ -21,7 +21,7 @@ from components.sandbox.runner import Runner
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Score, Task
 
-_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|[^\s;]""")
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^][]*\]|\w+|[^\s;]""")
 _LIKENESS = "How close is the candidate SQL query to the reference in logic, from 0 (unrelated) to 4 (equivalent)?"
 
 

@@ -26,7 +26,7 @@ class CritiqueVerdict(RowReward[bool]):
         return str(self.expected(task))
 
     def grade(self, response: str, expected: bool) -> Score:
-        lines = ({_LABELS["".join(each).lower()] for each in _TRUTH.findall(line)} for line in response.splitlines())
+        lines = ({_LABELS["".join(each).casefold()] for each in _TRUTH.findall(line)} for line in response.splitlines())
         stated = next((found for found in reversed(list(lines)) if found), set())
         return verdict(stated == {expected}, str(*stated) if len(stated) == 1 else None)
 

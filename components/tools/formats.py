@@ -6,13 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from components.rewards.answers.tool_calls import ToolCall, read_calls
+from components.data.nesting import TOO_DEEP, is_too_deep
+from components.rewards.answers.tool_calls import ToolCall, check_length, read_calls
 from components.tools.signatures import Signature
-
-MOST_CHARACTERS = 100_000
-"""Of one call."""
-MOST_NESTING = 32
-"""Lists and objects inside each other, the arguments' own object included."""
 
 
 @dataclass(frozen=True)
@@ -88,15 +84,15 @@ def as_argument(text: str, parameter: str, signature: Signature | None) -> Any:
 def attempted(read: Callable[[str], list[ToolCall]], text: str, *, is_closed: bool = True) -> list[Attempt]:
     """What `read` makes of one call's text, within the limits. Without closing tags, one that fails is not whole."""
     try:
-        if len(text) > MOST_CHARACTERS:
-            raise ValueError(f"it has more than {MOST_CHARACTERS} characters")
+        check_length(text)
         if not (calls := read(text)):
             raise ValueError("it is empty")
         for call in calls:
-            _check_nesting(call.arguments)
+            if is_too_deep(call.arguments):
+                raise ValueError(TOO_DEEP)
             json.dumps(vars(call), ensure_ascii=False, allow_nan=False).encode()  # Or it could break a connection.
     except RecursionError:
-        return [Unreadable("it is nested too deeply", is_closed)]
+        return [Unreadable(TOO_DEEP, is_closed)]
     except UnicodeError:
         return [Unreadable("it holds half a character", is_closed)]
     except ValueError as error:
@@ -110,11 +106,3 @@ def _in_blocks(reply: str, read: Callable[[str], list[ToolCall]]) -> list[Attemp
         block, closed, _ = piece.partition("</tool_call>")
         attempts += attempted(read, block) if closed else [Unreadable("</tool_call> is missing", is_complete=False)]
     return attempts
-
-
-def _check_nesting(value: Any, depth: int = 1) -> None:
-    if isinstance(value, dict | list):
-        if depth > MOST_NESTING:
-            raise ValueError("it is nested too deeply")
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_nesting(item, depth + 1)

@@ -1,23 +1,22 @@
 """BM25 search over a corpus."""
 
-import codecs
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from components.bounds import PositiveInt
 from components.data.corpus import Corpus, Passage
+from components.data.formats.text import check_encoding
+from components.data.scripts import UNSPACED, normal_form
 from components.data.tables import missing_file
 from components.errors import ConfigError, DataError
 from components.notices import notice
 from components.tools.base import Tool, ToolError
 from components.types import Task
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
+_WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
 """Thai, Japanese and Chinese go by the character. The vowel signs of Indian scripts stay in their words."""
 _ACCENT = re.compile("[\u0300-\u036f]")
 _MOST_QUERY_WORDS = 256
@@ -42,7 +41,8 @@ class Search(Tool):
         self.top_k, self._is_sample = top_k, not path
         if path:
             place = Path(path).expanduser()
-            _check(place, encoding)
+            _check(place)
+            check_encoding(encoding, "env.tools.search.encoding")
             self._read = Corpus(place, text_column, title_column, sheet, encoding, passage_words).read
         elif sample:
             self._read = sample
@@ -84,17 +84,14 @@ class Search(Tool):
         return "\n".join(lines) or "Nothing was found."
 
 
-def _check(place: Path, encoding: str | None) -> None:
+def _check(place: Path) -> None:
     try:
         if not place.is_dir() and (problem := missing_file(place)):
             raise ConfigError(f"The search tool's corpus: {problem}")
-        codecs.lookup(encoding or "utf-8")
     except OSError as error:
         raise ConfigError(f"The search tool's corpus {place} cannot be reached: {error.strerror}.") from None
-    except LookupError:
-        raise ConfigError(f"The encoding {encoding} is unknown. Use a name such as utf-8, cp1251 or gbk.") from None
 
 
 def _words(text: str) -> list[str]:
     """Without case and accents."""
-    return _WORD.findall(unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text))).casefold())
+    return _WORD.findall(normal_form("NFC", _ACCENT.sub("", normal_form("NFKD", text))).casefold())

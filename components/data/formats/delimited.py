@@ -21,7 +21,7 @@ class _QuoteError(DataError):
 
 def read_delimited(text: str, name: str, expected: Collection[str]) -> Table:
     csv.field_size_limit(_LONGEST_CELL)
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's way to name the separator
+    if declared := re.match(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', text):  # Excel's way to name the separator
         separator, text = declared[1], text[declared.end() :]
     else:
         candidates = ("\t", *_SEPARATORS) if ".tsv" in name.lower() else _SEPARATORS

@@ -4,8 +4,8 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from components.data.names import plain_name
-from components.data.rows import Row, Table
+from components.data.names import LONGEST_NAME, plain_name
+from components.data.rows import Row, Table, check_width
 from components.errors import DataError
 
 Line = tuple[int, list[str]]
@@ -13,7 +13,6 @@ Line = tuple[int, list[str]]
 
 HEADER_SEARCH = 50
 """The header must be among this many lines that are not blank."""
-_LONGEST_NAME = 100
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -21,7 +20,7 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def names_in(cells: Sequence[str], expected: Collection[str]) -> int:
-    return len({plain_name(cell) for cell in cells if len(cell) <= _LONGEST_NAME}.intersection(expected))
+    return len({plain_name(cell) for cell in cells if len(cell) <= LONGEST_NAME}.intersection(expected))
 
 
 def find_header(lines: Sequence[Line], expected: Collection[str]) -> int:
@@ -50,6 +49,7 @@ def read_grid(
         table.notes.append(f"The header is at {place} {header_number}; what stands above it was skipped.")
     names = _column_names(header)
     width = len(names)
+    check_width(width, name)
     for number, cells in itertools.chain(start[index + 1 :], remaining):
         # Files that were joined repeat the header, and one that was pasted from a chat ends in a code fence.
         if cells == header or cells == ["```"]:

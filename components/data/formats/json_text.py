@@ -6,11 +6,14 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from components.data.names import plain_name
-from components.data.rows import Row, Table, WrittenFloat
+from components.data.nesting import TOO_DEEP
+from components.data.rows import Row, Table, WrittenFloat, check_width
 from components.errors import DataError
 
 # Between rows: space, commas, the byte-order marks of files that were joined, comment lines and code fences.
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```).*)*")
+_ROW_MARKS = ("prompt", "question", "problem", "messages", "conversations", "answer", "response", "chosen")
+"""An object with one of these is itself a row, whatever lists it holds."""
 
 
 def read_json(text: str, name: str, expected: Collection[str]) -> Table:
@@ -79,7 +82,7 @@ def _decode_row(text: str, position: int, origin: str, line: int) -> tuple[dict[
     except ValueError as error:
         raise DataError(f"{origin}: {error}. Mend or remove the row.") from None
     except RecursionError:
-        raise DataError(f"{origin}: the JSON is nested too deeply to read. Mend or remove the row.") from None
+        raise DataError(f"{origin}: {TOO_DEEP}. Mend or remove the row.") from None
     if not isinstance(values, dict):
         raise DataError(
             f'{origin}: a row must be an object such as {{"prompt": "...", "answer": "..."}}, '
@@ -120,6 +123,7 @@ def _unwrap(document: Row, text: str, name: str, expected: Collection[str]) -> l
     if _all_of(list(values.values()), dict):
         if not known:
             return [Row(row, f"{name}, item {key!r}") for key, row in values.items()]
+        check_width(len(values), name)
         labels = dict.fromkeys(label for column in values.values() for label in column)
         return _numbered([{key: column.get(label) for key, column in values.items()} for label in labels], name)
     if _all_of(list(values.values()), list) and not any(map(_is_chat, [*known, values.get("chosen")])):
@@ -127,10 +131,6 @@ def _unwrap(document: Row, text: str, name: str, expected: Collection[str]) -> l
             raise DataError(f"{name}: the columns {', '.join(values)} differ in length. Give each one value a row.")
         return _numbered([dict(zip(values, cells, strict=True)) for cells in zip(*values.values(), strict=True)], name)
     return [document]
-
-
-_ROW_MARKS = ("prompt", "question", "problem", "messages", "conversations", "answer", "response", "chosen")
-"""An object with one of these is itself a row, whatever lists it holds."""
 
 
 def _all_of(items: Any, kind: type) -> bool:

@@ -5,15 +5,21 @@ from typing import Any
 from components.data.rows import Row, Table
 from components.errors import DataError
 
+MOST_ROWS = 50_000_000
+"""A few kilobytes of Parquet can stand for billions."""
+
 
 def read_parquet(content: bytes, name: str) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        return read_arrow(pq.ParquetFile(pa.BufferReader(content)).read(), name)
-    except (pa.ArrowException, OSError) as error:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        if file.metadata.num_rows <= MOST_ROWS:
+            return read_arrow(file.read(), name)
+    except (pa.ArrowException, OSError, OverflowError, ValueError) as error:
         raise DataError(f"{name} cannot be read as Parquet: {error} Copy or download it again.") from None
+    raise DataError(f"{name} has more than {MOST_ROWS:,} rows, and all would be held in memory. Take a part of it.")
 
 
 def read_arrow(table: Any, name: str) -> Table:

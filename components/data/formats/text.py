@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from components.errors import DataError
+from components.errors import ConfigError, DataError
 
 # UTF-32 comes first, because its little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -14,6 +14,13 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _FIX = "Save the file as UTF-8, or name its encoding, as in data.encoding=cp1251."
+
+
+def check_encoding(encoding: str | None, key: str) -> None:
+    try:
+        "".encode(encoding or "utf-8")  # Unlike a look-up, this also refuses codecs such as base64.
+    except (LookupError, ValueError):
+        raise ConfigError(f"{key}={encoding} is unknown. Use a name such as utf-8, cp1251, gbk or shift_jis.") from None
 
 
 def decode(content: bytes, name: str, encoding: str | None, notes: list[str]) -> str:

@@ -12,10 +12,13 @@ from fractions import Fraction
 from typing import Any
 
 from components.data.formats.grid import HEADER_SEARCH, Line, names_in, read_grid
+from components.data.formats.packed import check_growth
 from components.data.rows import DoubtfulCell, Table
 from components.errors import DataError, did_you_mean
 
 _EXCEL_DIGITS = 15
+_EXCEL_ROWS = 1_048_576
+_EXCEL_FORMAT_LENGTH = 255
 _RETYPE = "Format the column as Text and type the value again"
 
 
@@ -23,6 +26,8 @@ def read_workbook(content: bytes, name: str, expected: Collection[str], sheet: s
     import openpyxl
 
     try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            check_growth(len(content), sum(part.file_size for part in archive.infolist()), name)
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, which we never read.
             # openpyxl gives either formulas or their results, and only both tell an uncalculated cell from a blank.
             results, formulas = (
@@ -34,7 +39,7 @@ def read_workbook(content: bytes, name: str, expected: Collection[str], sheet: s
             return read_grid(_lines(results[title], formulas[title]), name, place, expected)
     except DataError:
         raise
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except Exception as error:  # openpyxl passes on whatever a damaged part makes zipfile, zlib or itself raise.
         raise DataError(
             f"{name} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV; unpack an archive first."
         ) from None
@@ -62,6 +67,8 @@ def _lines(results: Any, formulas: Any) -> Iterator[Line]:
     for sheet in (results, formulas):
         sheet.reset_dimensions()  # Some programs declare too small a size, which would hide rows.
     for number, (cells, sources) in enumerate(zip(results.iter_rows(), formulas.iter_rows(), strict=True), 1):
+        if number > _EXCEL_ROWS:  # openpyxl would count up to any row number, one blank row at a time.
+            raise ValueError(f"it has a row beyond Excel's {_EXCEL_ROWS:,}")
         yield number, [_cell_text(cell, source) for cell, source in zip(cells, sources, strict=True)]
 
 
@@ -82,7 +89,7 @@ def _cell_text(cell: Any, source: Any) -> str:
         text = str(value).removesuffix(" 00:00:00")
         return _doubtful(text, f"is a date or time ({text}), which is what Excel makes of 1/2, 3-4 or 2:3. {_RETYPE}")
     if isinstance(value, int | float):
-        return _number_text(value, cell.number_format or "General")
+        return _number_text(value, (cell.number_format or "General")[:_EXCEL_FORMAT_LENGTH])
     # Excel writes control characters as _x000D_ and the like.
     text = re.sub(r"_x(00[01][0-9A-F])_", lambda escape: chr(int(escape[1], 16)), str(value))
     return text.replace("\r\n", "\n")

@@ -3,7 +3,7 @@
 import re
 
 _BLOCK = re.compile(
-    r"```[ \t]*([\w+#-]*)[ \t]*\r?\n(.*?)(?:^[ \t]*```|```(?=[ \t]*(?:</|\r?$))|\Z)", re.DOTALL | re.MULTILINE
+    r"```[ \t]*+([\w+#-]*+)[ \t]*+\r?\n(.*?)(?:^[ \t]*```|```(?=[ \t]*(?:</|\r?$))|\Z)", re.DOTALL | re.MULTILINE
 )
 
 

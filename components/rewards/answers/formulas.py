@@ -1,10 +1,14 @@
 """The shape of a formula, as far as it can be told without evaluating it."""
 
 import re
+from itertools import accumulate
 
 from components.rewards.answers.notation import FUNCTIONS, LONGEST_ANSWER, fold
 from components.rewards.answers.numbers import parse_number
 from components.rewards.answers.units import is_label, known_unit
+
+MOST_BRACKETS = 32
+"""Inside each other."""
 
 _COMMAND = re.compile(rf"\\(?:begin|end|operatorname)\{{\w+\}}|\\[a-zA-Z]+|(?<![a-zA-Z])(?:{FUNCTIONS})(?![a-zA-Z])")
 _SEPARATOR = re.compile(r"[][(){}]|[,;] (?:(?:or|and) )?| (?:or|and) ")
@@ -32,7 +36,9 @@ def is_broken(formula: str) -> bool:
 
 def is_formula(text: str) -> bool:
     """Whether the symbolic parser could read all of it. It would skip quotes and dots, and multiply words."""
-    return 0 < len(text) <= LONGEST_ANSWER and not (_FOREIGN.search(text) or has_prose(text) or is_broken(text))
+    if not 0 < len(text) <= LONGEST_ANSWER or _FOREIGN.search(text) or has_prose(text) or is_broken(text):
+        return False
+    return max(accumulate((mark in "([{") - (mark in ")]}") for mark in text)) <= MOST_BRACKETS
 
 
 def without_label(formula: str) -> str:

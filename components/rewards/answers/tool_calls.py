@@ -1,10 +1,15 @@
 """Tool calls written as JSON in `<tool_call>` tags."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from components.data.nesting import TOO_DEEP, is_too_deep, load_json
 from components.rewards.answers.blocks import tagged
+
+LONGEST_CALL = 100_000
+"""Characters."""
 
 
 @dataclass(frozen=True)
@@ -23,16 +28,23 @@ def calls_in(text: str) -> list[ToolCall]:
 
 def read_calls(text: str, between: str = "") -> list[ToolCall]:
     """From JSON objects one after another, or lists of them. `between` may part them."""
+    check_length(text)
     calls: list[ToolCall] = []
-    rest = text.strip()
-    while rest:
+    gap = re.compile(rf"\s*(?:{re.escape(between)}\s*)?")
+    position = len(text) - len(text.lstrip())
+    while position < len(text):
         try:
-            value, end = json.JSONDecoder().raw_decode(rest)
-            calls += map(_as_call, value if isinstance(value, list) else [value])
+            value, position = json.JSONDecoder().raw_decode(text, position)
         except RecursionError:
-            raise ValueError("it is nested too deeply") from None
-        rest = rest[end:].lstrip().removeprefix(between).lstrip()
+            raise ValueError(TOO_DEEP) from None
+        calls += map(_as_call, value if isinstance(value, list) else [value])
+        position = skipped.end() if (skipped := gap.match(text, position)) else position
     return calls
+
+
+def check_length(text: str) -> None:
+    if len(text) > LONGEST_CALL:
+        raise ValueError(f"it has more than {LONGEST_CALL} characters")
 
 
 def _as_call(value: Any) -> ToolCall:
@@ -40,9 +52,11 @@ def _as_call(value: Any) -> ToolCall:
     if not isinstance(call, dict) or not isinstance(call.get("name"), str):
         raise ValueError("a call needs a name")
     arguments = call.get("arguments", call.get("parameters", {}))
-    arguments = json.loads(arguments) if isinstance(arguments, str) and arguments[:1] == "{" else arguments
+    arguments = load_json(arguments) if isinstance(arguments, str) and arguments[:1] == "{" else arguments
     if not isinstance(arguments, dict):
         raise ValueError("a call's arguments have to be an object")
+    if is_too_deep(arguments):
+        raise ValueError(TOO_DEEP)
     return ToolCall(call["name"], arguments)
 
 

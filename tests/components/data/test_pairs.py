@@ -20,6 +20,9 @@ def bot(text):
     return {"role": "assistant", "content": text}
 
 
+SYSTEM = {"role": "system", "content": "Be brief."}
+
+
 def load(folder, *rows):
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return File(str(folder / "rows.jsonl"), validation_size=0, test_size=0).load().train
@@ -30,6 +33,13 @@ def load(folder, *rows):
     [
         ({"prompt": "Sky?", "chosen": "Blue", "rejected": "Red"}, "Sky?", ["Blue", "Red"]),
         ({"question": "Sky?", "chosen_response": "Blue", "rejected_response": "Red"}, "Sky?", ["Blue", "Red"]),
+        ({"chosen": "天空是蓝色", "rejected": "天空是红色"}, "天空是", ["蓝色", "红色"]),
+        ({"prompt": "Sky?", "chosen": "A", "rejected": "B", "margin": "−1.5"}, "Sky?", ["A", "B"]),
+        (
+            {"chosen": [user("Sky?"), bot("A")], "rejected": [user("Sky?") | {"id": 2}, bot("B")]},
+            [user("Sky?")],
+            ["A", "B"],
+        ),
         ({"chosen": "The sky is blue", "rejected": "The sky is black"}, "The sky is", [" blue", " black"]),
         (
             {"prompt": [user("Sky?")], "chosen": [bot("Blue")], "rejected": [bot("Red")]},
@@ -45,6 +55,30 @@ def load(folder, *rows):
             {"prompt": "Sky?", "chosen": [user("Sky?"), bot("Blue")], "rejected": [user("Sky?"), bot("Red")]},
             [user("Sky?")],
             ["Blue", "Red"],
+        ),
+        (
+            {
+                "prompt": [SYSTEM, user("Sky?")],
+                "chosen": [user("Sky?"), bot("A")],
+                "rejected": [user("Sky?"), bot("B")],
+            },
+            [SYSTEM, user("Sky?")],
+            ["A", "B"],
+        ),
+        (
+            {"prompt": [{"role": "User", "content": "Sky?"}], "chosen": "A", "rejected": "B", "margin": float("nan")},
+            [user("Sky?")],
+            ["A", "B"],
+        ),
+        (
+            {"prompt": '[{"from": "human", "value": "Sky?"}]', "chosen": "A", "rejected": "B"},
+            [user("Sky?")],
+            ["A", "B"],
+        ),
+        (
+            {"chosen": "Human: Sky?\r\n\r\nAssistant: A", "rejected": "Human: Sky?\r\n\r\nAssistant: B"},
+            [user("Sky?")],
+            ["A", "B"],
         ),
         (
             {"chosen": "\n\nHuman: Sky?\n\nAssistant: Blue", "rejected": "\n\nHuman: Sky?\n\nAssistant: Red"},
@@ -71,6 +105,11 @@ def test_the_usual_layouts_of_a_pair_load_as_they_are(tmp_path, row, prompt, tex
 def test_so_do_labelled_responses(tmp_path, row, reward):
     (task,) = load(tmp_path, row)
     assert [reply[1:] for reply in Labelled().replies(task)[0]] == [("Blue", reward)]
+
+
+def test_a_system_column_is_not_passed_over_in_silence(write):
+    path = write("pairs.jsonl", [{"system": "Be brief.", "question": "Sky?", "chosen": "Blue", "rejected": "Red"}])
+    assert "does not see the column 'system'" in File(path).load().notes[0]
 
 
 def test_only_the_assistants_turns_of_a_conversation_are_trained_each_with_its_end(tmp_path):

@@ -88,7 +88,7 @@ def test_origin_is_the_line_where_the_row_begins(write: Write, name: str, conten
         ("x.jsonl", "{'question': 'a'}", "json.dumps"),
         ("x.jsonl", f'{FIRST}\n"text"', "line 2: a row must be an object"),
         ("x.jsonl", '{"answer": 1, "answer": 2}', "'answer' has two values"),
-        ("x.jsonl", '{"a":' * 100_000, "nested too deeply"),
+        ("x.jsonl", '{"a":' * 100_000, "nested more than 64 levels"),
         ("x.json", f"[{FIRST},\n{SECOND}", "cut off"),
         ("x.json", f'{{"train": [{FIRST}], "test": [{SECOND}]}}', "several lists of rows: train, test"),
         ("x.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "cannot be unpacked"),

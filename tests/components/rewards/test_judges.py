@@ -34,6 +34,9 @@ def grade(server, response="hello", **settings):
         ("I like turtles. 4", 3, "gave no verdict"),
         ((200, {}, "<html>"), 3, "gave no verdict"),
         ((200, {}, '{"choices": [{"message": {"content": null}}]}'), 3, "gave no verdict"),
+        ((200, {}, "[" * 9999), 3, "gave no verdict"),
+        ((200, {}, '{"usage": {"total_tokens": Infinity}}'), 3, "gave no verdict"),
+        ((429, {"Retry-After": "9" * 5000}, ""), 3, "answered 429"),
         (None, 3, "gave no answer"),
     ],
 )
@@ -42,6 +45,13 @@ def test_a_judge_that_fails_leaves_the_response_unscored(reply, requests, detail
         found = grade(server, retries=2)
     assert (found.reward, found.failure, len(server.requests)) == (None, Failure.ERROR, requests)
     assert detail in found.detail
+
+
+def test_a_reply_past_the_limit_is_no_verdict(monkeypatch):
+    with stand_in(lambda prompt, _: verdict(prompt, "4") + " " * 1000) as server:
+        assert grade(server).reward == 1
+        monkeypatch.setattr(endpoint, "LONGEST_BODY", 1000)
+        assert "gave no verdict" in grade(server, retries=0).detail
 
 
 def test_a_silent_judge_is_given_up_on():

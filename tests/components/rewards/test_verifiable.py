@@ -127,6 +127,7 @@ def test_a_confidently_wrong_answer_is_no_success_although_it_earns_over_a_half(
         (MultipleChoice(), task(answer="D", choices=["x", "y"]), "is no option"),
         (JsonSchema(), task(schema={"type": "nothing"}), "not valid"),
         (JsonSchema(), task(answer=None, schema={"$ref": "other.json"}), "none is fetched"),
+        (JsonSchema(), task(answer=None, schema={"items": {"$ref": "#/$defs/gone"}}), "which is not in it"),
         (JsonSchema(), replace(RECORD, answer="{}"), "does not fit"),
         (Instructions(), task(instructions={"max_word": 3}), "Did you mean max_words"),
         (Instructions(), task(instructions={"max_words": "3"}), "type int"),

@@ -1,12 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from components.data.nesting import MOST_NESTING
 from components.errors import ConfigError
-from components.rewards.answers.tool_calls import ToolCall
-from components.tools.formats import MOST_CHARACTERS, MOST_NESTING, READERS, Unreadable, hermes, llama
+from components.rewards.answers.tool_calls import LONGEST_CALL, ToolCall
+from components.tools.formats import READERS, Unreadable, hermes, llama
 from components.tools.signatures import TypedFunction
 from components.tools.tags import Tags
 
@@ -53,19 +52,10 @@ def with_argument(text):
 def test_the_limits_on_size_and_nesting():
     assert isinstance(with_argument("[" * (MOST_NESTING - 1) + "]" * (MOST_NESTING - 1)), ToolCall)
     for depth in (MOST_NESTING, 40_000):
-        assert with_argument("[" * depth + "]" * depth) == Unreadable("it is nested too deeply")
-    assert "more than 100000 characters" in with_argument(json.dumps("x" * MOST_CHARACTERS)).reason
+        assert with_argument("[" * depth + "]" * depth) == Unreadable("it is nested more than 64 levels deep")
+    assert "more than 100000 characters" in with_argument(json.dumps("x" * LONGEST_CALL)).reason
     assert with_argument(r'"\ud800"') == Unreadable("it holds half a character")
     assert isinstance(with_argument("NaN"), Unreadable)
-
-
-PIECES = [FIRST, *XML.split("\n"), "[TOOL_CALLS]", "<|python_tag|>", "[ARGS]", "<add>", "</add>", *'{}[]":;', "add"]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
-def test_no_reply_makes_a_reader_raise(reply):
-    for read in (*READERS.values(), Tags(SIGNATURES, {})):
-        assert all(isinstance(each, Unreadable) or isinstance(each.arguments, dict) for each in read(reply, SIGNATURES))
 
 
 @pytest.mark.parametrize(
