@@ -9,14 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.blocks import last_fenced
 from components.rewards.failures import not_scored
-from components.rewards.rows import RowChecked, UnfitRow, column, said, structured
+from components.rewards.rows import RowChecked, said
 from components.sandbox.runner import Outcome, Runner
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Failure, Score, Task
 
 _TOP_FUNCTION = re.compile(r"^def (\w+)", re.MULTILINE)
+_NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,13 @@ class CodeReward(RowChecked[Suite]):
         # A row may ask for a function with a builtin's name, as MBPP does for `sum`.
         entry_point = entry_point or next(filter(vars(builtins).get, _TOP_FUNCTION.findall(_own_code(task))), None)
         imports = _lines(structured(column(task, "test_imports") or "", "test_imports"))
-        setup = "\n".join([starter, imports, column(task, "test_setup_code", "setup") or ""])
+        setup = "\n".join([starter, imports, _lines(column(task, "test_setup_code", "setup") or "")])
         return Suite(tuple(_as_test(case, entry_point) for case in cases), setup, starter, entry_point)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        suites = {episode.task.id: episode.task for episode in episodes}
-        read = {key: self.expected(task) for key, task in suites.items()}
-        return self._runner.map(self._grade, [(_code(said(each)), read[each.task.id]) for each in episodes])
+        tasks = {episode.task.id: episode.task for episode in episodes}
+        suites = {key: self.expected(task) for key, task in tasks.items()}
+        return self._runner.map(self._grade, [(_code(said(each)), suites[each.task.id]) for each in episodes])
 
     def reference(self, task: Task) -> str | None:
         return _own_code(task) or None
@@ -143,7 +145,7 @@ def _parsed(code: str) -> ast.Module:
 
 
 def _defines(code: str, function: str | None) -> bool:
-    with contextlib.suppress(SyntaxError, ValueError):
+    with contextlib.suppress(*_NOT_PYTHON):
         return any(isinstance(node, ast.FunctionDef) and node.name == function for node in _parsed(code).body)
     return False
 
@@ -153,7 +155,7 @@ def _as_test(case: Any, entry_point: str | None) -> str:
         raise UnfitRow("a test is neither code nor an input with its output")
     try:
         statements = _parsed(case).body
-    except (SyntaxError, ValueError) as error:
+    except _NOT_PYTHON as error:
         raise UnfitRow(f"a test is not Python ({error})") from None
     functions = [node.name for node in statements if isinstance(node, ast.FunctionDef)]
     if any(not isinstance(node, ast.FunctionDef | ast.Assign | ast.Import | ast.ImportFrom) for node in statements):

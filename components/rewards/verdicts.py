@@ -2,7 +2,8 @@
 
 import re
 
-from components.rewards.rows import RowReward, UnfitRow, answer_of, verdict
+from components.data.cells import UnfitRow, answer_of
+from components.rewards.rows import RowReward, verdict
 from components.types import Score, Task
 
 _LABELS = dict.fromkeys(("true", "t", "yes", "1"), True) | dict.fromkeys(("false", "f", "no", "0"), False)
@@ -25,7 +26,7 @@ class CritiqueVerdict(RowReward[bool]):
         return str(self.expected(task))
 
     def grade(self, response: str, expected: bool) -> Score:
-        lines = ({_LABELS["".join(each).lower()] for each in _TRUTH.findall(line)} for line in response.splitlines())
+        lines = ({_LABELS["".join(each).casefold()] for each in _TRUTH.findall(line)} for line in response.splitlines())
         stated = next((found for found in reversed(list(lines)) if found), set())
         return verdict(stated == {expected}, str(*stated) if len(stated) == 1 else None)
 
