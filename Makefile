@@ -30,6 +30,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The long fault tests and full matrices, of which `make test` and `make test-vllm` run a sample.
 faults: $(VENV)/.installed-dev

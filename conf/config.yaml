@@ -83,6 +83,7 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
   max_gap: null # of policy/gap; null is 0.01 in float32 and 0.2 in bfloat16
   max_unscored: 0.5 # the share of a step's episodes that could not be scored
   max_idle: 20 # steps in a row in which the curriculum and the filters leave nothing to train on
+  max_score_time: 3600.0 # seconds for one batch, after which a reward counts as hung and the run fails at once; null waits
   check_reward: 4 # before training, try the reward on the reference and on cheap tricks for this many tasks; 0 skips it
 
 fast_path: # each saving changes time and memory, and the result only by rounding

@@ -9,11 +9,11 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
 from orchestrator.config.job import check
+from orchestrator.config.preparing import Kind, new_folder, prepare
 from orchestrator.console import console
+from orchestrator.runs import attempts
 from orchestrator.runs.closing import closing_summary
 from orchestrator.runs.folder import OUTPUTS, RunFolder
-from orchestrator.runs.preparing import Kind, new_folder, prepare
-from orchestrator.sweeps import attempts
 from orchestrator.sweeps.conduct import Work, check_hardware, conduct, refuse_live_jobs
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.tracking import mirroring

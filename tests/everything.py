@@ -28,9 +28,9 @@ from components.errors import ConfigError
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.config.preparing import prepare
 from orchestrator.config.suggestions import suggested_by
 from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.preparing import prepare
 from orchestrator.training.place import Place
 from orchestrator.training.worker import work
 from tests.algorithms import GROUPS

@@ -8,8 +8,9 @@ import pytest
 
 from components.engines.vllm.spec import VllmSpec
 from docs import make_catalogue, make_settings
-from orchestrator.config.compose import compose, flatten
+from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.keys import flatten
 from orchestrator.runs.folder import RunFolder
 from tests.runs import command
 

@@ -14,8 +14,8 @@ from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import ACTIVE, RunFolder, Status
-from orchestrator.sweeps import attempts
 from orchestrator.training.place import Place
 
 NOTHING_TO_DO = 75

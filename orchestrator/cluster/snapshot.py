@@ -7,7 +7,7 @@ from typing import Any
 
 from components.processes import CODE_ROOT
 from orchestrator.config import catalogue
-from orchestrator.config.compose import flatten
+from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 
 _PACKAGES = ("baton", "components", "orchestrator")

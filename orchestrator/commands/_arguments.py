@@ -12,8 +12,8 @@ from components.errors import ConfigError
 from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose
 from orchestrator.config.overrides import key_of
+from orchestrator.config.preparing import Kind
 from orchestrator.console import command_line
-from orchestrator.runs.preparing import Kind
 from orchestrator.sweeps.reading import grid_request, ready_sweeps, recipe_request, study_request
 from orchestrator.sweeps.request import Request
 

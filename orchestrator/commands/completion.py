@@ -4,7 +4,8 @@ import shlex
 
 from orchestrator.commands import COMMANDS
 from orchestrator.commands._arguments import Parser, add_config_dir, choices
-from orchestrator.config.compose import compose, flatten
+from orchestrator.config.compose import compose
+from orchestrator.keys import flatten
 
 # The words are in the script, so that no key press waits for Python. Bash splits a word at its "=".
 _SCRIPT = """\

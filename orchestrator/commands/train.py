@@ -15,8 +15,8 @@ from orchestrator.commands._arguments import (
 )
 from orchestrator.config import catalogue
 from orchestrator.config.job import check
+from orchestrator.config.preparing import Kind
 from orchestrator.console import command_line, labelled
-from orchestrator.runs.preparing import Kind
 
 
 def main(arguments: list[str]) -> int:

@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from components.errors import BatonError, ConfigError, did_you_mean
-from orchestrator.config.compose import flatten
 from orchestrator.config.targets import accepted_keys, locate
+from orchestrator.keys import flatten
 
 T = TypeVar("T")
 _RULES = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)

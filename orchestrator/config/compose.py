@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from orchestrator.config.model_path import follow_model_path
 from orchestrator.config.overrides import for_hydra, key_of
 from orchestrator.config.suggestions import suggestions
 from orchestrator.config.targets import accepted_keys, locate
+from orchestrator.keys import flatten
+from orchestrator.runs.formats import RUN, read_record
 
 _PLAIN_PRESET = "grpo"
 """The default one. It sets no number of any slot."""
@@ -68,15 +70,6 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     if "model.path" in typed and isinstance(config.get("model"), dict):
         follow_model_path(config["model"], typed)
     return Composed(config, choices, list(overrides))
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value with its dotted key."""
-    for name, value in config.items():
-        if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
 
 
 def _from_groups(
@@ -149,8 +142,8 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _stored_choices(config_file: Path) -> dict[str, str]:
-    record = config_file.with_name("run.json")
-    return dict(json.loads(record.read_bytes()).get("choices", {})) if record.is_file() else {}
+    record = config_file.with_name(RUN)
+    return dict(read_record(record).get("choices", {})) if record.is_file() else {}
 
 
 def _escaped(value: Any) -> Any:

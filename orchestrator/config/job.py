@@ -142,6 +142,7 @@ class Guard:
     max_gap: Positive | None
     max_unscored: Share
     max_idle: PositiveInt
+    max_score_time: Positive | None
     check_reward: Count
 
 

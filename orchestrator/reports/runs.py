@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from components.errors import RunError
 from components.statistics.aggregates import Array
+from orchestrator.keys import flatten
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.formats import NewerFormat, refuse_newer
@@ -136,10 +137,15 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
     if "tokens/total" in names:
         columns["tokens/total"][columns["step"] == 0] = 0
     columns["time/total"] = np.nancumsum(columns["time/step"]) if "time/step" in names else columns["time/step"]
-    config = _flatten(folder.config())
+    config = _settings(folder)
     if record.get("kind") == "eval":
         _add_training(record, config)
     return Run(folder, name, record, status, reason, config, columns, names, study)
+
+
+def _settings(folder: RunFolder, prefix: str = "") -> dict[str, Any]:
+    """An empty chain is no setting: what a run has in its place says it all."""
+    return {key: value for key, value in flatten(folder.config(), prefix) if value != {}}
 
 
 def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
@@ -149,7 +155,7 @@ def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
     if origin is None or not model.is_absolute():
         return
     trained = origin.record()
-    config |= _flatten(origin.config(), TRAINED)
+    config |= _settings(origin, TRAINED)
     config["model.path"] = "model" if model == origin.path else model.relative_to(origin.path).as_posix()
     choices = {TRAINED + group: choice for group, choice in (trained.get("choices") or {}).items()}
     overrides = [TRAINED + key.lstrip("+~") for key in (*trained.get("overrides", ()), *(trained.get("swept") or {}))]
@@ -172,10 +178,3 @@ def _column(lines: Sequence[Mapping[str, Any]], metric: str) -> Array:
         return np.array(values, dtype=float)
     except (TypeError, ValueError):
         return np.array([value if isinstance(value, int | float) else None for value in values], dtype=float)
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat

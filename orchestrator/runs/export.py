@@ -80,7 +80,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
     from components.types import Task
-    from orchestrator.training.rows import load_rows
+    from orchestrator.runs.rows import load_rows
 
     transformers.logging.disable_progress_bar()
     form, spec = (

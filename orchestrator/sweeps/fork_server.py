@@ -18,8 +18,8 @@ from typing import Any
 from components.processes import die_with_parent
 from orchestrator.config.hardware import hardware_of
 from orchestrator.exits import run_plainly
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder
-from orchestrator.sweeps import attempts
 from orchestrator.training.local import run_here
 
 _TIME_TO_SAVE = 120.0

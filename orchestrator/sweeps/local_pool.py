@@ -15,8 +15,8 @@ import psutil
 from components.errors import RunError
 from components.processes import start_module
 from orchestrator.config.hardware import Hardware, hardware_of
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps import attempts
 from orchestrator.sweeps.pool import Pool
 
 _TICK = 0.1

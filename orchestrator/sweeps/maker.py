@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.config.compose import Composed
+from orchestrator.config.preparing import Kind, prepare
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.runs.preparing import Kind, prepare
-from orchestrator.sweeps import attempts
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.request import Request
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from components.errors import RunError
 from orchestrator.console import console
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps import attempts
 
 
 class Pool(ABC):

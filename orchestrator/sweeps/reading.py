@@ -8,9 +8,9 @@ from pathlib import Path
 
 from components.errors import ConfigError, did_you_mean
 from orchestrator.config import catalogue
-from orchestrator.config.compose import flatten
 from orchestrator.config.overrides import key_of
-from orchestrator.runs.preparing import Kind
+from orchestrator.config.preparing import Kind
+from orchestrator.keys import flatten
 from orchestrator.sweeps.axes import as_overrides, split_axes
 from orchestrator.sweeps.request import Request
 from orchestrator.sweeps.stages import sized

@@ -10,9 +10,10 @@ from typing import ClassVar
 
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError
-from orchestrator.config.compose import Composed, flatten
+from orchestrator.config.compose import Composed
+from orchestrator.config.preparing import MAY_CHANGE
+from orchestrator.keys import flatten
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.runs.preparing import MAY_CHANGE
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import MOST_RUNS, Point, points
 from orchestrator.sweeps.maker import Maker

@@ -10,12 +10,13 @@ from typing import Any
 
 from components.errors import ConfigError
 from orchestrator.config import catalogue
-from orchestrator.config.compose import Composed, compose, flatten
+from orchestrator.config.compose import Composed, compose
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
+from orchestrator.config.preparing import MAY_CHANGE, Kind, changed_settings
+from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
-from orchestrator.runs.preparing import MAY_CHANGE, Kind, changed_settings
 from orchestrator.sweeps.axes import Point, as_overrides, label
 from orchestrator.sweeps.stages import STAGE, Stage, stages
 

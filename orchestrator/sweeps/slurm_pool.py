@@ -11,8 +11,8 @@ from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
 from orchestrator.cluster.scripts import Refused, new_job_name, run_script
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
+from orchestrator.runs import attempts
 from orchestrator.runs.folder import OVER, RunFolder, Status
-from orchestrator.sweeps import attempts
 from orchestrator.sweeps.pool import Pool
 
 _TICK = 0.5

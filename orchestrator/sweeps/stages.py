@@ -9,8 +9,8 @@ from typing import Any, Literal
 from components.errors import ConfigError, did_you_mean
 from components.models.spec import TINY
 from orchestrator.config import catalogue
-from orchestrator.config.compose import flatten
 from orchestrator.config.overrides import key_of
+from orchestrator.keys import flatten
 from orchestrator.sweeps.axes import as_overrides
 
 STAGE = "stage"

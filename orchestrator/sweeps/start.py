@@ -9,11 +9,11 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
 from orchestrator.config.hardware import hardware_of
+from orchestrator.config.preparing import new_folder
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
-from orchestrator.runs.preparing import new_folder
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
 from orchestrator.sweeps.conduct import Work, check_hardware, conduct

@@ -11,8 +11,9 @@ from annotated_types import Le
 from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError, did_you_mean
 from orchestrator.config.build import construct
-from orchestrator.config.compose import Composed, flatten
+from orchestrator.config.compose import Composed
 from orchestrator.config.overrides import key_of
+from orchestrator.keys import flatten
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.design import Design
 from orchestrator.sweeps.maker import Maker

@@ -11,9 +11,9 @@ from typing import Any
 from components.errors import RunError
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.console import columns, duration, near
+from orchestrator.runs.attempts import Attempts
 from orchestrator.runs.folder import OVER, RunFolder, Status
 from orchestrator.runs.formats import RUN
-from orchestrator.sweeps.attempts import Attempts
 from orchestrator.sweeps.metrics import Metrics
 
 ACCURACY = {"metric": "eval/pass_at_1", "direction": "maximize"}

@@ -10,10 +10,11 @@ from optuna.trial import TrialState
 
 from components.errors import ConfigError, RunError
 from orchestrator.console import console
+from orchestrator.runs import attempts
 from orchestrator.runs.checkpoints import Checkpoints, remove_whole
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps import attempts, methods, results
+from orchestrator.sweeps import methods, results
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.finals import Finals
 from orchestrator.sweeps.journal import Journal

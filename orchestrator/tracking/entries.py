@@ -8,8 +8,9 @@ from pathlib import Path
 
 import yaml
 
+from orchestrator.keys import flatten
 from orchestrator.runs.folder import Status
-from orchestrator.tracking.names import acceptable, as_text, distinguishing, flatten, run_name, typed
+from orchestrator.tracking.names import acceptable, as_text, distinguishing, run_name, typed
 from orchestrator.tracking.rollouts import sample_rollouts
 from orchestrator.tracking.secrets import Secrets
 from orchestrator.tracking.sources import ATTACHMENTS, Run, Source, Study
@@ -44,7 +45,7 @@ def _describe_run(run: Run) -> Entry:
     settings = secrets.hide_in(distinguishing(record))
     if "steps" in settings and not record.get("swept"):
         settings["steps"] = config.get("steps")  # A resume may have changed it since it was typed.
-    params = flatten(config) | record.get("choices", {})
+    params = dict(flatten(config)) | record.get("choices", {})
     if record.get("swept"):
         params = settings | params
 

@@ -29,17 +29,6 @@ def as_text(value: Any) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")[:_LONGEST_VALUE]
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Keys as they are typed on the command line, such as `optim.lr`."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping) and value:
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
 def distinguishing(record: Mapping[str, Any]) -> dict[str, Any]:
     """What sets a run apart: its swept settings, or else those that were typed and bear on the result."""
     if record.get("swept"):

@@ -53,7 +53,9 @@ class DialogueSampler(SharedSampler):
     @property
     def single_turn(self) -> SharedSampler:
         parts = self._engine, self._opener, self._scorer, self._ranks, self._stopwatch
-        return SharedSampler(*parts, concurrent=self._concurrent)
+        plain = SharedSampler(*parts, concurrent=self._concurrent)
+        plain.max_score_time = self.max_score_time
+        return plain
 
     def on(self, engine: Engine) -> SharedSampler:
         for earlier in self._arenas.keys() - {self._engine, engine}:  # A blend is made anew in each step.

@@ -82,6 +82,7 @@ def loaded(
     stopwatch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)
     with closing(engine), _sampler(job, engine, opener, scorer, ranks, stopwatch) as sampler:
+        sampler.max_score_time = job.guard.max_score_time
         yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, stopwatch)
 
 

@@ -25,6 +25,8 @@ from orchestrator.training.stopwatch import Stopwatch
 POLLS_PER_ROUND = 4
 """Between two exchanges among the ranks. A count rather than a time, so that a run can be repeated."""
 
+_HUNG = "Scoring one batch took longer than guard.max_score_time. Mend the reward or raise that, then resume."
+
 
 class SharedSampler:
     def __init__(
@@ -35,6 +37,7 @@ class SharedSampler:
         self.native_engine: Callable[[], NativeEngine]
         """With the policy's present weights. Both are set by whoever places the models."""
         self.start_engine: Engine | None = None
+        self.max_score_time: float | None = None
         self._spent: Counter[str] = Counter()
         """Shared with every sampler that is made from this one."""
         self._engine = engine
@@ -182,7 +185,8 @@ class SharedSampler:
         mine = on_leader if self._scorer.stateful else self._ranks.share(groups)
         episodes = [episode for group in mine for episode in group.episodes]
         if episodes:
-            self._scorer.score(episodes)
+            with self._ranks.stop.deadline(self.max_score_time, _HUNG):
+                self._scorer.score(episodes)
         return [episode.score for episode in episodes]
 
 

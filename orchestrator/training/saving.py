@@ -17,9 +17,9 @@ from components.errors import RunError
 from components.losses.scorers import ScorerLoss
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import SCORER_FILE
-from orchestrator.runs.files import flush_to_disk, write_json
+from orchestrator.runs.files import CannotWrite, flush_to_disk, write_json
+from orchestrator.runs.rows import load_rows, save_rows
 from orchestrator.training.graph import TrainingGraph
-from orchestrator.training.rows import load_rows, save_rows
 from orchestrator.training.state import Completed
 
 
@@ -64,6 +64,8 @@ def _write(
             draft = ranks.from_leader(lambda: leader.enter_context(checkpoints.writing(step)))
             if problem := max(ranks.gather(write_own_part())):
                 raise OSError(problem)
+    except CannotWrite:
+        raise
     except OSError as error:
         raise RunError(
             f"The checkpoint of step {step} cannot be written to {checkpoints.root.resolve()}: {error}. "

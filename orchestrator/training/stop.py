@@ -25,6 +25,7 @@ class Stop:
         self._request: tuple[Status, str] | None = None
         self._asked_at = 0.0
         self._interruptible = False
+        self._deadline: tuple[float, str] | None = None
         self._ended = threading.Event()
 
     @property
@@ -64,6 +65,15 @@ class Stop:
         finally:
             self._interruptible = False
 
+    @contextlib.contextmanager
+    def deadline(self, seconds: float | None, reason: str) -> Iterator[None]:
+        """Past it, every rank stops as at a signal, and the run fails for that reason."""
+        self._deadline = (time.monotonic() + seconds, reason) if seconds else None
+        try:
+            yield
+        finally:
+            self._deadline = None
+
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if not self._request:
             name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
@@ -76,6 +86,9 @@ class Stop:
 
     def _watch(self) -> None:
         while not self._ended.wait(0.2) or self._request:
+            if not self._request and (deadline := self._deadline) and time.monotonic() > deadline[0]:
+                with contextlib.suppress(OSError):
+                    self._folder.request_stop(Status.FAILED, deadline[1])
             if written := self._folder.stop_request():
                 self._request, self._asked_at = written, self._asked_at or time.monotonic()
                 if not self._ended.is_set():

@@ -16,6 +16,7 @@ from components.rewards import tricks
 from components.rewards.scorer import Scorer
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
+from orchestrator.runs.attempts import NO_ROOM
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import export
 from orchestrator.runs.folder import RunFolder
@@ -124,6 +125,6 @@ def _announce(graph: TrainingGraph, folder: RunFolder, display: Display) -> None
     display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk))
     advice = "Make room, lower checkpoint.keep_last, or start the run with checkpoint.dir on another disk."
     if room < one:
-        raise RunError(f"A checkpoint takes {decimal(one)}, and only {decimal(room)} is free. {advice}")
+        raise RunError(f"With {decimal(room)} free, {NO_ROOM} of {decimal(one)}. {advice}")
     if room < most:
         display.warn(f"Checkpoints will take up to {decimal(most)}, and only {decimal(room)} is free. {advice}")

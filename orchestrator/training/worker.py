@@ -8,7 +8,7 @@ from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from components.data.base import Splits
-from components.errors import BatonError, DataError
+from components.errors import BatonError, DataError, RunError
 from components.processes import die_with_parent
 from components.rewards.scorer import Scorer
 from orchestrator.config.job import Job, check
@@ -31,8 +31,11 @@ def work(folder: RunFolder, place: Place = Place()) -> int:  # noqa: B008
         try:
             _run(folder, place, stop)
         except Stopped:
+            status, reason = stop.outcome()
             if leads:
-                folder.set_status(*stop.outcome())
+                folder.set_status(status, reason)
+            if leads and status == Status.FAILED:
+                raise RunError(reason) from None
             return STOPPED_EXIT_CODE
         except Exception as error:
             if place.size > 1 and not isinstance(error, BatonError) and folder.stop_request():

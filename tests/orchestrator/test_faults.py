@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,10 +16,10 @@ import yaml
 from components.errors import ConfigError, RunError
 from orchestrator.config.compose import compose
 from orchestrator.config.hardware import hardware_of
+from orchestrator.config.preparing import prepare
 from orchestrator.runs.checkpoints import Checkpoints, appearing_whole
 from orchestrator.runs.files import CannotWrite, append_lines
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.runs.preparing import prepare
 from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps import start
 from orchestrator.sweeps.journal import Journal
@@ -190,7 +191,7 @@ def test_a_run_without_room_stops_the_driver_and_is_not_over(disk, finished):
     shutil.rmtree(Checkpoints(run).root)
     disk.leave(300_000)
     assert command("resume", run.path) == 1
-    assert run.status()[0] == Status.FAILED and "is free" in run.status()[1]
+    assert run.status()[0] == Status.FAILED and "no room for a checkpoint" in run.status()[1]
     pool = LocalPool(disk.path, hardware_of(run.config()), 1)
     pool.running.append(run)
     with pytest.raises(RunError, match="Make room"):
@@ -309,6 +310,29 @@ def test_a_trial_whose_reward_hangs_is_cancelled_alone_and_the_study_goes_on(use
         "finished",
     )
     assert not user.processes()
+
+
+HANGING = """
+import pathlib, time
+def hanging(response):
+    while pathlib.Path("hang").exists() and pathlib.Path("run/metrics.jsonl").read_text().count("step") > 1:
+        time.sleep(0.05)
+    return len(response)
+"""
+
+
+@pytest.mark.parametrize("hardware", ["cpu", pytest.param("ddp", marks=pytest.mark.slow)])
+def test_a_hung_reward_fails_the_run_with_its_last_step_saved(project, capfd, hardware):
+    (project / "hang").touch()
+    (project / "mine.py").write_text(HANGING)
+    words = ["reward=custom", "reward._target_=mine.hanging", "guard.check_reward=0", "eval.every=0"]
+    words += ["checkpoint.every=0", f"hardware={hardware}"]
+    run = train(project / "run", *words, "guard.max_score_time=2", code=1)
+    assert "longer than guard.max_score_time" in capfd.readouterr().err
+    assert (run.status()[0], Checkpoints(run).steps()) == (Status.FAILED, [1])
+    (project / "hang").unlink()
+    assert_same_run(train(run.path, *words), train(project / "whole", *words))
+    del sys.modules["mine"]
 
 
 def test_a_rival_cannot_change_the_config_while_the_ranks_start(tmp_path):

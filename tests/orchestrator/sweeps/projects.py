@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from orchestrator.runs.attempts import Attempts
 from orchestrator.runs.folder import RunFolder
-from orchestrator.sweeps.attempts import Attempts
 
 ROOT = Path(__file__).parents[3]
 SMALL = (

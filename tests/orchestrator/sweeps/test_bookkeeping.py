@@ -2,10 +2,11 @@ import optuna
 import pytest
 
 from components.errors import RunError
+from orchestrator.runs import attempts
 from orchestrator.runs.files import append_lines
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps import attempts, methods, results
+from orchestrator.sweeps import methods, results
 from orchestrator.sweeps.journal import Journal
 from orchestrator.sweeps.metrics import Metrics
 from orchestrator.sweeps.objectives import Objective

@@ -8,9 +8,9 @@ import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from orchestrator.runs.attempts import device_hours
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps.attempts import device_hours
 from tests.orchestrator.sweeps.projects import STEERED, starts, step, tear_last_line, wait_for
 
 LEVEL = {"reward.level": {"low": 0.0, "high": 10.0}}

@@ -13,9 +13,9 @@ from components.rollouts.base import StepPlan
 from components.types import Author, Source
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.config.preparing import prepare
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.preparing import prepare
 from orchestrator.training.place import Place
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stop import Stop

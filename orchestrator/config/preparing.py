@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from components.errors import ConfigError, RunError
-from orchestrator.config.compose import Composed, flatten
+from orchestrator.config.compose import Composed
+from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status

@@ -8,7 +8,7 @@ from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.files import DISK_FAULTS
 from orchestrator.runs.folder import OVER, RunFolder, Status
 
-_NO_ROOM_AT_THE_START = "is free. Make room"
+NO_ROOM = "there is no room for a checkpoint"
 
 
 @dataclass
@@ -99,7 +99,7 @@ def start_afresh(run: RunFolder) -> None:
 
 def is_disk_at_fault(record: dict[str, Any]) -> bool:
     """Such an end says nothing of the run's settings, and would come again until the user has seen to the disk."""
-    return any(words in record.get("reason", "") for words in (*DISK_FAULTS, _NO_ROOM_AT_THE_START))
+    return any(words in record.get("reason", "") for words in (*DISK_FAULTS, NO_ROOM))
 
 
 def _may_retry(record: dict[str, Any]) -> bool:
