@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from components.assessor import Assessor
 from components.errors import ConfigError
 from components.needs import Declaring, Key
+from components.types import Group
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from components.rollouts.base import Sampler
-    from components.types import Group
 
 MAX_LOG_RATIO = 20.0
 
@@ -120,7 +120,7 @@ class Loss(Declaring, ABC):
     @abstractmethod
     def __call__(self, tokens: TokenStats) -> Term: ...
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
         """Once for a batch, on every rank: fill in the `Prepared` needs of its scored episodes."""
 
     def observe(self, metrics: Mapping[str, float]) -> None:

@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from components.assessor import Assessor
 from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.pairs import reference_log_ratio, spread_over
 from components.needs import OLD_LOGPROBS, Need, Prepared
 from components.types import Author, Episode, Group
-
-if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
-
 
 _DRIFT = Prepared("mismatched log-ratio")
 
@@ -34,7 +30,7 @@ class Kto(Loss):
     needs = (Need.REFERENCE_MEAN, _DRIFT)
     reads_advantages = False
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
         mismatched = []
         for group, other in zip(groups, [*groups[-1:], *groups[:-1]], strict=True):
             for response in other.scored if other is not group else ():
@@ -42,7 +38,7 @@ class Kto(Loss):
                 mismatched.append(episode := Episode(group.task))
                 episode.append(own.tokens[: own.prompt_length], Author.PROMPT)
                 episode.demonstrate([response.tokens[position] for position in response.sampled])
-        sampler.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
+        assessor.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
         ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
         drift = max(0.0, fmean(ratios or [0]))
         spread_over(groups, _DRIFT, lambda episode: drift)

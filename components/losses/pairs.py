@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from annotated_types import Ge, Lt
 
+from components.assessor import Assessor
 from components.losses.base import Loss, Term, TokenStats
 from components.needs import Key, Need, Prepared
 from components.types import Episode, Group
@@ -19,7 +20,6 @@ from components.types import Episode, Group
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from components.rollouts.base import Sampler
 
 _TIE = 1e-4
 """Rounding between two passes over the same weights stays below this."""
@@ -75,7 +75,7 @@ class PairLoss(Loss):
     def needs(self) -> tuple[Key, ...]:
         return (Need.GROUPS_TOGETHER, LENGTH, *self.more_needs)
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
         spread_over(groups, LENGTH, lambda episode: episode.response_length)
 
     def __call__(self, tokens: TokenStats) -> Term:

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from components.assessor import Assessor
 from components.bounds import NonNegative, Positive, Share
 from components.losses.base import Term, TokenStats
 from components.losses.pairs import Pair, PairLoss, Smoothing, ranking_loss, reference_log_ratio, spread_over
 from components.needs import Need, Prepared
 from components.types import Group, Source
-
-if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
-
 
 _IS_GIVEN = Prepared("is given")
 
@@ -80,8 +76,8 @@ class Inpo(PairLoss):
 class _BesideGiven(PairLoss):
     more_needs = (Need.REFERENCE_MEAN, _IS_GIVEN)
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
-        super().prepare(groups, sampler)
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
+        super().prepare(groups, assessor)
         spread_over(groups, _IS_GIVEN, lambda episode: episode.source == Source.GIVEN)
 
 

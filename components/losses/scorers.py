@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from components.assessor import Assessor
 from components.bounds import NonNegative, Positive, PositiveInt
 from components.losses.base import Term, TokenStats
 from components.losses.pairs import LENGTH, Pair, PairLoss, Smoothing, ranking_loss, spread_over
@@ -14,8 +15,6 @@ from components.types import Group
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from components.rollouts.base import Sampler
 
 
 _MARGIN = Prepared("margin")
@@ -48,8 +47,8 @@ class BradleyTerry(ScorerLoss):
 
     more_needs = (Need.VALUES, _MARGIN)
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
-        super().prepare(groups, sampler)
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
+        super().prepare(groups, assessor)
         spread_over(groups, _MARGIN, lambda episode: self.margin + (episode.task.columns.get("margin") or 0))
 
     def of_pair(self, tokens: TokenStats, pair: Pair) -> Term:

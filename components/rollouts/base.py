@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from components.assessor import Assessor
 from components.engines.base import Decoding
 from components.losses.base import TokenWeight
-from components.needs import Declaring, Key
+from components.needs import Declaring
 from components.seeds import derive_seed
 from components.types import Episode, Group, Source, Task
 
 if TYPE_CHECKING:
-    from components.models.prompts import PromptFormat
     from components.rewards.base import Reward
 
 
@@ -109,10 +109,8 @@ class StepPlan:
         return groups
 
 
-class Sampler(Protocol):
-    """Shares the work out over the ranks. Every rank makes the same calls, and sees every episode."""
-
-    text: PromptFormat
+class Sampler(Assessor, Protocol):
+    """Turns orders into episodes. Here too, every rank makes the same calls."""
 
     @property
     def starting(self) -> Sampler:
@@ -126,7 +124,7 @@ class Sampler(Protocol):
         """The same, from (1 - share) × the policy's logits + share × the starting model's."""
 
     def sample(self, orders: Sequence[Order]) -> list[Group]:
-        """A finished, scored group per order. The methods below are its parts."""
+        """A finished, scored group per order. Its parts are `open`, `generate` and `score`."""
 
     def open(self, orders: Sequence[Order]) -> list[Group]:
         """Groups whose episodes hold only their prompt and any hint."""
@@ -145,8 +143,6 @@ class Sampler(Protocol):
     def step_aside(self) -> None:
         """Call before the update. An engine that shares the trainer's device gives back what it has so far."""
 
-    def score(self, groups: Sequence[Group]) -> None: ...
-
     def scored_by(self, reward: Reward) -> Sampler:
         """The same engine, with another reward."""
 
@@ -155,9 +151,6 @@ class Sampler(Protocol):
 
     def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
         """Its prompt with as much of the hint as fits at the end, or None if nothing does."""
-
-    def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
-        """Fill in `measured`: `Old(…)` from the policy, or the log-probabilities of another model."""
 
 
 class RolloutStrategy(Declaring, ABC):
