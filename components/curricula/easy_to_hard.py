@@ -11,11 +11,11 @@ from annotated_types import Ge, Le
 
 from components.advantages.base import Advantages
 from components.bounds import Portion
-from components.curricula.tally import Tally
 from components.curricula.uniform import Uniform
 from components.errors import did_you_mean
 from components.rewards.failures import refuse_tasks
 from components.rollouts.base import StepPlan
+from components.tally import Tally
 from components.types import Group, Task
 
 _PRIOR = 4

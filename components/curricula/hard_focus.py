@@ -10,11 +10,11 @@ from typing import Any
 from components.advantages.base import Advantages
 from components.bounds import Portion, PositiveInt
 from components.curricula.epochs import Epochs
-from components.curricula.tally import Tally
 from components.curricula.uniform import Uniform
 from components.errors import ConfigError
 from components.rollouts.base import StepPlan
 from components.seeds import derive_seed
+from components.tally import Tally
 from components.types import Group, Task
 
 

@@ -13,12 +13,12 @@ from annotated_types import Ge
 
 from components.advantages.base import Advantages
 from components.bounds import Portion, PositiveInt, Share
-from components.curricula.tally import Tally
 from components.curricula.uniform import Uniform
 from components.errors import ConfigError, did_you_mean
 from components.notices import notice
 from components.rewards.custom import as_reward
 from components.rollouts.base import StepPlan
+from components.tally import Tally
 from components.types import Group, Stateful, Task
 
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from annotated_types import Ge, Lt
 
 from components.bounds import NonNegative
-from components.curricula.tally import Tally
 from components.rollouts.base import RolloutStrategy, StepPlan
+from components.tally import Tally
 from components.types import Group, Task
 
 
