@@ -101,7 +101,7 @@ class Parrot(Engine):
 
     def submit(self, requests):
         for request, ticket in zip(requests, self._tickets, strict=False):
-            self.contexts.append(self.text._tokenizer.decode(request.prompt))
+            self.contexts.append(self.text.tokenizer.decode(request.prompt))
             tokens = [*self.text.tokens(self.say(self.contexts[-1])), self.text.end_token][
                 : request.decoding.max_tokens
             ]

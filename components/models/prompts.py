@@ -11,7 +11,6 @@ from typing import Any
 from jinja2 import TemplateError
 
 from components.errors import DataError
-from components.judges.encoding import encode_dialogue
 from components.models import image_prompts
 from components.models.image_formats import ImageFormat
 from components.models.spec import ModelSpec
@@ -25,7 +24,7 @@ class PromptFormat:
         self, tokenizer: Any, spec: ModelSpec, stop_tokens: Collection[int], images: ImageFormat | None = None
     ) -> None:
         self._images = images
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         self._spec = spec
         self._stop_tokens = stop_tokens
         self.system_prompt = spec.system_prompt
@@ -39,19 +38,16 @@ class PromptFormat:
             if images and task.images:
                 texts[index] = image_prompts.expanded(texts[index], task, images)
         # A chat template writes its own BOS, and so may a prompt that was templated by hand.
-        encoded = self._tokenizer(texts, add_special_tokens=not self.uses_template, verbose=False)["input_ids"]
+        encoded = self.tokenizer(texts, add_special_tokens=not self.uses_template, verbose=False)["input_ids"]
         for index, task in enumerate(tasks):
             if images and task.images:
                 encoded[index] = image_prompts.with_image_tokens(encoded[index], task, images)
-        doubled = [self._tokenizer.bos_token_id] * 2
+        doubled = [self.tokenizer.bos_token_id] * 2
         return [ids[1:] if ids[:2] == doubled else ids for ids in encoded]
 
     def tokens(self, text: str) -> list[int]:
         """Of text that goes into a response, such as a hint."""
-        return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
-
-    def for_scoring(self, task: Task, response: str) -> list[int]:
-        return encode_dialogue(self._tokenizer, task, response)["input_ids"]
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def count_before(self, tokens: Sequence[int], offset: int) -> int:
         """The fewest of the tokens whose text has `offset` characters, or all of them."""
@@ -59,7 +55,7 @@ class PromptFormat:
 
     @property
     def vocabulary_size(self) -> int:
-        return len(self._tokenizer)
+        return len(self.tokenizer)
 
     @functools.cached_property
     def end_token(self) -> int:
@@ -68,9 +64,9 @@ class PromptFormat:
         if self.uses_template:
             dialogue = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Goodbye"}]
             dialogue = image_prompts.in_parts(dialogue, 0, "") if self._images else dialogue
-            text = self._tokenizer.apply_chat_template(dialogue, tokenize=False, **self._spec.template_args)
+            text = self.tokenizer.apply_chat_template(dialogue, tokenize=False, **self._spec.template_args)
             after = self.tokens(text.rpartition("Goodbye")[2])
-        known = [*after, self._tokenizer.eos_token_id, *sorted(self._stop_tokens)]
+        known = [*after, self.tokenizer.eos_token_id, *sorted(self._stop_tokens)]
         if not self._stop_tokens:
             raise DataError("This model declares no stop token, so a demonstration could not teach it to end.")
         return int(next(token for token in known if token in self._stop_tokens))
@@ -96,15 +92,15 @@ class PromptFormat:
 
     @functools.cached_property
     def _special(self) -> re.Pattern[str]:
-        added = (token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special)
-        return re.compile("|".join(map(re.escape, sorted({*added, *self._tokenizer.all_special_tokens}))) or r"(?!)")
+        added = (token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special)
+        return re.compile("|".join(map(re.escape, sorted({*added, *self.tokenizer.all_special_tokens}))) or r"(?!)")
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
         text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
         if self._images:
             text = [self._images.placeholder_id if token < 0 else token for token in text]
-        return str(self._tokenizer.decode(text, skip_special_tokens=False))
+        return str(self.tokenizer.decode(text, skip_special_tokens=False))
 
     def as_written(self, task: Task, reply: Message) -> str:
         """A reply with tool calls, as the chat template writes it after the task's prompt."""
@@ -116,7 +112,7 @@ class PromptFormat:
                 f"{task.origin}: the chat template does not write tool calls. "
                 "Set model.chat_template to one that does, or write the calls into the messages' text."
             )
-        return said.rpartition(self._tokenizer.decode([self.end_token]))[0] or said
+        return said.rpartition(self.tokenizer.decode([self.end_token]))[0] or said
 
     def render(self, task: Task, *, is_over: bool = False) -> str:
         """The text that the model reads. One that `is_over` ends with its last message."""
@@ -135,7 +131,7 @@ class PromptFormat:
         offered = {"tools": list(task.tools)} if task.tools else {}
         try:
             return str(
-                self._tokenizer.apply_chat_template(
+                self.tokenizer.apply_chat_template(
                     messages,
                     tokenize=False,
                     add_generation_prompt=not (prefilled or is_over),

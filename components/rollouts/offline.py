@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from components.data.conversations import replies_in
 from components.data.given import advantages_over_values, labelled_responses, pair_of
+from components.judges.encoding import encode_dialogue
 from components.notices import notice
 from components.rewards.failures import refuse_tasks
 from components.rewards.rows import UnfitRow
@@ -122,7 +123,7 @@ class ScoredPairs(Pairs):
         if not (shown := super().episode(task, response, sampler)):
             return None
         episode = Episode(task, response=response, stop_reason=StopReason.STOP, opening=shown.length - 1)
-        episode.append(sampler.text.for_scoring(task, response), Author.PROMPT)
+        episode.append(encode_dialogue(sampler.text.tokenizer, task, response)["input_ids"], Author.PROMPT)
         episode.demonstrate([sampler.text.end_token])
         return episode
 

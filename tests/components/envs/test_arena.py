@@ -42,7 +42,7 @@ def test_history_is_what_the_template_would_write_also_after_a_reply_that_was_cu
     text, tool = smollm(), [{"role": "tool", "content": "7"}]
     (episode,), _, _ = play(Echo("More?", tool), saying("Yes", "a b c d e f", "Bye"), text=text, max_turn_tokens=3)
     roles = (("user", "t"), ("assistant", "Yes"), ("user", "More?"), ("assistant", "a b c"), ("tool", "7"))
-    whole = text._tokenizer.apply_chat_template(
+    whole = text.tokenizer.apply_chat_template(
         [{"role": role, "content": said} for role, said in roles], add_generation_prompt=True
     )
     assert episode.tokens == [*whole["input_ids"], *text.tokens("Bye"), text.end_token]
@@ -63,7 +63,7 @@ def test_a_template_that_drops_reasoning_is_noticed_and_followed_on_request(hist
     (episode,), _, engine = play(env, saying("secret</think>Yes", "hm</think>No"), text=text, history=history)
     assert DialogueFormat(text).rewrites_history
     assert ("secret" in engine.contexts[1], "Yes<|im_end|>" in engine.contexts[1]) == (remembers, True)
-    read = [text._tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
+    read = [text.tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
     assert read[-1] == engine.contexts[1]
     assert (env.heard[0], episode.response) == ("<think>secret</think>Yes", "hm</think>No")
 
