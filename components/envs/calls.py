@@ -1,14 +1,14 @@
 """Calling an environment without waiting for it."""
 
-import asyncio
-import functools
 import inspect
 import queue
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
+
+from components.event_loop import on_shared_loop
 
 
 class Caller:
@@ -44,23 +44,3 @@ class Caller:
                 result.set_result((time.monotonic() - start, value))
             except BaseException as error:  # Even sys.exit() in a tool costs only its episode.
                 result.set_exception(error)
-
-
-def on_shared_loop(work: Awaitable[Any]) -> Future[Any]:
-    """All async code runs on one loop, so that it can share clients."""
-
-    async def awaited() -> Any:
-        return await work
-
-    with _STARTING:
-        return asyncio.run_coroutine_threadsafe(awaited(), _loop())
-
-
-_STARTING = threading.Lock()
-
-
-@functools.cache
-def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="environments", daemon=True).start()
-    return loop
