@@ -12,15 +12,15 @@ from components.types import Group
 
 
 class AdaptiveDynamicSampling(Filter):
-    """Dynamic sampling in which a round samples (groups still missing) / k prompts, at most most_batches batches.
+    """Dynamic sampling in which a round samples (groups still missing) / k prompts, at most max_batches batches.
 
     k is the lowest share of groups kept so far: over an earlier step that was filled, or in a round of this one.
     """
 
     min_samples = 2
 
-    def __init__(self, max_rounds: PositiveInt = 10, most_batches: PositiveInt = 4) -> None:
-        self._dropping, self.most_batches = DynamicSampling(max_rounds), most_batches
+    def __init__(self, max_rounds: PositiveInt = 10, max_batches: PositiveInt = 4) -> None:
+        self._dropping, self.max_batches = DynamicSampling(max_rounds), max_batches
         self._share = 1.0
 
     @property
@@ -29,7 +29,7 @@ class AdaptiveDynamicSampling(Filter):
 
     def round_size(self, rounds: Sequence[Round], prompts: int) -> int:
         share = min([self._share, *(each.kept / each.sampled for each in rounds if each.sampled)])
-        missing, most = prompts - sum(each.kept for each in rounds), self.most_batches * prompts
+        missing, most = prompts - sum(each.kept for each in rounds), self.max_batches * prompts
         return min(math.ceil(round(missing / share, 9)), most) if share else most
 
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:

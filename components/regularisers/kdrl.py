@@ -13,12 +13,12 @@ from components.regularisers.kl import K2
 class Kdrl(Loss):
     """L = β (lp - teacher)² / 2, on all responses, on failures, or on groups without a success.
 
-    β starts at beta and falls by decay each step, down to least.
+    β starts at beta and falls by decay each step, down to floor.
     """
 
     beta: NonNegative = 2e-3
     decay: NonNegative = 0.0
-    least: NonNegative = 0.0
+    floor: NonNegative = 0.0
     responses: Literal["all", "failures", "failed_groups"] = "all"
 
     needs = (Need.TEACHER,)
@@ -27,4 +27,4 @@ class Kdrl(Loss):
         kl = K2()(bounded(tokens.logprobs - tokens[Need.TEACHER]))
         spared = {"failures": tokens.succeeded, "failed_groups": tokens.success_rate > 0}.get(self.responses)
         taught = kl if spared is None else kl * ~spared
-        return Term(max(self.beta - self.decay * (tokens.step - 1), self.least) * taught, {"teacher/kl": kl})
+        return Term(max(self.beta - self.decay * (tokens.step - 1), self.floor) * taught, {"teacher/kl": kl})

@@ -14,12 +14,12 @@ from components.types import Group
 
 @dataclass(frozen=True)
 class DifficultyAdaptive(RolloutStrategy):
-    """A group of G with a pass rate p < 0.5 gains ⌈k G Z(0.5) / Z(p) - G⌉ samples, up to most_factor × G in all.
+    """A group of G with a pass rate p < 0.5 gains ⌈k G Z(0.5) / Z(p) - G⌉ samples, up to max_factor × G in all.
 
     Z = p (1 - p), or its root if scaled. k is 1, or 2 (1 - p) if hardness_weighted. A p of 0 counts as 0.5 / G.
     """
 
-    most_factor: Annotated[float, Ge(1)] = 4.0
+    max_factor: Annotated[float, Ge(1)] = 4.0
     hardness_weighted: bool = False
     scaled: bool = True
 
@@ -38,4 +38,4 @@ class DifficultyAdaptive(RolloutStrategy):
         rate = pass_rate or 0.5 / samples
         shortfall = (0.25 / (rate * (1 - rate))) ** (0.5 if self.scaled else 1)
         wanted = (2 * (1 - rate) if self.hardness_weighted else 1) * samples * shortfall
-        return min(math.ceil(round(wanted, 9)), math.floor(self.most_factor * samples)) - samples
+        return min(math.ceil(round(wanted, 9)), math.floor(self.max_factor * samples)) - samples

@@ -19,9 +19,9 @@ _LEAST_SCALE = 0.02
 
 @dataclass(frozen=True)
 class Steer(TokenWeight):
-    """w = least^(O / max(O_max, 0.02)), with O = |A r (1 - q)(lp + H)| and q = exp(lp)."""
+    """w = floor^(O / max(O_max, 0.02)), with O = |A r (1 - q)(lp + H)| and q = exp(lp)."""
 
-    least: Portion = 0.8
+    floor: Portion = 0.8
 
     needs = (Entropy(), Need.WHOLE_STEP)
 
@@ -29,5 +29,5 @@ class Steer(TokenWeight):
         change = (
             tokens.advantages * tokens.ratio * tokens.logprobs.expm1() * (tokens.logprobs + tokens[Entropy()])
         ).abs()
-        weights: Tensor = self.least ** (change / change.max().clamp(min=_LEAST_SCALE))
+        weights: Tensor = self.floor ** (change / change.max().clamp(min=_LEAST_SCALE))
         return weights

@@ -5,4 +5,4 @@
 adaptive_dynamic_sampling:
   _target_: components.filters.adaptive_dynamic_sampling.AdaptiveDynamicSampling
   max_rounds: 10
-  most_batches: 4 # in one round
+  max_batches: 4 # in one round

@@ -2,6 +2,6 @@
 # paper: Yang et al. 2025, arXiv 2508.13755
 # checked: the authors' code
 _target_: components.rollouts.difficulty_adaptive.DifficultyAdaptive
-most_factor: 4.0
+max_factor: 4.0
 hardness_weighted: false
 scaled: true # for advantages that are divided by their deviation

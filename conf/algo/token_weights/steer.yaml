@@ -1,4 +1,4 @@
 # Damp the tokens that change the entropy most
 steer:
   _target_: components.token_weights.steer.Steer
-  least: 0.8
+  floor: 0.8

@@ -98,7 +98,7 @@ def test_dads_eases_the_kl_of_a_success_by_its_groups_rate():
     [
         (Kdrl(beta=0.5), [0.5] * 3),
         (Kdrl(beta=0.5, decay=0.1), [0.3] * 3),
-        (Kdrl(beta=0.5, decay=1, least=0.2, responses="failures"), [0, 0.2, 0.2]),
+        (Kdrl(beta=0.5, decay=1, floor=0.2, responses="failures"), [0, 0.2, 0.2]),
         (Kdrl(beta=0.5, responses="failed_groups"), [0, 0, 0.5]),
     ],
 )

@@ -15,7 +15,7 @@ def test_steer(scale, exponents):
     # q = 1/2 and lp + H = 1, so O = |A| r / 2 = 2, 1, 1/2 and 0, times the scale. O_max is at least 0.02.
     advantages = [scale * each for each in (2, -2, 1, 0)]
     tokens = stats([-LN2] * 4, [-2 * LN2, -LN2, -LN2, -LN2], advantages, measured={Entropy(): [1 + LN2] * 4})
-    assert Steer(least=0.8)(tokens).tolist() == pytest.approx([0.8**each for each in exponents])
+    assert Steer(floor=0.8)(tokens).tolist() == pytest.approx([0.8**each for each in exponents])
 
 
 def test_only_a_sure_token_of_a_low_entropy_success_is_masked():
