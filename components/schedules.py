@@ -1,7 +1,8 @@
 """Learning-rate schedules."""
 
-import math
 from typing import Literal
+
+from components.curves import half_cosine
 
 Schedule = Literal["constant", "linear", "cosine"]
 
@@ -11,5 +12,5 @@ def lr_share(step: int, steps: int, warmup: int, schedule: Schedule, final: floa
     if step <= warmup:
         return step / warmup
     progress = (step - warmup - 1) / (steps - warmup)
-    left = {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2}[schedule]
+    left = {"constant": 1.0, "linear": 1 - progress, "cosine": half_cosine(progress)}[schedule]
     return final + (1 - final) * left

@@ -54,6 +54,11 @@ class Task:
     """In the order of the prompt's marks. In a prompt without any, they open the user's first message."""
 
     @property
+    def messages(self) -> list[Message]:
+        """The prompt as a new list of chat messages. Plain text is the user's."""
+        return [{"role": "user", "content": self.prompt}] if isinstance(self.prompt, str) else list(self.prompt)
+
+    @property
     def prompt_text(self) -> str:
         """The prompt for people to read. The model reads it through its chat template instead."""
         if isinstance(self.prompt, str):

@@ -32,7 +32,7 @@ class DialogueFormat:
 
     def whole(self, task: Task, exchanges: Sequence[Exchange]) -> list[int]:
         """The dialogue as the template would give it to a deployed model."""
-        messages = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
+        messages = task.messages
         reply = ""
         for exchange in exchanges:
             reply += exchange.action

@@ -104,8 +104,7 @@ class PromptFormat:
 
     def as_written(self, task: Task, reply: Message) -> str:
         """A reply with tool calls, as the chat template writes it after the task's prompt."""
-        assert isinstance(task.prompt, list)
-        whole = self.render(replace(task, prompt=[*task.prompt, reply]), is_over=True)
+        whole = self.render(replace(task, prompt=[*task.messages, reply]), is_over=True)
         said = whole[len(commonprefix([whole, self.render(task)])) :]  # noqa: RUF071
         if not all(call["function"]["name"] in said for call in reply["tool_calls"]):
             raise DataError(
@@ -116,9 +115,7 @@ class PromptFormat:
 
     def render(self, task: Task, *, is_over: bool = False) -> str:
         """The text that the model reads. One that `is_over` ends with its last message."""
-        messages: list[Message] = (
-            [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
-        )
+        messages = task.messages
         if self._spec.system_prompt and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": self._spec.system_prompt})
         if self._images:

@@ -167,6 +167,6 @@ class PairsAndSamples(Pairs):
 
 
 def _with_system(task: Task, text: str) -> Task:
-    messages = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
+    messages = task.messages
     before = f"{messages.pop(0)['content']}\n" if messages[0]["role"] == "system" else ""
     return replace(task, prompt=[{"role": "system", "content": before + text}, *messages])
