@@ -34,8 +34,10 @@ class Selection:
         batch = Selected(sampled, kept[: plan.prompts] if most > 1 else kept, rounds)
         for each in self.filters.values():
             last = each.finish(batch, plan)
-            for name, other in self.filters.items() if not batch.kept else ():  # It has taken back what it dropped.
-                last = last if other is each else other.keep(last, derive_seed(plan.seed, "filter", name, "again"))
+            if not batch.kept:  # Any groups that it has taken back still have to pass the other filters.
+                for name, other in self.filters.items():
+                    if other is not each:
+                        last = other.keep(last, derive_seed(plan.seed, "filter", name, "again"))
             batch = replace(batch, kept=last)
         return replace(batch, sampled=sampled + plan.ledger.set_aside)
 

@@ -40,13 +40,13 @@ class Gae(Advantage):
         return [self._raw(episode) + episode.measured[OLD_VALUES] for group in groups for episode in group.scored]
 
     def _raw(self, episode: Episode) -> np.ndarray:
-        values, across = episode.measured[OLD_VALUES], first_tokens(episode)[1:]
+        values, later_turns = episode.measured[OLD_VALUES], set(first_tokens(episode)[1:])
         surprises = token_rewards(episode) - values
-        if across and (self.turn_gamma, self.turn_lam) != (None, None):
+        if later_turns and (self.turn_gamma, self.turn_lam) != (None, None):
             gamma = self.gamma if self.turn_gamma is None else self.turn_gamma
-            lam, starts = self.lam if self.turn_lam is None else self.turn_lam, set(across)
+            lam = self.lam if self.turn_lam is None else self.turn_lam
             for later in range(len(values) - 1, 0, -1):
-                discount, trace = (gamma, lam) if later in starts else (self.gamma, self.lam)
+                discount, trace = (gamma, lam) if later in later_turns else (self.gamma, self.lam)
                 surprises[later - 1] += discount * (values[later] + trace * surprises[later])
             return surprises
         surprises[:-1] += self.gamma * values[1:]

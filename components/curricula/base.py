@@ -1,4 +1,4 @@
-"""Which tasks to train on next."""
+"""What a curriculum implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

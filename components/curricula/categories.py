@@ -64,7 +64,8 @@ class Mixture(ByCategory):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
-        for name in sorted(self.weights.keys() - set(self.names)):
+        if unknown := self.weights.keys() - set(self.names):
+            name = min(unknown)
             raise ConfigError(f"curriculum.weights.{name}: no task has that category. {did_you_mean(name, self.names)}")
         if not any(self.chances()):
             raise ConfigError("Every category has the weight 0, so nothing could be drawn. Raise one.")

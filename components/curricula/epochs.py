@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from components.seeds import derive_seed
 
-_SCANNED = 4096
-
-
 if TYPE_CHECKING:
     import numpy as np
+
+_SCANNED = 4096
+"""The fewest places that are looked at in one go, where some are not allowed."""
 
 
 class Epochs:
@@ -20,8 +20,7 @@ class Epochs:
     def __init__(self, places: Sequence[int] | np.ndarray, seed: int) -> None:
         import numpy as np
 
-        self.places, self.drawn = np.arange(len(places)) if isinstance(places, range) else np.asarray(places), 0
-        self._seed = seed
+        self.places, self.drawn, self._seed = np.asarray(places), 0, seed
         self._order: tuple[int, np.ndarray] = -1, self.places
 
     def take(self, count: int, allowed: np.ndarray | None = None) -> list[int]:
@@ -32,10 +31,8 @@ class Epochs:
         while len(taken) < count:
             epoch, start = divmod(self.drawn, len(self.places))
             if self._order[0] != epoch:
-                self._order = (
-                    epoch,
-                    np.random.default_rng(derive_seed(self._seed, "epoch", epoch)).permutation(self.places),
-                )
+                rng = np.random.default_rng(derive_seed(self._seed, "epoch", epoch))
+                self._order = epoch, rng.permutation(self.places)
             missing = count - len(taken)
             ahead = self._order[1][start : start + (missing if allowed is None else max(4 * missing, _SCANNED))]
             chosen = np.arange(len(ahead)) if allowed is None else np.flatnonzero(allowed[ahead])[:missing]

@@ -60,7 +60,8 @@ class Staged(Uniform):
         self._tally, self._chosen = Tally(tasks), []
         known = {str(task.category) for task in tasks}
         for name, stage in self.stages:
-            for category in sorted(set(stage.categories or ()) - known):
+            if unknown := set(stage.categories or ()) - known:
+                category = min(unknown)
                 raise ConfigError(f"The stage {name} asks for the category {category}. {did_you_mean(category, known)}")
             wanted = set(stage.categories or known)
             self._chosen.append(np.array([str(task.category) in wanted for task in tasks]))

@@ -14,8 +14,10 @@ class Uniform(Curriculum):
     """Every task once, in a new order, before any comes again."""
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
+        import numpy as np
+
         super().start(tasks, seed)
-        self.epochs = Epochs(range(len(tasks)), seed)
+        self.epochs = Epochs(np.arange(len(tasks)), seed)
 
     def draw(self, count: int) -> list[Task]:
         return [self.tasks[place] for place in self.epochs.take(count)]

@@ -128,11 +128,8 @@ class ToolUse(Env):
         if len(result.encode()) <= most or len(tokens := self._text.tokens(result)) <= most:
             return result
         half = max(1, (most - len(_GAP)) // 2)
-        return (
-            self._text.decode(tokens[:half]).rstrip("\ufffd")
-            + _GAP
-            + self._text.decode(tokens[-half:]).lstrip("\ufffd")
-        )
+        beginning, end = self._text.decode(tokens[:half]), self._text.decode(tokens[-half:])
+        return beginning.rstrip("\ufffd") + _GAP + end.lstrip("\ufffd")  # A cut may fall within a character.
 
     def _is_answer(self, said: str) -> bool:
         if self.answer == "tagged":

@@ -19,6 +19,7 @@ class Guidance(Declaring, ABC):
     """Over an update's demonstrations. Without one, they share the algorithm's denominator."""
     min_samples = 1
     scores_demonstrations = False
+    """Whether its demonstrations are scored by the reward, to stand among the samples."""
 
     def start(self, tasks: Sequence[Task]) -> None:
         """Called once with all training tasks, before any state is loaded. Raises `DataError` if they lack anything."""

@@ -25,11 +25,10 @@ class MultiTeacher(Guidance):
 
     aggregation = SeqMeanTokenMean()
     min_samples = 2
+    scores_demonstrations = True
 
     def __init__(self, replaced: PositiveInt = 2, gamma: Positive = 0.1) -> None:
         self.replaced, self.loss = replaced, ShapedImitation(gamma)
-
-    scores_demonstrations = True
 
     def start(self, tasks: Sequence[Task]) -> None:
         if not any(map(_solutions, tasks)):
@@ -54,11 +53,10 @@ class HybridPolicy(Guidance):
     """
 
     min_samples = 2
+    scores_demonstrations = True
 
     def __init__(self, gamma: NonNegative = 0.5) -> None:
         self.loss = MixtureRatio(gamma)
-
-    scores_demonstrations = True
 
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)

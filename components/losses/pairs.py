@@ -35,9 +35,8 @@ class Pair:
     def __init__(self, tokens: TokenStats) -> None:
         self.tokens = tokens
         counts = tokens.episode.bincount()
-        advantages = tokens.advantages[counts.cumsum(dim=0) - counts][
-            tokens.episode
-        ]  # The first token's is the whole's.
+        first_tokens = counts.cumsum(dim=0) - counts
+        advantages = tokens.advantages[first_tokens][tokens.episode]  # The first token's stands for its episode.
         best, worst = (self._extreme(advantages, how) for how in ("amax", "amin"))
         self.chosen, self.rejected = (self._first(advantages == end) & (best > worst) for end in (best, worst))
 

@@ -64,10 +64,8 @@ class Idefics3(ImageFormat):
 
     def __init__(self, config: Any, processor: Any) -> None:
         super().__init__(config, processor)
-        tile, per_vector = (
-            processor.max_image_size["longest_edge"],
-            config.vision_config.patch_size * config.scale_factor,
-        )
+        tile = processor.max_image_size["longest_edge"]
+        per_vector = config.vision_config.patch_size * config.scale_factor
         if tile % per_vector or (processor.do_image_splitting and processor.size["longest_edge"] % tile):
             raise ConfigError(
                 f"In model.vision.processor, make max_image_size.longest_edge ({tile}) a multiple of {per_vector} "

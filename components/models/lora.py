@@ -28,14 +28,13 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int) -> LoraConfig:
     lora = spec.lora
     images = image_format(model)
     frozen = images.tower if images and not spec.vision.train else ()
+    is_one_name = isinstance(lora.targets, str) and lora.targets.isidentifier()  # PEFT would read it as a pattern.
     config = LoraConfig(
         task_type=None if images else "CAUSAL_LM",
         exclude_modules="|".join(rf"{re.escape(name)}\..*" for name in frozen) or None,
         r=lora.rank,
         lora_alpha=lora.alpha or 2 * lora.rank,  # type: ignore[arg-type]
-        target_modules=[lora.targets]
-        if isinstance(lora.targets, str) and lora.targets.isidentifier()
-        else lora.targets,
+        target_modules=[str(lora.targets)] if is_one_name else lora.targets,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
     )
     with torch.random.fork_rng(devices=[]):

@@ -123,6 +123,7 @@ class Policy(nn.Module):
 
     def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         """In one pass, any of the log-probabilities, statistics of the vocabulary, and the value head's outputs."""
+        # FSDP wraps this and `forward` alike, so neither may call the other.
         return self._read(episodes, wanted)
 
     def _read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:

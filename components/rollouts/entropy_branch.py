@@ -44,9 +44,8 @@ class EntropyBranch(RolloutStrategy):
             sampler.measure([each for _, each in going_on if top not in each.measured], [top])
             for (group, episode), seed in zip(going_on, plan.seeds(len(going_on)), strict=True):
                 luck = random.Random(derive_seed(seed, "fork")).random()
-                if len(group.episodes) < plan.samples and luck < self.chance(
-                    episode, turn, sampler.text.vocabulary_size
-                ):
+                has_room = len(group.episodes) < plan.samples
+                if has_room and luck < self.chance(episode, turn, sampler.text.vocabulary_size):
                     group.episodes.append(episode.branch(first_tokens(episode)[turn], seed))
         for group in groups:
             first, seeds = group.episodes[0], plan.seeds(plan.samples - len(group.episodes))

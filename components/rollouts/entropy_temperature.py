@@ -52,13 +52,9 @@ class EntropyTemperature(RolloutStrategy):
         if total > 0:
             self._first = self._first or total / count
             fall = half_cosine((plan.progress - self.anneal_from) / (1 - self.anneal_from))
-            target, size = (
-                self._first * (self.final + (1 - self.final) * fall),
-                math.log(plan.sampler.text.vocabulary_size),
-            )
-            change = 1 + self._factor * plan.decoding.temperature * math.log(target * count / total) / (
-                size + math.log(size)
-            )
+            target = self._first * (self.final + (1 - self.final) * fall)
+            last, log_size = self._factor * plan.decoding.temperature, math.log(plan.sampler.text.vocabulary_size)
+            change = 1 + last * math.log(target * count / total) / (log_size + math.log(log_size))
             self._factor = min(max(self._factor * change, 1 / _FURTHEST), _FURTHEST)
         temperature = plan.ledger.metrics["rollout/temperature"] = self._factor * plan.decoding.temperature
         return self.base.adjust(replace(plan, decoding=replace(plan.decoding, temperature=temperature)))

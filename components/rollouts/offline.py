@@ -159,9 +159,8 @@ class PairsAndSamples(Pairs):
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = super().roll_out(plan)
-        for group, fresh in zip(
-            groups, plan.sampler.sample([plan.order(each.task, plan.samples) for each in groups]), strict=True
-        ):
+        sampled = plan.sampler.sample([plan.order(each.task, plan.samples) for each in groups])
+        for group, fresh in zip(groups, sampled, strict=True):
             group.episodes += [replace(each, score=Score(0.5, each.score.correct)) for each in fresh.episodes]
         return groups
 
