@@ -123,8 +123,9 @@ class Policy(nn.Module):
 
     def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         """In one pass, any of the log-probabilities, statistics of the vocabulary, and the value head's outputs."""
-        # FSDP wraps this and `forward` alike, so neither may call the other.
-        return self._read(episodes, wanted)
+        # FSDP wraps this and `forward` alike, so neither may call the other. Hooks run only for `forward`.
+        readings: Readings = sharding.without_views(self._read(episodes, wanted))
+        return readings
 
     def _read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
         statistics = [key for key in wanted if isinstance(key, Statistic)]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 from torch.distributed.tensor import DTensor
+from torch.utils._pytree import tree_map_only
 
 from components.models.image_formats import image_format, text_tower
 
@@ -23,10 +24,18 @@ def shard(root: nn.Module, model: nn.Module, device: torch.device, *, offload: b
     resting_place = CPUOffloadPolicy(pin_memory=device.type == "cuda") if offload else OffloadPolicy()
     # A vision tower goes with the root: ranks call it unequally often, so it cannot be gathered at each call.
     for module in (*blocks(text_tower(model) if image_format(model) else model), root):
+        module.register_forward_hook(lambda module, inputs, output: without_views(output))  # It runs before FSDP's.
         sharded: Any = fully_shard(module, mesh=mesh, reshard_after_forward=True, offload_policy=resting_place)
         # The loss already has the whole step's denominator, so gradients are summed over ranks, not averaged.
         sharded.set_gradient_divide_factor(1.0)
         sharded.set_force_sum_reduction_for_comms(True)
+
+
+def without_views(output: Any) -> Any:
+    """FSDP hooks a module's outputs to gather its weights for the backward pass. A view loses that hook if it is
+    changed in place, which a user's loss or a model's own code may do.
+    """
+    return tree_map_only(Tensor, lambda each: each.clone() if each.requires_grad and each._is_view() else each, output)
 
 
 def whole(tensor: Tensor) -> Tensor:

@@ -1,0 +1,32 @@
+import pytest
+import torch
+import torch.distributed as dist
+
+from components.models.policy import Policy
+from components.models.sharding import whole
+from components.models.spec import Lora, ModelSpec
+from components.needs import Need
+from components.vocabulary import Entropy
+from tests.episodes import episode
+from tests.small_models import assert_same_gradients, nudge
+
+EPISODES = [episode([1, 2, 3], [4, 5, 6]), episode([1, 2], [7])]
+
+
+@pytest.fixture
+def one_rank():
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield
+    dist.destroy_process_group()
+
+
+@pytest.mark.filterwarnings("error:.*returned a view tensor")
+@pytest.mark.parametrize(("name", "rank"), [("llama", 0), ("gpt2", 4), ("opt", 0)])
+def test_a_loss_may_change_a_sharded_policys_readings_in_place(one_rank, saved_model, name, rank):
+    def gradients(sharded):
+        policy = nudge(Policy.load(ModelSpec(str(saved_model(name)), lora=Lora(rank)), torch.float32, 0))
+        readings = policy.place(torch.device("cpu"), sharded=sharded).read(EPISODES, [Need.LOGPROBS, Entropy()])
+        readings[Need.LOGPROBS].mul_(2).sum().backward()
+        return {name: whole(weight.grad) for name, weight in policy.trainable().items()}
+
+    assert_same_gradients(gradients(sharded=True), gradients(sharded=False))
