@@ -33,16 +33,16 @@ class CriticalTokenBranch(RolloutStrategy):
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = _trunks(plan, math.ceil(plan.samples / (1 + self.branches)))
-        plan.sampler.measure([episode for group in groups for episode in group.episodes], [_ENTROPY])
+        plan.sampler.measure([trunk for group in groups for trunk in group.episodes if trunk.length], [_ENTROPY])
         for group in groups:
-            cuts = [(trunk, self.cut(trunk.measured[_ENTROPY], trunk.seed)) for trunk in group.episodes]
+            cuts = [(trunk, self.cut(trunk.measured.get(_ENTROPY, ()), trunk.seed)) for trunk in group.episodes]
             seeds = plan.seeds(plan.samples - len(cuts))
             group.episodes += [trunk.branch(cut, seed) for seed, (trunk, cut) in zip(seeds, itertools.cycle(cuts))]
         return _finished(groups, plan)
 
     def cut(self, entropies: Sequence[float], seed: int) -> int:
         highest = sorted(range(len(entropies)), key=lambda token: -entropies[token])[: self.candidates]
-        return random.Random(derive_seed(seed, "cut")).choice(sorted(highest))
+        return random.Random(derive_seed(seed, "cut")).choice(sorted(highest) or [0])
 
 
 @dataclass(frozen=True)
@@ -124,11 +124,11 @@ class ProgressBonus(RolloutStrategy):
         tokens = [trunk.tokens[position] for position in trunk.sampled]
         ends = [found.end() for found in re.finditer(re.escape(self.boundary), sampler.text.decode(tokens))]
         offset = random.Random(derive_seed(trunk.seed, "cut")).choice([0, *ends])
-        return min(sampler.text.count_before(tokens, offset), len(tokens) - 1)
+        return min(sampler.text.count_before(tokens, offset), max(len(tokens) - 1, 0))
 
 
 def _trunks(plan: StepPlan, count: int) -> list[Group]:
-    """Finished, and not yet scored."""
+    """Finished, and not yet scored. One has no tokens if its environment failed at the start."""
     groups = plan.sampler.open(replace(plan, samples=count).orders(plan.prompts))
     plan.sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
     return groups

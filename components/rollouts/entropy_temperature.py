@@ -41,6 +41,9 @@ class EntropyTemperature(RolloutStrategy):
     def needs(self) -> Any:
         return self.base.needs
 
+    def check(self, tasks: Sequence[Task]) -> None:
+        self.base.check(tasks)
+
     def start(self, tasks: Sequence[Task]) -> None:
         self.base.start(tasks)
 

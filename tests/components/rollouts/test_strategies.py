@@ -1,11 +1,13 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
 from components.advantages.tree import Tree
+from components.errors import DataError
 from components.rollouts.annealed import AnnealedDecoding
 from components.rollouts.branching import CriticalTokenBranch, EntropyTree, ProgressBonus
 from components.rollouts.broad import BroadRollout
@@ -13,7 +15,7 @@ from components.rollouts.difficulty_adaptive import DifficultyAdaptive
 from components.rollouts.entropy_temperature import EntropyTemperature
 from components.rollouts.group import GroupRollout
 from components.rollouts.rank_budget import RankBudget, budgets
-from components.types import Group, Score
+from components.types import Group, Score, StopReason
 from tests.plans import Scripted, plan, said, task
 
 EASY, HARD = task("easy", "0"), task("hard", "1")
@@ -107,3 +109,32 @@ def test_the_progress_bonus_by_hand():
     assert (episode.score.reward, episode.score.raw_reward, episode.aided) == (1 + (1 - 1 / 4), 1, False)
     assert (episode.response[: episode.opening], episode.length) in (("", 5), ("a|", 5), ("a|b|", 5))
     assert made.ledger.probe_tokens == 5 + 4
+
+
+@pytest.mark.parametrize("rollout", [CriticalTokenBranch(), ProgressBonus()])
+def test_a_trunk_without_tokens_is_tried_again_from_its_prompt(rollout):
+    class CrashesAtFirst(Scripted):
+        """As when an environment's `reset` raises."""
+
+        has_crashed = False
+
+        def generate(self, episodes, decoding, budget=None):
+            if not self.has_crashed:
+                self.has_crashed, episodes[0].stop_reason = True, StopReason.CRASHED
+            super().generate(episodes, decoding, budget)
+
+        def measure(self, episodes, needs):
+            assert all(episode.length for episode in episodes)
+            super().measure(episodes, needs)
+
+    groups = rollout.roll_out(plan([EASY, EASY], CrashesAtFirst(read=lambda episode: 0.5)))
+    assert [[episode.response for episode in group.episodes[-3:]] for group in groups] == [["0"] * 3] * 2
+
+
+def test_a_wrapped_strategy_checks_the_tasks():
+    class Picky(GroupRollout):
+        def check(self, tasks):
+            raise DataError(f"{tasks[0].id} will not do")
+
+    with pytest.raises(DataError, match="easy will not do"):
+        EntropyTemperature(Picky()).check([EASY])
