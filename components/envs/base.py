@@ -92,6 +92,9 @@ class Env(ABC):
         """Stop what is shared."""
 
     def copy(self) -> Self:
+        for name in ("shared", "stop"):
+            if isinstance(text := getattr(self, name), str) and text:  # It would be read character by character.
+                raise ConfigError(f"{type(self).__name__}.{name} should be a tuple of strings. Write ({text!r},).")
         kept = [getattr(self, name) for name in self.shared if hasattr(self, name)]
         try:
             return copy.deepcopy(self, {id(value): value for value in kept})

@@ -100,7 +100,7 @@ class Match:
                 raise Broken("the same actions ended it earlier than before, so an episode cannot go on in it")
 
     def _opened(self, prompt: Prompt, seed: int) -> Episode:
-        if not prompt or not isinstance(prompt, str | list):
+        if not _is_prompt(prompt):
             raise Broken(f"it gave {prompt!r} as a prompt, where text or messages are needed")
         first, opener = self.episodes[0], self._rules.opener
         shown = replace(first.task, prompt=prompt, tools=self.env.tools)
@@ -173,7 +173,7 @@ class Match:
             raise Broken(f"it returned a {type(step).__name__}, where a Step is needed")
         rewards = step.reward.values() if isinstance(step.reward, Mapping) else [step.reward]
         for value in (*rewards, *step.metrics.values()):
-            if not (hasattr(value, "__float__") and math.isfinite(value)):
+            if not _is_finite_number(value):
                 raise Broken(f"it gave {value!r} as a reward or a metric, where a finite number is needed")
         verdicts = step.correct if isinstance(step.correct, Mapping) else {self._moving.role: step.correct}
         self._verdicts |= {role: bool(verdict) for role, verdict in verdicts.items() if verdict is not None}
@@ -201,6 +201,19 @@ class Match:
 def _goes_on(exchange: Exchange) -> bool:
     """Whether its observation stands within the reply."""
     return bool(exchange.observation) and "role" not in exchange.observation[0]
+
+
+def _is_finite_number(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except (TypeError, ValueError, RuntimeError):  # The last two are torch's, for a tensor of several numbers.
+        return False
+
+
+def _is_prompt(prompt: object) -> bool:
+    if not isinstance(prompt, list):
+        return isinstance(prompt, str) and bool(prompt)
+    return bool(prompt) and all(isinstance(each, dict) and {"role", "content"} <= each.keys() for each in prompt)
 
 
 def _is_message(message: object) -> bool:

@@ -11,6 +11,7 @@ from components.rewards.failures import refuse_tasks
 from components.types import Task
 
 OPPONENTS = ("self", "random", "optimal")
+_SEATS = (None, "", 0, 1, "0", "1")
 _OFFENDER, _OFFENDED = -1.5, 0.5
 
 
@@ -51,7 +52,7 @@ class Game(Env):
 
     def check(self, tasks: Sequence[Task]) -> None:
         odd = [(task, f"the opponent {name!r}") for task in tasks if (name := _opponent(task)) not in OPPONENTS]
-        odd += [(task, f"the seat {seat!r}") for task in tasks if str(seat := task.columns.get("seat", 0)) not in "01"]
+        odd += [(task, f"the seat {seat!r}") for task in tasks if (seat := task.columns.get("seat")) not in _SEATS]
         refuse_tasks(
             odd, "The game cannot be set up", f"`opponent` is one of {', '.join(OPPONENTS)}, and `seat` 0 or 1."
         )

@@ -1,5 +1,6 @@
 import threading
 
+import numpy as np
 import pytest
 from transformers import AutoTokenizer
 
@@ -155,3 +156,27 @@ def test_episodes_wait_together_and_one_goes_on_while_another_waits():
 def test_what_cannot_be_copied_has_to_be_shared():
     with pytest.raises(ConfigError, match=r"copy of Echo.*`shared`"):
         Echo(threading.Lock()).copy()
+
+
+@pytest.mark.parametrize("name", ["stop", "shared"])
+def test_one_string_is_not_taken_for_a_list_of_its_characters(name):
+    env = Echo()
+    setattr(env, name, "</c>")
+    with pytest.raises(ConfigError, match=rf"Echo\.{name} should be.*\('</c>',\)"):
+        play(env, saying("a"))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reward", "fault"),
+    [(["Hi"], 0, "as a prompt"), ([{"content": "Hi"}], 0, "as a prompt"), ("Hi", np.ones(2), "as a reward")],
+)
+def test_a_malformed_prompt_or_reward_costs_only_its_episode(prompt, reward, fault):
+    class Careless(Env):
+        def reset(self, task, seed):
+            return prompt
+
+        def step(self, action):
+            return Step(reward=reward, done=True)
+
+    (episode,), _, _ = play(Careless(), saying("a"))
+    assert (episode.stop_reason, fault in episode.outcome.detail) == (StopReason.CRASHED, True)

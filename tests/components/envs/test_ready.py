@@ -158,3 +158,9 @@ def test_gymnasiums_interface_with_text_and_with_numbered_actions():
     assert ([each.valid for each in episode.exchanges], episode.outcome.reward) == ([False] + [True] * 6, 1)
     with pytest.raises(ConfigError, match=r"Check env\.id"):
         GymAdapter("Nowhere-v0").start(TEXT)
+
+
+def test_a_seat_may_be_blank_or_a_tables_float_and_is_otherwise_0_or_1():
+    TicTacToe().check([task(seat=seat) for seat in (None, "", 0, "1", 1.0)])
+    with pytest.raises(DataError, match="2 rows"):
+        TicTacToe().check([task(seat=2), task(seat="01")])
