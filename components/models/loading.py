@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -146,7 +146,13 @@ def _cast(model: Any, dtype: torch.dtype) -> Any:
 
 def _adapter_base(source: str) -> dict[str, Any] | None:
     file = Path(source) / ADAPTER_CONFIG
-    return json.loads(file.read_bytes()) if file.is_file() else None
+    if not file.is_file():
+        return None
+    with suppress(ValueError, LookupError, TypeError):
+        config: dict[str, Any] = json.loads(file.read_bytes())
+        if config["base_model_name_or_path"]:
+            return config
+    raise ConfigError(f"{file} does not name the adapter's base. It should be JSON with a base_model_name_or_path.")
 
 
 @contextmanager
@@ -161,5 +167,5 @@ def _explained(spec: ModelSpec) -> Iterator[None]:
             if "trust_remote_code" in str(error)
             else "Check model.path and the network; a gated model needs HF_TOKEN. model=tiny needs no download."
         )
-        cause = str(error).strip().splitlines()[0]
+        cause = str(error).strip().partition("\n")[0]
         raise ConfigError(f"The model {spec.path} cannot be loaded: {cause}\n{advice}") from None

@@ -106,3 +106,11 @@ def test_a_stored_head_of_its_own_is_served_whatever_the_config_says(saved_model
     (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
     serving = load(folder).serving_model()
     assert serving.lm_head.weight is not serving.model.embed_tokens.weight
+
+
+@pytest.mark.parametrize("content", ["{", "[]", "{}", '{"base_model_name_or_path": null}'])
+def test_an_adapter_that_names_no_base_is_refused(tmp_path, content):
+    (tmp_path / "adapter_config.json").write_text(content)
+    for loader in (lambda: load(tmp_path), lambda: load_tokenizer(ModelSpec(str(tmp_path)))):
+        with pytest.raises(ConfigError, match=r"adapter_config\.json.*base_model_name_or_path"):
+            loader()
