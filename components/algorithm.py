@@ -9,6 +9,7 @@ from components.advantages.reward import RewardToGo
 from components.bounds import NonNegative
 from components.critics.losses import ClippedMse, ValueLoss
 from components.critics.spec import Critic, OwnModel
+from components.errors import ConfigError
 from components.filters.base import Filter
 from components.losses.aggregation import Aggregation
 from components.losses.base import Loss, Term, TokenStats, TokenWeight, bounded
@@ -47,6 +48,11 @@ class Algorithm:
     regularisers: dict[str, Loss] = field(default_factory=dict)
     shapers: dict[str, Shaper] = field(default_factory=dict)
     filters: dict[str, Filter] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for method in self.slots().values():
+            if isinstance(method, Declaring):
+                method.check_needs()
 
     @property
     def kl_in_reward(self) -> bool:
@@ -127,13 +133,15 @@ class Algorithm:
 
     def objective(self, tokens: TokenStats) -> Term:
         """The loss of each token: the weighted policy loss, plus every penalty and the critic's loss."""
-        term = self.loss(tokens)
+        term = _term_of(self.loss, tokens)
         values, metrics, weighted = term.values, dict(term.metrics), dict(term.weighted)
         for weight in (self.correction, *self.token_weights.values()):
             values = values * weight(tokens).detach()
         added = [(penalty, 1.0) for penalty in self.penalties]
-        for loss, scale in [*added, (self.value_loss, self.critic.weight)] if self._fits_returns else added:
-            term = loss(tokens)
+        if self._fits_returns:
+            added.append((self.value_loss, self.critic.weight))
+        for loss, scale in added:
+            term = _term_of(loss, tokens)
             values = values + scale * term.values
             metrics |= term.metrics
             weighted |= term.weighted
@@ -159,6 +167,17 @@ class Algorithm:
             episode.score, reward=(episode.score.reward or 0) - sum(costs), unshaped=episode.score.raw_reward
         )
         return replace(episode, score=score, token_rewards=charged)
+
+
+def _term_of(loss: Loss, tokens: TokenStats) -> Term:
+    """A mean in place of the values would be spread over the tokens, and so depend on the micro-batch."""
+    term = loss(tokens)
+    if not isinstance(term, Term) or getattr(term.values, "shape", None) != tokens.logprobs.shape:
+        raise ConfigError(
+            f"{type(loss).__name__} has to return Term(values) with one value for each token, in the shape of "
+            "tokens.logprobs. Take no mean or sum: algo/aggregation does that."
+        )
+    return term
 
 
 def _reads_a_model(need: Key) -> bool:

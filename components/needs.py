@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from components.errors import ConfigError
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -77,3 +79,11 @@ class Declaring:
     @property
     def needs(self) -> Collection[Key]:
         return ()
+
+    def check_needs(self) -> None:
+        needs: object = self.needs
+        if not (isinstance(needs, Collection) and all(isinstance(need, Key) for need in needs)):
+            raise ConfigError(
+                f"{type(self).__name__}.needs is {needs!r}. Write a tuple of needs, as in (Need.REFERENCE,) or "
+                "(Entropy(),)."
+            )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.bounds import NonNegative, Portion, Share
+from components.errors import ConfigError
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.ppo_clip import PpoClip
 from components.needs import Need
@@ -28,6 +29,10 @@ class ClipCov(PpoClip):
     high: float = 5.0
 
     needs = (Need.WHOLE_STEP,)
+
+    def __post_init__(self) -> None:
+        if self.low >= self.high:
+            raise ConfigError(f"algo.loss.low={self.low:g} has to be below algo.loss.high={self.high:g}.")
 
     def __call__(self, tokens: TokenStats) -> Term:
         import torch

@@ -7,8 +7,9 @@ from components.advantages.gae import Gae
 from components.advantages.reward import RewardToGo
 from components.algorithm import Algorithm
 from components.critics.spec import ValueHead
+from components.errors import ConfigError
 from components.losses.aggregation import TokenMean
-from components.losses.base import TokenWeight
+from components.losses.base import Loss, Term, TokenWeight
 from components.losses.cispo import Cispo
 from components.losses.corrections import Truncated, Uncorrected
 from components.losses.ppo_clip import PpoClip
@@ -17,6 +18,7 @@ from components.needs import OLD_LOGPROBS, OLD_VALUES, Need
 from components.regularisers.kl import K1, K2
 from components.regularisers.kl_control import Adaptive
 from components.regularisers.reference import Frozen
+from components.vocabulary import Entropy
 from tests.episodes import group
 from tests.tokens import stats
 
@@ -99,3 +101,22 @@ def test_the_critics_loss_is_added_at_its_share():
 def test_a_loss_that_is_taken_against_the_sampler_gets_no_second_correction():
     assert algorithm().corrected_by(Truncated()).correction == Truncated()
     assert type(algorithm(loss=Cispo(against="sampler")).corrected_by(Truncated()).correction) is Uncorrected
+
+
+@pytest.mark.parametrize("needs", [Need.REFERENCE, (Entropy,), ("entropy",)])
+def test_needs_that_are_no_tuple_of_needs_are_refused(needs):
+    with pytest.raises(ConfigError, match=r"Mine\.needs"):
+        algorithm(loss=type("Mine", (PpoClip,), {"needs": needs})())
+
+
+@pytest.mark.parametrize("slot", ["loss", "regularisers"])
+@pytest.mark.parametrize("result", [lambda values: Term(values.mean()), lambda values: values])
+def test_a_loss_has_to_give_a_term_with_a_value_for_each_token(slot, result):
+    """A mean would be spread over the tokens, and so depend on the micro-batch."""
+
+    class Mine(Loss):
+        def __call__(self, tokens):
+            return result(-tokens.logprobs)
+
+    with pytest.raises(ConfigError, match=r"Mine has to return Term\(values\) with one value for each token"):
+        algorithm(**{slot: Mine() if slot == "loss" else {"mine": Mine()}}).objective(stats([-1.0, -2.0]))

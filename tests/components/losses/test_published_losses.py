@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from components.errors import ConfigError
 from components.losses.cispo import Cispo
 from components.losses.covariance import ClipCov, KlCov
 from components.losses.dcpo import DynamicClip
@@ -183,3 +184,8 @@ def test_simko_acts_only_above_each_responses_own_quantile():
     term = assert_term(loss, tokens, [-2, -2, -2, 2, 2, 3, 2], [-2, -2, -1.5, 2, 2, 3, 2])
     (on_top,) = torch.autograd.grad(term.values.sum(), top)
     assert on_top.tolist() == [[0, 0]] * 2 + [[-0.25, -0.25]] + [[0, 0]] * 4
+
+
+def test_clip_cov_refuses_a_band_that_holds_nothing():
+    with pytest.raises(ConfigError, match=r"algo\.loss\.low=5"):
+        ClipCov(low=5, high=1)
