@@ -13,12 +13,12 @@ from annotated_types import Ge
 
 from components.advantages.base import Advantages
 from components.bounds import Portion, PositiveInt, Share
-from components.curricula.tally import Tally
 from components.curricula.uniform import Uniform
 from components.errors import ConfigError, did_you_mean
 from components.notices import notice
 from components.rewards.custom import as_reward
 from components.rollouts.base import StepPlan
+from components.tally import Tally
 from components.types import Group, Stateful, Task
 
 
@@ -60,7 +60,8 @@ class Staged(Uniform):
         self._tally, self._chosen = Tally(tasks), []
         known = {str(task.category) for task in tasks}
         for name, stage in self.stages:
-            for category in sorted(set(stage.categories or ()) - known):
+            if unknown := set(stage.categories or ()) - known:
+                category = min(unknown)
                 raise ConfigError(f"The stage {name} asks for the category {category}. {did_you_mean(category, known)}")
             wanted = set(stage.categories or known)
             self._chosen.append(np.array([str(task.category) in wanted for task in tasks]))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from annotated_types import Ge, Lt
 
+from components.assessor import Assessor
 from components.losses.base import Loss, Term, TokenStats
 from components.needs import Key, Need, Prepared
 from components.types import Episode, Group
@@ -19,7 +20,6 @@ from components.types import Episode, Group
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from components.rollouts.base import Sampler
 
 _TIE = 1e-4
 """Rounding between two passes over the same weights stays below this."""
@@ -35,9 +35,8 @@ class Pair:
     def __init__(self, tokens: TokenStats) -> None:
         self.tokens = tokens
         counts = tokens.episode.bincount()
-        advantages = tokens.advantages[counts.cumsum(dim=0) - counts][
-            tokens.episode
-        ]  # The first token's is the whole's.
+        first_tokens = counts.cumsum(dim=0) - counts
+        advantages = tokens.advantages[first_tokens][tokens.episode]  # The first token's stands for its episode.
         best, worst = (self._extreme(advantages, how) for how in ("amax", "amin"))
         self.chosen, self.rejected = (self._first(advantages == end) & (best > worst) for end in (best, worst))
 
@@ -75,7 +74,7 @@ class PairLoss(Loss):
     def needs(self) -> tuple[Key, ...]:
         return (Need.GROUPS_TOGETHER, LENGTH, *self.more_needs)
 
-    def prepare(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
         spread_over(groups, LENGTH, lambda episode: episode.response_length)
 
     def __call__(self, tokens: TokenStats) -> Term:

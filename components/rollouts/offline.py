@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from components.data.conversations import replies_in
 from components.data.given import advantages_over_values, labelled_responses, pair_of
+from components.judges.encoding import encode_dialogue
 from components.notices import notice
 from components.rewards.failures import refuse_tasks
 from components.rewards.rows import UnfitRow
@@ -122,7 +123,7 @@ class ScoredPairs(Pairs):
         if not (shown := super().episode(task, response, sampler)):
             return None
         episode = Episode(task, response=response, stop_reason=StopReason.STOP, opening=shown.length - 1)
-        episode.append(sampler.text.for_scoring(task, response), Author.PROMPT)
+        episode.append(encode_dialogue(sampler.text.tokenizer, task, response)["input_ids"], Author.PROMPT)
         episode.demonstrate([sampler.text.end_token])
         return episode
 
@@ -158,14 +159,13 @@ class PairsAndSamples(Pairs):
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         groups = super().roll_out(plan)
-        for group, fresh in zip(
-            groups, plan.sampler.sample([plan.order(each.task, plan.samples) for each in groups]), strict=True
-        ):
+        sampled = plan.sampler.sample([plan.order(each.task, plan.samples) for each in groups])
+        for group, fresh in zip(groups, sampled, strict=True):
             group.episodes += [replace(each, score=Score(0.5, each.score.correct)) for each in fresh.episodes]
         return groups
 
 
 def _with_system(task: Task, text: str) -> Task:
-    messages = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else list(task.prompt)
+    messages = task.messages
     before = f"{messages.pop(0)['content']}\n" if messages[0]["role"] == "system" else ""
     return replace(task, prompt=[{"role": "system", "content": before + text}, *messages])

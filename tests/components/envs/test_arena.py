@@ -1,6 +1,7 @@
 import threading
 from concurrent import futures
 
+import numpy as np
 import pytest
 from transformers import AutoTokenizer
 
@@ -43,7 +44,7 @@ def test_history_is_what_the_template_would_write_also_after_a_reply_that_was_cu
     text, tool = smollm(), [{"role": "tool", "content": "7"}]
     (episode,), _, _ = play(Echo("More?", tool), saying("Yes", "a b c d e f", "Bye"), text=text, max_turn_tokens=3)
     roles = (("user", "t"), ("assistant", "Yes"), ("user", "More?"), ("assistant", "a b c"), ("tool", "7"))
-    whole = text._tokenizer.apply_chat_template(
+    whole = text.tokenizer.apply_chat_template(
         [{"role": role, "content": said} for role, said in roles], add_generation_prompt=True
     )
     assert episode.tokens == [*whole["input_ids"], *text.tokens("Bye"), text.end_token]
@@ -64,7 +65,7 @@ def test_a_template_that_drops_reasoning_is_noticed_and_followed_on_request(hist
     (episode,), _, engine = play(env, saying("secret</think>Yes", "hm</think>No"), text=text, history=history)
     assert DialogueFormat(text).rewrites_history
     assert ("secret" in engine.contexts[1], "Yes<|im_end|>" in engine.contexts[1]) == (remembers, True)
-    read = [text._tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
+    read = [text.tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
     assert read[-1] == engine.contexts[1]
     assert (env.heard[0], episode.response) == ("<think>secret</think>Yes", "hm</think>No")
 
@@ -171,3 +172,27 @@ def test_the_last_of_the_patience_is_used_up_by_one_wait(monkeypatch):
 def test_what_cannot_be_copied_has_to_be_shared():
     with pytest.raises(ConfigError, match=r"copy of Echo.*`shared`"):
         Echo(threading.Lock()).copy()
+
+
+@pytest.mark.parametrize("name", ["stop", "shared"])
+def test_one_string_is_not_taken_for_a_list_of_its_characters(name):
+    env = Echo()
+    setattr(env, name, "</c>")
+    with pytest.raises(ConfigError, match=rf"Echo\.{name} should be.*\('</c>',\)"):
+        play(env, saying("a"))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reward", "fault"),
+    [(["Hi"], 0, "as a prompt"), ([{"content": "Hi"}], 0, "as a prompt"), ("Hi", np.ones(2), "as a reward")],
+)
+def test_a_malformed_prompt_or_reward_costs_only_its_episode(prompt, reward, fault):
+    class Careless(Env):
+        def reset(self, task, seed):
+            return prompt
+
+        def step(self, action):
+            return Step(reward=reward, done=True)
+
+    (episode,), _, _ = play(Careless(), saying("a"))
+    assert (episode.stop_reason, fault in episode.outcome.detail) == (StopReason.CRASHED, True)
