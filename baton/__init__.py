@@ -13,6 +13,7 @@ from components.filters.base import Filter  # noqa: E402
 from components.losses.base import Loss, Term, TokenStats, TokenWeight  # noqa: E402
 from components.needs import Need, Old, Statistic  # noqa: E402
 from components.rewards.base import Reward  # noqa: E402
+from components.rollouts.base import StepPlan  # noqa: E402
 from components.shapers.base import Shaper  # noqa: E402
 from components.tools.base import Tool, ToolError, ToolOutage  # noqa: E402
 from components.types import Episode, Group, Score, Stateful, Task  # noqa: E402
@@ -44,6 +45,7 @@ __all__ = [
     "Stateful",
     "Statistic",
     "Step",
+    "StepPlan",
     "Task",
     "Term",
     "TokenStats",

@@ -42,7 +42,7 @@ class Algorithm:
     critic: Critic = field(default_factory=OwnModel)
     value_loss: ValueLoss = field(default_factory=ClippedMse)
     teacher: Teacher = field(default_factory=Teacher)
-    fresh_optimiser: bool = False
+    restarts_optimiser: bool = False
     modifiers: dict[str, AdvantageModifier] = field(default_factory=dict)
     token_weights: dict[str, TokenWeight] = field(default_factory=dict)
     regularisers: dict[str, Loss] = field(default_factory=dict)

@@ -22,6 +22,8 @@ class Need(Enum):
     """On each token, its episode's mean under the reference. For demonstrations it is computed once in a run."""
     START = auto()
     """Of the sampled tokens, under the model that the run started from, whatever the reference is."""
+    SAMPLES = auto()
+    """`StepPlan.probe`. A run on given responses has no engine for that."""
     START_SAMPLES = auto()
     """`Sampler.starting`."""
     TEACHER = auto()

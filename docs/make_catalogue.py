@@ -33,7 +33,7 @@ _METHODS |= {
     "env": "Environments",
     "decoder": "Guided decoders",
 }
-_USUAL = {"beta": 0, "kl_in": "loss", "fresh_optimiser": False}
+_USUAL = {"beta": 0, "kl_in": "loss", "restarts_optimiser": False}
 
 
 def page() -> str:
@@ -75,7 +75,7 @@ def _parts(groups: Mapping[str, Mapping[str, Path]], preset: str) -> list[str]:
     algo = composed.config["algo"]
     parts = [
         f"`algo.{key}={_spelled(algo[key])}`"
-        for key in ("beta", "kl_in", "fresh_optimiser")
+        for key in ("beta", "kl_in", "restarts_optimiser")
         if algo[key] != _USUAL[key]
     ]
     for slot, name, node in _choices(algo, composed.choices):

@@ -12,8 +12,8 @@ from components.envs.base import Env, Limits, Step
 from components.envs.match import Rules
 from components.envs.replies import Replies
 from components.models.dialogue import DialogueFormat
-from components.models.opener import Opener
 from components.rollouts.base import Order
+from components.rollouts.opener import Opener
 from components.types import StopReason
 from tests.plans import TEXT, task
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from components.models import head
+from components.models import chunked_head
 from components.models.sharding import local, local_rows, whole
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
@@ -85,7 +85,9 @@ def on_two_ranks(folder, cases):
 
 def _on_rank(place, folder, cases):
     torch.set_num_threads(1)
-    head.KEPT_ELEMENTS["cpu"] = 257 * 7  # So that the head is computed again in the backward pass, also when sharded.
+    chunked_head.KEPT_ELEMENTS["cpu"] = (
+        257 * 7
+    )  # So that the head is computed again in the backward pass, also when sharded.
     with Ranks.joined(place, CPU, Stop(RunFolder(folder))) as ranks:
         found = [update_gradients(overrides, rewards, ranks) for overrides, rewards in cases]
     torch.save(found, folder / f"rank{place.rank}.pt")

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from components.engines.base import Decoding
-from components.models.opener import Opener
 from components.models.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.rollouts.base import StepPlan
+from components.rollouts.opener import Opener
 from components.types import Author, Episode, Group, Score, StopReason, Task
 
 _TOKENIZER = tiny_tokenizer()

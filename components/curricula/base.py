@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from components.advantages.base import Advantages
+from components.needs import Declaring
 from components.rollouts.base import StepPlan
 from components.types import Group, Task
 
 
-class Curriculum(ABC):
+class Curriculum(Declaring, ABC):
     """Every rank keeps its own copy and shows it the whole batch, so all make the same choices."""
 
     tasks: Sequence[Task]
@@ -23,14 +24,14 @@ class Curriculum(ABC):
         """Once a step, before the first draw. It may change the samples, the length or the reward."""
         return plan
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Stop whatever was started."""
 
     @abstractmethod
     def draw(self, count: int) -> list[Task]:
         """The next tasks. A step may draw again, to replace groups that it dropped."""
 
-    def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:  # noqa: B027
+    def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
         """Learn from a completed step. `Group.attempts` are the raw outcomes, whatever is trained or hinted."""
 
     @abstractmethod

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from components.curricula.uniform import Uniform
+from components.needs import Need
 from components.notices import notice
 from components.rollouts.base import Order, StepPlan
 from components.types import Task
@@ -12,6 +13,8 @@ from components.types import Task
 
 class GreedyFailure(Uniform):
     """Each drawn task is first answered greedily, and kept only if that is wrong. A dropped one is not replaced."""
+
+    needs = (Need.SAMPLES,)
 
     def adjust(self, plan: StepPlan) -> StepPlan:
         self._plan = plan

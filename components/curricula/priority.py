@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from components.curricula.base import Curriculum
+from components.data.cells import UnfitRow
 from components.data.given import advantages_over_values
 from components.errors import DataError
-from components.rewards.rows import UnfitRow
 from components.seeds import derive_seed
 from components.types import Task
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from components.bounds import NonNegative, PositiveInt, Share
 from components.envs.base import Env, Step
-from components.rewards.answers.thinking import without_thinking
 from components.rewards.custom import as_reward
 from components.rewards.failures import score_safely
+from components.thinking import without_thinking
 from components.types import Episode, Score, Task
 
 

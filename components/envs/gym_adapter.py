@@ -8,7 +8,7 @@ from components.envs.base import Env, Step
 from components.envs.choices import chosen_number
 from components.errors import ConfigError
 from components.optional import require
-from components.rewards.answers.thinking import without_thinking
+from components.thinking import without_thinking
 from components.types import Task
 
 if TYPE_CHECKING:

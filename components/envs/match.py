@@ -10,10 +10,10 @@ from components.engines.base import Decoding, Request
 from components.envs.base import Env, Prompt, Step
 from components.envs.replies import Replies
 from components.models.dialogue import DialogueFormat
-from components.models.opener import Opener
-from components.rewards.answers.thinking import OPEN_THINK, without_thinking
 from components.rollouts.base import Hint, Order
+from components.rollouts.opener import Opener
 from components.seeds import derive_seed
+from components.thinking import OPEN_THINK, without_thinking
 from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
 
 Call = Callable[[], Any]

@@ -11,7 +11,7 @@ from components.errors import ConfigError
 from components.models.prompts import PromptFormat
 from components.rewards.answers.blocks import tagged
 from components.rewards.answers.markers import announcements, boxes
-from components.rewards.answers.thinking import OPEN_THINK, without_thinking
+from components.thinking import OPEN_THINK, without_thinking
 from components.tools.briefing import Briefing, by_messages, by_tags
 from components.tools.formats import Attempt, Unreadable
 from components.tools.templates import call_id

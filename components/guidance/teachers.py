@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from components.bounds import NonNegative, Positive, PositiveInt
+from components.data.cells import UnfitRow, column, structured
 from components.errors import DataError
 from components.guidance.base import Guidance
 from components.guidance.solutions import demonstrations, never_solved, require_solutions
 from components.losses.aggregation import SeqMeanTokenMean
 from components.losses.imitation import MixtureRatio, ShapedImitation
 from components.rewards.reference_probability import answer_probabilities
-from components.rewards.rows import UnfitRow, column, structured
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Episode, Group, Task
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from components.data.fingerprint import content_hash
-from components.rewards.answers.thinking import without_thinking
-from components.rewards.failures import not_scored
-from components.types import Score
+from components.thinking import without_thinking
+from components.types import Failure, Score
 
 YES_NO = ("yes", "no")
 _SHORTEST_KEPT = 50
@@ -77,7 +76,8 @@ class Ruling:
 
     def applied_to(self, score: Score) -> Score:
         """With these tokens counted, and not scored if the judge failed."""
-        kept = score if self.choice is not None or score.reward is None else not_scored(f"the judge {self.fault}")
+        failed = Score(None, failure=Failure.ERROR, detail=f"the judge {self.fault}")
+        kept = score if self.choice is not None or score.reward is None else failed
         return replace(kept, judge_tokens=score.judge_tokens + self.tokens)
 
 

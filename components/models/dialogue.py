@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from components.errors import DataError
 from components.models.prompts import PromptFormat
-from components.rewards.answers.thinking import OPEN_THINK, opens_think
+from components.thinking import OPEN_THINK, opens_think
 from components.types import Exchange, Message, Task
 
 _QUESTION: Message = {"role": "user", "content": "Hello"}

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from components.fast_path import FastPath
-from components.models.head import KEPT_ELEMENTS, chosen_logprobs
+from components.models.chunked_head import KEPT_ELEMENTS, chosen_logprobs
 from components.models.prefix_tree import PrefixTree
 from components.models.sight import Sight
 from components.needs import Key, Need, Statistic

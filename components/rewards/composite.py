@@ -11,7 +11,7 @@ from components.rewards.custom import as_reward
 from components.types import Group, Stateful, Task
 
 if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
+    from components.assessor import Assessor
 
 
 class Composite(Reward):
@@ -27,9 +27,9 @@ class Composite(Reward):
             self.state_dict = self._state_dict
             self.load_state_dict = self._load_state_dict
 
-    def measure(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
         for part in self.parts.values():
-            part.measure(groups, sampler)
+            part.measure(groups, assessor)
 
     def check(self, tasks: Sequence[Task]) -> None:
         for part in self.parts.values():

@@ -6,8 +6,8 @@ from typing import Literal
 
 from components.errors import ConfigError, did_you_mean
 from components.rewards.answers.markers import boxes
-from components.rewards.answers.thinking import whole_response, without_thinking
 from components.rewards.base import Reward
+from components.thinking import whole_response, without_thinking
 from components.types import Episode, Score
 
 Preset = Literal["boxed", "hashes", "think", "think_answer"]

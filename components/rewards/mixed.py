@@ -12,7 +12,7 @@ from components.rewards.failures import refuse_tasks, score_safely
 from components.types import Episode, Group, Score, Task
 
 if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
+    from components.assessor import Assessor
 
 
 class Mixed(Composite):
@@ -38,9 +38,9 @@ class Mixed(Composite):
     def reference(self, task: Task) -> str | None:
         return self.parts[self._domain(task)].reference(task)
 
-    def measure(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
         for name, part in self.parts.items():
-            part.measure([group for group in groups if self._domain(group.task) == name], sampler)
+            part.measure([group for group in groups if self._domain(group.task) == name], assessor)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         domains = [self._domain(episode.task) for episode in episodes]

@@ -17,7 +17,7 @@ from components.rewards.rows import RowChecked, said
 from components.types import Author, Episode, Group, Score, Task
 
 if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
+    from components.assessor import Assessor
 
 _OPENS, _GAIN = "<answer>", "reference probability"
 
@@ -42,11 +42,11 @@ class ReferenceProbability(RowChecked[str]):
     def reference(self, task: Task) -> str | None:
         return f"<think>{task.solution or task.answer}</think>{_OPENS}{task.answer}</answer>"
 
-    def measure(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
         episodes = [episode for group in groups for episode in group.episodes if _is_well_formed(episode)]
         reasoned = [(each.task, each.response.rpartition(_OPENS)[0] + _OPENS) for each in episodes]
         unreasoned = [(each.task, self.no_reasoning + _OPENS) for each in episodes]
-        found = answer_probabilities(sampler, [*reasoned, *unreasoned])
+        found = answer_probabilities(assessor, [*reasoned, *unreasoned])
         for episode, after, before in zip(episodes, found, found[len(episodes) :], strict=False):
             episode.measured[_GAIN] = after - before
 
@@ -62,15 +62,15 @@ class ReferenceProbability(RowChecked[str]):
         return Score((1 - self.format_weight) * gain + self.format_weight, parts={"format": 1.0, "gain": gain})
 
 
-def answer_probabilities(sampler: Sampler, contexts: Sequence[tuple[Task, str]]) -> list[float]:
+def answer_probabilities(assessor: Assessor, contexts: Sequence[tuple[Task, str]]) -> list[float]:
     """The policy's mean token probability of each task's answer, after a response that begins with that text."""
     distinct = {(task.id, before): task for task, before in contexts}
     readings = {}
-    for (key, task), prompt in zip(distinct.items(), sampler.text.encode(list(distinct.values())), strict=True):
+    for (key, task), prompt in zip(distinct.items(), assessor.text.encode(list(distinct.values())), strict=True):
         readings[key] = reading = Episode(task)
-        reading.append(prompt + sampler.text.tokens(key[1]), Author.PROMPT)
-        reading.demonstrate(sampler.text.tokens(str(task.answer)))
-    sampler.measure(list(readings.values()), [OLD_LOGPROBS])
+        reading.append(prompt + assessor.text.tokens(key[1]), Author.PROMPT)
+        reading.demonstrate(assessor.text.tokens(str(task.answer)))
+    assessor.measure(list(readings.values()), [OLD_LOGPROBS])
     return [fmean(map(math.exp, readings[task.id, before].measured[OLD_LOGPROBS])) for task, before in contexts]
 
 

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from components.data.cells import UnfitRow
-from components.data.cells import column as column
-from components.data.cells import structured as structured
-from components.rewards.answers.thinking import whole_response, without_thinking
 from components.rewards.base import Reward
 from components.rewards.failures import not_scored, refuse_tasks
+from components.thinking import whole_response, without_thinking
 from components.types import Episode, Score, Task
 
 Expected = TypeVar("Expected")

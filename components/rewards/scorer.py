@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from components.rewards.answers.thinking import OPEN_THINK
 from components.rewards.base import Reward
 from components.rewards.custom import as_reward
 from components.rewards.failures import score_safely
 from components.rewards.verifiers import AutoVerifier
+from components.thinking import OPEN_THINK
 from components.types import Episode, Group, Score, Stateful, Task
 
 if TYPE_CHECKING:
-    from components.rollouts.base import Sampler
+    from components.assessor import Assessor
 
 
 class Scorer:
@@ -50,9 +50,9 @@ class Scorer:
         other.reward = reward
         return other
 
-    def measure(self, groups: Sequence[Group], sampler: Sampler) -> None:
+    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
         for reward in self.rewards.values():
-            reward.measure(groups, sampler)
+            reward.measure(groups, assessor)
 
     def score(self, episodes: Sequence[Episode]) -> None:
         shown = episodes

@@ -146,8 +146,8 @@ class Sampler(Assessor, Protocol):
     def scored_by(self, reward: Reward) -> Sampler:
         """The same engine, with another reward."""
 
-    def demonstration(self, task: Task, response: str, seed: int, *, whole: bool = True) -> Episode | None:
-        """A teacher's response as an episode with a reward of 1, or None if it is too long. Only a whole one ends."""
+    def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
+        """A teacher's response as an episode with a reward of 1, or None if it is too long."""
 
     def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
         """Its prompt with as much of the hint as fits at the end, or None if nothing does."""

@@ -19,13 +19,13 @@ from components.vocabulary import TopLogprobs
 @dataclass(frozen=True)
 class EntropyBranch(RolloutStrategy):
     """A share of a group starts from the prompt. After each observation an episode forks, while the group has room,
-    with the chance base + weight × (H of the turn before - H of its first). Any rest starts from the prompt too.
+    with base_chance + weight × (H of the turn before - H of its first). Any rest starts from the prompt too.
 
     H = Σ -q ln q over the top k probabilities q at a turn's first `tokens` tokens, divided by ln(vocabulary size).
     """
 
     share: Portion = 0.5
-    base: Share = 0.5
+    base_chance: Share = 0.5
     weight: NonNegative = 0.2
     k: PositiveInt = 10
     tokens: PositiveInt = 20
@@ -59,4 +59,4 @@ class EntropyBranch(RolloutStrategy):
         logprobs, starts = episode.measured[Old(TopLogprobs(self.k))], first_tokens(episode)
         first, last = (logprobs[starts[at] : starts[at + 1]][: self.tokens] for at in (0, turn - 1))
         rise = (first * math.e**first).sum() - (last * math.e**last).sum()
-        return min(1.0, max(0.0, self.base + self.weight * float(rise) / math.log(vocabulary)))
+        return min(1.0, max(0.0, self.base_chance + self.weight * float(rise) / math.log(vocabulary)))

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from components.data.cells import UnfitRow
 from components.data.conversations import replies_in
 from components.data.given import advantages_over_values, labelled_responses, pair_of
 from components.judges.encoding import encode_dialogue
 from components.notices import notice
 from components.rewards.failures import refuse_tasks
-from components.rewards.rows import UnfitRow
 from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
 from components.types import Author, Episode, Group, Message, Score, StopReason, Task
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from components.bounds import NonNegative, Portion, PositiveInt
+from components.needs import Need
 from components.rollouts.base import Order, StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.shapers.repetition import looping_tokens
@@ -38,6 +39,8 @@ class LaserD(Shaper):
     monitor tasks within it) ≥ 1, with m = ⌊2G/3⌋, ⌊G/3⌋ and 1. With explore, a wrong response that is longer than
     its target and does not end in a loop earns the bonus too.
     """
+
+    needs = (Need.SAMPLES,)
 
     def __init__(
         self,

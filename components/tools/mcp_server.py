@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from components.bounds import Positive
-from components.envs.calls import on_shared_loop
 from components.errors import ConfigError, RunError, did_you_mean
+from components.event_loop import on_shared_loop
 from components.optional import require
 from components.rewards.answers.tool_calls import ToolCall
 from components.tools.base import ToolOutage, Toolset

@@ -17,7 +17,7 @@ defaults:
 _target_: components.algorithm.Algorithm
 beta: 0.0 # the weight of the KL term to the reference
 kl_in: loss # loss or reward
-fresh_optimiser: false # true restarts AdamW after every step
+restarts_optimiser: false # true restarts AdamW after every step
 teacher:
   path: null # a hub id or a folder, for a method that learns from one
   revision: null

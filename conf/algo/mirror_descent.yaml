@@ -9,4 +9,4 @@ defaults:
   - override advantage: dr_grpo
   - override loss: mirror_descent
 
-fresh_optimiser: true
+restarts_optimiser: true

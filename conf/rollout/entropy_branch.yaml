@@ -4,7 +4,7 @@
 # deviation: A fork plays its parent's actions again in a new environment.
 _target_: components.rollouts.entropy_branch.EntropyBranch
 share: 0.5
-base: 0.5
+base_chance: 0.5
 weight: 0.2
 k: 10
 tokens: 20

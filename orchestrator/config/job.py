@@ -12,7 +12,7 @@ from components.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.curricula.base import Curriculum
 from components.data.base import DataSource
 from components.engines.base import EngineSpec
-from components.engines.decoders import Steering, Unguided
+from components.engines.steering import Steering, Unguided
 from components.envs.base import Env, Limits, SingleTurn
 from components.errors import ConfigError
 from components.fast_path import FastPath
@@ -223,7 +223,7 @@ class Job:
 
     def needs(self, need: Key) -> bool:
         """Whether any component does."""
-        others = (*self.selection.shapers.values(), self.guidance, self.rollout)
+        others = (*self.selection.shapers.values(), self.curriculum, self.guidance, self.rollout)
         if need is Need.START and self.eval.kl:
             return True
         return self.algo.needs(need) or any(need in component.needs for component in others)

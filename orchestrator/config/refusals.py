@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from components.curricula.greedy_failure import GreedyFailure
-from components.engines.decoders import Args
+from components.engines.steering import Args
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
 from components.needs import OLD_VALUES, Need
@@ -70,8 +69,8 @@ def _given_responses(job: Job) -> Iterator[str]:
         yield "This rollout strategy brings responses of its own, which guidance would take for its. Set guidance=none."
     if rollout.samples and isinstance(job.reward, NoVerifier) and not isinstance(rollout, Offline):
         yield "Under reward=none no sample is scored, so none is trained on. Choose a reward."
-    samplers = (Need.GREEDY, Need.START_SAMPLES)
-    if not rollout.samples and (any(map(job.needs, samplers)) or isinstance(job.curriculum, GreedyFailure)):
+    samplers = (Need.SAMPLES, Need.GREEDY, Need.START_SAMPLES)
+    if not rollout.samples and any(map(job.needs, samplers)):
         yield "A method that samples cannot serve a run on given responses. Take it out, or set rollout=group."
 
 

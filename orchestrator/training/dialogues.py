@@ -11,10 +11,10 @@ from components.envs.base import Env, Limits
 from components.envs.match import Rules
 from components.envs.replies import Replies
 from components.models.dialogue import DialogueFormat
-from components.models.opener import Opener
 from components.notices import notice
 from components.rewards.scorer import Scorer
 from components.rollouts.base import Hint, Order
+from components.rollouts.opener import Opener
 from components.types import Episode, Group, Task
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks

@@ -15,8 +15,8 @@ from components.data.base import Splits
 from components.data.file import File
 from components.data.images import as_cell
 from components.data.names import plain_name
-from components.engines.decoders import Unguided
 from components.engines.native import NativeEngine
+from components.engines.steering import Unguided
 from components.errors import ConfigError, DataError
 from components.models.policy import Policy
 from components.needs import Key, Old

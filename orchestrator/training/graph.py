@@ -93,9 +93,8 @@ class TrainingGraph(LightningModule):
 
     def _fresh_gap(self, batch: Selected, plan: StepPlan) -> float | None:
         """Old tokens differ from the trainer's even if the engine has every update, so a few new ones are compared."""
-        if not (self.job.rollout.lags and batch.sampled):
-            return None
-        return self.updater.gap(self.serving.probe(batch.sampled[0].task, plan))
+        fresh = self.serving.probe(batch.sampled[0].task, plan) if self.job.rollout.lags and batch.sampled else []
+        return self.updater.gap(fresh) if fresh else None
 
     def _metrics(
         self, plan: StepPlan, batch: Selected, advantages: Advantages, update: dict[str, float], fresh_gap: float | None
@@ -103,7 +102,7 @@ class TrainingGraph(LightningModule):
         metrics = batch_metrics(batch, advantages, plan.ledger) | update
         if self.job.selection.filters and batch.rounds:
             metrics |= filter_metrics(batch)
-        if fresh_gap is not None:
+        if self.job.rollout.lags and batch.sampled:
             metrics |= staleness_metrics(batch.sampled, plan.step)
             metrics |= {"policy/drift": update.get("policy/gap"), "policy/gap": fresh_gap}
         costs = cost_metrics(metrics, self.completed.metrics, self.parts.stopwatch.take())

@@ -85,7 +85,7 @@ class Learners:
         pull = following.pull(step) if following else 0.0
         for name, weight in self._reference_weights.items() if pull else ():
             local(weight).lerp_(local(self.optimiser.parameters[name]), pull)
-        if self._job.algo.fresh_optimiser or (following and pull and following.restarts_optimiser):
+        if self._job.algo.restarts_optimiser or (following and pull and following.restarts_optimiser):
             self.optimiser.restart()
 
     def saved(self) -> dict[str, dict[str, Tensor]]:

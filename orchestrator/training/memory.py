@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from components.critics.spec import OwnModel
 from components.engines.vllm.spec import Vllm
-from components.models.head import KEPT_ELEMENTS
+from components.models.chunked_head import KEPT_ELEMENTS
 from components.models.policy import Policy
 from components.needs import Need
 from components.regularisers.reference import Frozen, Soup

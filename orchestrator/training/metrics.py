@@ -102,7 +102,7 @@ def staleness_metrics(groups: Sequence[Group], step: int) -> Metrics:
     """By how many steps each token's sampler was behind the policy that this step starts from."""
     episodes = (episode for group in groups for episode in group.episodes if episode.source != Source.GIVEN)
     lags = [step - 1 - episode.versions[position] for episode in episodes for position in episode.sampled]
-    return {"staleness/mean": mean(lags), "staleness/max": max(lags)}
+    return {"staleness/mean": mean(lags), "staleness/max": max(lags, default=None)}
 
 
 def cost_metrics(metrics: Metrics, previous: Metrics, times: Mapping[str, float]) -> Metrics:

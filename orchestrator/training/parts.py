@@ -18,13 +18,13 @@ from components.engines.spec import Native
 from components.errors import ConfigError, DataError
 from components.models.image_formats import FORMATS
 from components.models.loading import load_image_format, load_tokenizer, stop_tokens
-from components.models.opener import Opener
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
 from components.models.spec import Lora, ModelSpec
-from components.rewards.answers.thinking import opens_think
 from components.rewards.scorer import Scorer
+from components.rollouts.opener import Opener
 from components.seeds import derive_seed
+from components.thinking import opens_think
 from components.types import Task
 from orchestrator.config.job import Job
 from orchestrator.training.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice

@@ -10,12 +10,12 @@ from components.engines.base import Completion, Decoding, Engine, Request
 from components.engines.guided import Blend
 from components.engines.native import NativeEngine
 from components.errors import ConfigError
-from components.models.opener import Opener
 from components.models.prompts import PromptFormat
 from components.needs import Key
 from components.rewards.base import Reward
 from components.rewards.scorer import Scorer
 from components.rollouts.base import Hint, Order
+from components.rollouts.opener import Opener
 from components.seeds import derive_seed
 from components.types import Episode, Group, Score, Source, StopReason, Task
 from orchestrator.training.devices import out_of_memory_advice
@@ -101,8 +101,8 @@ class SharedSampler:
     def open(self, orders: Sequence[Order]) -> list[Group]:
         return self._opener.open(orders)
 
-    def demonstration(self, task: Task, response: str, seed: int, *, whole: bool = True) -> Episode | None:
-        return self._opener.demonstration(task, response, seed, whole=whole)
+    def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
+        return self._opener.demonstration(task, response, seed)
 
     def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
         order = Order(self._as_shown(episode), [0], decoding, [Hint(hint, source=Source.ADOPTED)])

@@ -39,4 +39,4 @@ class Serving:
         seeds = [derive_seed(plan.seed, "probe", index) for index in range(_PROBE_SAMPLES)]
         (group,) = self._parts.sampler.open([Order(task, seeds, decoding)])
         self._parts.sampler.generate(group.episodes, decoding)
-        return group.episodes
+        return [episode for episode in group.episodes if episode.length]  # An environment may have crashed.

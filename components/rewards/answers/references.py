@@ -9,7 +9,7 @@ from components.rewards.answers.formulas import has_prose, is_broken, without_la
 from components.rewards.answers.markers import announcements, boxes
 from components.rewards.answers.notation import LONGEST_ANSWER, tidy
 from components.rewards.answers.numbers import Number, parse_number
-from components.rewards.answers.thinking import without_thinking
+from components.thinking import without_thinking
 
 _MOST_WORDS = 6
 _PLACEHOLDER = re.compile(r"(?i)nan|null|n/a|tbd|todo|[-?]+|#[A-Z/0]+[!?]?")

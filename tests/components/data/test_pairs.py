@@ -4,11 +4,11 @@ import pytest
 
 from components.data.file import File
 from components.errors import DataError
-from components.models.opener import Opener
 from components.models.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.rollouts.offline import Demonstrations, Labelled, Pairs
+from components.rollouts.opener import Opener
 from tests.plans import TEXT, Scripted
 
 

@@ -19,7 +19,7 @@ from components.losses.scorers import BradleyTerry, Gpm, Odin
 from components.needs import OLD_LOGPROBS, Need, Of, Prepared
 from components.rollouts.offline import RewardAugmented
 from components.shapers.dpo_tokens import DpoTokens
-from components.types import Group, Score, Source
+from components.types import Author, Episode, Group, Score, Source
 from tests.plans import TEXT, Scripted, outcomes, plan, said, task
 from tests.tokens import assert_term, stats
 
@@ -115,9 +115,10 @@ def test_ktos_drift_is_of_each_prompt_with_anothers_response(shift, drift):
                 each.measured |= {OLD_LOGPROBS: np.full(each.length, shift), Need.REFERENCE: np.zeros(each.length)}
 
     sampler = Shifted()
-    groups = [
-        Group(task(q), [sampler.demonstration(task(q), a, 0, whole=False)]) for q, a in (("a", "1"), ("b", "234"))
-    ]
+    groups = [Group(task(q), [Episode(task(q), score=Score(1.0))]) for q in "ab"]
+    for group, response in zip(groups, ("1", "234"), strict=True):
+        group.episodes[0].append(TEXT.encode([group.task])[0], Author.PROMPT)
+        group.episodes[0].demonstrate(TEXT.tokens(response))
     Kto().prepare(groups, sampler)
     assert sampler.contexts == ["a234", "b1"]
     assert groups[0].episodes[0].measured[Prepared("mismatched log-ratio")].tolist() == [drift]

@@ -3,7 +3,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from components.fast_path import FastPath
-from components.models import head
+from components.models import chunked_head
 from components.models.attention import FAST_ARCHITECTURES, why_not_fast
 from components.models.policy import Policy
 from components.models.prefix_tree import PrefixTree
@@ -108,13 +108,13 @@ def test_a_shared_beginning_stands_once():
 
 @pytest.mark.parametrize("room", [0, 3_000_000])
 def test_the_head_is_exact_over_many_slices_and_keeps_no_more_than_its_room(monkeypatch, room):
-    monkeypatch.setitem(head.KEPT_ELEMENTS, "cpu", room)
+    monkeypatch.setitem(chunked_head.KEPT_ELEMENTS, "cpu", room)
     torch.manual_seed(0)
     hidden, weight = torch.randn(600, 8, requires_grad=True), torch.randn(9001, 8, requires_grad=True)
     temperatures, rows, targets = torch.rand(600) + 0.5, torch.randint(600, (900,)), torch.randint(9001, (900,))
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
-        found = head.chosen_logprobs(hidden, weight, temperatures, rows, targets, torch.float32)
+        found = chunked_head.chosen_logprobs(hidden, weight, temperatures, rows, targets, torch.float32)
     expected = (hidden @ weight.T / temperatures[:, None]).log_softmax(-1)[rows, targets]
     assert room / 2 <= sum(size for size in sizes if size > weight.numel()) <= room
     torch.testing.assert_close(found, expected)

@@ -9,11 +9,11 @@ from components.envs.match import Rules
 from components.envs.replies import Replies
 from components.envs.tool_use import ToolUse
 from components.models.dialogue import DialogueFormat
-from components.models.opener import Opener
 from components.models.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.rollouts.base import Order
+from components.rollouts.opener import Opener
 from components.types import Author, StopReason, Task
 
 TASK = Task("t", "Question?", "42")

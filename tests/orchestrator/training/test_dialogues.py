@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from components.engines.base import Decoding
 from components.engines.next_turns import NextTurns
+from components.envs.base import Env
 from components.models.prefix_tree import PrefixTree
 from components.rollouts.base import StepPlan
 from components.types import Author, Source
@@ -181,7 +182,7 @@ def test_reflect_retry_goes_on_from_the_named_turn_and_trains_without_the_advice
 
 
 def test_entropy_branch_forks_after_observations_until_the_group_is_full():
-    with graph_of(*CHATTER, "rollout=entropy_branch", "rollout.base=1", "rollout.share=0.3") as graph:
+    with graph_of(*CHATTER, "rollout=entropy_branch", "rollout.base_chance=1", "rollout.share=0.3") as graph:
         graph.serving.sync(0)
         groups = graph.job.rollout.roll_out(plan_of(graph))
     forks = [(group, each) for group in groups for each in group.episodes if each.parent]
@@ -246,3 +247,16 @@ def test_two_ranks_play_the_games_that_one_does(project):
 def _work_through(folders, rank):
     for folder in folders:
         assert work(folder, Place(rank, 2, rank, 2, (folder.path / ".rendezvous").as_uri())) == 0
+
+
+class Unwilling(Env):
+    def reset(self, task, seed):
+        raise OSError("out of order")
+
+    def step(self, action): ...
+
+
+def test_an_environment_that_never_starts_is_named_under_a_lagging_strategy(project, capsys):
+    words = ("env=custom", f"env._target_={__name__}.Unwilling", "data=toy", "rollout=async", "eval.every=0")
+    assert command(*SHORT, *words, "run_dir=run") == 1
+    assert "most episodes could not be scored (Unwilling crashed: OSError: out of order" in capsys.readouterr().err

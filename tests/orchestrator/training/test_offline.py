@@ -108,7 +108,7 @@ def test_rast_decodes_from_the_sum_of_three_models_logits(project, saved_model, 
 
 def test_args_adds_the_reward_to_the_top_k_logits():
     class Fixed:
-        def start(self, prompts):
+        def start(self, prompts, pictures=()):
             return torch.tensor([[1.0, 3.0, 2.0]])
 
     logits = Rescored(Fixed(), lambda continuations: [10.0 * said[-1] for _, said in continuations], 2, 0.5).start(
@@ -120,3 +120,9 @@ def test_args_adds_the_reward_to_the_top_k_logits():
 def test_args_steers_an_untrained_model_to_the_answer(project):
     problems = evaluate(project, "decoder=args", "decoder.reward=exact", "decoder.k=11", "decoder.weight=50")
     assert [problem["samples"][0]["correct"] for problem in problems] == [True] * 6
+
+
+@pytest.mark.parametrize("method", ["shaper=[laser_d]", "curriculum=greedy_failure"])
+def test_a_method_that_samples_is_refused_before_a_run_on_given_responses_starts(project, capsys, method):
+    assert command("model=tiny", "data=toy", "algo=dpo", method, "run_dir=run") == 2
+    assert "A method that samples cannot serve" in capsys.readouterr().err and not (project / "run").exists()

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from components.errors import ConfigError
-from components.models import head
+from components.models import chunked_head
 from orchestrator.config.job import check
 from tests.algorithms import PRESETS, covering, with_models
 from tests.gradients import MIXED, PLAIN, assert_same_updates, changed, config_of, on_two_ranks, update_gradients
@@ -66,7 +66,9 @@ def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
     ]
     results = on_two_ranks(tmp_path, [(config, MIXED) for config in spread])
     expected = [update_gradients(changed(config, **PLAIN)) for config in configs]
-    monkeypatch.setitem(head.KEPT_ELEMENTS, "cpu", 257 * 7)  # So that statistics are taken seven tokens at a time.
+    monkeypatch.setitem(
+        chunked_head.KEPT_ELEMENTS, "cpu", 257 * 7
+    )  # So that statistics are taken seven tokens at a time.
     alone = [update_gradients(changed(config, batch={"max_tokens": 60})) for config in configs]
     first, second = results()
     for number, case in enumerate(cases):

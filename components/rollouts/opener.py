@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from components.models.prefix_tree import shared_length
 from components.models.prompts import PromptFormat
-from components.rewards.answers.thinking import OPEN_THINK, opens_think
 from components.rollouts.base import Hint, Order
+from components.thinking import OPEN_THINK, opens_think
 from components.types import Author, Episode, Group, Score, Source, StopReason, Task
 
 
@@ -28,13 +28,11 @@ class Opener:
             groups.append(Group(order.task, episodes))
         return groups
 
-    def demonstration(self, task: Task, response: str, seed: int, *, whole: bool = True) -> Episode | None:
-        if whole and "</think>" not in response and opens_think(self.text.render(task)):
-            response = f"\n</think>\n\n{response}"
-        elif opens_think(self.text.render(task)):
-            response = response.removeprefix(OPEN_THINK)
-        tokens = self.text.tokens(response) + ([self.text.end_token] if whole else [])
-        if not 0 < len(tokens) <= self.longest_response:
+    def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
+        if opens_think(self.text.render(task)):
+            response = response.removeprefix(OPEN_THINK) if "</think>" in response else f"\n</think>\n\n{response}"
+        tokens = [*self.text.tokens(response), self.text.end_token]
+        if len(tokens) > self.longest_response:
             return None
         episode = Episode(task, seed, response=response, stop_reason=StopReason.STOP, score=Score(1.0), group=seed)
         episode.append(self.text.encode([task])[0], Author.PROMPT)
