@@ -10,7 +10,7 @@ import torch
 
 from components.advantages.base import Advantages, on_tokens
 from components.batching import Sample, split_into_updates
-from components.needs import OLD_LOGPROBS
+from components.needs import OLD_LOGPROBS, Need
 from components.rollouts.base import Lesson, Sampler
 from components.seeds import derive_seed
 from components.types import Episode, Group, Source
@@ -100,7 +100,10 @@ class Updater:
         job, loss = self._job, self._job.guidance.loss
         seed = derive_seed(job.seed, "update", step, later)
         given = [sample for sample in samples if loss and sample.episode.source == Source.GIVEN]
-        own = [sample for sample in samples if not (loss and sample.episode.source == Source.GIVEN)]
+        if not loss and job.algo.needs(Need.RETURNS):  # A lesson earned nothing that the critic could learn from.
+            given, loss = [sample for sample in samples if Need.RETURNS not in sample.episode.measured], job.algo.loss
+        apart = set(given)
+        own = [sample for sample in samples if sample not in apart]
         parts = [Gradient(self.passes, job.algo, own, step, seed, on_policy=not later)] if own else []
         if loss and given:
             fresh = not later or OLD_LOGPROBS not in loss.needs

@@ -30,7 +30,7 @@ MEANINGLESS |= {
     if other != "none"
 }
 SAMPLING = [("algo/advantage", "remax"), ("curriculum", "greedy_failure")]
-SAMPLING += [("shaper", name) for name in ("preference_as_reward", "calibrate_transform")]
+SAMPLING += [("shaper", name) for name in ("preference_as_reward", "calibrate_transform", "laser_d")]
 MEANINGLESS |= {
     frozenset({("rollout", name), each})
     for name in ("demonstrations", "pairs", "labelled", "reward_augmented")

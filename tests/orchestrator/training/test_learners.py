@@ -9,6 +9,8 @@ from safetensors.torch import load_file
 
 from components.models.loading import load_model
 from components.models.spec import ModelSpec
+from components.rollouts.base import Lesson
+from components.types import Group
 from orchestrator.config.job import check
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stop import Stop
@@ -135,3 +137,11 @@ def test_refills_and_greedy_baselines_work_with_carried_rollouts(tmp_path, rollo
     assert max(line["filter/rounds"] for line in expected.metrics()[1:]) > 1
     train(tmp_path / "parts", *overrides, "steps=2")
     assert_same_run(train(tmp_path / "parts", *overrides), expected)
+
+
+def test_a_lesson_moves_the_policy_and_not_the_critic():
+    with graph_of("algo=ppo", "algo.critic.warmup=0") as graph:
+        task, learners = graph.parts.splits.train[0], graph.updater.learners
+        lesson = Lesson([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
+        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[lesson])
+        assert learners.critic_optimisers and metrics["optim/grad_norm"] > 0 == metrics["critic/grad_norm"]

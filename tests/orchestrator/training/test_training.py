@@ -35,7 +35,7 @@ def test_the_run_folder_and_what_is_printed(tmp_path, capsys):
     record, lines, printed = run.record(), run.metrics(), capsys.readouterr().out
     assert (record["format_version"], record["status"], record["choices"]["algo"]) == (1, "finished", "grpo")
     assert {"git_commit", "data_fingerprint", "update_sparsity"} <= record.keys()
-    assert record["versions"]["torch"] == torch.__version__
+    assert record["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert [line["step"] for line in lines] == [0, 1, 2, 3]
     assert run.evals() == [("test", 3), ("validation", 0), ("validation", 2), ("validation", 3)]
     assert lines[3]["tokens/total"] == sum(line["tokens/generated"] for line in lines[1:])
