@@ -77,8 +77,10 @@ def _grid_results(root: Path) -> str:
 
 def _recipe_results(root: Path, record: Mapping[str, Any]) -> str:
     runs = [run for name in record["stages"] if (run := RunFolder(root / name)).exists()]
-    models = [("Model", str(near(run.model_dir))) for run in runs if run.path.name in record["results"]]
-    return "\n".join([table(rows(runs, root)), labelled(models) if record["status"] == Status.FINISHED else ""])
+    last = [run for run in runs if run.path.name in record["results"] and record["status"] == Status.FINISHED]
+    models = [("Model", str(near(run.model_dir))) for run in last if run.record()["kind"] == "train"]
+    evaluations = [eval_table(run) for run in last if run.record()["kind"] == "eval"]
+    return "\n".join([table(rows(runs, root)), *evaluations, labelled(models)])
 
 
 def _after_failure(root: Path) -> str:

@@ -28,7 +28,10 @@ _MICRO = _SMALL | {"model.path": "start"}
 _STUDY = {"base": _MICRO, "space": {"algo.beta": {"low": 0.0, "high": 0.1}}, "objective": "reward/mean"}
 _STUDY |= {"trials": 2, "final_seeds": 0}
 # On the built-in model: a stage's folder is named by its config, in which a path would differ from here to there.
-_STAGES = {"imitate": {"algo": "sft", "model.lora.rank": 1}, "measure": {"command": "eval", "model.path": "@imitate"}}
+_STAGES = {
+    "first": {"command": "eval", "eval.samples": 8, "eval.keep": "best"},
+    "second": {"command": "eval", "data.path": "@first/samples.jsonl"},
+}
 
 
 def make_folders(project):
@@ -55,7 +58,12 @@ def relocate(project, before, after):
 
 
 def _anonymous(entry):
-    return None if entry.name.endswith(".lock") else entry.replace(uid=0, gid=0, uname="", gname="")
+    """Logs name the checkout, and nothing reads them."""
+    return (
+        None
+        if entry.name.endswith((".lock", "log.txt"))
+        else entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    )
 
 
 def main():

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 import inspect
 import io
 import pkgutil
@@ -56,5 +57,6 @@ def _python():
 
 def _callable(line, value):
     yield line
-    if inspect.isfunction(value) or (inspect.isclass(value) and inspect.isfunction(value.__init__)):
+    is_built = inspect.isclass(value) and inspect.isfunction(value.__init__) and not issubclass(value, enum.Enum)
+    if inspect.isfunction(value) or is_built:
         yield from (f"{line}({key})" for key in accepted_keys(value) if key != "self" and not key.startswith("_"))

@@ -61,6 +61,7 @@ def test_its_study_keeps_its_trials_and_takes_another(stored):
 def test_its_recipe_runs_no_stage_again_and_all_of_it_is_compared(stored, capsys):
     before = {run.path: run.metrics() for run in RunFolder.find(stored / "recipe")}
     assert command("resume", "recipe") == 0
+    assert "/model" not in capsys.readouterr().out  # Its last stage only evaluates.
     assert {run.path: run.metrics() for run in RunFolder.find(stored / "recipe")} == before and len(before) == 2
     for name in ("run", "study", "recipe"):
         capsys.readouterr()

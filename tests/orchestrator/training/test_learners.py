@@ -140,7 +140,8 @@ def test_refills_and_greedy_baselines_work_with_carried_rollouts(tmp_path, rollo
 
 
 def test_a_lesson_moves_the_policy_and_not_the_critic():
-    with graph_of("algo=ppo", "algo.critic.warmup=0") as graph:
+    job = check(config_of("algo=ppo", "algo.critic.warmup=0"))
+    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
         task, learners = graph.parts.splits.train[0], graph.updater.learners
         lesson = Lesson([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
         metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[lesson])
