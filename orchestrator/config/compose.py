@@ -61,6 +61,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
         _refuse_secrets(node)
         config: Any = expanded(OmegaConf.to_container(node, resolve=True), config_dirs)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if "Could not override 'env/tools'" in str(error):
+            raise ConfigError("env/tools is for an environment that calls tools. Add env=tools.") from None
         cause = f" {error.__cause__}" if error.__cause__ else ""
         raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None
     if (watched := dict(word.partition("=")[::2] for word in overrides).get("watch", "")) in groups["reward"]:
