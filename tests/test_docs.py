@@ -27,6 +27,7 @@ def test_the_guides_own_components_train(project, monkeypatch):
     Path("mine.py").write_text(block("extending.md", "python"))
     words = shlex.split(block("extending.md", "bash"))[2:]
     assert command(*words, "steps=6", "eval.every=0", "run_dir=run", "tracking.enabled=false") == 0
+    assert RunFolder(project / "run").record()["choices"]["reward"] == "custom"
     rewards = [line["reward/mean"] for line in RunFolder(project / "run").metrics()[1:]]
     assert rewards[-1] > rewards[0] + 0.05
     del sys.modules["mine"]

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from components.data.names import plain_name
 from components.errors import ConfigError, did_you_mean
 from components.rewards.base import Reward
 from components.rewards.failures import checked, describe_exception, not_scored, refuse_tasks
@@ -66,11 +67,11 @@ class FunctionReward(Reward):
 
     def check(self, tasks: Sequence[Task]) -> None:
         for column in self._columns:
-            if lacking := [task for task in tasks if column not in task.columns]:
+            if lacking := [task for task in tasks if column not in _columns(task)]:
                 refuse_tasks(
                     [(task, f"no column {column!r}") for task in lacking],
                     f"The reward {self.name} lacks its argument {column!r}",
-                    f"{did_you_mean(column, [*STANDARD_ARGUMENTS, *lacking[0].columns])} "
+                    f"{did_you_mean(column, [*STANDARD_ARGUMENTS, *map(plain_name, lacking[0].columns)])} "
                     "Otherwise add the column, or give the argument a default.",
                 )
 
@@ -81,8 +82,8 @@ class FunctionReward(Reward):
     def _score_one(self, episode: Episode) -> Score:
         task = episode.task
         standard = (task.prompt, episode.response, task.answer, task, episode)
-        offered = {**task.columns, **dict(zip(STANDARD_ARGUMENTS, standard, strict=True))}
-        wanted = offered.keys() - self._bound if self._takes_all else self._names
+        offered = {**_columns(task), **dict(zip(STANDARD_ARGUMENTS, standard, strict=True))}
+        wanted = {*self._names, *task.columns, *STANDARD_ARGUMENTS} - self._bound if self._takes_all else self._names
         try:
             result = self.function(**{name: value for name, value in offered.items() if name in wanted})
             return checked(self._as_score(result), self.name)
@@ -98,6 +99,11 @@ class FunctionReward(Reward):
             return not_scored(f"{self.name} returned a dict without a 'reward' entry; it has {list(result)}")
         parts = {str(name): value for name, value in result.items() if name != "reward" and value is not None}
         return Score(result["reward"], parts=parts)
+
+
+def _columns(task: Task) -> dict[str, Any]:
+    """Also under names that an argument can have: a spreadsheet's often hold spaces."""
+    return {**{plain_name(name): value for name, value in task.columns.items()}, **task.columns}
 
 
 class StatefulFunctionReward(FunctionReward):

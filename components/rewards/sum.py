@@ -14,11 +14,16 @@ class SumReward(Composite):
     """The sum of weight times part. Each part is logged unweighted, and one with weight 0 is only logged.
 
     A part that is None is left out, and one without a weight counts once. The verdict is that of the first part
-    that gives one. Where a weighted part could not be scored, neither can the sum.
+    that gives one. Where a weighted part could not be scored, neither can the sum. An optional part may
+    return None where it does not apply, and adds nothing there.
     """
 
-    def __init__(self, parts: Mapping[str, Any], weights: Mapping[str, float] | None = None) -> None:
-        weights = weights or {}
+    def __init__(
+        self, parts: Mapping[str, Any], weights: Mapping[str, float] | None = None, optional: Sequence[str] = ()
+    ) -> None:
+        weights, self.optional = weights or {}, optional
+        for name in (name for name in optional if name not in parts):
+            raise ConfigError(f"The sum has no part {name} that could be optional. {did_you_mean(name, parts)}")
         for name, weight in weights.items():
             if name not in parts:
                 raise ConfigError(f"The sum has a weight for {name}, but no such part. {did_you_mean(name, parts)}")
@@ -37,6 +42,9 @@ class SumReward(Composite):
         rewards = {name: score.reward for name, score in scores.items() if score.reward is not None}
         inner = {f"{name}/{key}": value for name, score in scores.items() for key, value in score.parts.items()}
         missing = [name for name in scores if name not in rewards and self.weights[name]]
+        if any(self.weights[name] for name in rewards):
+            missing = [name for name in missing if name not in self.optional or scores[name].failure]
+        silent = f"the part {missing[0]} returned None; if it may, list it in reward.optional" if missing else ""
         failed = next((name for name in [*missing, *scores] if scores[name].failure), None)
         verdict = next((score for score in scores.values() if score.correct is not None), Score(None))
         return Score(
@@ -49,5 +57,5 @@ class SumReward(Composite):
             steps=next((score.steps for score in scores.values() if score.steps), ()),
             judge_tokens=sum(score.judge_tokens for score in scores.values()),
             failure=None if failed is None else scores[failed].failure,
-            detail="" if failed is None else f"{failed}: {scores[failed].detail}",
+            detail=silent if failed is None else f"{failed}: {scores[failed].detail}",
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table as PrintedTable
 
 from components.errors import ConfigError, RunError
-from orchestrator.console import command_line, console, warn
+from orchestrator.console import command_line, console, near, warn
 from orchestrator.runs.files import CannotWrite, writing_to
 from orchestrator.tracking import catch_up
 
@@ -40,6 +40,7 @@ def main(arguments: list[str]) -> int:
             page = write_report(report, out, asked.figures)
     except CannotWrite as error:
         raise RunError(f"{error} --out DIR puts the report elsewhere.") from None
+    _print_best_model(report)
     console().print(f"Report: {page}")
     if (wait := int(_SECONDS - (time.monotonic() - started))) >= _LEAST_WAIT and asked.out is None:
         catch_up(asked.dirs[0], wait=wait)
@@ -84,6 +85,18 @@ def _print(report: "Report") -> None:
     out.print(_printable(report.conclusion.explanation))
     for warning in report.warnings:
         warn(_printable(warning))
+
+
+def _print_best_model(report: "Report") -> None:
+    comparison = report.comparison
+    sign = -1 if comparison.options.lower_is_better else 1
+    leaders = [run for variant in comparison.variants[:1] for run in variant.runs if run.folder.model_dir.is_dir()]
+    if leaders and len(comparison.compared) > 1:
+        best = max(leaders, key=lambda run: sign * run.last(comparison.metric))
+        whose = "winner" if report.conclusion.winner else "first row"
+        console().print(
+            _printable(f"The {whose}'s best model, in Hugging Face's format: {near(best.folder.model_dir)}")
+        )
 
 
 def _printable(text: str) -> str:

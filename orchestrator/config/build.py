@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from components.errors import BatonError, ConfigError, did_you_mean
+from orchestrator.config.foreign_keys import foreign_advice
 from orchestrator.config.targets import accepted_keys, locate
 from orchestrator.keys import flatten
 
@@ -122,6 +123,8 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 def _unknown_key(key: str, name: str, value: Any, known: Mapping[str, Any], siblings: Mapping[str, Any]) -> ConfigError:
     typed = next(flatten({_join(key, name): value}))[0]
+    if advice := foreign_advice(typed):
+        return ConfigError(advice)
     keys = [_join(key, item) for item in known]
     keys += [_join(key, item) for item, _ in flatten({item: siblings[item] for item in known if item in siblings})]
     leaf = typed.rpartition(".")[2]

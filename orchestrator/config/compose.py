@@ -67,6 +67,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
         raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None
     if (watched := dict(word.partition("=")[::2] for word in overrides).get("watch", "")) in groups["reward"]:
         choices["watch"] = watched
+    replaced = (key.removesuffix("._target_").replace(".", "/") for key in typed if key.endswith("._target_"))
+    choices |= {group: "custom" for group in replaced if group in choices}
     _drop_keys_of_replaced_targets(config, typed)
     _make_paths_absolute(config)
     if "model.path" in typed and isinstance(config.get("model"), dict):

@@ -51,9 +51,13 @@ _OUR_NAMES = (
 )
 
 
+def folder_name(*words: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", "_".join(filter(None, words)))
+
+
 def new_folder(*words: str) -> Path:
     """A folder under `outputs/` that no one else has, named by the time and the words."""
-    name = re.sub(r"[^\w.-]+", "-", "_".join([datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), *filter(None, words)]))
+    name = folder_name(datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), *words)
     with writing_to(OUTPUTS.absolute()):
         OUTPUTS.mkdir(exist_ok=True)
         for number in count(1):

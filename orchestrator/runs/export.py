@@ -21,6 +21,8 @@ def find_checkpoint(path: Path) -> Path:
         refuse_newer(folder)
     if not (path / MANIFEST).is_file():
         checkpoints = Checkpoints(RunFolder(path))
+        if below := [run for run in RunFolder.find(path) if run.path != path]:
+            raise ConfigError(f"{path} holds several runs. Give one of them, such as {below[0].path}; see `compare`.")
         if not checkpoints.steps():
             raise ConfigError(f"There is no checkpoint in {path}. Give a run's folder, or one in its checkpoints/.")
         path = checkpoints.path(checkpoints.steps()[-1])

@@ -9,7 +9,7 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
 from orchestrator.config.hardware import hardware_of
-from orchestrator.config.preparing import new_folder
+from orchestrator.config.preparing import folder_name, new_folder
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
@@ -65,7 +65,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     design = design_of(request)
     configs = checked_configs(request.frozen(root) if root and earlier and not new_code else request)
     samples = [composed.config for composed in configs.values()]
-    hardware, likely_root = hardware_of(samples[0]), root or (OUTPUTS / request.name).absolute()
+    hardware, likely_root = hardware_of(samples[0]), root or (OUTPUTS / folder_name(request.name)).absolute()
     if isinstance(hardware, Slurm) and hardware.dry_run:
         console(errors=True).print(f"{design.describe()} Each run gets a job like this one.")
         print_script(likely_root, RunFolder(likely_root / "RUN"), hardware)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from rich.filesize import decimal
 
+from components.rewards.custom import FunctionReward
+from components.rewards.sum import SumReward
 from components.rewards.tricks import as_good_as_the_reference
 from components.rollouts.offline import Offline
 from orchestrator.config import catalogue
@@ -24,10 +26,11 @@ def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk:
     evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
     every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
     updates = f"{counted(batch.updates, 'update')} at lr {job.optim.lr:g}"
+    held_out = f"{len(splits.validation):,} for validation, {len(splits.test):,} for the test"
     need = sum(each.size for each in estimate(job, parts))
     rows = [
         ("Model", model_words(job, parts, training=True)),
-        ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks"),
+        ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks, {held_out}"),
         *method_rows(job, choices, folder.record().get("overrides", [])),
         (
             "Each step",
@@ -59,6 +62,10 @@ def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> l
         rows = [("Method", f"{preset} on the data's own responses{f', {terms}' if added else ''}")]
     else:
         rows = [("Method", f"{preset} on the {choices.get('reward', 'custom')} reward, {terms}")]
+    if isinstance(reward := job.scorer().reward, SumReward):
+        rows.append(("Reward", " + ".join(f"{weight:g} × {name}" for name, weight in reward.weights.items())))
+    elif isinstance(reward, FunctionReward):
+        rows.append(("Reward", f"your own {reward.name}"))
     if job.has_env:
         limits = f"up to {job.episode.max_tokens} tokens and {job.episode.timeout:g} s of waiting in an episode"
         rows.append(

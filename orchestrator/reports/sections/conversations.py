@@ -23,7 +23,8 @@ def blocks(evaluations: Evaluations) -> Iterator[Block]:
         places = {len(ranked) - 1: "lowest", len(ranked) // 2: "median", 0: "highest"} if ranked else {}
         for place, which in sorted(places.items()):
             seed, problem, sample = ranked[place]
-            title = f"{name}, seed {seed}: the {which} reward"
+            tied = ranked[0][2]["reward"] == ranked[-1][2]["reward"]
+            title = f"{name}, seed {seed}: " + ("all earned the same" if tied else f"the {which} reward")
             shown.append(Conversation(title, as_text(sample["prompt"]), images_of(problem), sample))
     if shown:
         yield "From the last evaluation. All of its conversations are in evals/, and training's in rollouts.jsonl."

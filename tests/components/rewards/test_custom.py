@@ -126,3 +126,24 @@ def test_a_failed_part_leaves_the_sum_unscored_unless_it_is_only_logged(weight: 
 def test_meaningless_weights_are_refused(weights: dict[str, float], message: str) -> None:
     with pytest.raises(ConfigError, match=message):
         SumReward({"format": FormatReward()}, weights)
+
+
+def test_a_spreadsheets_column_reaches_an_argument_without_its_spaces():
+    def level(response, difficulty_level):
+        return difficulty_level
+
+    reward, row = as_reward(level), Task("1", "Q", columns={"Difficulty level": 3})
+    reward.check([row])
+    assert reward.score([Episode(row)])[0].reward == 3
+
+
+def test_an_optional_part_of_a_sum_adds_nothing_where_it_does_not_apply():
+    def only_long(response):
+        return {"a": None, "bb": 2.0}[response]
+
+    parts = {"length": lambda response: len(response), "long": only_long}
+    episodes = [Episode(Task("1", "Q"), response=response) for response in ("a", "bb", "breaks")]
+    assert [score.reward for score in SumReward(parts, optional=["long"]).score(episodes)] == [1, 2 + 2, None]
+    strict = SumReward(parts).score(episodes)[0]
+    assert strict.reward is None and "long returned None" in strict.detail
+    assert SumReward({"long": only_long}, optional=["long"]).score(episodes)[0].reward is None

@@ -13,6 +13,7 @@ from orchestrator.commands import compare as command
 from orchestrator.reports.comparison import Options, compare
 from orchestrator.reports.report import build_report
 from orchestrator.runs.files import append_lines
+from orchestrator.runs.folder import RunFolder
 from tests.browser import open_page
 from tests.orchestrator.reports.made_up import HIGH, LOW, RANDOM_REWARD, write_run, write_seeds, write_study
 
@@ -151,3 +152,14 @@ def test_runs_without_a_verifier_or_results_still_get_a_report(tmp_path: Path) -
     summary = json.loads((tmp_path / "compare/comparison.json").read_text())
     assert (summary["metric"], summary["left_out"]) == ("eval/reward", {"queued": "queued"})
     assert table(tmp_path, "evaluation")[0]["unscored"] == "2"
+
+
+def test_it_names_the_winners_best_model(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    write_seeds(tmp_path, "math", HIGH)
+    write_seeds(tmp_path, "random", LOW, **RANDOM_REWARD)
+    runs = RunFolder.find(tmp_path)
+    for run in runs:
+        run.model_dir.mkdir()
+    command.main([str(tmp_path), "--out", str(tmp_path / "out")])
+    best = max(runs, key=lambda run: run.metrics()[-1]["eval/pass_at_1"])
+    assert f"The winner's best model, in Hugging Face's format: {best.model_dir}" in capsys.readouterr().out
