@@ -200,6 +200,7 @@ RUNS = {
     "partial_rollout": [*CHATTER, "data=toy", "sampling.max_tokens=12", "algo=trloo", "rollout=partial_rollout"],
 }
 MORE_RUNS = {name: [f"env={name}"] for name in ("kuhn_poker", "meta_bandit", "unary_feedback")}
+MORE_RUNS["calculator"] = ["env=calculator", "reward=random", "sampling.max_tokens=12", "eval.problems=2"]
 MORE_RUNS |= {
     word: [*CHATTER, "data=toy", "sampling.max_tokens=12", word]
     for word in ("algo=mt_grpo", "algo=reflect_retry", "algo=ppo", "algo=xpo", "algo=nash_md", "algo=remax")
