@@ -40,6 +40,8 @@ def commands_of(page):
 def as_tested(words):
     if words[0] in ("ui", "fetch") or "--watch" in words:
         return [words[0], "--help"]
+    if words[0] == "doctor":  # What else is broken depends on the machine.
+        return [*words, "torch", "mlflow"]
     if words[0] in COMMANDS and words[0] not in ("eval", "profile"):
         return [re.sub(r"^steps=\d+", "steps=21", word) for word in words]
     if _ELSEWHERE.search(" ".join(words)) and "hardware.dry_run=true" not in words:

@@ -85,5 +85,6 @@ def _ask(command: list[str], timeout: float) -> str:
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"The scheduler did not answer `{command[0]}` within {timeout:g} s.") from None
     if answer.returncode:
-        raise NoAnswer(f"The scheduler does not answer ({' '.join(answer.stderr.decode(errors='replace').split())}).")
+        last_line = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise NoAnswer(f"The scheduler does not answer ({last_line}).")
     return answer.stdout.decode(errors="replace")
