@@ -122,7 +122,8 @@ def composed_for(row, folder):
     suggested = suggested_by(GROUPS["reward"][row["reward"]])
     data = next((word for word in suggested if word.startswith("data=")), "data=toy")
     words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
-    composed = compose([*_COMMON, data, *words, *(["model=tiny_vision"] if row["reward"] == "box_iou" else [])])
+    words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if row["reward"] == "box_iou" else []
+    composed = compose([*_COMMON, data, *words])
     source = composed.config["data"]
     source |= {key: value for key, value in (("examples", 0), ("problems", 30)) if key in source}
     source |= {key: 0 for key in ("validation_size", "test_size") if key in source}
