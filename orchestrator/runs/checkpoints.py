@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +13,9 @@ from orchestrator.console import warn
 from orchestrator.runs.files import flush_to_disk, writing_to
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.formats import MANIFEST, NewerFormat, read_record, write_record
+
+_BLOCK = 1 << 20
+_READERS = 8
 
 
 class Checkpoints:
@@ -53,11 +58,13 @@ class Checkpoints:
         return whole
 
     @contextmanager
-    def writing(self, step: int) -> Iterator[Path]:
+    def writing(self, step: int, known: Mapping[str, int]) -> Iterator[Path]:
+        """`known` may gain the checksums of files that other machines write, which then are not read from here."""
         with appearing_whole(self.path(step)) as draft:
             yield draft
             sizes = {str(file.relative_to(draft)): file.stat().st_size for file in draft.rglob("*") if file.is_file()}
-            write_record(draft / MANIFEST, {"step": step, "sizes": sizes})
+            sums = {**known, **checksums(draft, sizes.keys() - known.keys())}
+            write_record(draft / MANIFEST, {"step": step, "sizes": sizes, "crc32": sums})
 
     def keep_only(self, steps: Collection[int]) -> None:
         for step in self.steps():
@@ -92,9 +99,24 @@ def remove_whole(folder: Path) -> None:
 
 def is_whole(checkpoint: Path) -> bool:
     try:
-        sizes = read_record(checkpoint / MANIFEST)["sizes"]
-        return all((checkpoint / name).stat().st_size == size for name, size in sizes.items())
+        record = read_record(checkpoint / MANIFEST)
+        sizes = {name: (checkpoint / name).stat().st_size for name in record["sizes"]}
+        return bool(sizes == record["sizes"] and checksums(checkpoint, sizes) == record["crc32"])
     except NewerFormat:
         raise
     except (FileNotFoundError, KeyError, RunError):
         return False
+
+
+def checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    ordered = sorted(names)
+    with ThreadPoolExecutor(_READERS) as pool:
+        return dict(zip(ordered, pool.map(_crc32, (folder / name for name in ordered)), strict=True))
+
+
+def _crc32(file: Path) -> int:
+    value = 0
+    with file.open("rb") as stream:
+        while block := stream.read(_BLOCK):
+            value = zlib.crc32(block, value)
+    return value

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from components.errors import RunError
 from components.losses.scorers import ScorerLoss
-from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.checkpoints import Checkpoints, checksums
 from orchestrator.runs.export import SCORER_FILE
 from orchestrator.runs.files import CannotWrite, flush_to_disk, write_json
 from orchestrator.runs.rows import load_rows, save_rows
@@ -39,6 +39,7 @@ def _write(
     graph: TrainingGraph, checkpoints: Checkpoints, step: int, weights: Iterable[tuple[str, Tensor]], state: Any
 ) -> None:
     ranks, learners = graph.parts.ranks.in_background(), graph.updater.learners
+    sums: dict[str, int] = {}
 
     def write_own_part() -> str:
         try:
@@ -53,17 +54,21 @@ def _write(
                     torch.save(state, file)
                 _read_state(draft)  # Better to hear now than at the resume that it cannot be read.
             else:  # Rank 0 flushes all that it sees, but on another machine it does not see this one's cache.
-                for path in draft.glob(f"*_{ranks.rank}.safetensors"):
-                    flush_to_disk(path)
+                own = [path.name for path in draft.glob(f"*_{ranks.rank}.safetensors")]
+                for name in own:
+                    flush_to_disk(draft / name)
+                sums.update(checksums(draft, own))
         except (OSError, SafetensorError) as error:
             return str(error)
         return ""
 
     try:
         with ExitStack() as leader:
-            draft = ranks.from_leader(lambda: leader.enter_context(checkpoints.writing(step)))
+            draft = ranks.from_leader(lambda: leader.enter_context(checkpoints.writing(step, sums)))
             if problem := max(ranks.gather(write_own_part())):
                 raise OSError(problem)
+            for each in ranks.gather(dict(sums)):
+                sums.update(each)
     except CannotWrite:
         raise
     except OSError as error:

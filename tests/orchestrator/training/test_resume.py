@@ -168,9 +168,19 @@ def test_retention_keeps_the_last_few_and_the_best_on_another_disk(tmp_path):
     assert (last_step(run), (run.model_dir / "model.safetensors").exists()) == (9, True)
 
 
-def test_a_torn_checkpoint_and_a_torn_line_cost_only_steps(tmp_path, capsys):
+def _cut_short(file):
+    os.truncate(file, 100)
+
+
+def _zero_its_end(file):
+    """As a copy leaves it that made room first, and was then interrupted."""
+    file.write_bytes(file.read_bytes()[:-4096] + bytes(4096))
+
+
+@pytest.mark.parametrize("tear", [_cut_short, _zero_its_end])
+def test_a_torn_checkpoint_and_a_torn_line_cost_only_steps(tmp_path, capsys, tear):
     run, expected = train(tmp_path / "run"), train(tmp_path / "undisturbed", "steps=6")
-    os.truncate(Checkpoints(run).path(4) / "optimiser_0.safetensors", 100)
+    tear(Checkpoints(run).path(4) / "optimiser_0.safetensors")
     with run.metrics_file.open("a") as file:
         file.write('{"step": 5, "rew')
     assert_same_run(train(run.path, "steps=6"), expected)
