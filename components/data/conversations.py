@@ -19,6 +19,8 @@ def replies_in(task: Task) -> list[tuple[Task, str | Message]]:
     last: Message = {"role": "assistant", "content": task.solution or "", "tool_calls": task.columns.get("tool_calls")}
     if not (last["content"].strip() or last["tool_calls"]):
         raise UnfitRow("it does not end with a reply that has text")
+    if "reply_weight" in task.columns:
+        last["weight"] = task.columns["reply_weight"]
     *messages, last = map(_with_plain_calls, [*task.prompt, last])
     task = replace(task, prompt=messages, tools=_parsed(column(task, "tools") or [], list, "`tools`"))
     earlier = [
@@ -26,13 +28,21 @@ def replies_in(task: Task) -> list[tuple[Task, str | Message]]:
         for place, message in enumerate(messages)
         if place and message["role"] == "assistant" and messages[place - 1]["role"] != "assistant"
     ]
+    trained = [(asked, each) for asked, each in [*earlier, (task, last)] if _is_trained(each)]
     try:
-        found = [
-            (asked, each if "tool_calls" in each else reply_text(each)) for asked, each in [*earlier, (task, last)]
-        ]
+        found = [(asked, each if "tool_calls" in each else reply_text(each)) for asked, each in trained]
     except BadValue as problem:
         raise UnfitRow(f"it {problem}") from None
+    if not any(reply for _, reply in found):
+        raise UnfitRow("each of its replies has the weight 0")
     return [(asked, reply) for asked, reply in found if reply]
+
+
+def _is_trained(reply: Message) -> bool:
+    """In OpenAI's layout, a reply with the weight 0 is only read."""
+    if (weight := reply.get("weight", 1)) not in (0, 1):
+        raise UnfitRow(f"a reply has the weight {weight!r:.40}, which is neither 0 nor 1")
+    return bool(weight)
 
 
 def _with_plain_calls(message: Message) -> Message:

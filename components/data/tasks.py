@@ -66,6 +66,8 @@ class TaskReader:
         columns = {name: value for name, value in row.values.items() if name not in self._used}
         if reply and reply.get("tool_calls"):
             columns["tool_calls"] = reply["tool_calls"]
+        if reply and "weight" in reply:
+            columns["reply_weight"] = reply["weight"]
         if self.pairs:
             prompt, pair = self.pairs.read(row, prompt)
             columns |= pair

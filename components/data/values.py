@@ -128,7 +128,7 @@ def _whole_characters(text: str) -> str:
 
 def _as_message(item: Any, number: int) -> Message:
     if isinstance(item, dict) and "role" not in item and {"from", "value"} <= item.keys():  # ShareGPT
-        item = {"role": item["from"], "content": item["value"]}
+        item = {"role": item["from"], "content": item["value"], "weight": item.get("weight")}
     if not isinstance(item, dict) or not isinstance(item.get("role"), str):
         raise BadValue(f'has no role in message {number}. Write {{"role": "user", "content": "..."}}')
     # Parquet gives every message each field that any message has, and chat templates test for their presence.

@@ -122,6 +122,15 @@ def test_only_the_assistants_turns_of_a_conversation_are_trained_each_with_its_e
     assert [TEXT.decode(each.tokens[: each.prompt_length]) for each in group.episodes] == ["s\na", "s\na\nb\nc"]
 
 
+@pytest.mark.parametrize(("weights", "trained"), [((0, 1), ["d"]), ((1.0, 0.0), ["b"]), ((None, 1), ["b", "d"])])
+def test_a_reply_with_the_weight_0_is_read_and_not_trained(tmp_path, weights, trained):
+    messages = [user("a"), bot("b") | {"weight": weights[0]}, user("c"), bot("d") | {"weight": weights[1]}]
+    share_gpt = [{"from": each["role"], "value": each["content"], "weight": each.get("weight")} for each in messages]
+    for row in ({"messages": messages}, {"conversations": share_gpt}):
+        (group,) = Demonstrations().given(load(tmp_path, row), Scripted())
+        assert [each.response for each in group.episodes] == trained
+
+
 CALLING = (
     "{{ tools | map(attribute='name') | join }}:{% for m in messages %}{{ m.content }}"
     "{% for call in m.tool_calls %}[{{ call.function.name }} {{ call.function.arguments.n }}]{% endfor %}"
@@ -166,6 +175,8 @@ PAIR, CHAT = {"prompt": "p", "chosen": "a", "rejected": "b"}, {"messages": [user
         (CHAT, {"messages": [user("c")]}, Demonstrations, "does not end with a reply"),
         (CHAT, {"messages": [{"role": "narrator", "content": "c"}, bot("d")]}, Demonstrations, "narrator"),
         (CHAT, {"messages": [{"content": "c"}, bot("d")]}, Demonstrations, "role"),
+        (CHAT, {"messages": [user("c"), bot("d") | {"weight": 0}]}, Demonstrations, "has the weight 0"),
+        (CHAT, {"messages": [user("c"), bot("d") | {"weight": 0.5}]}, Demonstrations, "neither 0 nor 1"),
         (CHAT | {"label": 1}, {"messages": [user("c"), bot("d")], "label": "so-so"}, Labelled, "so-so"),
     ],
 )
