@@ -9,17 +9,32 @@ from orchestrator.keys import flatten
 
 # The words are in the script, so that no key press waits for Python. Bash splits a word at its "=".
 _SCRIPT = """\
-[ -n "${ZSH_VERSION-}" ] && autoload -U +X bashcompinit && bashcompinit
-_baton() {
-    local line=${COMP_LINE:0:COMP_POINT} commands=%(commands)s keys=%(keys)s choices=%(choices)s
-    local word=${line##* } words=$keys
-    if [[ $word == *=* ]]; then words=$choices; elif [[ $COMP_CWORD == 1 ]]; then words="$commands $keys"; fi
-    COMPREPLY=($(compgen -W "$words" -- "$word"))
-    [[ -z ${ZSH_VERSION-} && $word == *=* && $COMP_WORDBREAKS == *=* ]] && COMPREPLY=("${COMPREPLY[@]#*=}")
-    [[ ${COMPREPLY[*]} == *= ]] && compopt -o nospace 2>/dev/null
-    return 0
-}
-complete -o default -F _baton baton
+_baton_commands=%(commands)s _baton_keys=%(keys)s _baton_choices=%(choices)s
+if [ -n "${ZSH_VERSION-}" ]; then
+    _baton() {
+        if [[ $PREFIX == *=* ]]; then
+            compadd -- ${=_baton_choices} || { compset -P '*='; _files; }
+        else
+            [[ $CURRENT == 2 ]] && compadd -- ${=_baton_commands}
+            compadd -Q -S '' -- ${=_baton_keys}
+            (( compstate[nmatches] )) || _files
+        fi
+    }
+    typeset -f compdef >/dev/null || { autoload -U compinit && compinit -i -D; }
+    compdef _baton baton
+else
+    _baton() {
+        local line=${COMP_LINE:0:COMP_POINT} words=$_baton_keys
+        local word=${line##* }
+        [[ $COMP_CWORD == 1 ]] && words="$_baton_commands $words"
+        [[ $word == *=* ]] && words=$_baton_choices
+        COMPREPLY=($(compgen -W "$words" -- "$word"))
+        [[ $word == *=* && $COMP_WORDBREAKS == *=* ]] && COMPREPLY=("${COMPREPLY[@]#*=}")
+        [[ ${COMPREPLY[*]} == *= ]] && compopt -o nospace 2>/dev/null
+        return 0
+    }
+    complete -o default -F _baton baton
+fi
 """
 
 

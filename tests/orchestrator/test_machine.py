@@ -1,5 +1,6 @@
 """`doctor` and `completion`."""
 
+import os
 import re
 import shutil
 import socket
@@ -56,3 +57,26 @@ def test_bash_completes_commands_keys_and_choices(capsys):
     assert offered("baton seed=1 batch.p") == ["batch.prompts="]
     assert offered("baton algo=da") == ["dapo"]
     assert offered("baton data.path=pr") == []
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+@pytest.mark.parametrize(
+    ("typed", "ran"),
+    [
+        ("doc\t", "doctor"),
+        ("seed=1 batch.p\t4", "seed=1 batch.prompts=4"),
+        ("algo=da\tseed=1", "algo=dapo seed=1"),
+        ("data.path=scr\t", "data.path=script"),
+    ],
+)
+def test_so_does_zsh_on_a_terminal(project, capsys, typed, ran):
+    assert command("completion") == 0
+    (project / "script").write_text(capsys.readouterr().out)
+    (project / ".zshrc").write_text('source script; baton() { print -r -- "$@" > ran; exit }')
+    ours, theirs = os.openpty()
+    environment = os.environ | {"ZDOTDIR": str(project), "TERM": "dumb"}
+    with os.fdopen(ours, "wb", buffering=0) as keyboard, os.fdopen(theirs, "rb") as terminal:
+        keyboard.write(f"baton {typed}\n".encode())
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+        subprocess.run(["zsh", "-d", "-i"], **streams, env=environment, start_new_session=True, timeout=60, check=True)
+    assert (project / "ran").read_text().strip() == ran
