@@ -26,7 +26,7 @@ def read_record(file: Path) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise NewerFormat(
             f"{file.parent} was written by a newer Baton, in format {version}, and this one reads format "
-            f"{FORMAT_VERSION}. Upgrade with `pip install -U rlbaton` to open it."
+            f"{FORMAT_VERSION}. Upgrade Baton to open it: pull its repository, and run `pip install .` there."
         )
     return record
 

@@ -44,6 +44,8 @@ class SlurmPool(Pool):
                 self._end(run)
             elif self._seen.get(run) != seen and seen not in ((Status.QUEUED, False), (Status.RUNNING, False)):
                 self._ask_soon()
+            elif self._seen.get(run) != seen and seen[0] == Status.RUNNING:
+                self.say(run, "started")
             self._seen[run] = seen
         if self.running and time.monotonic() >= self._ask_at and (queue := self._queue()) is not None:
             for run in list(self.running):

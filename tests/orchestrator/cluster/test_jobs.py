@@ -28,7 +28,8 @@ def test_two_nodes_run_the_snapshot_and_odd_text_stays_text(cluster):
 
 @pytest.mark.slow
 def test_a_grid_finishes_and_leaves_one_mlflow_run_each(cluster):
-    cluster.user.run("-m", "model=tiny", "data=toy", "algo=grpo,rloo", "seed=0,1", "hardware=slurm")
+    shown = cluster.user.run("-m", "model=tiny", "data=toy", "algo=grpo,rloo", "seed=0,1", "hardware=slurm")
+    assert shown.count("  started") == 4
     runs = cluster.user.runs("outputs")
     assert [run.status()[0] for run in runs] == [Status.FINISHED] * 4
     # On a busy machine the driver leaves before the mirror is done.
