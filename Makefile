@@ -39,9 +39,9 @@ faults: $(VENV)/.installed-dev
 faults-vllm: $(VLLM_VENV)/.installed
 	$(VLLM_VENV)/bin/python -m pytest -m "slow and vllm" $(ARGS)
 
-# Every pair of choices, in runs of two steps. ARGS="--part 1/8" runs an eighth.
-pairwise: $(VENV)/.installed-dev
-	$(BIN)/python -m tests.everything $(ARGS)
+# Every pair of choices, in runs of two steps, where vLLM is installed. ARGS="--part 1/8" runs an eighth.
+pairwise: $(VLLM_VENV)/.installed
+	$(VLLM_VENV)/bin/python -m tests.everything $(ARGS)
 
 # What only a GPU can show.
 test-gpu: $(VENV)/.installed-dev

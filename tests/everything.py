@@ -237,7 +237,11 @@ def main():
         for reason, count in Counter(map(refusals.common_reason, refused)).most_common():
             print(f"{count:5}  {reason}", flush=True)
         own = rows[part - 1 :: parts]
-        passed = sum(_passes(row, Path(scratch)) for row in own)
+        passed = 0
+        for done, row in enumerate(own, 1):
+            passed += _passes(row, Path(scratch))
+            if done % 50 == 0:
+                print(f"{passed} of the first {done} passed", flush=True)
     print(f"{passed} of {len(own)} passed")
     return passed < len(own)
 
