@@ -1,6 +1,7 @@
 """One vLLM engine in this process, behind the few calls that Baton makes."""
 
 import os
+import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ class Core:
         # Both keep the worker in this process. The second takes this rank's device and joins the ranks' process group.
         executor = "uni" if alone else "external_launcher"
         os.environ.update(environment(device, networked=not alone))
-        with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)):
+        with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)), _without_llvmlite():
             from vllm import EngineArgs, LLMEngine
 
             ours = {"distributed_executor_backend": executor, "enable_sleep_mode": self._sleeps, "seed": 0}
@@ -140,3 +141,13 @@ def _contained(**variables: str) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def _without_llvmlite() -> Iterator[None]:
+    """On a CPU vLLM reads every loaded module's attributes, and fails at one that numba brings, as `bm25s` does."""
+    hidden = {name: sys.modules.pop(name) for name in ["llvmlite.binding.ffi"] if name in sys.modules}
+    try:
+        yield
+    finally:
+        sys.modules.update(hidden)

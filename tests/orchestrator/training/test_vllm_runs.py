@@ -1,6 +1,7 @@
 """Whole runs on a real vLLM."""
 
 import signal
+import sys
 
 import psutil
 import pytest
@@ -36,6 +37,13 @@ def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, undisturbed):
     train(tmp_path / "run", "engine=vllm", "steps=2")
     assert_same_run(train(tmp_path / "run", "engine=vllm"), undisturbed)
     assert largest_gap(undisturbed) < 1e-4
+
+
+def test_it_starts_after_the_search_tools_library_has_loaded_numba(tmp_path):
+    import bm25s  # noqa: F401
+
+    assert "numba" in sys.modules
+    assert largest_gap(train(tmp_path / "run", "engine=vllm", "steps=1")) < 1e-4
 
 
 @pytest.mark.parametrize("engine", ["vllm", pytest.param("vllm_server", marks=slow)])
