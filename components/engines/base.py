@@ -43,6 +43,10 @@ class Request:
     until: Callable[[list[int]], bool] | None = None
     """Whether the response may end with these tokens. Only an engine that `stops_early` asks."""
 
+    def __post_init__(self) -> None:
+        if self.decoding.max_tokens < 1:
+            raise ValueError(f"A request needs room for a token, and has max_tokens={self.decoding.max_tokens}.")
+
 
 @dataclass(slots=True)
 class Completion:

@@ -31,7 +31,8 @@ class Replies:
     def request(self, episode: Episode, decoding: Decoding, budget: int | None) -> Request:
         """Each request has a stream of its own: the episode's first would repeat its numbers."""
         said, longest = self._said(episode), self.limits.max_turn_tokens
-        most = [self.room(episode, decoding)[0], budget, longest and longest - len(said)]
+        in_turn = longest and max(1, longest - len(said))  # A hint may have filled the turn.
+        most = [self.room(episode, decoding)[0], budget, in_turn]
         most += [_BETWEEN_LOOKS] if self.stop and not self.engine_stops else []
         start = episode.turns[-1].start if episode.stop_reason == StopReason.ABORTED else len(episode.tokens)
         tokens = episode.context_at(len(episode.tokens), start)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from transformers import AutoTokenizer
 
+from components.engines.base import Decoding
 from components.envs.base import Env, Step
 from components.errors import ConfigError
 from components.filters.mask_truncated import MaskTruncated
@@ -14,8 +15,9 @@ from components.models.spec import ModelSpec
 from components.rewards.exact import ExactReward
 from components.rewards.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
+from components.rollouts.base import Hint, Order
 from components.types import Author, Failure, Group, StopReason
-from tests.dialogues import DROPS_REASONING, Obedient, play, saying
+from tests.dialogues import DROPS_REASONING, Obedient, Parrot, arena_of, play, saying
 from tests.plans import TEXT, task
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,6 +52,18 @@ def test_history_is_what_the_template_would_write_also_after_a_reply_that_was_cu
     assert episode.tokens == [*whole["input_ids"], *text.tokens("Bye"), text.end_token]
     assert [turn.end - turn.start for turn in episode.turns] == [2, 3, len(text.tokens("Bye")) + 1]
     assert (episode.response, DialogueFormat(text).rewrites_history) == ("Bye", False)
+
+
+def test_a_hint_that_fills_the_turn_leaves_the_policy_one_token():
+    engine, decoding = Parrot(saying("xyz"), TEXT), Decoding(100)
+    arena, opener = arena_of(Echo(), engine, max_turn_tokens=3)
+    (group,) = opener.open([Order(task(), [0], decoding)])
+    arena.submit(group.episodes[0], Hint("abcd", "response"), decoding, None)
+    ended = []
+    while arena.busy:
+        ended += [episode for match in arena.poll() for episode in match]
+    arena.close()
+    assert [(episode.response, episode.length) for episode in ended] == [("abcdx", 1)]
 
 
 def test_an_observation_cannot_end_its_turn_or_forge_another():
