@@ -1,8 +1,10 @@
 """From sampled groups to the batch that is trained on: shapers, then filters, then more sampling where they ask."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from components.errors import RunError
 from components.filters.base import Filter, Round, Selected
 from components.rollouts.base import Order, StepPlan
 from components.seeds import derive_seed
@@ -53,5 +55,11 @@ class Selection:
         """What each shaper adds is logged as `reward/NAME`."""
         episodes = [episode for group in groups for episode in group.scored]
         for name, shaper in self.shapers.items():
-            for episode, reward in zip(episodes, map(float, shaper.shape(groups, plan)), strict=True):
+            rewards = [float(reward) for reward in shaper.shape(groups, plan)]
+            if len(rewards) != len(episodes) or not all(map(math.isfinite, rewards)):
+                raise RunError(
+                    f"The shaper {name} has to return one finite reward for each of the {len(episodes)} scored "
+                    f"episodes, and returned {rewards!r:.200}."
+                )
+            for episode, reward in zip(episodes, rewards, strict=True):
                 episode.reshape(reward, name)

@@ -99,4 +99,5 @@ def _pictures(episodes: Sequence[Episode]) -> list[Picture]:
 
 
 def _temperatures(episodes: Sequence[Episode]) -> list[float]:
-    return [episode.temperatures[position] for episode in episodes for position in episode.sampled]
+    """A greedy response is read as at 1: a shaper may measure ReMax's baseline."""
+    return [episode.temperatures[position] or 1.0 for episode in episodes for position in episode.sampled]

@@ -7,12 +7,14 @@ import pytest
 from components.advantages.dr_grpo import DrGrpo
 from components.batching import split_into_updates
 from components.engines.base import Decoding
+from components.errors import RunError
 from components.filters.dynamic_sampling import DynamicSampling
 from components.filters.mask_truncated import MaskTruncated
 from components.filters.policy_filtration import PolicyFiltration
 from components.losses.aggregation import TokenMean
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.selection import Selection
+from components.shapers.base import Shaper
 from components.shapers.overlong import OverlongPenalty
 from components.types import Group, StopReason
 from tests.episodes import TASK, episode, group
@@ -81,3 +83,13 @@ def test_whole_groups_are_not_split_to_fill_the_updates():
         for whole in (True, False)
     ]
     assert sizes == [[2, 2], [1, 1, 1, 1]]
+
+
+@pytest.mark.parametrize("rewards", [[1.0, float("nan")], [1.0]])
+def test_a_shaper_that_gives_too_few_finite_rewards_is_named(rewards):
+    class Faulty(Shaper):
+        def shape(self, groups, plan):
+            return rewards
+
+    with pytest.raises(RunError, match="shaper mine has to return one finite reward for each of the 2"):
+        Selection({"mine": Faulty()}, {}).shape([group(0, 1)], None)

@@ -133,3 +133,10 @@ def test_the_head_is_exact_over_many_slices_and_keeps_no_more_than_its_room(monk
 )
 def test_what_it_cannot_serve_has_a_reason(name, settings, reason):
     assert reason in why_not_fast(AutoConfig.for_model(name, **settings))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_greedy_response_is_read_as_at_temperature_1(saved_model, fast):
+    policy = load(saved_model("llama"), fast=fast)
+    greedy, sampled = (policy([episode(response=(2, 3), temperature=each)]) for each in (0.0, 1.0))
+    assert greedy.isfinite().all() and greedy.equal(sampled)
