@@ -70,6 +70,7 @@ class Complete(DataSource):
     """A few tasks of a reward's own data, with all that any curriculum, guidance or offline method reads."""
 
     source: DataSource
+    images: bool = True
 
     def load(self):
         tasks = [
@@ -78,7 +79,8 @@ class Complete(DataSource):
                 id=f"t{number}",
                 solution=task.solution if len(task.solution or "") in range(1, 11) else "12",
                 category=task.category or "ab"[number % 2],
-                columns=made_up_pair("12", "345") | dict(task.columns),
+                columns=dict(task.columns) | made_up_pair("12", "345"),
+                images=task.images if self.images else (),
             )
             for number, task in enumerate(self.source.load().train[:8])
         ]
@@ -122,12 +124,13 @@ def composed_for(row, folder):
     suggested = suggested_by(GROUPS["reward"][row["reward"]])
     data = next((word for word in suggested if word.startswith("data=")), "data=toy")
     words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
-    words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if row["reward"] == "box_iou" else []
+    images = row["reward"] == "box_iou" and row["rollout"] != "scored_pairs"  # A reward model reads only text.
+    words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if images else []
     composed = compose([*_COMMON, data, *words])
     source = composed.config["data"]
     source |= {key: value for key, value in (("examples", 0), ("problems", 30)) if key in source}
     source |= {key: 0 for key in ("validation_size", "test_size") if key in source}
-    composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source}
+    composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source, "images": images}
     return composed
 
 
@@ -196,6 +199,7 @@ def _completions(fixed, rng):
 
 
 def train(row, folder):
+    """Whether it had anything to train on: a filter may drop every group of a random model."""
     composed, run = composed_for(row, folder), RunFolder(folder / "run")
     shutil.rmtree(run.path, ignore_errors=True)
     prepare(run, composed)
@@ -213,6 +217,7 @@ def train(row, folder):
     assert len(lines) == 2 and all(math.isfinite(value) for line in lines for value in line.values() if value)
     for line in lines:
         assert line.get("policy/gap", 0) < 1e-3 and not line.get("optim/skipped") and not line["score/errors"], line
+    return any(line["tokens/trained"] for line in lines)
 
 
 def _on_rank(run, rank):
@@ -230,30 +235,29 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if options.row:
             usual = {group: names[0] for group, names in CHOICES.items()}
-            return train(usual | dict(word.split("=", 1) for word in options.row), Path(scratch))
+            train(usual | dict(word.split("=", 1) for word in options.row), Path(scratch))
+            return False
         refusals = Refusals(Path(scratch))
         rows, refused = covering(refusals.allows)
         print(f"{len(rows)} runs cover every pair but the {len(refused)} that are refused:")
         for reason, count in Counter(map(refusals.common_reason, refused)).most_common():
             print(f"{count:5}  {reason}", flush=True)
         own = rows[part - 1 :: parts]
-        passed = 0
+        outcomes = Counter()
         for done, row in enumerate(own, 1):
-            passed += _passes(row, Path(scratch))
-            if done % 50 == 0:
-                print(f"{passed} of the first {done} passed", flush=True)
-    print(f"{passed} of {len(own)} passed")
-    return passed < len(own)
+            outcomes[_outcome(row, Path(scratch))] += 1
+            if done % 50 == 0 or done == len(own):
+                print(f"{done} of {len(own)}:", ", ".join(f"{n} {name}" for name, n in outcomes.items()), flush=True)
+    return "failed" in outcomes
 
 
-def _passes(row, folder):
+def _outcome(row, folder):
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            train(row, folder)
+            return "trained" if train(row, folder) else "had nothing to train on"
     except Exception:
         print(*(f"{key}={name}" for key, name in row.items()), f"\n{traceback.format_exc(-4)}", flush=True)
-        return False
-    return True
+        return "failed"
 
 
 if __name__ == "__main__":
