@@ -41,7 +41,10 @@ class Order:
 
 @dataclass(frozen=True)
 class Lesson:
-    """More to train on than the step's batch. Where it has nothing but demonstrations, their advantage is 1."""
+    """More to train on than the step's batch.
+
+    Where it has nothing but demonstrations, they get the guidance's loss with the advantage 1, or else -log p.
+    """
 
     groups: Sequence[Group]
     own_step: bool = True

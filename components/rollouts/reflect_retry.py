@@ -22,7 +22,7 @@ class ReflectRetry(RolloutStrategy):
     """Half of a group is sampled plainly. The policy reflects on each, naming a turn and giving advice, and retries
     from that turn with the advice, which is taken out for training. Neither is trained before that turn.
 
-    Where a retry succeeds and earns more, the reflection and the retry with its advice are trained too, with A = 1.
+    Where a retry succeeds and earns more, the reflection and the retry with its advice are trained too, on -log p.
     """
 
     question: str = _QUESTION

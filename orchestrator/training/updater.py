@@ -10,7 +10,8 @@ import torch
 
 from components.advantages.base import Advantages, on_tokens
 from components.batching import Sample, split_into_updates
-from components.needs import OLD_LOGPROBS, Need
+from components.losses.imitation import Imitation
+from components.needs import OLD_LOGPROBS
 from components.rollouts.base import Lesson, Sampler
 from components.seeds import derive_seed
 from components.types import Episode, Group, Source
@@ -59,15 +60,17 @@ class Updater:
         job, algo = self._job, self._job.algo
         lr, *_ = [optimiser.schedule(step, job.steps, lr_factor) for optimiser in self.learners.optimisers]
         updates = self._split(groups, advantages, job.batch.updates)
+        taught: set[Sample] = set()
         for lesson in lessons:
             ones = on_tokens(lesson.groups, [1.0 for group in lesson.groups for _ in group.scored])
             for samples in self._split(lesson.groups, ones if lesson.is_given else self.advantages(lesson.groups), 1):
+                taught.update(samples if lesson.is_given else ())
                 updates = (
                     [*updates, samples] if lesson.own_step or not updates else [updates[0] + samples, *updates[1:]]
                 )
         metrics: dict[str, float] = {"tokens/trained": 0, "optim/lr": lr}
         if updates:
-            steps = [self._gradients(samples, step, later) for later, samples in enumerate(updates)]
+            steps = [self._gradients(samples, taught, step, later) for later, samples in enumerate(updates)]
             sums, norms = self._take_steps(steps, backward, warming_up=algo.has_critic and step <= algo.critic.warmup)
             metrics |= self._metrics(steps, sums, norms)
             own = sum(gradient.episodes for gradients in steps for gradient in gradients if gradient.algo is algo)
@@ -95,17 +98,16 @@ class Updater:
             of_demonstrations=job.guidance.aggregation,
         )
 
-    def _gradients(self, samples: Sequence[Sample], step: int, later: int) -> list[Gradient]:
+    def _gradients(self, samples: Sequence[Sample], taught: set[Sample], step: int, later: int) -> list[Gradient]:
         """The parts of one optimiser step: the algorithm's, and that of any demonstrations with a loss of their own."""
-        job, loss = self._job, self._job.guidance.loss
+        job, loss = self._job, self._job.guidance.loss or Imitation()
         seed = derive_seed(job.seed, "update", step, later)
-        given = [sample for sample in samples if loss and sample.episode.source == Source.GIVEN]
-        if not loss and job.algo.needs(Need.RETURNS):  # A lesson earned nothing that the critic could learn from.
-            given, loss = [sample for sample in samples if Need.RETURNS not in sample.episode.measured], job.algo.loss
+        guided = job.guidance.loss is not None
+        given = [sample for sample in samples if sample in taught or (guided and sample.episode.source == Source.GIVEN)]
         apart = set(given)
         own = [sample for sample in samples if sample not in apart]
         parts = [Gradient(self.passes, job.algo, own, step, seed, on_policy=not later)] if own else []
-        if loss and given:
+        if given:
             fresh = not later or OLD_LOGPROBS not in loss.needs
             parts.append(Gradient(self.passes, job.algo.with_only(loss), given, step, seed, on_policy=fresh))
         return parts

@@ -146,3 +146,14 @@ def test_a_lesson_moves_the_policy_and_not_the_critic():
         lesson = Lesson([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
         metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[lesson])
         assert learners.critic_optimisers and metrics["optim/grad_norm"] > 0 == metrics["critic/grad_norm"]
+
+
+@pytest.mark.parametrize("algo", ["grpo", "simpo", "kto", "nft"])
+def test_a_lesson_is_imitated_whatever_the_algorithms_loss(algo):
+    job = check(config_of(f"algo={algo}", "algo/aggregation=token_mean", "rollout=group"))
+    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
+        task = graph.parts.splits.train[0]
+        shown = graph.parts.sampler.demonstration(task, "7", 0)
+        expected = -graph.policy([shown]).mean().item()
+        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[Lesson([Group(task, [shown])])])
+        assert metrics["optim/loss"] == pytest.approx(expected)
