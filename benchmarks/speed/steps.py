@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+import sys
 from collections import defaultdict
 from typing import Any
 
@@ -26,6 +27,7 @@ def show(setting: Setting) -> None:
             figures["peak_gb"].append(run.pop("peak_gb"))
             for key, values in run.items():
                 figures[key] += values[_GPU_WARM_UP if setting.gpu else 0 :]
+            print(f"{workload.name}, {side}: {spread(run['seconds'])} s a step", file=sys.stderr)
         ours, theirs = sides.values()
         speed = statistics.median(theirs["seconds"]) / statistics.median(ours["seconds"])
         share = sum(ours["flops"]) / sum(ours["seconds"]) / setting.peak_flops
