@@ -48,11 +48,13 @@ def asked_of(monkeypatch):
 
 class TestTwoServers:
     @pytest.fixture(scope="class")
-    def policy(self, tied_model):
+    @classmethod
+    def policy(cls, tied_model):
         return nudge(load_policy(tied_model, rank=4))
 
     @pytest.fixture(scope="class")
-    def engine(self, policy):
+    @classmethod
+    def engine(cls, policy):
         with closing(VllmServer(servers=2).start(policy, CPU, STOPS, SITE)) as engine:
             engine.sync(policy, version=0)
             yield engine
@@ -97,7 +99,8 @@ class TestTwoServers:
 
 class TestYourOwnServer:
     @pytest.fixture(scope="class")
-    def url(self, tied_model, tmp_path_factory):
+    @classmethod
+    def url(cls, tied_model, tmp_path_factory):
         """Started as the manual says, from a real model."""
         arguments = {
             **{"model": tied_model, "host": "127.0.0.1", "port": free_ports(1)[0], "enable_scale_out": True},
