@@ -17,7 +17,7 @@ from tests.runs import command
 from tests.test_docs import ROOT, block
 
 SHORT = ("model=tiny", "steps=2", "batch.prompts=2", "batch.samples=2", "eval.every=0", "hardware=cpu")
-SHORT += ("tracking.enabled=false", "run_dir=run")
+SHORT += ("hardware.precision=float32", "tracking.enabled=false", "run_dir=run")
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
 
