@@ -51,6 +51,17 @@ def test_a_frozen_tower_stays_as_it_was_and_the_run_resumes(project):
     assert transformers.AutoModelForImageTextToText.from_pretrained(run.model_dir)(**inputs).logits.isfinite().all()
 
 
+@pytest.mark.parametrize("tower", [pytest.param((), marks=slow, id="frozen"), pytest.param((TRAINED,), id="trained")])
+@pytest.mark.parametrize("rank", [0, pytest.param(2, marks=slow)])
+@pytest.mark.parametrize("family", ["idefics3", "qwen2_5_vl"])
+def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
+    # Torch computes in bfloat16 on any processor, if slowly.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    model = (f"model.path={save_vision_model(family, project / 'base')}", f"model.lora.rank={rank}", *tower)
+    run = train(project / "run", *SEEING, *model, "hardware.precision=bfloat16", "eval.every=0")
+    assert all(1e-5 < line["policy/gap"] < 0.05 and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
+
+
 def test_the_update_is_the_plain_one_whatever_the_micro_batch(project):
     one_step = (*SEEING, TRAINED, "steps=1", "eval.every=0")
     moments = [
