@@ -29,13 +29,15 @@ def main() -> None:
     parser.add_argument(
         "--model", help="SmolLM2-135M-Instruct on a CPU; on a GPU, random weights in Qwen3-0.6B's shape"
     )
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), help="by default bfloat16, where it is native")
     parser.add_argument("--vllm-python", help="for the generation table; by default that of .venv-vllm, if it exists")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(TABLES):
         parser.error(f"there is no table {unknown.pop()}; choose from {', '.join(TABLES)}")
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
-        found = call("benchmarks.speed.setting:survey", Path(scratch), model=options.model, folder=scratch)
+        choices = {"model": options.model, "precision": options.precision}
+        found = call("benchmarks.speed.setting:survey", Path(scratch), **choices, folder=scratch)
         setting = Setting(**found["setting"], rounds=options.rounds, only=options.only, vllm_python=options.vllm_python)
         print(setting.describe())
         for table in options.tables or TABLES:

@@ -68,7 +68,7 @@ def spread(values: Sequence[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
-def survey(model: str | None, folder: str) -> dict[str, Any]:
+def survey(model: str | None, precision: str | None, folder: str) -> dict[str, Any]:
     import torch
 
     from benchmarks.speed import stand_ins
@@ -77,7 +77,7 @@ def survey(model: str | None, folder: str) -> dict[str, Any]:
 
     gpu = torch.cuda.is_available()
     device = torch.device("cuda" if gpu else "cpu")
-    precision = "bfloat16" if has_bfloat16(device) else "float32"
+    precision = precision or ("bfloat16" if has_bfloat16(device) else "float32")
     is_random = gpu and not model
     if is_random:
         model = str(stand_ins.save(stand_ins.QWEN3_600M, Path(folder) / "model", workloads.sample_text()))
