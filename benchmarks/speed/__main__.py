@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument(
         "--model", help="SmolLM2-135M-Instruct on a CPU; on a GPU, random weights in Qwen3-0.6B's shape"
     )
-    parser.add_argument("--precision", choices=("float32", "bfloat16"), help="by default bfloat16, where it is native")
+    parser.add_argument("--precision", choices=("auto", "bfloat16", "float32"), default="auto")
     parser.add_argument("--vllm-python", help="for the generation table; by default that of .venv-vllm, if it exists")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(TABLES):

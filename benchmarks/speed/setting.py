@@ -68,16 +68,17 @@ def spread(values: Sequence[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
-def survey(model: str | None, precision: str | None, folder: str) -> dict[str, Any]:
+def survey(model: str | None, precision: str, folder: str) -> dict[str, Any]:
     import torch
 
     from benchmarks.speed import stand_ins
     from components.engines.vllm.spec import why_unusable
-    from orchestrator.training.devices import device_name, has_bfloat16
+    from orchestrator.training.devices import compute_dtype, device_name
 
     gpu = torch.cuda.is_available()
     device = torch.device("cuda" if gpu else "cpu")
-    precision = precision or ("bfloat16" if has_bfloat16(device) else "float32")
+    dtype = compute_dtype(precision, device)
+    precision = str(dtype).removeprefix("torch.")
     is_random = gpu and not model
     if is_random:
         model = str(stand_ins.save(stand_ins.QWEN3_600M, Path(folder) / "model", workloads.sample_text()))
@@ -88,7 +89,7 @@ def survey(model: str | None, precision: str | None, folder: str) -> dict[str, A
         missing["long_responses"] = "it is sized for a GPU"
     threads = "" if gpu else f", {torch.get_num_threads()} threads"
     machine = f"{device_name(device)}{threads}, torch {torch.__version__}"
-    peak = _peak_flops(device, getattr(torch, precision))
+    peak = _peak_flops(device, dtype)
     setting = Setting(
         folder, model or SMOLLM, is_random, machine, gpu, precision, peak, gpu and not why_unusable(), missing
     )

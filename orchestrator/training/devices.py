@@ -49,14 +49,14 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def compute_dtype(hardware: Hardware, device: torch.device) -> torch.dtype:
+def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     native = has_bfloat16(device)
-    if hardware.precision == "bfloat16" and not native:
+    if precision == "bfloat16" and not native:
         raise ConfigError(
             f"{device_name(device)} has no bfloat16 instructions, and emulating them is far slower than float32. "
             "Set hardware.precision=auto."
         )
-    return torch.bfloat16 if native and hardware.precision != "float32" else torch.float32
+    return torch.bfloat16 if native and precision != "float32" else torch.float32
 
 
 def has_bfloat16(device: torch.device) -> bool:

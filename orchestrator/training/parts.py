@@ -68,7 +68,7 @@ def loaded(
         tokenizer = load_tokenizer(
             dataclasses.replace(job.model, path=str(saved), revision=None) if saved else job.model
         )
-        dtype = compute_dtype(job.hardware, device)
+        dtype = compute_dtype(job.hardware.precision, device)
         policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
         _check_images(job, policy, splits)
         stops = stop_tokens(policy.model, tokenizer)
