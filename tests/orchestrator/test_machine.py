@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from tests.runs import command
+from tests.sandbox import needs_sandbox
 
 
 def findings(capsys):
@@ -38,7 +39,7 @@ def test_what_is_there_and_does_not_work_is_broken(project, monkeypatch, capsys)
     assert "out of order" in found["slurm"][1] and "secret" not in found["mlflow"][1]
 
 
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+@needs_sandbox
 def test_a_working_sandbox_is_found(capsys):
     assert command("doctor", "sandbox") == 0
     assert findings(capsys) == {"sandbox": ("ok", "bwrap")}

@@ -14,6 +14,7 @@ from components.types import Episode, Failure
 from tests.judges import stand_in, texts_of, verdict
 from tests.plans import score, task
 from tests.runs import train
+from tests.sandbox import needs_sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -163,6 +164,7 @@ def test_a_tournament_by_hand():
         assert ranks("231") == [0.5, 1, 0]
 
 
+@needs_sandbox
 def test_next_segment_and_sql_ask_the_judge_only_where_they_have_to():
     with stand_in(lambda prompt, _: verdict(prompt, "yes" if "prediction" in texts_of(prompt) else "2")) as server:
         judge = Judge("m", server.url)

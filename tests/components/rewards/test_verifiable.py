@@ -1,6 +1,5 @@
 import json
 import math
-import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -30,8 +29,7 @@ from components.rewards.verdicts import CritiqueVerdict, PreferenceVerdict
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Failure
 from tests.plans import score, task
-
-needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+from tests.sandbox import needs_sandbox
 
 
 def call(name, **arguments):

@@ -1,4 +1,3 @@
-import shutil
 import threading
 from contextlib import closing
 
@@ -10,8 +9,9 @@ from components.tools.base import ToolError
 from components.tools.python import Python
 from components.types import StopReason
 from tests.components.tools.playing import play, started
+from tests.sandbox import needs_sandbox
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+pytestmark = needs_sandbox
 
 
 def sessions():

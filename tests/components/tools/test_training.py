@@ -1,7 +1,6 @@
 import json
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -14,14 +13,14 @@ from orchestrator.config.job import check
 from orchestrator.runs.folder import RunFolder
 from tests.components.tools.playing import PLAIN, play
 from tests.runs import command
+from tests.sandbox import needs_sandbox
 from tests.test_docs import ROOT, block
 
 SHORT = ("model=tiny", "steps=2", "batch.prompts=2", "batch.samples=2", "eval.every=0", "hardware=cpu")
 SHORT += ("hardware.precision=float32", "tracking.enabled=false", "run_dir=run")
-needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
 
-@pytest.mark.parametrize("env", ["calculator", "search_qa", pytest.param("python_maths", marks=needs_bubblewrap)])
+@pytest.mark.parametrize("env", ["calculator", "search_qa", pytest.param("python_maths", marks=needs_sandbox)])
 def test_a_ready_environment_trains(project, env):
     """The tiny model is never right, so a shaper gives it a gradient."""
     assert command(f"env={env}", *SHORT, "shaper=[cosine_length]") == 0
@@ -31,7 +30,7 @@ def test_a_ready_environment_trains(project, env):
         assert (line["score/errors"], line["env/invalid"] > 0) == (0, True)
 
 
-@pytest.mark.parametrize("env", ["calculator", "search_qa", pytest.param("python_maths", marks=needs_bubblewrap)])
+@pytest.mark.parametrize("env", ["calculator", "search_qa", pytest.param("python_maths", marks=needs_sandbox)])
 def test_a_policy_that_follows_the_examples_is_rewarded(env):
     job = check(compose([f"env={env}"]).config)
     task = next(each for each in job.data.load().train if each.category != "two_hops")
