@@ -34,6 +34,29 @@ class Picture:
 
 
 @dataclass(frozen=True, slots=True)
+class GivenResponse:
+    """A response that a row holds for offline training, with its reasoning, tool calls and tool results."""
+
+    messages: Sequence[Message]
+    columns: tuple[str, ...] = ()
+    """The columns that it was read from."""
+    prompt: Sequence[Message] | None = None
+    """What it follows, where that is not the task's prompt."""
+    fault: str = ""
+    """Why it cannot be trained on. Only a method that trains on it reports that."""
+
+
+class SourceRow(Protocol):
+    """A row of the user's data, before any column was given a role or cleaned."""
+
+    values: dict[str, Any]
+    """As the file holds them. Every cell of a CSV file or a workbook is text."""
+
+    def typed(self) -> dict[str, Any]:
+        """A new copy of the row as the `datasets` library gives it, which is what TRL and verl pass on."""
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     """One problem. `id` derives from its content, so it is the same in every run and on every rank."""
 
@@ -52,6 +75,16 @@ class Task:
     """The JSON schemas of the functions that the chat template offers."""
     images: tuple[Picture, ...] = ()
     """In the order of the prompt's marks. In a prompt without any, they open the user's first message."""
+    given: Mapping[str, GivenResponse] = field(default_factory=dict)
+    """The responses that the row holds, by role: `response`, `chosen` or `rejected`."""
+    answer_value: list[Any] | dict[str, Any] | None = None
+    """The list or object that the row gives as its answer. `answer` is then its JSON text."""
+    repeats: int = 1
+    """How many times the data holds this row. An evaluation takes samples for each."""
+    held_out: bool = False
+    """Whether it was set aside from the training data, whose repeats are weights or padding and not samples."""
+    row: SourceRow | None = field(default=None, compare=False, repr=False)
+    """What it was read from. A generated task has none."""
 
     @property
     def messages(self) -> list[Message]:
@@ -152,6 +185,8 @@ class Score:
     """The reward that is watched and not trained on."""
     judge_tokens: int = 0
     """What a judge read and wrote for it."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """Named text from the reward, such as its reasons, which is kept with the rollout."""
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self) | {"failure": self.failure and self.failure.value}

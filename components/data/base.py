@@ -30,6 +30,10 @@ class DataSource(ABC):
     @abstractmethod
     def load(self) -> Splits: ...
 
+    def skips_bad_row(self, task: Task) -> bool:
+        """Whether the user has asked to leave this task out if a reward, a method or an environment refuses it."""
+        return False
+
     def describe(self) -> str:
         """A few words for the start-up summary."""
         return type(self).__name__

@@ -45,5 +45,26 @@ def fingerprint(tasks: Iterable[Task]) -> str:
     return digest.hexdigest()
 
 
+def data_fingerprint(tasks: Iterable[Task], like: str | None = None) -> str:
+    """Identifies all that a run reads of its tasks, as `VERSION:HASH`.
+
+    With `like`, a fingerprint that a run has stored, the result is of that one's version, so that the two compare.
+    """
+    if like is not None and is_first_version(like):
+        return fingerprint(tasks)
+    digest = hashlib.blake2b(digest_size=8)
+    for task in tasks:
+        # An image counts by its content, and its row may hold a path that changes when the project is moved.
+        row = task.row.values if task.row and not task.images else None
+        given = {role: [response.messages, response.prompt] for role, response in task.given.items()}
+        digest.update(_canonical_json([fingerprint([task]), row, given, task.tools, task.repeats]).encode())
+    return f"2:{digest.hexdigest()}"
+
+
+def is_first_version(stored: str) -> bool:
+    """Whether 0.1.0 wrote this data fingerprint. It has no version in front, and covers only the cleaned columns."""
+    return ":" not in stored
+
+
 def _hash(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()

@@ -33,6 +33,9 @@ class Mixed(DataSource):
                 notes.append(f"{dropped:,} {split} prompts were dropped, since another source holds them out.")
         return Splits(**found, notes=notes)
 
+    def skips_bad_row(self, task: Task) -> bool:
+        return self._sources[str(task.category)].skips_bad_row(task)
+
     def describe(self) -> str:
         return f"a mix of {', '.join(self._sources)}"
 

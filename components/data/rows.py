@@ -21,6 +21,8 @@ class Table:
     name: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    pads_fields: bool = False
+    """Whether each object has, as None, the fields that only other rows' objects have. Arrow stores them so."""
 
 
 def check_width(columns: int, name: str) -> None:

@@ -22,6 +22,9 @@ class Tabular(DataSource):
     image_column: str | None = None
     bad_rows: BadRows = "error"
 
+    def skips_bad_row(self, task: Task) -> bool:
+        return self.bad_rows == "skip"
+
     @property
     def _choices(self) -> ColumnChoices:
         return ColumnChoices(

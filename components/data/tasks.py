@@ -16,7 +16,7 @@ from components.data.pairs import PairLayout
 from components.data.rows import Row, Table
 from components.data.scripts import normal_form
 from components.data.splitting import count_and_first
-from components.data.values import BadValue, as_prompt, as_text, reply_text, split_working
+from components.data.values import BadValue, as_prompt, as_text, list_or_object, reply_text, split_working
 from components.errors import DataError
 from components.types import Message, Task
 
@@ -84,6 +84,7 @@ class TaskReader:
             origin=row.origin,
             is_dialogue=self._is_conversation,
             images=pictures,
+            answer_value=list_or_object(self.layout.answer.read(row)) if self.layout.answer else None,
         )
 
     def _prompt(self, row: Row) -> tuple[str | list[Message], Message | None]:

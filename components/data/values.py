@@ -16,6 +16,7 @@ _ROLES = {"human": "user", "gpt": "assistant"}
 _CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 _HASH_MARK = re.compile(r"(?:^|\s)####(?!#)(.*)")
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_THINKING_PARTS = ("thinking", "reasoning")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
 
@@ -49,6 +50,15 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def list_or_object(value: Any) -> list[Any] | dict[str, Any] | None:
+    """What `as_text` writes as JSON, or None where it finds text, a number or a chat in the value."""
+    if not isinstance(value, list):
+        return value if isinstance(value, dict) else None
+    if all(isinstance(item, dict) and "role" in item for item in value) or all(map(_is_text_part, value)):
+        return None
+    return list_or_object(value[0]) if len(value) == 1 else value
+
+
 def as_prompt(value: Any) -> str | list[Message]:
     if isinstance(value, str) and _CHAT_AS_TEXT.match(value):
         try:
@@ -65,10 +75,11 @@ def as_prompt(value: Any) -> str | list[Message]:
 
 
 def reply_text(message: Message) -> str:
-    """What the assistant wrote. A part that is not text is refused, or its JSON would be trained on."""
+    """What the assistant wrote outside its thinking. Any other part that is not text is refused."""
     content = message["content"]
     if not isinstance(content, list):
         return content
+    content = [part for part in content if not (isinstance(part, dict) and part.get("type") in _THINKING_PARTS)]
     for part in content:
         if not isinstance(part, str) and not _is_text_part(part):
             kind = part.get("type") if isinstance(part, dict) else type(part).__name__

@@ -29,4 +29,5 @@ def read_arrow(table: Any, name: str) -> Table:
         if pa.types.is_float32(column.type):
             # By way of text, or the answer 0.1 would become 0.10000000149011612.
             table = table.set_column(index, column.name, table[index].cast(pa.string()).cast(pa.float64()))
-    return Table(name, [Row(values, f"{name}, row {number}") for number, values in enumerate(table.to_pylist(), 1)])
+    rows = [Row(values, f"{name}, row {number}") for number, values in enumerate(table.to_pylist(), 1)]
+    return Table(name, rows, pads_fields=True)
