@@ -15,7 +15,7 @@ import yaml
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from components.models.tiny import tiny_tokenizer
-from tests.releases.surface import surface
+from tests.releases.surface import promised, targets
 from tests.small_models import END
 
 HERE = Path(__file__).parent
@@ -78,7 +78,8 @@ def main():
         relocate(project, str(project), PLACEHOLDER)
         with tarfile.open(draft / "stored.tar.xz", "w:xz") as archive:
             archive.add(project, ".", filter=_anonymous)
-        (draft / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
+        for name, lines in (("surface.txt", promised()), ("targets.txt", targets())):
+            (draft / name).write_text("".join(f"{line}\n" for line in sorted(lines)))
         shutil.move(draft, target)
 
 

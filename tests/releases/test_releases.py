@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from orchestrator.runs.folder import RunFolder, Status
 from tests.releases.record import PLACEHOLDER, relocate
-from tests.releases.surface import surface
+from tests.releases.surface import offered
 from tests.runs import command, results
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/surface.txt"))
@@ -27,8 +27,8 @@ def stored(release, project):
     return project
 
 
-def test_nothing_that_it_offered_is_gone(release):
-    assert sorted(set((release / "surface.txt").read_text().splitlines()) - surface()) == []
+def test_nothing_that_its_docs_showed_is_gone(release):
+    assert sorted(set((release / "surface.txt").read_text().splitlines()) - offered()) == []
 
 
 def test_its_run_goes_on_from_a_checkpoint_as_it_did_then(stored):
