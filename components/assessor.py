@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from components.needs import Key
@@ -10,6 +11,18 @@ from components.types import Episode, Group
 
 if TYPE_CHECKING:
     from components.models.prompts import PromptFormat
+
+
+@dataclass
+class Progress:
+    """How far training has come. Outside training it keeps these defaults."""
+
+    step: int = 0
+    """How many steps are complete."""
+    steps: int = 1
+    """How many there will be."""
+    steps_per_epoch: float = 1.0
+    """How many steps draw as many tasks as the training data has."""
 
 
 class Assessor(Protocol):

@@ -36,6 +36,8 @@ class RowChecked(Reward, Generic[Expected]):
 
 
 class RowReward(RowChecked[Expected]):
+    verifies = True
+
     @abstractmethod
     def grade(self, response: str, expected: Expected) -> Score:
         """Of what the response says outside its thinking."""
