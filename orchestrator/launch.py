@@ -8,8 +8,9 @@ from orchestrator.cluster import jobs
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
+from orchestrator.config.differences import differences
 from orchestrator.config.job import check
-from orchestrator.config.preparing import Kind, new_folder, prepare
+from orchestrator.config.preparing import Kind, as_it_began, new_folder, prepare
 from orchestrator.console import console
 from orchestrator.runs import attempts
 from orchestrator.runs.closing import closing_summary
@@ -19,20 +20,25 @@ from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.tracking import mirroring
 from orchestrator.training.local import run_here
 
+_DRIVER_KEYS = ("run_dir", "hardware.detach", "hardware.driver*", "hardware.poll")
+"""A job that is already in the queue depends on none of these."""
+
 
 def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *, new_code: bool = False) -> int:
     """Start or resume the run in `path`, or else in the config's `run_dir`. Returns the exit code."""
+    named = path or composed.config.get("run_dir")
+    if isinstance(named, str):
+        composed = as_it_began(RunFolder(Path(named)), composed)
     job = check(composed.config)
     job.check_for(kind)
-    named = path or job.run_dir
-    likely = RunFolder(Path(named or OUTPUTS / "RUN").absolute())
+    likely = RunFolder(Path(path or job.run_dir or OUTPUTS / "RUN").absolute())
     if isinstance(job.hardware, Slurm) and job.hardware.dry_run:
         jobs.print_script(likely.path, likely, job.hardware)
         return 0
     check_hardware(job.hardware, likely.path)
     folder = likely if named else RunFolder(new_folder(*_name_words(composed, kind)))
     live = jobs.live_jobs(folder.path) if folder.exists() else {}
-    if live and _without_driver_keys(folder.config()) != _without_driver_keys(composed.config):
+    if live and differences(folder.config(), composed.config, _DRIVER_KEYS):
         refuse_live_jobs(folder.path, live)
     if not live:
         if not prepare(folder, composed, kind):
@@ -47,19 +53,12 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
         working_dir = folder.record()["working_dir"]
         return conduct(Work(folder.path, job.hardware, [composed.config], working_dir, make_plan, new_code=new_code))
     with folder.hold(name=".launch.lock"), mirroring(folder.path):
-        if folder.config() != composed.config | {"run_dir": None}:
+        if folder.config_as_stored() != composed.config | {"run_dir": None}:
             raise RunError(f"Another command started in {folder.path} at the same moment. Choose another run_dir.")
         code = run_here(folder, job.hardware)
         if summary := closing_summary(folder):
             console().print(summary)
     return code
-
-
-def _without_driver_keys(config: dict[str, object]) -> dict[str, object]:
-    """What a job that is already in the queue depends on."""
-    hardware = config["hardware"]
-    assert isinstance(hardware, dict)
-    return config | {"run_dir": None, "hardware": hardware | dict.fromkeys(("detach", "driver", "poll"))}
 
 
 def _name_words(composed: Composed, kind: Kind) -> list[str]:

@@ -41,7 +41,7 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
     for name, value in values.items():
         try:
             if name in parameters:
-                arguments[name] = _checked(_annotation(target, parameters[name]), value, _join(key, name))
+                arguments[name] = _checked(annotation_of(target, parameters[name]), value, _join(key, name))
             elif takes_any:
                 arguments[name] = build(value, _join(key, name))
             else:
@@ -63,7 +63,7 @@ def _join(key: str, name: object) -> str:
     return f"{key}.{name}" if key else str(name)
 
 
-def _annotation(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def annotation_of(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     if parameter.annotation is parameter.empty:
         return Any
     holder = types.SimpleNamespace(__annotations__={"value": parameter.annotation})

@@ -4,12 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from components.processes import CODE_ROOT
+from orchestrator.runs.shipped import shipped as shipped
+
+FROZEN = Path(".configs", "shipped")
+"""Below the folder of a grid, a study or a recipe: its copy of the presets, as they were when it began."""
 
 
-def shipped(name: str) -> Path:
-    """A folder of YAML files: beside the packages in a checkout, inside `baton` in a wheel."""
-    return CODE_ROOT / name if (CODE_ROOT / "run.py").exists() else CODE_ROOT / "baton" / name
+def presets(config_dirs: Sequence[Path]) -> Path:
+    """The folder of Baton's own presets. A frozen copy among the `config_dirs` takes the place of today's."""
+    return next((folder for folder in config_dirs if folder.match(str(FROZEN))), shipped("conf"))
 
 
 def user_dir() -> Path:
@@ -20,7 +23,8 @@ def user_dir() -> Path:
 def groups(config_dirs: Sequence[Path] = ()) -> dict[str, dict[str, Path]]:
     """Each group, such as `algo/loss`, with the file of each choice."""
     found: dict[str, dict[str, Path]] = {}
-    for root in (*reversed(config_dirs), shipped("conf")):
+    own = presets(config_dirs)
+    for root in (*(folder for folder in (shipped("conf"), *reversed(config_dirs)) if folder != own), own):
         for file in sorted(root.glob("*/**/*.yaml")):
             if not file.name.startswith("_"):
                 found.setdefault(file.parent.relative_to(root).as_posix(), {})[file.stem] = file

@@ -22,6 +22,7 @@ from orchestrator.config.suggestions import suggestions
 from orchestrator.config.targets import accepted_keys, locate
 from orchestrator.keys import flatten
 from orchestrator.runs.formats import RUN, read_record
+from orchestrator.runs.migrations import is_complete, upgraded
 
 _PLAIN_PRESET = "grpo"
 """The default one. It sets no number of any slot."""
@@ -35,6 +36,8 @@ class Composed:
     """The choice in each config group."""
     overrides: list[str]
     """As they were typed."""
+    from_presets_alone: bool = False
+    """Whether no file of the user's went into it."""
 
 
 def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_file: Path | None = None) -> Composed:
@@ -54,7 +57,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
         ready.insert(0, "model=custom")  # The default model's learning rate would wreck a large one.
     try:
         if config_file and is_resolved:
-            node, choices = _from_resolved(stored, ready, config_dirs), _stored_choices(config_file)
+            node, choices = _from_resolved(upgraded(stored), ready, config_dirs), _stored_choices(config_file)
             choices |= {key_of(word): word.partition("=")[2] for word in ready if key_of(word) in groups}
         else:
             node, choices = _with_clean_slots(ready, config_dirs, config_file)
@@ -65,6 +68,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
             raise ConfigError("env/tools is for an environment that calls tools. Add env=tools.") from None
         cause = f" {error.__cause__}" if error.__cause__ else ""
         raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None
+    if catalogue.presets(config_dirs) != catalogue.shipped("conf"):
+        config = upgraded(config)  # An earlier Baton may have frozen these presets.
     if (watched := dict(word.partition("=")[::2] for word in overrides).get("watch", "")) in groups["reward"]:
         choices["watch"] = watched
     replaced = (key.removesuffix("._target_").replace(".", "/") for key in typed if key.endswith("._target_"))
@@ -73,13 +78,13 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     _make_paths_absolute(config)
     if "model.path" in typed and isinstance(config.get("model"), dict):
         follow_model_path(config["model"], typed)
-    return Composed(config, choices, list(overrides))
+    return Composed(config, choices, list(overrides), from_presets_alone=not config_dirs and not config_file)
 
 
 def _from_groups(
     overrides: list[str], config_dirs: Sequence[Path], config_file: Path | None = None
 ) -> tuple[DictConfig, dict[str, str]]:
-    root = config_file.resolve() if config_file else catalogue.shipped("conf") / "config.yaml"
+    root = config_file.resolve() if config_file else catalogue.presets(config_dirs) / "config.yaml"
     search = [f"file://{folder.resolve()}" for folder in (*config_dirs, catalogue.shipped("conf"))]
     search += [f"file://{folder}" for folder in [catalogue.user_dir()] if folder.is_dir()]
     # Hydra's logging configs are never used, and reading them is a tenth of the time to an answer.
@@ -120,8 +125,9 @@ def _from_resolved(stored: dict[str, Any], overrides: list[str], config_dirs: Se
     node = OmegaConf.create(OmegaConf.to_container(typed))
     assert isinstance(node, DictConfig)
     for name, value in _escaped(stored).items():
-        # A component replaces the default one whole: their keys have nothing to do with each other.
-        OmegaConf.update(node, name, value, merge=not (isinstance(value, dict) and "_target_" in value))
+        # A component replaces the default one whole, and a run's config takes nothing from today's presets.
+        is_whole = is_complete(stored) or (isinstance(value, dict) and "_target_" in value)
+        OmegaConf.update(node, name, value, merge=not is_whole)
     for override in overrides:
         key = key_of(override).replace("/", ".")
         parent, _, name = key.rpartition(".")

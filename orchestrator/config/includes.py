@@ -49,7 +49,8 @@ def expanded(node: Any, config_dirs: Sequence[Path]) -> Any:
 
 
 def _read(choice: str, config_dirs: Sequence[Path]) -> dict[str, Any]:
-    files = [root / f"{choice}.yaml" for root in (catalogue.shipped("conf"), *config_dirs)]
+    roots = (catalogue.presets(config_dirs), *config_dirs, catalogue.shipped("conf"))
+    files = [root / f"{choice}.yaml" for root in roots]
     if not (file := next((file for file in files if file.is_file()), None)):
         raise ConfigError(f"{FROM}: {choice} names no file. Write GROUP/NAME, as in reward/math.")
     text = file.read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ from typing import Any
 from components.errors import ConfigError
 from orchestrator.runs.folder import RunFolder
 
-_PROMPT_KEYS = ("system_prompt", "chat_template", "template_args")
+PROMPT_KEYS = ("system_prompt", "chat_template", "template_args")
 
 
 def follow_model_path(model: dict[str, Any], typed: Sequence[str]) -> None:
@@ -17,4 +17,4 @@ def follow_model_path(model: dict[str, Any], typed: Sequence[str]) -> None:
         raise ConfigError(f"model.path={path} is not a folder, and a hub id looks like owner/name.")
     if trained := RunFolder.around(Path(path)):
         before = trained.config()["model"]
-        model |= {name: before[name] for name in _PROMPT_KEYS if not any(f"model.{name}" in key for key in typed)}
+        model |= {name: before[name] for name in PROMPT_KEYS if not any(f"model.{name}" in key for key in typed)}

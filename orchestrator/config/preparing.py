@@ -1,20 +1,23 @@
 """Makes a folder ready for a config: a new run, or the same run going on."""
 
+import dataclasses
 import re
-from collections.abc import Collection, Mapping
 from datetime import datetime
-from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 from components.errors import ConfigError, RunError
 from orchestrator.config.compose import Composed
-from orchestrator.keys import flatten
+from orchestrator.config.differences import describe, differences, matches
+from orchestrator.config.overrides import key_of
+from orchestrator.console import console
+from orchestrator.keys import flatten, with_values
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.migrations import upgraded
 from orchestrator.runs.provenance import code_versions
 
 Kind = Literal["train", "eval"]
@@ -26,7 +29,7 @@ MAY_CHANGE = (
     "engine.max_sequences",
     "model.gradient_checkpointing",
     "guard.*",
-    *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
+    *("engine.gpu_share", "engine.cache_tokens", "engine.tensor_parallel", "engine.servers", "engine.urls"),
     *("engine.transfer", "engine.weights_dir", "engine.timeout"),
     *("*judge.concurrency", "*judge.retries", "*judge.timeout", "*judge.url", "*judge.api_key_env"),
     *("*judge.cache_dir", "*sandbox.workers", "*sandbox.backend"),
@@ -89,7 +92,7 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
             if record.get("status") == Status.FINISHED and (kind == "eval" or as_long):
                 return False
             _refuse_going_back(folder, composed.config["steps"])
-        elif (folder.path / "config.yaml").exists() and folder.config() != config:
+        elif (folder.path / "config.yaml").exists() and differences(folder.config(), upgraded(config)):
             folder.discard_first_evaluation()
         if record and folder.has_results():
             fields = {"choices": record.get("choices", {}) | _changeable(composed.choices)}
@@ -101,13 +104,23 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
     return True
 
 
-def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any], free: Collection[str]) -> list[str]:
-    """A line for each key that differs and matches none of the patterns in `free`."""
-    return [
-        f"  {key}: {before.get(key, 'unset')} before, {after.get(key, 'unset')} now"
-        for key in {**before, **after}
-        if before.get(key) != after.get(key) and not any(fnmatch(key, pattern) for pattern in free)
-    ]
+def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
+    """The command that began a run resumes it with its stored settings, whatever the presets say today."""
+    if not (composed.from_presets_alone and folder.exists() and folder.has_results()):
+        return composed
+    then, now = set(folder.record().get("overrides", ())), set(composed.overrides)
+    if not all(matches(key_of(word), (*MAY_CHANGE, "hardware", "run_dir")) for word in then ^ now):
+        return composed
+    stored, typed = folder.config(), {key_of(word) for word in then | now}
+    # A choice such as algo=dapo names a preset, and sets no key itself.
+    given = [pattern for key in typed - composed.choices.keys() for pattern in (key, f"{key}.*")]
+    asked = [*given, "run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget"))]
+    if not (drifted := differences(stored, composed.config, asked)):
+        return composed
+    heading = "These defaults have changed since the run began. It goes on with those from before:"
+    console().print("\n".join([heading, *describe(drifted)]))
+    kept = with_values(stored, {key: value for key, value in flatten(composed.config) if matches(key, asked)})
+    return dataclasses.replace(composed, config=kept | {"hardware": composed.config["hardware"]})
 
 
 def _claim(folder: RunFolder) -> None:
@@ -129,10 +142,11 @@ def _changeable(choices: dict[str, str]) -> dict[str, str]:
 
 
 def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any]) -> None:
-    if changed := changed_settings(dict(flatten(stored)), dict(flatten(config)), MAY_CHANGE):
+    if changed := describe(differences(stored, upgraded(config), MAY_CHANGE)):
         raise ConfigError(
             "\n".join([f"The run in {folder.path} began with other settings:", *changed])
-            + f"\nOnly these may change: {', '.join(MAY_CHANGE)}. Choose another run_dir; "
+            + f"\nOnly these may change: {', '.join(MAY_CHANGE)}. `resume` goes on with the run's own settings. "
+            "For new ones, choose another run_dir; "
             "model.path can start the new run from this one's checkpoint."
         )
 

@@ -15,6 +15,7 @@ from components.errors import RunError
 from orchestrator.runs.files import read_json, read_lines, write_atomically, write_json, writing_to
 from orchestrator.runs.formats import RUN, read_record, refuse_newer, update_record
 from orchestrator.runs.locks import is_locked, locked
+from orchestrator.runs.migrations import upgraded
 
 OUTPUTS = Path("outputs")
 """Where runs land by default, below the working folder."""
@@ -126,7 +127,10 @@ class RunFolder:
         shutil.rmtree(self.path / "evals", ignore_errors=True)
 
     def config(self) -> dict[str, Any]:
-        """The resolved config as plain data: a `${…}` in it is text."""
+        """The resolved config as plain data, brought up to date: a `${…}` in it is text."""
+        return upgraded(self.config_as_stored())
+
+    def config_as_stored(self) -> dict[str, Any]:
         file = self.path / "config.yaml"
         try:
             loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

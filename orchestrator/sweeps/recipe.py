@@ -1,27 +1,20 @@
 """A recipe as a plan for the driver. A stage's folder is named by all that it depends on, so none is run twice."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
-from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from components.data.fingerprint import content_hash
 from components.errors import ConfigError
 from orchestrator.config.compose import Composed
-from orchestrator.config.preparing import MAY_CHANGE
-from orchestrator.keys import flatten
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import MOST_RUNS, Point, points
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.stage_identity import StageIdentity
 from orchestrator.sweeps.stages import STAGE, Stage
-
-_NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget")))
 
 
 @dataclass(frozen=True)
@@ -62,6 +55,7 @@ class _Link:
     inputs: Mapping[str, str]
     """By stage, the name of its folder."""
     is_last: bool
+    depends_on: Mapping[str, Any]
 
 
 class Chains(Plan):
@@ -74,8 +68,12 @@ class Chains(Plan):
             names: dict[str, str] = {}
             for stage in (chain := self._request.stages(point)):
                 inputs = {earlier: names[earlier] for earlier, _ in stage.inputs.values()}
-                name = names[stage.name] = f"{stage.name}_{self._identity(point, stage, inputs)}"
-                self._links.setdefault(name, _Link(point, stage, inputs, stage is chain[-1]))
+                config = self._request.compose(point | {STAGE: stage.name}).config
+                read = {key: [inputs[earlier], rest] for key, (earlier, rest) in stage.inputs.items()}
+                identity = StageIdentity(stage, config, read)
+                depends_on = identity.settings()
+                name = names[stage.name] = identity.folder_name(maker.root, depends_on)
+                self._links.setdefault(name, _Link(point, stage, inputs, stage is chain[-1], depends_on))
             self._ends.append(name)
         StudyFolder(maker.root).update(stages=list(self._links), results=list(dict.fromkeys(self._ends)))
         self.review(lambda run: True)
@@ -91,6 +89,7 @@ class Chains(Plan):
                 folders = {stage: self._maker.root / folder for stage, folder in link.inputs.items()}
                 compose = functools.partial(self._request.compose, link.point | {STAGE: link.stage.name}, folders)
                 fields = {"stage": link.stage.name, "feeds_a_stage": not link.is_last, "swept": link.point}
+                fields |= {"depends_on": link.depends_on}
                 self._made[name] = self._maker.run_composed(name, compose, link.stage.kind, **fields)
 
     def grow(self) -> bool:
@@ -102,19 +101,3 @@ class Chains(Plan):
         status, _ = FixedRuns(self.runs()).conclude()
         unfinished = [(name, *run.status()) for name, run in self._made.items() if run.status()[0] != Status.FINISHED]
         return status, "; ".join(f"the stage {name} is {own}: {reason}" for name, own, reason in unfinished)
-
-    def _identity(self, point: Point, stage: Stage, inputs: Mapping[str, str]) -> str:
-        config = dict(flatten(self._request.compose(point | {STAGE: stage.name}).config))
-        config |= {key: [inputs[earlier], rest] for key, (earlier, rest) in stage.inputs.items()}
-        kept = {key: value for key, value in config.items() if not any(fnmatch(key, free) for free in _NO_INPUTS)}
-        files = [_digest(Path(value)) for key, value in kept.items() if key.endswith("path") and isinstance(value, str)]
-        return content_hash(stage.kind, kept, files)[:8]
-
-
-def _digest(path: Path) -> object:
-    """Of a data file its content, and of a model's folder the sizes and times of its weights."""
-    if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    weights = sorted([*path.glob("*.safetensors"), *path.glob("model/*.safetensors")]) if path.is_absolute() else []
-    return [(each.name, each.stat().st_size, int(each.stat().st_mtime)) for each in weights]

@@ -11,9 +11,10 @@ from typing import Any
 from components.errors import ConfigError
 from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose
+from orchestrator.config.differences import describe, differences
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
-from orchestrator.config.preparing import MAY_CHANGE, Kind, changed_settings
+from orchestrator.config.preparing import MAY_CHANGE, Kind
 from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
@@ -88,7 +89,7 @@ class Request:
             return self
         free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
         free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
-        if changed := changed_settings(earlier._settings(), self._settings(), free):
+        if changed := describe(differences(earlier._settings(), self._settings(), free)):
             allowed = ", ".join(
                 key for key in free if key not in ("run_dir", "hardware") and (self.sweep or "sweep" not in key)
             )
