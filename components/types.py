@@ -44,6 +44,8 @@ class GivenResponse:
     """What it follows, where that is not the task's prompt."""
     fault: str = ""
     """Why it cannot be trained on. Only a method that trains on it reports that."""
+    unused: tuple[str, ...] = ()
+    """The row's columns that neither it nor its prompt comes from."""
 
 
 class SourceRow(Protocol):
@@ -79,6 +81,8 @@ class Task:
     """The responses that the row holds, by role: `response`, `chosen` or `rejected`."""
     answer_value: list[Any] | dict[str, Any] | None = None
     """The list or object that the row gives as its answer. `answer` is then its JSON text."""
+    instruction: str = ""
+    """What `data.instruction` has added to the prompt. It is no part of the problem when prompts are compared."""
     repeats: int = 1
     """How many times the data holds this row. An evaluation takes samples for each."""
     held_out: bool = False

@@ -41,11 +41,14 @@ class ColumnChoices:
     category: str | None = None
     image: str | None = None
     """Or `none`, for a table whose `image` column holds something else."""
+    input: str | None = None
+    """What follows the prompt, as Alpaca's `input` follows its `instruction`. Or `none`."""
 
     @property
     def given(self) -> list[str]:
-        image = None if self.image == "none" else self.image
-        return [name for name in (self.prompt, self.answer, self.solution, self.category, image) if name is not None]
+        optional = [name for name in (self.image, self.input) if name != "none"]
+        chosen = (self.prompt, self.answer, self.solution, self.category, *optional)
+        return [name for name in chosen if name is not None]
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Layout:
     answer: Column | None
     solution: Column | None
     category: Column | None
+    input: Column | None = None
 
 
 class ColumnFinder:
@@ -74,8 +78,12 @@ class ColumnFinder:
         not_answers = {"label"} if "completion" in present - taken else set()
         # A lone `A` is an answer only beside `Q`, and not where it is the first of several options.
         answer_tiers = (*names.ANSWER, ("a",)) if "q" in present and "b" not in present else names.ANSWER
+        not_prompts = {"input"} if "instruction" in present - taken else set()
+        prompt = self.find("prompt", names.PROMPT, choices.prompt, taken | not_prompts)
+        input_tiers = names.INPUT if prompt and plain_name(prompt.name) == "instruction" else ()
         return Layout(
-            prompt=self.find("prompt", names.PROMPT, choices.prompt, taken),
+            prompt=prompt,
+            input=None if choices.input == "none" else self.find("input", input_tiers, choices.input, taken),
             answer=self.find("answer", answer_tiers, choices.answer, taken | not_answers),
             solution=self.find("solution", names.SOLUTION, choices.solution, taken),
             category=self.find("category", names.CATEGORY, choices.category, taken),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from components.data.columns import Column, ColumnFinder
+from components.data.formats.saved_dataset import is_saved_dataset
 from components.data.formats.text import decode
 from components.data.names import Tiers
 from components.data.rows import Row
@@ -39,13 +40,14 @@ class Corpus:
     def read(self) -> list[Passage]:
         """A text with more than `passage_words` becomes several passages under its title. By default, a row never."""
         notes: list[str] = []
+        is_folder = self.path.is_dir() and not is_saved_dataset(self.path)
         try:
-            documents = self._from_folder(notes) if self.path.is_dir() else self._from_table(notes)
+            documents = self._from_folder() if is_folder else self._from_table(notes)
         except DataError as error:
             raise DataError(_with_own_keys(str(error))) from None
         for note in notes:
             notice(_with_own_keys(note))
-        most = self.passage_words or (_PASSAGE_WORDS if self.path.is_dir() else sys.maxsize)
+        most = self.passage_words or (_PASSAGE_WORDS if is_folder else sys.maxsize)
         return [
             Passage(" ".join(document.title.split()), " ".join(words[start : start + most]))
             for document in documents
@@ -67,13 +69,13 @@ class Corpus:
                 raise DataError(f"{row.origin}: the text ({text.name}) is empty. Fill it in, or remove the row.")
         return documents
 
-    def _from_folder(self, notes: list[str]) -> list[Passage]:
+    def _from_folder(self) -> list[Passage]:
         documents = []
         for file in sorted(self.path.rglob("*")):
             name = file.relative_to(self.path)
             if file.suffix.lower() in _SUFFIXES and not file.is_dir() and not re.search(r"(^|/)\.", name.as_posix()):
                 try:
-                    documents.append(Passage(file.stem, decode(file.read_bytes(), str(name), self.encoding, notes)))
+                    documents.append(Passage(file.stem, decode(file.read_bytes(), str(name), self.encoding)))
                 except OSError as error:
                     raise DataError(f"{file} cannot be read: {error.strerror}. Mend or remove it.") from None
         if not any(document.text.strip() for document in documents):
@@ -95,4 +97,5 @@ def _cell(row: Row, column: Column | None, role: str) -> str:
 
 def _with_own_keys(message: str) -> str:
     """The readers word their advice for a file of tasks."""
+    message = re.sub(r" [^.]*data\.literal=true[^.]*\.?", "", message)
     return _KEY_OF_DATA.sub("env.tools.search.", message).replace("one for each task", "one for each passage")

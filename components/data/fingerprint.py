@@ -33,6 +33,7 @@ def prompt_key(task: Task) -> str:
         messages = [message for message in task.prompt if message["role"] != "system"] or task.prompt
         contents = (message["content"] for message in messages)
         text = " ".join(content if isinstance(content, str) else _canonical_json(content) for content in contents)
+    text = text.replace(task.instruction, "")
     return _hash(" ".join(normal_form("NFC", text).casefold().split()) + image_ids(task.images))
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from components.data.base import Splits
-from components.data.formats.parquet import read_arrow
+from components.data.formats.parquet import read_dataset
+from components.data.tables import joined
 from components.data.tabular import Tabular
 from components.data.tasks import read_tasks
 from components.errors import ConfigError, DataError, did_you_mean
@@ -76,7 +77,8 @@ class Hub(Tabular):
     def _read(self, available: Any, split: str, notes: list[str]) -> list[Task]:
         if split not in available:
             raise DataError(f"{self.name} has no split {split!r}. {did_you_mean(split, map(str, available))}")
-        table = read_arrow(available[split].with_format("arrow")[:], f"{self.name} ({split})")
+        name = f"{self.name} ({split})"
+        table = joined([read_dataset(available[split], name, literal=self.literal)], name)
         if not table.rows:
             raise DataError(f"{table.name} has no rows. Name another split.")
         return read_tasks(table, self._choices, self.bad_rows, notes)

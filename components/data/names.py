@@ -15,6 +15,8 @@ PROMPT: Tiers = (
     ("prompts", "questions", "problems", "inputs", "task", "q"),
     ("text",),
 )
+INPUT: Tiers = (("input",), ("context",))
+"""What an `instruction` is about, in Alpaca's and Dolly's layouts."""
 ANSWER: Tiers = (
     (
         "answer",

@@ -1,9 +1,12 @@
 """What the file readers return."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from components.data.typed_rows import TypedRows
 from components.errors import DataError
 
 MOST_COLUMNS = 1000
@@ -14,6 +17,20 @@ class Row:
     values: dict[str, Any]
     origin: str
     """Such as `train.csv, line 7`."""
+    table: TypedRows | None = field(default=None, compare=False, repr=False)
+    index: int = field(default=0, compare=False, repr=False)
+    """Its place in `table`."""
+
+    def typed(self) -> dict[str, Any]:
+        return self.table.row(self.index) if self.table else copy.deepcopy(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task that is copied or sent to another process takes its own row along, and not the whole table."""
+        return _lone_row, (self.values, self.origin, self.typed())
+
+
+def _lone_row(values: dict[str, Any], origin: str, typed: dict[str, Any]) -> Row:
+    return Row(values, origin, TypedRows(origin, [values], lambda: [typed]))
 
 
 @dataclass
@@ -23,6 +40,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
     pads_fields: bool = False
     """Whether each object has, as None, the fields that only other rows' objects have. Arrow stores them so."""
+    has_cells: bool = False
+    """Whether every value is the text of a cell, as in a CSV file or a workbook."""
+    dataset: Callable[[], Any] | None = None
+    """Gives the same rows as a `datasets.Dataset`, where the format has types of its own."""
 
 
 def check_width(columns: int, name: str) -> None:
@@ -44,6 +65,29 @@ class DoubtfulCell(str):
 
     problem: str
     """What is wrong and how to mend it, worded to follow "the answer"."""
+
+    @classmethod
+    def of(cls, text: str, problem: str) -> "DoubtfulCell":
+        cell = cls(text)
+        cell.problem = problem
+        return cell
+
+
+class AnswerCell(str):
+    """A cell that is plain text in every role but the answer's, where it has another `meaning` or else a `problem`."""
+
+    meaning: str
+    problem: str
+
+    @classmethod
+    def of(cls, text: str, *, meaning: str = "", problem: str = "") -> "AnswerCell":
+        cell = cls(text)
+        cell.meaning, cell.problem = meaning, problem
+        return cell
+
+
+class NumberCell(str):
+    """A workbook's number as text. It has a decimal point in every country."""
 
 
 def number_text(number: float) -> str:

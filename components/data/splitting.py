@@ -33,8 +33,10 @@ def split_tasks(
     resizing one leaves the other as it was.
     """
     notes = list(notes)
+    fates = ("are trained once", "count as further samples of it", "count as further samples of it")
     keyed_train, keyed_validation, keyed_test = (
-        [(key(task), task) for task in _without_repeats(tasks or (), notes)] for tasks in (train, validation, test)
+        [(key(task), task) for task in _counting_repeats(tasks or (), notes, fate)]
+        for tasks, fate in zip((train, validation, test), fates, strict=True)
     )
     keyed_validation = _without_overlap(keyed_validation, "validation", keyed_test, "test", notes)
     keyed_train = _without_overlap(keyed_train, "training", keyed_test, "test", notes)
@@ -52,11 +54,11 @@ def split_tasks(
     free = sorted(counts, reverse=True)
     if validation is None:
         keys = _hold_out(free, counts, "validation_size", validation_size, default=max(tenth, 1))
-        keyed_validation = [pair for pair in keyed_train if pair[0] in keys]
+        keyed_validation = _held_out(keyed_train, keys)
     if test is None:
         free.reverse()
         keys = _hold_out(free, counts, "test_size", test_size, default=tenth)
-        keyed_test = [pair for pair in keyed_train if pair[0] in keys]
+        keyed_test = _held_out(keyed_train, keys)
     left = set(free)
     kept = [task for task_key, task in keyed_train if task_key in left]
 
@@ -84,20 +86,27 @@ def _hold_out(free: list[str], counts: Counter[str], setting: str, size: int | N
     return keys
 
 
-def _without_repeats(tasks: Sequence[Task], notes: list[str]) -> list[Task]:
-    """Drop exact repeats. Tasks that differ only beyond prompt and answer get ids that cover the rest too."""
+def _held_out(tasks: _Keyed, keys: set[str]) -> _Keyed:
+    return [(key, replace(task, held_out=True)) for key, task in tasks if key in keys]
+
+
+def _counting_repeats(tasks: Sequence[Task], notes: list[str], fate: str) -> list[Task]:
+    """Exact repeats become one task. Tasks that differ only beyond prompt and answer get ids that cover the rest."""
     uses = Counter(task.id for task in tasks)
     unique: dict[str, Task] = {}
     repeats = []
     for task in tasks:
         if uses[task.id] > 1:
             task = replace(task, id=content_hash(task.id, task.solution, task.category, dict(task.columns)))
+        if task.id in unique and task.given != unique[task.id].given:
+            task = replace(task, id=content_hash(task.id, {role: each.messages for role, each in task.given.items()}))
         if task.id in unique:
             repeats.append(task)
+            unique[task.id] = replace(unique[task.id], repeats=unique[task.id].repeats + 1)
         else:
             unique[task.id] = task
     if repeats:
-        notes.append(f"Rows that repeat an earlier one were dropped: {count_and_first(repeats)}.")
+        notes.append(f"Rows that repeat an earlier one {fate}: {count_and_first(repeats)}.")
     return list(unique.values())
 
 

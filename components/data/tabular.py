@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from components.bounds import Count
 from components.data.base import DataSource, Splits
 from components.data.columns import ColumnChoices
+from components.data.instruction import with_instruction
 from components.data.splitting import split_tasks
 from components.data.tasks import BadRows
 from components.types import Task
@@ -20,6 +21,9 @@ class Tabular(DataSource):
     solution_column: str | None = None
     category_column: str | None = None
     image_column: str | None = None
+    input_column: str | None = None
+    instruction: str | None = None
+    literal: bool = False
     bad_rows: BadRows = "error"
 
     def skips_bad_row(self, task: Task) -> bool:
@@ -28,13 +32,18 @@ class Tabular(DataSource):
     @property
     def _choices(self) -> ColumnChoices:
         return ColumnChoices(
-            self.prompt_column, self.answer_column, self.solution_column, self.category_column, self.image_column
+            self.prompt_column,
+            self.answer_column,
+            self.solution_column,
+            self.category_column,
+            self.image_column,
+            self.input_column,
         )
 
     def _split(self, tables: Sequence[str | None], read: Callable[[str], list[Task]], notes: list[str]) -> Splits:
         """`tables` name those for training, validation and test. A split without one is held out from the first."""
         train, validation, test = (read(table) if table else None for table in tables)
-        return split_tasks(
+        splits = split_tasks(
             train or [],
             validation=validation,
             test=test,
@@ -42,3 +51,4 @@ class Tabular(DataSource):
             test_size=self.test_size,
             notes=notes,
         )
+        return with_instruction(splits, self.instruction)

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -16,13 +17,15 @@ from components.data.pairs import PairLayout
 from components.data.rows import Row, Table
 from components.data.scripts import normal_form
 from components.data.splitting import count_and_first
-from components.data.values import BadValue, as_prompt, as_text, list_or_object, reply_text, split_working
+from components.data.values import BadValue, as_answer, as_prompt, as_text, list_or_object, reply_text, split_working
 from components.errors import DataError
 from components.types import Message, Task
 
 BadRows = Literal["error", "skip"]
 _Value = TypeVar("_Value")
 _IMAGE_THREADS = 8
+MOST_CHARACTERS = 4_000_000
+"""Of a prompt or a response: about a million tokens."""
 
 # In JSON, "\frac" is a form feed and "rac", and "\times" a tab and "imes".
 _LOST_BACKSLASH = re.compile(r"[\b\f][a-z]{2}|\t(?:imes|ext\{|heta|frac)|\r(?:ight|angle)")
@@ -57,6 +60,7 @@ class TaskReader:
         self.needs_prompt = needs_prompt and not pairs
         self._answer_is_working = layout.answer is not None and plain_name(layout.answer.name) in names.WORKING
         self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
+        # The input stays among the columns too: a reward may need it apart from the instruction.
         roles = (layout.prompt, layout.answer, layout.solution, layout.category, images.column if images else None)
         self._used = {spelling for column in roles if column and not column.fields for spelling in column.spellings}
         self._used -= {name for name in self._used if plain_name(name) == "label"}  # It may be a response's instead.
@@ -85,11 +89,18 @@ class TaskReader:
             is_dialogue=self._is_conversation,
             images=pictures,
             answer_value=list_or_object(self.layout.answer.read(row)) if self.layout.answer else None,
+            row=row,
         )
 
     def _prompt(self, row: Row) -> tuple[str | list[Message], Message | None]:
         """The prompt, and the assistant's last reply where the column holds a whole conversation."""
         prompt = read_value(row, self.layout.prompt, "prompt", as_prompt)
+        if self.layout.input and (text := read_value(row, self.layout.input, "input", as_text)).strip():
+            if not isinstance(prompt, str):
+                raise DataError(
+                    f"{row.origin}: the prompt is a chat, which takes no input. Set data.input_column=none."
+                )
+            prompt = f"{prompt}\n\n{text}" if prompt.strip() and text != prompt else text
         reply = None
         if isinstance(prompt, str):
             is_empty = not prompt or prompt.isspace()
@@ -104,13 +115,15 @@ class TaskReader:
     def _answer(self, row: Row) -> tuple[str | None, str | None]:
         if self.layout.answer is None:
             return None, None
-        text = read_value(row, self.layout.answer, "answer", as_text)
+        text = read_value(row, self.layout.answer, "answer", as_answer)
         if not text.isprintable() and _LOST_BACKSLASH.search(text):
             raise DataError(
                 rf"{row.origin}: the answer {text[:40]!r} has a control character where LaTeX was meant. "
                 r"In JSON, write each backslash twice, as in \\frac."
             )
         answer, working = split_working(text.strip(), boxed=self._answer_is_working)
+        if not answer and working and plain_name(self.layout.answer.name) == "output":
+            return working, None  # Alpaca's reply, which happens to end like a line of GSM8K.
         if not answer:
             raise DataError(f"{row.origin}: the answer ({self.layout.answer.name!r}) is empty. Fill it in.")
         return answer, working
@@ -167,13 +180,35 @@ def _read_all(reader: TaskReader, rows: Sequence[Row], *, threads: bool) -> list
 
     def read(row: Row) -> Task | str:
         try:
-            return reader.read(row)
+            return _within_size(reader.read(row))
         except DataError as problem:
             return str(problem)
 
     # Pillow warns of what is then refused by row.
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_IMAGE_THREADS) as pool:
         return list(pool.map(read, rows) if threads else map(read, rows))
+
+
+def _within_size(task: Task) -> Task:
+    """A tokenizer takes over a hundred bytes for each character, and ends the process when there are none left."""
+    texts = [("prompt", task.prompt), ("answer", task.answer), ("solution", task.solution), ("tools", task.tools)]
+    texts += [(f"{role} column", [given.prompt, given.messages]) for role, given in task.given.items()]
+    texts += [(f"{role} column", task.columns.get(role)) for role in ("chosen", "rejected", "hint")]
+    for role, value in texts:
+        if value and (size := _characters(value)) > MOST_CHARACTERS:
+            raise DataError(
+                f"{task.origin}: the {role} has {size:,} characters, and at most {MOST_CHARACTERS:,} are read. "
+                "Shorten it, or remove the row."
+            )
+    return task
+
+
+def _characters(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_characters, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_characters, value))
+    return len(value) if isinstance(value, str) else 0
 
 
 def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, has_pairs: bool) -> Layout:
@@ -190,9 +225,10 @@ def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, h
         )
     elif all(answer.read(row) in (None, "") for row in table.rows):
         notes.append(f"{answer.name!r} is empty throughout {table.name}, so only a reward that needs none will work.")
-        return Layout(prompt, None, layout.solution, layout.category)
+        return replace(layout, answer=None)
     elif len(finder.names) > 2 and not (choices.prompt and choices.answer):
-        notes.append(f"In {table.name}, prompts come from {prompt.name!r} and answers from {answer.name!r}.")
+        source = repr(prompt.name) + (f", followed by {layout.input.name!r}," if layout.input else "")
+        notes.append(f"In {table.name}, prompts come from {source} and answers from {answer.name!r}.")
     return layout
 
 

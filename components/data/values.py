@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from components.data.nesting import load_json
-from components.data.rows import DoubtfulCell, number_text
+from components.data.rows import AnswerCell, DoubtfulCell, number_text
 from components.types import Message
 
 MOST_MESSAGES = 2000
@@ -48,6 +48,14 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | list | dict):
         return _whole_characters(json.dumps(value, ensure_ascii=False, default=str))
     return str(value)
+
+
+def as_answer(value: Any) -> str:
+    if not isinstance(value, AnswerCell):
+        return as_text(value)
+    if value.problem:
+        raise BadValue(value.problem)
+    return value.meaning
 
 
 def list_or_object(value: Any) -> list[Any] | dict[str, Any] | None:

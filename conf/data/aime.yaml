@@ -15,6 +15,9 @@ data:
   solution_column: null
   category_column: null
   image_column: null
+  input_column: null
+  instruction: 'Reason step by step, and put your final answer in \boxed{}.'
+  literal: false
   bad_rows: error
 
 sampling:

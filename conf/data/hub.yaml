@@ -15,6 +15,9 @@ data:
   solution_column: null
   category_column: null
   image_column: null # none shows the model no column
+  input_column: null # follows the prompt; null takes the input or context beside an instruction, and none nothing
+  instruction: null # a sentence to follow every prompt, such as one that asks for a box
+  literal: false # true keeps objects as Arrow stores them, with the fields of all rows
   bad_rows: error # or skip
 
 sampling:

@@ -3,6 +3,7 @@
 data:
   _target_: components.data.generated.segments.Segments
   path: null
+  encoding: null # of a file that is not Unicode, such as cp1252
   context: 8 # sentences before it
   middle_share: 0.3 # of tasks that also show the sentence after it
   problems: 2000 # at most

@@ -1,5 +1,6 @@
 """The YAML of a sweep or a recipe, as plain data of a bounded size."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,6 @@ from components.errors import ConfigError
 
 MOST_BYTES, MOST_VALUES, MOST_LEVELS = 100_000, 10_000, 20
 
-_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 _LARGEST_NUMBER = 2**63 - 1
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
@@ -24,7 +24,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
     if len(data) > MOST_BYTES:
         raise ConfigError(f"{file} has over {MOST_BYTES:,} bytes, the most that a sweep or a recipe may have.")
     try:
-        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None

@@ -6,7 +6,9 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 
+from components.data.formats.decimal_marks import DecimalMark, mark_decimal_commas
 from components.data.formats.grid import HEADER_SEARCH, Line, filled, find_header, names_in, read_grid
+from components.data.formats.spreadsheet_cells import mark_lost_values
 from components.data.rows import Table
 from components.errors import DataError
 
@@ -19,21 +21,33 @@ class _QuoteError(DataError):
     pass
 
 
-def read_delimited(text: str, name: str, expected: Collection[str]) -> Table:
+def read_delimited(
+    text: str, name: str, expected: Collection[str], decimal_mark: DecimalMark | None = None, *, literal: bool = False
+) -> Table:
     csv.field_size_limit(_LONGEST_CELL)
     if declared := re.match(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', text):  # Excel's way to name the separator
         separator, text = declared[1], text[declared.end() :]
     else:
         candidates = ("\t", *_SEPARATORS) if ".tsv" in name.lower() else _SEPARATORS
         separator = max(candidates, key=lambda candidate: _fit(text, candidate, expected))
-    padded = _is_padded(text, separator, expected)
+    table = _read(text, name, expected, separator, literal)
+    if not literal:
+        mark_lost_values(table)
+    if decimal_mark or not literal:
+        mark_decimal_commas(table, decimal_mark, has_semicolons=separator == ";")
+    return table
+
+
+def _read(text: str, name: str, expected: Collection[str], separator: str, literal: bool) -> Table:
+    padded, place = _is_padded(text, separator, expected), f"{name}, line"
     try:
-        return read_grid(_lines(text, name, separator, padded), name, f"{name}, line", expected, separator)
+        return read_grid(_lines(text, name, separator, padded), name, place, expected, separator, literal=literal)
     except _QuoteError:
         # Many programs write TSV with no quoting at all, so a cell may simply begin with a quotation mark.
         if separator != "\t" or '""' in text:
             raise
-        table = read_grid(_lines(text, name, separator, padded, quoted=False), name, f"{name}, line", expected, "\t")
+        lines = _lines(text, name, separator, padded, quoted=False)
+        table = read_grid(lines, name, place, expected, separator, literal=literal)
         table.notes.append(f"The quotation marks in {name} do not enclose whole cells, so they were kept as text.")
         return table
 

@@ -4,6 +4,8 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from components.data.formats.split_cells import mark_split_cells
+from components.data.formats.spreadsheet_cells import drop_totals
 from components.data.names import LONGEST_NAME, plain_name
 from components.data.rows import Row, Table, check_width
 from components.errors import DataError
@@ -35,12 +37,18 @@ def find_header(lines: Sequence[Line], expected: Collection[str]) -> int:
 
 
 def read_grid(
-    lines: Iterable[Line], name: str, place: str, expected: Collection[str], separator: str | None = None
+    lines: Iterable[Line],
+    name: str,
+    place: str,
+    expected: Collection[str],
+    separator: str | None = None,
+    *,
+    literal: bool = False,
 ) -> Table:
     """`place` and a line's number make a row's origin. `separator` is given where the cells were split from text."""
     remaining = (line for line in lines if "".join(line[1]).strip())
     start = list(itertools.islice(remaining, HEADER_SEARCH))
-    table = Table(name, [])
+    table = Table(name, [], has_cells=True)
     if not start:
         return table
     index = find_header(start, expected)
@@ -50,10 +58,12 @@ def read_grid(
     names = _column_names(header)
     width = len(names)
     check_width(width, name)
+    lengths = []
     for number, cells in itertools.chain(start[index + 1 :], remaining):
         # Files that were joined repeat the header, and one that was pasted from a chat ends in a code fence.
         if cells == header or cells == ["```"]:
             continue
+        lengths.append(len(cells))
         if len(cells) < width:
             cells = cells + [""] * (width - len(cells))
         elif separator and filled(cells[width:]):
@@ -66,6 +76,10 @@ def read_grid(
         if not header[position].strip() and not any(row.values[column] for row in table.rows):
             for row in table.rows:
                 del row.values[column]
+    if not literal:
+        if separator == ",":
+            mark_split_cells(table.rows, lengths, len(header), expected)
+        drop_totals(table)
     return table
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from components.bounds import PositiveInt, Share
-from components.data.formats.text import decode
+from components.data.formats.text import check_encoding, decode
 from components.data.generated.base import Generated, row
 from components.data.generated.words import CITIES, JOBS, NAMES, THINGS
 from components.errors import ConfigError
@@ -23,17 +23,19 @@ class Segments(Generated):
     path: str | None = None
     context: PositiveInt = 8
     middle_share: Share = 0.3
+    encoding: str | None = None
 
     name = "segments"
 
     def __post_init__(self) -> None:
         if self.path and not Path(self.path).is_file():
             raise ConfigError(f"data.path={self.path} is not a file. Give a text file, or null for made-up stories.")
+        check_encoding(self.encoding, "data.encoding")
 
     def tasks(self) -> Iterator[Task]:
         rng = random.Random(0)
         if self.path:
-            lines = decode(Path(self.path).read_bytes(), Path(self.path).name, None, []).splitlines()
+            lines = decode(Path(self.path).read_bytes(), Path(self.path).name, self.encoding).splitlines()
             paragraphs = re.split(r"\n\s*\n", "\n".join(lines))
             texts = [re.split(r"(?<=[.!?])\s+", " ".join(paragraph.split())) for paragraph in paragraphs]
         else:

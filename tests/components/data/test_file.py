@@ -74,8 +74,8 @@ def test_parquet_floats_gain_no_digits(tmp_path: Path) -> None:
 
 
 def test_an_ambiguous_column_asks_for_its_key(write: Write) -> None:
-    path = write("x.csv", "instruction,input,answer,answer\nAdd,1 1,2,two\n")
-    with pytest.raises(DataError, match=r"'instruction' or 'input'.*data\.prompt_column=instruction"):
+    path = write("x.csv", "question,input,answer,answer\nAdd,1 1,2,two\n")
+    with pytest.raises(DataError, match=r"'question' or 'input'.*data\.prompt_column=question"):
         tasks_of(path)
     with pytest.raises(DataError, match=r"'answer' or 'answer \(2\)'.*data\.answer_column"):
         tasks_of(path, prompt_column="input")
@@ -127,7 +127,7 @@ def test_a_bad_row_is_named_or_skipped(write: Write, row: dict[str, Any], messag
     ],
 )
 def test_a_doubtful_answer_is_kept_with_a_note(write: Write, answer: str, doubt: str | None) -> None:
-    splits = File(write("x.csv", f"question;answer\nQ;{answer}\n"), validation_size=0).load()
+    splits = File(write("x.csv", f"question;answer\nQ;{answer}\n"), literal=True, validation_size=0).load()
     assert splits.train[0].answer == answer
     assert [str(doubt) in note and "x.csv, line 2" in note for note in splits.notes] == ([True] if doubt else [])
 

@@ -84,7 +84,8 @@ def test_evaluation_sets_go_wholly_into_test(tmp_path: Path, name: str, split: s
 def test_dapo_keeps_its_answer_under_solution(tmp_path: Path) -> None:
     row = {"prompt": "Q", "solution": "34", "source_prompt": [{"role": "user", "content": "Solve Q"}]}
     (task,) = local_copy(tmp_path, "dapo_math_17k", {"train": [row]}).load().train
-    assert (task.prompt, task.answer, task.solution) == ("Q", "34", None)
+    assert (task.answer, task.solution) == ("34", None)
+    assert task.prompt == "Q\n\nReason step by step, and put your final answer in \\boxed{}."
 
 
 @pytest.mark.usefixtures("offline")

@@ -63,7 +63,7 @@ def test_repeats_are_dropped_and_rows_that_differ_elsewhere_get_their_own_ids() 
     tasks = [task("a", columns={"chosen": "x"}), task("a", columns={"chosen": "y"})]
     splits = split_tasks([*tasks, replace(tasks[0], origin="line 3")], validation_size=0)
     assert len({found.id for found in splits.train}) == len(splits.train) == 2
-    assert splits.notes == ["Rows that repeat an earlier one were dropped: 1, at line 3."]
+    assert splits.notes == ["Rows that repeat an earlier one are trained once: 1, at line 3."]
 
 
 def test_nothing_left_to_train_on_is_refused() -> None:

@@ -26,7 +26,7 @@ SAME_ROWS = {
     "utf16.csv": CSV.encode("utf-16"),
     "utf16-unmarked.csv": CSV.encode("utf-16-be"),
     "utf32.csv": CSV.encode("utf-32"),
-    "windows.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "windows.csv": CSV.replace("\n", "\r\n").encode(),
     "old-mac.csv": CSV.replace("\n", "\r"),
     "semicolons.csv": "question;answer\nCafé, or tea?;025\nHalf of €1?;1/2\n",
     "declared.csv": "sep=:\nquestion:answer\nCafé, or tea?:025\nHalf of €1?:1/2\n",
@@ -104,10 +104,28 @@ def test_a_broken_file_is_refused_with_its_cause(write: Write, name: str, conten
         read_rows(write(name, content))
 
 
-def test_a_guessed_encoding_is_announced_and_a_named_one_is_used(write: Write) -> None:
-    assert "Windows-1252" in read_table(write("x.csv", CSV.encode("cp1252"))).notes[0]
-    table = read_table(write("x.csv", "question\nСколько\n".encode("cp1251")), encoding="cp1251")
-    assert (table.rows[0].values, table.notes) == ({"question": "Сколько"}, [])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Café für 1 €"),
+        ("cp1250", "Ile to pięć razy sześć?"),
+        ("cp1254", "Beş kere altı kaç?"),
+        ("cp1251", "Сколько"),
+        ("big5", "五乘六是多少"),
+        ("mac_roman", "Café à côté"),
+    ],
+)
+def test_a_legacy_encoding_is_never_guessed_and_is_used_when_named(write: Write, encoding: str, text: str) -> None:
+    path = write("x.csv", f"question\n{text}\n".encode(encoding))
+    with pytest.raises(DataError, match=r"x\.csv, line 2: .*data\.encoding"):
+        read_table(path)
+    table = read_table(path, encoding=encoding)
+    assert (table.rows[0].values, table.notes) == ({"question": text}, [])
+
+
+@pytest.mark.parametrize("unicode", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_encoding_named_for_one_file_does_not_garble_a_unicode_file_beside_it(write: Write, unicode: str) -> None:
+    assert [row.values for row in read_table(write("x.csv", CSV.encode(unicode)), encoding="cp1252").rows] == ROWS
 
 
 def test_unquoted_tsv_keeps_its_quotation_marks(write: Write) -> None:
