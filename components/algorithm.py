@@ -102,6 +102,11 @@ class Algorithm:
         promises = (term.vanishes_without_advantage or (on_policy and term.vanishes_on_policy) for term in terms)
         return all(promises) and not self.has_critic
 
+    @property
+    def metrics_vanish_too(self) -> bool:
+        """Whether every term's own class promises it. A subclass may add metrics that its parent never had."""
+        return all(vars(type(term)).get("metrics_vanish_too") for term in (self.loss, *self.penalties))
+
     def corrected_by(self, called_for: TokenWeight | None) -> "Algorithm":
         """With `algo/correction=auto` settled. A correction that the user chose stays."""
         called_for = None if self.loss.corrects_for_sampler else called_for

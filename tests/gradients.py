@@ -63,7 +63,7 @@ def assert_same_updates(found, expected):
     assert len(found[0]) == len(expected[0])
     for gradients in zip(found[0], expected[0], strict=True):
         assert_same_gradients(*gradients)
-    for name in expected[1].keys() - {"tokens/trained", "policy/gap"}:
+    for name in expected[1]:
         assert found[1][name] == pytest.approx(expected[1][name], rel=1e-3, abs=1e-6), name
 
 

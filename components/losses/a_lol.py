@@ -18,6 +18,7 @@ class ALol(Loss):
 
     needs = (Need.REFERENCE_MEAN,)
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         weight = bounded(reference_log_ratio(tokens)).exp().clamp(1 - self.clip, 1 + self.clip).detach()

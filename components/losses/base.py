@@ -88,7 +88,7 @@ class Term:
     values: Tensor
     """To be minimised. The algorithm's aggregation averages them."""
     metrics: Mapping[str, Tensor] = field(default_factory=dict)
-    """Values per token, logged as their mean over the step. Tokens that were skipped count as 0."""
+    """Values per token, logged as their mean over the step."""
     weighted: Mapping[str, Tensor] = field(default_factory=dict)
     """Values per token, logged as the loss is: through the aggregation. Any `NAME/share` divides the other `NAME/…`."""
 
@@ -109,6 +109,8 @@ class Loss(Declaring, ABC):
     """True promises a value and gradient of 0 for an episode whose advantages are all 0, so it may be skipped."""
     vanishes_on_policy = False
     """The same promise, for a batch's first update alone."""
+    metrics_vanish_too = False
+    """True promises that its metrics are 0 there too, which saves a forward pass. No subclass inherits it."""
     reads_advantages = True
     reads_success_rate = False
 

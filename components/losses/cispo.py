@@ -18,6 +18,7 @@ class Cispo(Loss):
     against: Literal["old", "sampler"] = "old"
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     @property
     def corrects_for_sampler(self) -> bool:

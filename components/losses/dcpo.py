@@ -22,6 +22,7 @@ class DynamicClip(Loss):
     cap: Annotated[float, Gt(1)] = 10.0
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         rarity = bounded(-tokens.old_logprobs).exp()

@@ -14,6 +14,7 @@ class Gmpo(Loss):
     eps: Positive = 0.4
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         clipped = pessimistic(tokens.log_ratio, tokens.advantages, -self.eps, self.eps)

@@ -19,9 +19,10 @@ class Gppo(Loss):
     eps_high: NonNegative = 0.28
     beta_low: NonNegative = 1.0
     beta_high: NonNegative = 1.0
-    dual_clip: DualClip = 3.0
+    dual_clip: DualClip = 10.0
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         ratio, advantages = tokens.ratio, tokens.advantages

@@ -14,6 +14,8 @@ class Gspo(PpoClip):
     eps_low: Share = 3e-4
     eps_high: NonNegative = 4e-4
 
+    metrics_vanish_too = True
+
     def __call__(self, tokens: TokenStats) -> Term:
         sequence = tokens.episode_mean(tokens.log_ratio).detach()
         return self.of_ratio(tokens, (sequence + (tokens.logprobs - tokens.logprobs.detach())).exp())

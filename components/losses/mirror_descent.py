@@ -13,6 +13,7 @@ class MirrorDescent(Loss):
     tau: Positive = 0.1
 
     vanishes_on_policy = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         gain, moved = tokens.episode_sum(tokens.advantages * tokens.logprobs), tokens.episode_sum(tokens.log_ratio)

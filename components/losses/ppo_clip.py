@@ -27,6 +27,7 @@ class PpoClip(Loss):
     dual_clip: DualClip = None
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         return self.of_ratio(tokens, tokens.ratio)

@@ -7,6 +7,7 @@ class Reinforce(Loss):
     """L = -A lp."""
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         return Term(-tokens.advantages * tokens.logprobs)

@@ -19,6 +19,7 @@ class Rover(Loss):
 
     needs = (MeanLogprob(), Old(MeanLogprob()))
     vanishes_on_policy = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         shift = tokens[MeanLogprob()] - tokens[Old(MeanLogprob())]

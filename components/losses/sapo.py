@@ -14,6 +14,7 @@ class Sapo(Loss):
     tau_negative: Positive = 1.05
 
     vanishes_without_advantage = True
+    metrics_vanish_too = True
 
     def __call__(self, tokens: TokenStats) -> Term:
         tau = self.tau_negative + (self.tau_positive - self.tau_negative) * (tokens.advantages > 0)

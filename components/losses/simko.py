@@ -29,6 +29,8 @@ class SimKo(PpoClip):
     quantile: Share = 0.8
     top_penalty: Positive = 1.1
 
+    metrics_vanish_too = True
+
     @property
     def needs(self) -> Collection[Key]:
         return (Entropy(), TopLogprobs(self.k))

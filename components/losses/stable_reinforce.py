@@ -16,6 +16,8 @@ class PreClip(PpoClip):
 
     max_ratio: Annotated[float, Gt(1)] = 1000.0
 
+    metrics_vanish_too = True
+
     def __call__(self, tokens: TokenStats) -> Term:
         limit = math.log(self.max_ratio)
         return self.of_ratio(tokens, tokens.log_ratio.clamp(-limit, limit).exp())

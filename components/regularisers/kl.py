@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats, bounded
 from components.needs import Need
 
@@ -37,11 +38,15 @@ class K2(KlEstimator):
         return log_ratio.square() / 2
 
 
+@dataclass(frozen=True)
 class K3(KlEstimator):
-    """exp(-d) + d - 1."""
+    """exp(-d) + d - 1, and at most cap."""
+
+    cap: Positive | None = None
 
     def __call__(self, log_ratio: Tensor) -> Tensor:
-        return (-log_ratio).expm1() + log_ratio
+        estimate = (-log_ratio).expm1() + log_ratio
+        return estimate if self.cap is None else estimate.clamp(max=self.cap)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from components.data.cells import UnfitRow, answer_of
+from components.rewards.answers.blocks import tagged
 from components.rewards.answers.tool_calls import ToolCall, calls_in, read_calls, same_json
 from components.rewards.rows import RowReward
 from components.types import Score, Task
@@ -17,7 +18,7 @@ class ToolCallMatch(RowReward[list[ToolCall]]):
     """R = format + 6 m / M - 3. m = J(names) + for each expected call J(parameter names) + its equal values.
 
     Each expected call takes the best unused call of its name, and M is the most that m can be. The second part is -3
-    for calls that cannot be read, and 0 where none is expected.
+    for calls that cannot be read, and 0 where none is expected. The format then asks for one <response> block.
     """
 
     name = "tool_call_match"
@@ -36,8 +37,10 @@ class ToolCallMatch(RowReward[list[ToolCall]]):
 
     def grade(self, response: str, expected: list[ToolCall]) -> Score:
         has_calls = "<tool_call>" in response
-        only_blocks = not _BLOCK.sub("", response).strip()
-        well_formed = (has_calls and only_blocks) if expected else (not has_calls and bool(response.strip()))
+        replies = tagged(response, "response")
+        has_one_reply = len(replies) == 1 and bool(replies[0].strip())
+        has_right_blocks = has_calls if expected else has_one_reply and not has_calls
+        well_formed = has_right_blocks and not _BLOCK.sub("", response).strip()
         try:
             share = _match(expected, calls_in(response))
         except ValueError:

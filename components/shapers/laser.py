@@ -7,27 +7,36 @@ from typing import Any
 
 from components.bounds import NonNegative, Portion, PositiveInt
 from components.needs import Need
+from components.rewards.answers.markers import boxes
+from components.rewards.rows import said
 from components.rollouts.base import Order, StepPlan
-from components.shapers.base import Shaper, rewarded
+from components.shapers.base import Shaper, in_place_of_raw, rewarded
 from components.shapers.repetition import looping_tokens
-from components.types import Episode, Group, Task
+from components.types import CUT_OFF, Episode, Group, Task
 
 _CANDIDATES = 16
 """Targets are multiples of this part of the longest response: 1,024 of 16,384 tokens in the paper."""
+_UNANSWERED = -1.0
 
 
 @dataclass(frozen=True)
 class Laser(Shaper):
-    """R += bonus if correct and L ≤ target × sampling.max_tokens, and R += wrong if not correct."""
+    """R += bonus if correct and L ≤ target × sampling.max_tokens, and R += wrong if not correct.
+
+    R = -1 for a response without a box after its thinking, and for a wrong one that is cut off.
+    """
 
     target: Portion = 0.25
     bonus: NonNegative = 0.5
     wrong: float = -0.5
+    needs_box: bool = True
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         target = self.target * plan.decoding.max_tokens
         return [
             reward + (self.bonus * (episode.response_length <= target) if episode.score.solved else self.wrong)
+            if _has_answered(episode, self.needs_box)
+            else in_place_of_raw(episode, _UNANSWERED)
             for episode, reward in rewarded(groups)
         ]
 
@@ -49,7 +58,9 @@ class LaserD(Shaper):
         explore: bool = False,
         every: PositiveInt = 20,
         monitor: PositiveInt = 32,
+        needs_box: bool = True,
     ) -> None:
+        self.needs_box = needs_box
         self.bonus, self.wrong, self.explore, self.every, self.monitor = bonus, wrong, explore, every, monitor
         self._tasks: Sequence[Task] = []
         self._targets: list[float] = []
@@ -62,13 +73,15 @@ class LaserD(Shaper):
         if plan.step >= self._due:
             monitored = plan.probe([Order(task, plan.seeds(plan.samples), plan.decoding) for task in self._tasks])
             self._targets, self._due = (
-                targets(monitored, plan.samples, plan.decoding.max_tokens),
+                targets(monitored, plan.samples, plan.decoding.max_tokens, needs_box=self.needs_box),
                 plan.step + self.every,
             )
         names = ("laser_d/easy", "laser_d/medium", "laser_d/hard")
         plan.ledger.metrics |= dict(zip(names, self._targets, strict=True))
         return [
-            reward + self._added(episode, self._targets[_bucket(group)])
+            reward + self._added(episode, self._targets[_bucket(group, self.needs_box)])
+            if _has_answered(episode, self.needs_box)
+            else in_place_of_raw(episode, _UNANSWERED)
             for group in groups
             for episode, reward in rewarded([group])
         ]
@@ -87,11 +100,12 @@ class LaserD(Shaper):
         self._targets, self._due = state["targets"], state["due"]
 
 
-def targets(monitored: Sequence[Group], samples: int, max_tokens: int) -> list[float]:
+def targets(monitored: Sequence[Group], samples: int, max_tokens: int, *, needs_box: bool = False) -> list[float]:
     candidates = [max_tokens * part / _CANDIDATES for part in range(1, _CANDIDATES + 1)]
     found = []
     for bucket, least_correct in enumerate((2 * samples // 3, samples // 3, 1)):
-        lengths = [each.response_length for group in monitored if _bucket(group) == bucket for each in group.scored]
+        groups = [group for group in monitored if _bucket(group, needs_box) == bucket]
+        lengths = [episode.response_length for group in groups for episode in group.scored]
         enough = (
             limit
             for limit in candidates
@@ -101,6 +115,15 @@ def targets(monitored: Sequence[Group], samples: int, max_tokens: int) -> list[f
     return found
 
 
-def _bucket(group: Group) -> int:
-    solved, size = sum(episode.score.solved for episode in group.scored), len(group.scored)
+def _has_answered(episode: Episode, needs_box: bool) -> bool:
+    """Whether the response got as far as an answer. If that were not required, running into the limit would pay."""
+    if episode.stop_reason in CUT_OFF and not episode.score.solved:
+        return False
+    text = said(episode)
+    return any(box.content for box in boxes(text)) if needs_box else bool(text.strip())
+
+
+def _bucket(group: Group, needs_box: bool) -> int:
+    solved = sum(episode.score.solved and _has_answered(episode, needs_box) for episode in group.scored)
+    size = len(group.scored)
     return (3 * solved < 2 * size) + (3 * solved < size)

@@ -12,3 +12,4 @@ defaults:
 
 loss:
   eps_high: 0.28
+  dual_clip: 10.0

@@ -2,6 +2,7 @@
 # paper: Yu et al. 2025, arXiv 2506.18254
 # checked: the authors' code; third parties for P0
 # deviation: P0 is that of the current policy, not a cached one.
+# deviation: No think block is required, as in the authors' R1_nothink mode. Their default mode requires exactly one.
 # suggests: data=tagged_sums filter=[reward_std_filter]
 _target_: components.rewards.reference_probability.ReferenceProbability
 format_weight: 0.1

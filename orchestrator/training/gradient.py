@@ -1,6 +1,7 @@
 """The gradient that one objective adds to one optimiser step."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -44,24 +45,35 @@ class Gradient:
         fixed = (need for need in needs if isinstance(need, Old | Prepared) or need in _FIXED)
         self._fixed = [need for need in fixed if need not in self._copied]
         ratio_is_one = self.on_policy and all(sample.episode.source != Source.BORROWED for sample in self.samples)
-        if (
-            self._skips
-            and not (self._at_once or self._by_group)
-            and self.algo.vanishes_without_advantage(on_policy=ratio_is_one)
-        ):
+        trained = self.samples
+        if not (self._at_once or self._by_group) and self.algo.vanishes_without_advantage(on_policy=ratio_is_one):
             # One is always computed, so that the gap to the sampler is measured in every step.
-            self.samples = [sample for sample in self.samples if sample.advantages.any()] or self.samples[:1]
+            trained = [sample for sample in self.samples if sample.advantages.any()] or self.samples[:1]
+        # The gap and the count of trained tokens cover these whether or not the others are skipped.
+        self._trained = set(trained)
+        self._only_measured: list[Sample] = []
+        if self._skips:
+            if not self.algo.metrics_vanish_too:
+                self._only_measured = [sample for sample in self.samples if sample not in self._trained]
+            self.samples = trained
 
     def measure(self) -> None:
         """Call before the batch's first optimiser step."""
-        self.passes.measure(_episodes(self.samples), self._fixed)
+        self.passes.measure(_episodes([*self.samples, *self._only_measured]), self._fixed)
 
     def accumulate(self, backward: Backward | None) -> Counter[str]:
         """Add this rank's part of the gradient, unless there is no `backward`, and return its sums for the metrics."""
         if self._at_once:
             return self._accumulate_at_once(backward)
+        sums = self._accumulate_in_batches(self.samples, backward)
+        if self._only_measured:
+            with torch.no_grad():
+                sums.update(self._accumulate_in_batches(self._only_measured, None))
+        return sums
+
+    def _accumulate_in_batches(self, samples: Sequence[Sample], backward: Backward | None) -> Counter[str]:
         sums: Counter[str] = Counter()
-        for batch in self.passes.plan(self.samples, by_group=self._by_group):
+        for batch in self.passes.plan(samples, by_group=self._by_group):
             self.passes.ranks.stop_if_asked()
             if batch:
                 loss, own = self._loss(batch, self._learners.read(_episodes(batch), self._live))
@@ -97,10 +109,13 @@ class Gradient:
         tokens = self._tokens(samples, readings)
         term = self.algo.objective(tokens)
         loss = (term.values * tokens.weights).sum()
+        is_trained = [sample in self._trained for sample in samples]
         gap = (tokens.old_logprobs - tokens.sampler_logprobs).abs()
+        gap = gap[torch.tensor(is_trained, device=gap.device)[tokens.episode]]
         sums = {name: values.detach().sum().item() for name, values in term.metrics.items()}
         sums |= {WEIGHTED + name: (each.detach() * tokens.weights).sum().item() for name, each in term.weighted.items()}
-        sums[COMPARED_TOKENS] = sum(each.episode.length for each in samples if each.episode.source == Source.SAMPLED)
+        trained = _episodes(list(itertools.compress(samples, is_trained)))
+        sums[COMPARED_TOKENS] = sum(episode.length for episode in trained if episode.source == Source.SAMPLED)
         return loss, sums | {"optim/loss": loss.item(), "policy/gap": gap.sum().item(), "tokens/trained": len(gap)}
 
     def _tokens(self, samples: Sequence[Sample], readings: Readings) -> TokenStats:

@@ -4,4 +4,4 @@ eps_low: 0.2
 eps_high: 0.28
 beta_low: 1.0
 beta_high: 1.0
-dual_clip: 3.0
+dual_clip: 10.0

@@ -20,7 +20,7 @@ def penalty(estimator, logprobs, reference):
 @pytest.mark.parametrize(
     ("estimator", "expected"),
     # d = ln 2: k2 = 0.4805 / 2, and k3 = 1/2 + 0.6931 - 1
-    [(K2(), 0.24023), (K3(), 0.19315)],
+    [(K2(), 0.24023), (K3(), 0.19315), (K3(cap=0.2), 0.19315), (K3(cap=0.1), 0.1)],
 )
 def test_twice_as_likely_as_under_the_reference(estimator, expected):
     term = penalty(estimator, torch.tensor([math.log(0.5)]), torch.tensor([math.log(0.25)]))

@@ -59,7 +59,8 @@ BRIER = Brier(MathReward())
         (ToolCallMatch(), CALL, call("add", a=0) + call("add", a=1, b=2), 1 + 6 * (1 / 2 + 3) / 4 - 3, False),
         (ToolCallMatch(), CALL, "Sure! " + call("add", a=1, b=2), 3, True),
         (ToolCallMatch(), CALL, "<tool_call>{add}</tool_call>", 1 - 3, False),
-        (ToolCallMatch(), task(answer="[]"), "Hello", 1, True),
+        (ToolCallMatch(), task(answer="[]"), "<response>Hello</response>", 1, True),
+        *((ToolCallMatch(), task(answer="[]"), text, 0, False) for text in ("asdf", "<response></response>")),
         (ToolCallMatch(), task(answer="[]"), call("add"), 0, False),
         # The diff "@@ -1 +1 @@\n-x = 1\n+x = 2" has 25 characters, of which 24 match.
         (PatchSimilarity(), PATCH, edit("x = 1", "x = 2"), 1, True),

@@ -19,7 +19,7 @@ from components.shapers.overlong import OverlongPenalty
 from components.shapers.perplexity import PerplexityBonus
 from components.shapers.prm_clip_delta import PrmClipDelta
 from components.shapers.repetition import RepetitionPenalty, looping_tokens
-from components.types import Group
+from components.types import Group, StopReason
 from tests.plans import Scripted, plan, said, sized, task
 
 
@@ -39,7 +39,7 @@ def of(*episodes):
         # u = 0.5, 0.25, -0.5 and -0.25.
         (KimiLength(), [sized((1, 10), (0, 20), (1, 50), (0, 40)), sized((1, 5), (0, 5))], [1.2, 0, 0.8, -0.1, 1, 0]),
         (KimiLength(warmup=1), [sized((1, 10), (1, 50))], [1, 1]),
-        (Laser(target=1 / 3), [sized((1, 30), (1, 31), (0, 5))], [1.5, 1, -0.5]),
+        (Laser(target=1 / 3, needs_box=False), [sized((1, 30), (1, 31), (0, 5))], [1.5, 1, -0.5]),
         # Only the second group is in the top half. Its lengths stand at -1 and 1.
         (
             GrpoLambda(share=0.5),
@@ -86,12 +86,25 @@ def test_laser_d_by_hand():
     medium = sized((1, 5), (1, 15), (0, 25), (0, 35), (0, 45), (0, 55))
     # m = 4 and 2, so a quarter and a half of the responses have to fit. Nothing is hard.
     assert targets([easy, medium], 6, 160) == [20, 30, 160]
-    shaper, sampler = LaserD(explore=True, every=2), Scripted(lambda context, episode: "abcdefghijk1")
+    shaper, sampler = LaserD(explore=True, every=2, needs_box=False), Scripted(lambda context, episode: "abcdefghijk1")
     shaper.start([task()])
     batch = of(said("x" * 20, reward=1), said("x" * 21, reward=1), said("abcdefghijklmnopqrstu"))
     for step in (1, 2, 3):
         assert shaper.shape(batch, made := plan(sampler=sampler, max_tokens=160, step=step)) == [1.5, 1, 0]
         assert made.ledger.probe_tokens == (0 if step == 2 else 4 * 12)
+
+
+@pytest.mark.parametrize(("shaper", "long_and_wrong"), [(Laser(), -0.5), (LaserD(explore=True), 0)])
+def test_laser_gives_minus_one_and_no_bonus_to_a_response_that_never_answers(shaper, long_and_wrong):
+    working = "abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOP"
+    cut_off = said(rf"\boxed{{2}} {working}")
+    cut_off.stop_reason = StopReason.LENGTH
+    right = [said(r"\boxed{1}", reward=1) for _ in range(12)]
+    unanswered = [said("1", reward=1), said(working), said(rf"<think>\boxed{{1}} {working}"), cut_off]
+    shaper.start([task()])
+    made = plan(sampler=Scripted(lambda context, episode: r"\boxed{1} 1"), max_tokens=160)
+    batch = of(*right, said(rf"{working} \boxed{{2}}"), *unanswered)
+    assert shaper.shape(batch, made) == [1.5] * 12 + [long_and_wrong] + [-1] * 4
 
 
 def test_rewards_against_the_starting_models_by_hand_which_answers_once():

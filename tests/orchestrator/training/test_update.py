@@ -5,10 +5,14 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from components.fast_path import FastPath
+from components.losses.base import Term
+from components.losses.ppo_clip import PpoClip
 from components.models.policy import Policy
+from orchestrator.config.job import check
 from tests.episodes import random_groups
-from tests.gradients import MIXED, assert_same_updates, on_two_ranks, update_gradients
+from tests.gradients import MIXED, assert_same_updates, changed, config_of, on_two_ranks, update_gradients
 from tests.small_models import FAST, assert_same_gradients, nudge
+from tests.tokens import assert_term, at_ratios
 
 PLAIN = ["fast_path.enabled=false", "batch.max_tokens=100000"]
 ONE_EPISODE = [[1, 1], [0, 0]]
@@ -110,3 +114,27 @@ def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strateg
         for pair in zip(found, expected, strict=True):
             assert_same_updates(*pair)
         assert not any(gradient.any() for gradient in without_signal[0][0].values())
+
+
+class Logging(PpoClip):
+    """Its parent's metrics vanish without an advantage, and its own do not."""
+
+    def __call__(self, tokens):
+        term = super().__call__(tokens)
+        metrics = {"mine/one": torch.ones_like(tokens.logprobs), "mine/ratio": tokens.ratio}
+        return Term(term.values, term.metrics | metrics, {"mine/logprob": tokens.logprobs})
+
+
+@pytest.mark.parametrize("updates", [1, 2])
+def test_no_metric_depends_on_skipping_or_on_the_micro_batch(updates):
+    config = config_of(f"algo.loss._target_={__name__}.Logging", f"batch.updates={updates}")
+    found = update_gradients(changed(config, batch={"max_tokens": 60}))
+    assert found[1]["mine/one"] == 1
+    assert_same_updates(found, update_gradients(changed(config, fast_path={"enabled": False})))
+
+
+@pytest.mark.parametrize(
+    ("algo", "ratio", "gradient"), [("gppo", 5, 5), ("gppo", 20, 0), ("dapo", 5, 5), ("dapo", 20, 0)]
+)
+def test_the_dual_clip_of_a_preset_is_its_authors_ten(algo, ratio, gradient):
+    assert_term(check(config_of(f"algo={algo}")).algo.loss, at_ratios([ratio], -1.0), [min(ratio, 10)], [gradient])
