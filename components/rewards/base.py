@@ -27,6 +27,8 @@ class Reward(ABC):
     """Whether it fills in `Score.steps`."""
     reads_policy = False
     """Whether it needs `measure`."""
+    verifies = False
+    """Whether it checks answers by rule. A run starts only if the reference then earns more than no answer."""
     min_samples = 1
     """Above 1 where it compares the episodes of a group with each other."""
 
@@ -43,6 +45,11 @@ class Reward(ABC):
     def reference(self, task: Task) -> str | None:
         """A response that deserves the full reward, if one is known."""
         return task.solution or task.answer
+
+    def verifying_parts(self, tasks: Sequence[Task]) -> Iterator[tuple[Reward, Sequence[Task]]]:
+        """Each reward within this one that `verifies`, with those of the tasks that it scores."""
+        if self.verifies:
+            yield self, tasks
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever was started."""

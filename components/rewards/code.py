@@ -36,6 +36,7 @@ class Suite:
 class CodeReward(RowChecked[Suite]):
     """The share of the row's tests that the response's last Python block passes, or with all_or_nothing, 1 for all."""
 
+    verifies = True
     name = "code"
     advice = (
         'Give each row `tests`: a list of assert statements, or of {"input": …, "output": …}. '

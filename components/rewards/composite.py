@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,10 @@ class Composite(Reward):
 
     def reference(self, task: Task) -> str | None:
         return next(iter(self.parts.values())).reference(task)
+
+    def verifying_parts(self, tasks: Sequence[Task]) -> Iterator[tuple[Reward, Sequence[Task]]]:
+        for part in self.parts.values():
+            yield from part.verifying_parts(tasks)
 
     def close(self) -> None:
         with ExitStack() as stack:

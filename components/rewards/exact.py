@@ -23,6 +23,8 @@ class ExactReward(Reward):
     and a closing full stop are ignored. With `read="whole"` only the space around the response is.
     """
 
+    verifies = True
+
     def __init__(self, read: Literal["final", "whole"] = "final", ignore_case: bool = True) -> None:
         if read not in ("final", "whole"):
             raise ConfigError(f"The exact reward cannot read {read!r}. Choose final or whole.")

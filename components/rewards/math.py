@@ -27,6 +27,8 @@ class MathReward(Reward):
     within `timeout` seconds and `memory_mb`. An answer that exceeds either is wrong.
     """
 
+    verifies = True
+
     def __init__(
         self,
         accept: Accept = "any",

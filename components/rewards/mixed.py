@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from components.errors import ConfigError
+from components.rewards.base import Reward
 from components.rewards.composite import Composite
 from components.rewards.failures import refuse_tasks, score_safely
 from components.types import Episode, Group, Score, Task
@@ -37,6 +38,10 @@ class Mixed(Composite):
 
     def reference(self, task: Task) -> str | None:
         return self.parts[self._domain(task)].reference(task)
+
+    def verifying_parts(self, tasks: Sequence[Task]) -> Iterator[tuple[Reward, Sequence[Task]]]:
+        for name, part in self.parts.items():
+            yield from part.verifying_parts([task for task in tasks if self._domain(task) == name])
 
     def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
         for name, part in self.parts.items():

@@ -25,12 +25,13 @@ class MixtureOfJudges(Composite):
         )
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        tasks = {episode.task.id: episode.task for episode in episodes}
+        # By object, since rows with one prompt may share an id and still have solutions of their own.
+        tasks = {id(episode.task): episode.task for episode in episodes}
         baselines = [Episode(task, response=f"{self.reference(task)}") for task in tasks.values()]
         baseline = dict(zip(tasks, score_safely(self.parts["base"], baselines), strict=True))
         by_part = [score_safely(part, episodes) for part in self.parts.values()]
         return [
-            _combined(dict(zip(self.parts, scores, strict=True)), baseline[episode.task.id])
+            _combined(dict(zip(self.parts, scores, strict=True)), baseline[id(episode.task)])
             for episode, *scores in zip(episodes, *by_part, strict=True)
         ]
 

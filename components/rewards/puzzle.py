@@ -23,6 +23,7 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
     With partial_credit, the verifier's score as it is.
     """
 
+    verifies = True
     name = "puzzle"
     advice = "Use data=puzzles, or rows with reasoning-gym's `question`, `answer` and `metadata`."
 

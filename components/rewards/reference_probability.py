@@ -64,14 +64,14 @@ class ReferenceProbability(RowChecked[str]):
 
 def answer_probabilities(assessor: Assessor, contexts: Sequence[tuple[Task, str]]) -> list[float]:
     """The policy's mean token probability of each task's answer, after a response that begins with that text."""
-    distinct = {(task.id, before): task for task, before in contexts}
+    distinct = {(id(task), before): task for task, before in contexts}
     readings = {}
     for (key, task), prompt in zip(distinct.items(), assessor.text.encode(list(distinct.values())), strict=True):
         readings[key] = reading = Episode(task)
         reading.append(prompt + assessor.text.tokens(key[1]), Author.PROMPT)
         reading.demonstrate(assessor.text.tokens(str(task.answer)))
     assessor.measure(list(readings.values()), [OLD_LOGPROBS])
-    return [fmean(map(math.exp, readings[task.id, before].measured[OLD_LOGPROBS])) for task, before in contexts]
+    return [fmean(map(math.exp, readings[id(task), before].measured[OLD_LOGPROBS])) for task, before in contexts]
 
 
 def _is_well_formed(episode: Episode) -> bool:

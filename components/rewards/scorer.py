@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from components.rewards.base import Reward
 from components.rewards.custom import as_reward
-from components.rewards.failures import score_safely
+from components.rewards.failures import checked, score_safely
 from components.rewards.verifiers import AutoVerifier
 from components.thinking import OPEN_THINK
 from components.types import Episode, Group, Score, Stateful, Task
@@ -68,7 +68,7 @@ class Scorer:
             scores[index] = _joined(replace(scores[index], watched=watched.reward), watched, "watch")
         for episode, seen, score in zip(episodes, shown, scores, strict=True):
             added = len(seen.response) - len(episode.response)
-            score = _with_outcome(score, episode.outcome) if episode.outcome else score
+            score = checked(_with_outcome(score, episode.outcome), "the environment") if episode.outcome else score
             episode.score = replace(score, steps=tuple((end - added, value) for end, value in score.steps))
 
     def check(self, tasks: Sequence[Task]) -> None:

@@ -38,6 +38,7 @@ class SqlPartial(RowChecked[Problem]):
     J is Jaccard's overlap. The judge's term is 1 for the same rows, else its score from 0 to 1, or 0 without one.
     """
 
+    verifies = True
     name = "sql_partial"
     advice = (
         "Give each row its query as the answer, and its database: a SQLite file in `database` or `db_id` "

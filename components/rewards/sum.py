@@ -55,7 +55,8 @@ class SumReward(Composite):
             success=next((score.succeeded for name, score in scores.items() if self.weights[name] > 0), None),
             confidence=next((score.confidence for score in scores.values() if score.confidence is not None), None),
             steps=next((score.steps for score in scores.values() if score.steps), ()),
+            notes={f"{name}/{key}": text for name, score in scores.items() for key, text in score.notes.items()},
             judge_tokens=sum(score.judge_tokens for score in scores.values()),
             failure=None if failed is None else scores[failed].failure,
-            detail=silent if failed is None else f"{failed}: {scores[failed].detail}",
+            detail=(silent or verdict.detail) if failed is None else f"{failed}: {scores[failed].detail}",
         )

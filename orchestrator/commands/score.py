@@ -65,7 +65,7 @@ def _as_row(score: Score) -> dict[str, Any]:
         "parts": dict(score.parts),
         "failure": score.failure,
         "detail": score.detail,
-    }
+    } | ({"notes": dict(score.notes)} if score.notes else {})
 
 
 def _summary(episodes: Sequence[Episode]) -> str:

@@ -84,7 +84,10 @@ class Display:
     def step(self, step: int, metrics: Mapping[str, float | None]) -> None:
         known = {name: value for name, value in metrics.items() if value is not None}
         columns = _COLUMNS if "length/mean" in known else _GIVEN_COLUMNS
-        self.advance(step, "step", [form.format(known[name]) for name, form in columns.items() if name in known])
+        facts = [form.format(known[name]) for name, form in columns.items() if name in known]
+        if unscored := known.get("score/unscored"):
+            facts.append(f"{unscored:,.0f} unscored")
+        self.advance(step, "step", facts)
         for prefix, split in _EVALS.items():
             if known.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
                 forms = {"pass_at_1": "pass@1 {:.1%}", "reward": "reward {:.3f}", "length": "length {:.0f}"}

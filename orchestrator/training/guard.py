@@ -69,6 +69,7 @@ class Guard:
         unscored = [score for score in scores if score.reward is None]
         if len(unscored) > self.job.guard.max_unscored * len(scores):
             cause = next((score.detail for score in unscored if score.detail), "the reward returned None")
+            cause = cause.partition("\n")[0]  # The traceback was shown with the first warning.
             yield "unscored", f"most episodes could not be scored ({cause}). Mend the reward, then resume."
         if metrics.get("optim/skipped"):
             message = "the gradient was NaN or infinite and was not applied. Lower optim.lr, and check your own terms."

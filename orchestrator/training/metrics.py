@@ -44,6 +44,7 @@ def batch_metrics(batch: Selected, advantages: Advantages, ledger: Ledger) -> Me
         "length/max": max((episode.length for episode in episodes), default=None),
         "length/truncated": mean(episode.stop_reason in CUT_OFF for episode in episodes),
         "policy/entropy": mean(-episode.logprobs[position] for episode in episodes for position in episode.sampled),
+        "score/unscored": len(scores) - len(rewards),
         "score/errors": sum(score.failure == Failure.ERROR for score in scores),
         "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),
         "tokens/generated": generated,

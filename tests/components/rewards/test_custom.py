@@ -75,7 +75,9 @@ def test_anything_else_is_not_scored(returned: object) -> None:
 
 def test_an_exception_is_not_scored_and_is_located() -> None:
     detail = f"ZeroDivisionError: division by zero ({__file__}, line {broken.__code__.co_firstlineno + 1})"
-    assert score(broken) == Score(None, failure=Failure.ERROR, detail=detail)
+    found = score(broken)
+    assert (found.reward, found.failure) == (None, Failure.ERROR)
+    assert found.detail.startswith(f"{detail}\nTraceback") and "return 1 / 0" in found.detail
 
 
 async def awaited(response: str) -> float:
