@@ -4,7 +4,7 @@ import json
 import re
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -22,9 +22,21 @@ def verdict(prompt, choice):
     return json.dumps({re.findall(r"verdict_[0-9a-f]{12}", prompt)[-1]: choice})
 
 
+def completion(content=None, finish_reason="stop", **message):
+    choice = {"message": {"content": content, **message}, "finish_reason": finish_reason}
+    return 200, {}, json.dumps({"choices": [choice], "usage": {"total_tokens": 7}})
+
+
+def api_error(message, **fields):
+    return 400, {"Content-Type": "application/json"}, json.dumps({"error": {"message": message, **fields}})
+
+
 @contextmanager
 def stand_in(answer):
-    """`answer(prompt, request)` gives the reply's text, or (status, headers, body), or None to hang up."""
+    """`answer(prompt, request)` gives the reply's text, or (status, headers, body), or None to hang up.
+
+    A body that is no text is an iterator of pieces, each sent as it comes.
+    """
     seen = SimpleNamespace(requests=[], times=[], keys=[], at_once=0, most_at_once=0)
     lock = threading.Lock()
 
@@ -41,17 +53,15 @@ def stand_in(answer):
             with lock:
                 seen.at_once -= 1
             if isinstance(reply, str):
-                reply = (
-                    200,
-                    {},
-                    json.dumps({"choices": [{"message": {"content": reply}}], "usage": {"total_tokens": 7}}),
-                )
+                reply = completion(reply)
             if reply:
                 self.send_response(reply[0])
                 for header in reply[1].items():
                     self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(reply[2].encode())
+                with suppress(ConnectionError):
+                    for piece in [reply[2]] if isinstance(reply[2], str) else reply[2]:
+                        self.wfile.write(piece.encode())
 
         def log_message(self, *unused):
             pass

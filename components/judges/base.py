@@ -8,12 +8,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from components.bounds import Count, Positive, PositiveInt
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError
 from components.judges.question import Question, Ruling
+
+if TYPE_CHECKING:
+    from components.judges.endpoint import Endpoint
 
 _REMEMBERED = 100_000
 
@@ -30,6 +33,7 @@ class Judge:
     retries: Count = 4
     timeout: Positive = 120.0
     options: dict[str, Any] = field(default_factory=dict)
+    template_args: dict[str, Any] = field(default_factory=dict)
     cache_dir: str | None = None
     device: str | None = None
     trust_remote_code: bool = False
@@ -53,13 +57,26 @@ class Judge:
             )
 
     def check(self) -> None:
-        """On the machine that trains."""
+        """On the machine that trains, see that a server takes the key and the settings."""
         if self.api_key_env and not os.environ.get(self.api_key_env):
             raise ConfigError("The variable that judge.api_key_env names is not set. Export it before the run.")
+        if self.url:
+            self._endpoint.check()
+
+    @property
+    def chat_template_args(self) -> dict[str, Any]:
+        """A local judge gives its verdict at once, so it is told not to think."""
+        return ({} if self.url else {"enable_thinking": False}) | self.template_args
+
+    @property
+    def own_fields(self) -> dict[str, Any]:
+        """What the user adds to a request. vLLM and SGLang take template arguments under this name."""
+        arguments = self.chat_template_args
+        return ({"chat_template_kwargs": arguments} if arguments else {}) | self.options
 
     def rule(self, questions: Sequence[Question]) -> list[Ruling]:
         """A question that was answered before, or comes twice, costs nothing more."""
-        keys = [content_hash(self.model, self.url, self.explain, self.options, each.code) for each in questions]
+        keys = [content_hash(self.model, self.url, self.explain, self.own_fields, each.code) for each in questions]
         known = {key: choice for key in keys if (choice := self._recall(key)) is not None}
         open_ = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
         fresh = dict(zip(open_, self._ask(list(open_.values())) if open_ else [], strict=True))
@@ -73,11 +90,15 @@ class Judge:
         return rulings
 
     @functools.cached_property
+    def _endpoint(self) -> "Endpoint":
+        from components.judges.endpoint import Endpoint
+
+        return Endpoint(self)
+
+    @functools.cached_property
     def _ask(self) -> Callable[[Sequence[Question]], list[Ruling]]:
         if self.url:
-            from components.judges.endpoint import Endpoint
-
-            return Endpoint(self).ask
+            return self._endpoint.ask
         from components.judges.local import LocalJudge
 
         return LocalJudge(self).ask

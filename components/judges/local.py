@@ -16,7 +16,9 @@ from components.types import Author, Episode, Task
 
 class LocalJudge:
     def __init__(self, judge: Judge) -> None:
-        spec = ModelSpec(str(judge.model), trust_remote_code=judge.trust_remote_code)
+        spec = ModelSpec(
+            str(judge.model), template_args=judge.chat_template_args, trust_remote_code=judge.trust_remote_code
+        )
         device, dtype = place_of(judge.device)
         with loading("judge.model", spec.path):
             tokenizer, model = load_tokenizer(spec), load_model(spec, dtype, seed=0)
@@ -29,8 +31,10 @@ class LocalJudge:
 
     @torch.no_grad()
     def _rule(self, question: Question) -> Ruling:
-        task = Task("", question.prompt(explain=False))
-        prompt = self._text.encode([task])[0] + self._text.tokens(f'{{"{question.key}": "')
+        # As the start of a reply, so that the template writes what precedes an answer, such as closed thinking.
+        opening = {"role": "assistant", "content": f'{{"{question.key}": "'}
+        task = Task("", [{"role": "user", "content": question.prompt(explain=False)}, opening])
+        (prompt,) = self._text.encode([task])
         replies = []
         for choice in question.choices:
             replies.append(reply := Episode(task))

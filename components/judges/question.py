@@ -73,11 +73,16 @@ class Ruling:
     tokens: int = 0
     fault: str = ""
     """Why there is no choice."""
+    refused: bool = False
+    """Whether the judge would not read the texts. The response caused that, so it has to count as the worst choice."""
 
     def applied_to(self, score: Score) -> Score:
-        """With these tokens counted, and not scored if the judge failed."""
-        failed = Score(None, failure=Failure.ERROR, detail=f"the judge {self.fault}")
-        kept = score if self.choice is not None or score.reward is None else failed
+        """With these tokens counted, and not scored if the judge failed. A refusal keeps its score, and is counted."""
+        kept = score
+        if self.choice is None and score.reward is not None:
+            kept = replace(
+                score if self.refused else Score(None), failure=Failure.ERROR, detail=f"the judge {self.fault}"
+            )
         return replace(kept, judge_tokens=score.judge_tokens + self.tokens)
 
 

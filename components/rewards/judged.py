@@ -79,11 +79,13 @@ class Rubric(Judged, RowChecked[list[Criterion]]):
             for episode, rubric in zip(episodes, rubrics, strict=True)
             for criterion in rubric
         ]
-        levels = {"yes": 1.0} | {grade: int(grade) / (self.tiers - 1) for grade in _grades(self.tiers)}
+        levels = {"yes": 1.0, "no": 0.0} | {grade: int(grade) / (self.tiers - 1) for grade in _grades(self.tiers)}
         waiting, scores = iter(self.judge.rule(questions)), []
         for rubric in rubrics:
             rulings = [next(waiting) for _ in rubric]
-            score = _total(rubric, [levels.get(ruling.choice or "", 0.0) for ruling in rulings])
+            # Without a verdict a criterion is at its worst: missed, or met if its points are negative.
+            judged = zip(rulings, rubric, strict=True)
+            score = _total(rubric, [levels.get(ruling.choice or "", float(each.points < 0)) for ruling, each in judged])
             for ruling in rulings:
                 score = ruling.applied_to(score)
             scores.append(score)

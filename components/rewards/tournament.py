@@ -1,8 +1,8 @@
 """ArenaRL's tournament (Zhang et al. 2026)."""
 
 import itertools
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from components.judges.question import Question, Ruling
@@ -22,7 +22,8 @@ _SHARES = {"A": 1.0, "tie": 0.5, "B": 0.0}
 class TournamentRank(Judged):
     """R = 1 - rank / (G - 1). All play the group's first, which seeds a knockout of the best against the worst.
 
-    The rank is by the round reached, then by the mean score. A match is judged in both orders.
+    The rank is by the round reached, then by the mean score. A match is judged in both orders. A response that the
+    judge refuses to read loses its matches, and earns 0.
     """
 
     instructions: str = "Which response does better what the prompt asks?"
@@ -34,20 +35,30 @@ class TournamentRank(Judged):
         rewards: dict[int, list[float]] = {}
         rulings: list[list[Ruling]] = [[] for _ in groups]
         brackets = {number: bracket(len(group)) for number, group in enumerate(groups) if len(group) > 1}
+        refusals: list[dict[int, Ruling]] = [{} for _ in groups]
         rounds = {number: next(each) for number, each in brackets.items()}
         while rounds:  # All groups play their rounds together, so that the judge is kept busy.
             asked = [self._questions(groups[number], matches) for number, matches in rounds.items()]
             answers = iter(self.judge.rule([question for questions in asked for question in questions]))
             for number, questions in zip(list(rounds), asked, strict=True):
                 rulings[number] += (own := list(itertools.islice(answers, len(questions))))
-                shares = [_SHARES[ruling.choice or "tie"] for ruling in own]
+                if any(ruling.refused for ruling in own) and not refusals[number]:
+                    rulings[number] += (alone := self._read_alone(groups[number]))
+                    refusals[number] = {player: ruling for player, ruling in enumerate(alone) if ruling.refused}
                 try:
-                    both = zip(shares[::2], shares[1::2], strict=True)
-                    rounds[number] = brackets[number].send([(first + 1 - second) / 2 for first, second in both])
+                    rounds[number] = brackets[number].send(_shares(rounds[number], own, refusals[number]))
                 except StopIteration as ended:
                     rewards[number] = ended.value
                     del rounds[number]
-        return [score for at, group in enumerate(groups) for score in _scores(group, rewards.get(at), rulings[at])]
+        return [
+            score
+            for number, group in enumerate(groups)
+            for score in _scores(group, rewards.get(number), rulings[number], refusals[number])
+        ]
+
+    def _read_alone(self, group: Sequence[Episode]) -> list[Ruling]:
+        """Each response against itself, which shows whose text the judge refuses."""
+        return self.judge.rule(self._questions(group, [(player, player) for player in range(len(group))])[::2])
 
     def _questions(self, group: Sequence[Episode], matches: Sequence[Match]) -> list[Question]:
         prompt = {"prompt": group[0].task.prompt_text}
@@ -85,17 +96,31 @@ def bracket(size: int) -> Bracket:
     return [1 - rank / (size - 1) for rank in ranks]
 
 
-def _scores(group: Sequence[Episode], rewards: Sequence[float] | None, rulings: Sequence[Ruling]) -> list[Score]:
+def _shares(matches: Sequence[Match], rulings: Sequence[Ruling], refused: Container[int]) -> list[float]:
+    """The first player's share of each match, which has one ruling for each order."""
+    shares = []
+    for (first, second), forth, back in zip(matches, rulings[::2], rulings[1::2], strict=True):
+        if first in refused or second in refused:
+            shares.append((1 + (second in refused) - (first in refused)) / 2)
+        else:
+            shares.append((_SHARES[forth.choice or "tie"] + 1 - _SHARES[back.choice or "tie"]) / 2)
+    return shares
+
+
+def _scores(
+    group: Sequence[Episode], rewards: Sequence[float] | None, rulings: Sequence[Ruling], refusals: Mapping[int, Ruling]
+) -> list[Score]:
     """Equal responses share their rewards. One failed match leaves the whole group unscored."""
     if rewards is None:
         return [Score(None, detail="a tournament needs two responses or more")]
     texts = [said(episode) for episode in group]
     shared = [fmean(reward for other, reward in zip(texts, rewards, strict=True) if other == text) for text in texts]
-    failed = next((ruling for ruling in rulings if ruling.choice is None), rulings[0])
+    failed = next((ruling for ruling in rulings if ruling.choice is None and not ruling.refused), None)
     tokens = [sum(ruling.tokens for ruling in rulings)] + [0] * (len(group) - 1)
-    return [
-        Ruling(failed.choice, spent, failed.fault).applied_to(
-            Score(reward, parts={"win_rate": reward} if len(group) == 2 else {})
-        )
-        for reward, spent in zip(shared, tokens, strict=True)
-    ]
+    scores = []
+    for player, spent in enumerate(tokens):
+        reward = 0.0 if player in refusals else shared[player]
+        score = Score(reward, parts={"win_rate": reward} if len(group) == 2 else {}, judge_tokens=spent)
+        cause = failed or refusals.get(player)
+        scores.append(replace(cause, tokens=0).applied_to(score) if cause else score)
+    return scores

@@ -4,11 +4,12 @@ url: null # of an OpenAI-compatible server, such as http://localhost:8000/v1; nu
 api_key_env: null # the name of the variable that holds the key
 explain: false # true has it give reasons before its verdict
 constrained: true # ask the server for JSON that fits a schema
-max_tokens: 512
+max_tokens: 512 # of a reply, its thinking included
 concurrency: 16 # requests at a time, for each rank
 retries: 4
-timeout: 120.0 # seconds for one request
+timeout: 120.0 # seconds for one whole request
 options: {} # more fields of the request; null takes one out
+template_args: {} # for its chat template, such as {enable_thinking: false}
 cache_dir: null # keeps verdicts between runs; they are always kept in memory
 device: null # of a local judge; null is this rank's
 trust_remote_code: false

@@ -8,6 +8,7 @@ import pytest
 
 from components.errors import DataError
 from components.judges import endpoint
+from components.judges.base import Judge
 from components.judges.question import YES_NO, Question
 from components.rewards import sql
 from components.rewards.answers.formulas import MOST_BRACKETS, is_formula
@@ -145,9 +146,9 @@ REPLY = [
 @quick_and_long
 def test_any_reply_of_a_judge_is_a_choice_or_none(scale):
     def check(body):
-        reply, tokens = endpoint.read_body(body)
-        assert {QUESTION.read(reply), QUESTION.read(body)} <= {"yes", "no", None}
-        assert 0 <= tokens < 2**31
+        reply = endpoint.Endpoint(Judge("m", "http://127.0.0.1/v1")).read_body(body)
+        assert {QUESTION.read(reply.text), QUESTION.read(body)} <= {"yes", "no", None}
+        assert 0 <= reply.tokens < 2**31
 
     def check_fields(value):
         for choices in (value, [value], [{"message": value}], [{"message": {"content": value}}]):

@@ -1,9 +1,10 @@
+import asyncio
 import threading
 
 import pytest
 from pytest import approx
 
-from components.errors import ConfigError
+from components.errors import ConfigError, RunError
 from components.judges import endpoint
 from components.judges.base import Judge
 from components.judges.question import YES_NO, Question
@@ -11,9 +12,9 @@ from components.rewards.judged import JudgeReward, NextSegment, Rubric
 from components.rewards.sql import SqlPartial
 from components.rewards.tournament import TournamentRank
 from components.types import Episode, Failure
-from tests.judges import stand_in, texts_of, verdict
+from tests.judges import api_error, completion, stand_in, texts_of, verdict
 from tests.plans import score, task
-from tests.runs import train
+from tests.runs import command, train
 from tests.sandbox import needs_sandbox
 
 
@@ -23,7 +24,8 @@ def quick_retries(monkeypatch):
 
 
 def grade(server, response="hello", **settings):
-    return score(JudgeReward(Judge("m", server.url, **settings)), response, task())
+    """Without the start-up check, as in the middle of a run."""
+    return JudgeReward(Judge("m", server.url, **settings)).score([Episode(task(), response=response)])[0]
 
 
 @pytest.mark.parametrize(
@@ -58,8 +60,115 @@ def test_a_reply_past_the_limit_is_no_verdict(monkeypatch):
 def test_a_silent_judge_is_given_up_on():
     over = threading.Event()
     with stand_in(lambda *unused: over.wait(20) and None) as server:
-        assert "ReadTimeout" in grade(server, retries=0, timeout=0.1).detail
+        assert "judge.timeout" in grade(server, retries=0, timeout=0.1).detail
         over.set()
+
+
+def test_a_judge_that_sends_a_byte_at_a_time_is_given_up_on():
+    over = threading.Event()
+
+    def trickle(prompt):
+        for _ in range(400):
+            yield " "
+            over.wait(0.05)
+        yield completion(verdict(prompt, "4"))[2]
+
+    for status in (200, 500):
+        with stand_in(lambda prompt, _, status=status: (status, {}, trickle(prompt))) as server:
+            assert "no answer within 0.5 s (judge.timeout)" in grade(server, retries=0, timeout=0.5).detail
+    over.set()
+
+
+def test_a_reply_that_breaks_off_is_asked_for_again():
+    replies = [(200, {"Content-Length": "1000"}, "{")]
+    with stand_in(lambda prompt, _: replies.pop() if replies else verdict(prompt, "4")) as server:
+        assert grade(server).reward == 1
+
+
+def reasoning_model(prompt, request):
+    if "max_tokens" in request:
+        return api_error("Unsupported parameter: 'max_tokens' is not supported with this model.", param="max_tokens")
+    if "temperature" in request:
+        return api_error("Unsupported value: 'temperature' does not support 0 with this model.", param="temperature")
+    return verdict(prompt, "3")
+
+
+def test_settings_that_the_server_refuses_stop_the_run_before_its_first_step(project, capfd):
+    with stand_in(reasoning_model) as server:
+        words = ["reward=judge", "reward.judge.model=m", f"reward.judge.url={server.url}", "steps=1"]
+        assert command("model=tiny", "data=toy", "tracking.enabled=false", "run_dir=refused", *words) == 1
+        assert "judge.options.temperature=null" in capfd.readouterr().err and len(server.requests) == 1
+        run = train(project / "run", *words, "reward.judge.options.temperature=null")
+    assert run.metrics()[-1]["reward/mean"] == 3 / 4
+    assert server.requests[-1]["max_completion_tokens"] == 512
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ((401, {}, "no such key"), "answered 401"),
+        ((200, {}, "<html>"), "gave no verdict"),
+        (None, "gave no answer"),
+        (completion("Let me think", "length"), "Raise judge.max_tokens"),
+        (completion(refusal="No."), "refused to read"),
+    ],
+)
+def test_a_judge_that_can_give_no_verdict_fails_the_check(reply, words):
+    with stand_in(lambda *unused: reply) as server, pytest.raises(RunError, match=words):
+        JudgeReward(Judge("m", server.url, retries=0)).check([task()])
+
+
+def test_a_judge_that_thinks_past_its_limit_is_asked_once():
+    with stand_in(lambda prompt, _: completion(f"Perhaps {verdict(prompt, '4')}, but wait", "length")) as server:
+        found = grade(server)
+    assert (found.reward, found.judge_tokens, len(server.requests)) == (None, 7, 1)
+    assert "Raise judge.max_tokens" in found.detail
+    with stand_in(lambda prompt, _: completion(verdict(prompt, "4")[:-1] + "\n" * 9, "length")) as server:
+        assert grade(server).reward == 1
+
+
+REFUSALS = [
+    completion(refusal="I cannot help with that."),
+    completion("", "content_filter"),
+    api_error("The prompt was filtered.", code="content_filter"),
+]
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_a_response_that_the_judge_refuses_to_read_gets_the_worst_reward(refusal):
+    def answer(prompt, request):
+        texts = texts_of(prompt)
+        if "!" in texts.values():
+            return refusal
+        return verdict(prompt, "A" if texts.get("A", "") >= texts.get("B", "") else "B")
+
+    with stand_in(answer) as server:
+        found = grade(server, "!")
+        assert (found.reward, found.failure, len(server.requests)) == (0, Failure.ERROR, 1)
+        judge, rubric = Judge("m", server.url), [{"criterion": "a", "points": 4}, {"criterion": "b", "points": -1}]
+        assert score(Rubric(judge), "!", task(rubric=rubric)).reward == -1 / 4
+        assert score(NextSegment(judge), "!", task(following="Then.")).reward == 0
+        for texts, rewards in {"!12": [0, 0.5, 1], "2!1": [1, 0, 0.5], "1!": [1, 0], "!!": [0, 0]}.items():
+            scores = TournamentRank(judge).score([Episode(task(), response=text) for text in texts])
+            assert [each.reward for each in scores] == rewards
+            assert [each.failure is not None for each in scores] == [text == "!" for text in texts]
+
+
+def test_the_request_holds_what_was_set_and_no_key_that_was_not_named(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-meant-for-another-server")
+    with stand_in(lambda prompt, _: verdict(prompt, "4")) as server:
+        grade(server, template_args={"enable_thinking": False}, options={"max_tokens": 9})
+    (request,) = server.requests
+    assert (request["chat_template_kwargs"], request["max_tokens"]) == ({"enable_thinking": False}, 9)
+    assert "max_completion_tokens" not in request and server.keys == [None]
+
+
+def test_a_judge_can_be_asked_from_async_code():
+    async def in_a_loop():
+        return grade(server).reward
+
+    with stand_in(lambda prompt, _: verdict(prompt, "4")) as server:
+        assert asyncio.run(in_a_loop()) == 1
 
 
 def test_retry_after_is_waited_for():
@@ -117,8 +226,9 @@ def test_no_key_reaches_a_log_the_run_folder_or_mlflow(project, monkeypatch, cap
     assert ("Wrong key ***" in printed, key in printed) == (True, False)
     assert run.record()["mlflow_run_id"]
     assert [file for file in project.rglob("*") if file.is_file() and key.encode() in file.read_bytes()] == []
+    # The first request is the start-up check.
     assert sum(line["tokens/judge"] for line in run.metrics()) == 7 * sum(
-        "1" not in texts_of(each["messages"][0]["content"])["response"] for each in server.requests
+        "1" not in texts_of(each["messages"][0]["content"])["response"] for each in server.requests[1:]
     )
 
 
@@ -139,7 +249,9 @@ def test_a_rubric_by_hand():
     def answer(prompt, request):
         texts = texts_of(prompt)
         return (
-            None if "?" in texts["response"] else verdict(prompt, YES_NO[texts["criterion"] not in texts["response"]])
+            None
+            if "?" in texts["response"]
+            else verdict(prompt, YES_NO[texts.get("criterion", "") not in texts["response"]])
         )
 
     with stand_in(answer) as server:
@@ -173,7 +285,7 @@ def test_next_segment_and_sql_ask_the_judge_only_where_they_have_to():
         # It executes, shares the empty set of names and no bigram, and is judged 2 of 4.
         assert score(SqlPartial(judge=judge), "SELECT 2", of).reward == 1 + 1 + 2 * 0.5
         assert score(SqlPartial(judge=judge), "SELECT 1", of).parts["judge"] == 1
-    assert len(server.requests) == 2
+    assert len(server.requests) == 1 + 2  # The start-up check, once.
 
 
 def test_a_response_that_is_too_long_for_the_judge_is_cut_and_still_graded():
