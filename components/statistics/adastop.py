@@ -4,9 +4,11 @@ After round k, a pair's statistic is |sum over rounds of (mean of one - mean of 
 comes from relabelling the runs within each round. By round k of K, at most a share level * k / K of the relabellings
 may have crossed a bound, and the pair is decided if the true labels are among them.
 
-Two things differ from the authors' package, to hold the level. It takes its bound from signed differences and tests
+Three things differ from the authors' package, to hold the level. It takes its bound from signed differences and tests
 absolute ones; here both are absolute. It holds the largest statistic of all pairs against one bound, which errs too
 often with small rounds; here each pair has its own test, at Holm's level: alpha over the number of undecided pairs.
+And relabelling errs too often where the spreads differ, so all seeds so far must also pass the test for fixed seeds,
+at the level that the round's bound has by itself.
 Relabellings are drawn from a fixed seed, and no pair is called equal early.
 """
 
@@ -20,6 +22,7 @@ import numpy as np
 
 from components.errors import ConfigError
 from components.statistics.aggregates import Array
+from components.statistics.significance import difference_p, without_rounding_noise
 
 RELABELLINGS = 10_000
 
@@ -45,33 +48,48 @@ class Decision:
     summary: str
 
 
+@dataclass(frozen=True)
+class _Round:
+    sums: Array
+    """[relabelling]: the signed statistic after this round."""
+    pooled_p: float
+    """The p-value of the test for fixed seeds, on all seeds so far."""
+
+
 class _PairTest:
     def __init__(self, max_rounds: int) -> None:
         self._max_rounds = max_rounds
         self._sums = np.zeros(RELABELLINGS)  # Relabelling 0 is the truth.
         self._tolerance = 0.0  # Keeps rounding from breaking ties, which would decide a pair of equal scores.
-        self._history: list[tuple[Array, int]] = []
-        """For each round, the sums and how many of them are as far out as the true one."""
+        self._ours: list[float] = []
+        self._theirs: list[float] = []
+        self._rounds: list[_Round] = []
 
     def add_round(self, ours: Sequence[float], theirs: Sequence[float]) -> None:
         if len(ours) and len(theirs):
             pooled = np.concatenate([ours, theirs])
-            self._sums = self._sums + pooled @ _relabellings(len(self._history), len(ours), len(theirs))
+            self._sums = self._sums + pooled @ _relabellings(len(self._rounds), len(ours), len(theirs))
             self._tolerance += 1e-9 * np.abs(pooled).max()
-        as_far = np.count_nonzero(np.abs(self._sums) >= abs(self._sums[0]) - self._tolerance)
-        self._history.append((self._sums, int(as_far)))
+        self._ours += ours
+        self._theirs += theirs
+        x, y = without_rounding_noise(self._ours), without_rounding_noise(self._theirs)
+        # Rounds that lost runs can make the pooled means lean the other way.
+        is_testable = min(len(x), len(y)) > 1 and self._sums[0] * (x.mean() - y.mean()) > 0
+        self._rounds.append(_Round(self._sums, float(difference_p(x, y)) if is_testable else 1.0))
 
     def lead(self, level: float) -> float:
-        """The signed statistic in the round in which it crossed its bound, or 0 if it has not."""
-        budgets = [int(level * (k + 1) / self._max_rounds * RELABELLINGS + 1e-9) for k in range(len(self._history))]
-        if all(as_far > budget for (_, as_far), budget in zip(self._history, budgets, strict=True)):
-            return 0.0  # It would not cross even if a round had the whole budget to itself.
+        """The signed statistic in the round that decided the pair, or 0 if none has."""
+        if all(each.pooled_p > level for each in self._rounds):
+            return 0.0
         crossed = np.zeros(RELABELLINGS, dtype=bool)
-        for (sums, _), budget in zip(self._history, budgets, strict=True):
+        for number, each in enumerate(self._rounds, 1):
+            budget, sizes = int(level * number / self._max_rounds * RELABELLINGS + 1e-9), np.abs(each.sums)
             rank = int(crossed.sum()) - budget - 1
-            crossed |= np.abs(sums) > np.partition(np.abs(sums[~crossed]), rank)[rank] + self._tolerance
-            if crossed[0]:
-                return float(sums[0])
+            is_beyond = sizes > np.partition(sizes[~crossed], rank)[rank] + self._tolerance
+            crossed |= is_beyond
+            unspent = budget - crossed.sum()  # Ties among few relabellings leave some.
+            if crossed[0] and each.pooled_p <= (is_beyond.sum() + unspent) / RELABELLINGS:
+                return float(each.sums[0])
         return 0.0
 
 
@@ -141,7 +159,7 @@ def _decision(
     winner = next((name for name in scores if sum(pair.better == name for pair in decided) == len(scores) - 1), None)
     how = f"after {rounds} round{'s' * (rounds != 1)} of adaptive seeds (AdaStop at the {100 * alpha:g}% level)"
     if winner is not None:
-        summary = f"{winner} wins {how}."
+        summary = f"{winner} wins on these seeds, {how}."
     elif waiting:
         summary = f"No winner yet {how}: more seeds are needed."
     elif decided:

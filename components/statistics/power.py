@@ -1,4 +1,4 @@
-"""What the tests could have detected, if scores are normal with the spreads that were observed."""
+"""What the test could have detected, if scores are normal with the spreads that were observed."""
 
 import bisect
 import math
@@ -7,14 +7,13 @@ import numpy as np
 from scipy import special
 
 from components.statistics.aggregates import Array
-from components.statistics.significance import smallest_permutation_p, variance
-from components.statistics.verdict import pairwise_p
+from components.statistics.significance import difference_p, separation_p, variance
 
 POWER = 0.8
 MOST_SEEDS = 1_000
 
 _SIMULATED_UP_TO = 12
-"""Seeds of both methods together. With so few, the noncentral t formula promises more than either test keeps."""
+"""Seeds of both methods together. With so few, the noncentral t formula is too rough."""
 _EXPERIMENTS = 2_000
 
 
@@ -38,11 +37,11 @@ def seeds_needed(x: Array, y: Array, level: float) -> int | None:
 def _is_detected(gap: float, spreads: tuple[float, float], seeds: tuple[int, int], level: float) -> bool:
     (sx, sy), (nx, ny) = spreads, seeds
     if not any(spreads):
-        return smallest_permutation_p(nx, ny) <= level
+        return separation_p(nx, ny) <= level
     if nx + ny <= _SIMULATED_UP_TO:
         noise = np.random.default_rng(0).normal(size=(_EXPERIMENTS, nx + ny))
-        return bool(np.mean(pairwise_p([gap + sx * noise[:, :nx], sy * noise[:, nx:]], level) <= level) >= POWER)
+        return bool(np.mean(difference_p(gap + sx * noise[:, :nx], sy * noise[:, nx:]) <= level) >= POWER)
     vx, vy = sx**2 / nx, sy**2 / ny
     freedom = (vx + vy) ** 2 / (vx**2 / (nx - 1) + vy**2 / (ny - 1))
-    critical = special.stdtrit(freedom, 1 - level / 2)
+    critical = special.stdtrit(min(nx, ny) - 1, 1 - level / 2)
     return bool(gap / math.sqrt(vx + vy) >= special.nctdtrinc(freedom, 1 - POWER, critical))

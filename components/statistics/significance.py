@@ -1,50 +1,43 @@
-"""Two-sided tests of whether two methods differ in their mean over seeds.
+"""A two-sided test of whether two methods differ in their mean over seeds.
 
-Seeds lie along the last axis. Any axes before it are separate experiments, which is how the tests are simulated.
+Seeds lie along the last axis. Any axes before it are separate experiments, which is how the test is simulated.
 """
 
-import itertools
 import math
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from components.statistics.aggregates import Array
 
-RELABELLINGS = 10_000
-"""Up to this many, all are tried and the permutation test is exact. Beyond, this many are drawn."""
 
+def difference_p(x: Array, y: Array) -> Array:
+    """The p-value of Welch's statistic with min(n) - 1 degrees of freedom.
 
-def welch_p(x: Array, y: Array) -> Array:
-    """Welch's t-test. It is NaN where neither sample varies, since there is then no spread to judge a gap by."""
+    For normal scores this holds its level whatever the two spreads are. With few seeds, neither Welch's own degrees
+    of freedom nor a permutation test does. Where neither sample varies there is no spread to judge a gap by, and the
+    exact permutation test stands in.
+    """
     nx, ny = x.shape[-1], y.shape[-1]
-    vx, vy = variance(x) / nx, variance(y) / ny
+    error = np.sqrt(variance(x) / nx + variance(y) / ny)
     with np.errstate(divide="ignore", invalid="ignore"):
-        t = (x.mean(axis=-1) - y.mean(axis=-1)) / np.sqrt(vx + vy)
-        freedom = (vx + vy) ** 2 / (vx**2 / (nx - 1) + vy**2 / (ny - 1))
-    return 2 * special.stdtr(freedom, -np.abs(t))
+        t = (x.mean(axis=-1) - y.mean(axis=-1)) / error
+    exact = np.where(x[..., 0] == y[..., 0], 1.0, separation_p(nx, ny))
+    return np.where(error > 0, 2 * special.stdtr(min(nx, ny) - 1, -np.abs(t)), exact)
 
 
-def permutation_p(x: Array, y: Array) -> Array:
-    """The share of relabellings whose Welch's t is at least as far from 0 as the true labels'."""
-    nx, ny = x.shape[-1], y.shape[-1]
-    pooled = np.concatenate([x, y], axis=-1)
-    pooled = pooled - pooled[..., :1]  # Equal scores become exact zeros.
-    in_x = _relabellings(nx, ny)
-    difference = pooled @ (in_x / nx - (1 - in_x) / ny)
-    if nx == ny:
-        statistic = np.abs(difference)  # With equal sizes it orders the relabellings as t does.
-    else:
-        error = _squared_error(pooled, in_x / nx, nx) + _squared_error(pooled, (1 - in_x) / ny, ny)
-        statistic = difference**2 / np.maximum(difference**2 + error, 1e-300)  # Rises with |t|, and stays finite.
-    # The tolerance keeps rounding from breaking ties.
-    return (statistic >= statistic[..., :1] - 1e-9 * statistic.max(axis=-1, keepdims=True)).mean(axis=-1)
+def separation_p(nx: int, ny: int) -> float:
+    """The chance that shuffled labels put all scores of one method above all of the other, in either order."""
+    return 2 / math.comb(nx + ny, nx)
 
 
-def smallest_permutation_p(nx: int, ny: int) -> float:
-    """What completely separated samples get. With equal sizes, the swapped labels are as extreme as the true ones."""
-    return max((2 if nx == ny else 1) / math.comb(nx + ny, nx), 1 / RELABELLINGS)
+def largest_share(seen: Array | int, seeds: int, alpha: float) -> Array:
+    """The largest share of runs that may have an outcome which `seen` of the seeds had, at confidence 1 - alpha.
+
+    It is Clopper and Pearson's one-sided bound. For an outcome that no seed had, it is 1 - alpha^(1/seeds).
+    """
+    return np.where(seen < seeds, special.betaincinv(seen + 1, seeds - seen, 1 - alpha), 1.0)
 
 
 def holm(p: Array) -> Array:
@@ -60,19 +53,6 @@ def variance(x: Array) -> Array:
     return (x - x[..., :1]).var(axis=-1, ddof=1)  # The shift makes it exactly 0 for equal scores.
 
 
-def _squared_error(pooled: Array, weights: Array, size: int) -> Array:
-    return np.maximum(pooled**2 @ weights - (pooled @ weights) ** 2, 0) / (size - 1)
-
-
-@lru_cache(maxsize=16)
-def _relabellings(nx: int, ny: int) -> Array:
-    """[run, relabelling]: 1 where the run is called x. The first is the truth."""
-    runs = np.arange(nx + ny)
-    if math.comb(nx + ny, nx) <= RELABELLINGS:
-        chosen = np.array(list(itertools.combinations(runs, nx)))
-    else:
-        chosen = np.random.default_rng(0).permuted(np.tile(runs, (RELABELLINGS, 1)), axis=1)[:, :nx]
-        chosen[0] = runs[:nx]
-    in_x = np.zeros((nx + ny, len(chosen)))
-    np.put_along_axis(in_x, chosen.T, 1.0, axis=0)
-    return in_x
+def without_rounding_noise(scores: Sequence[float]) -> Array:
+    """Scores that are equal but for rounding must not pass for a tiny spread, which would make any gap significant."""
+    return np.array([float(f"{score:.12g}") for score in scores])

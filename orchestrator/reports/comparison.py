@@ -50,12 +50,18 @@ class Variant:
         return [np.array([run.last(self.metric) for run in runs]) for runs in self.tasks.values()]
 
     @cached_property
-    def seed_scores(self) -> Array:
-        """What the tests take: for each seed that ran on every data set, its mean over them."""
+    def by_seed(self) -> Array:
+        """[seed, data set]: the scores of each seed that ran on every data set."""
         by_seed = defaultdict(list)
         for run, score in zip(self.runs, np.concatenate(self.scores), strict=True):
             by_seed[run.seed].append(score)
-        return np.array([np.mean(scores) for scores in by_seed.values() if len(scores) == len(self.tasks)])
+        complete = [scores for scores in by_seed.values() if len(scores) == len(self.tasks)]
+        return np.array(complete).reshape(-1, len(self.tasks))
+
+    @property
+    def seed_scores(self) -> Array:
+        """What the tests take: each of those seeds' mean over the data sets."""
+        return self.by_seed.mean(axis=1)
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ def compare(roots: Sequence[Path], options: Options) -> Comparison:
         kept = [run for run in group if run not in left_out]
         tasks = {task: [run for run in kept if task_of[run] == task] for task in sorted(set(task_of.values()))}
         variants.append(Variant(label, metric, tasks))
-    variants.sort(key=lambda variant: float(mean(variant.scores)), reverse=not options.lower_is_better)
+    variants.sort(key=lambda variant: mean(variant.scores), reverse=not options.lower_is_better)
     return Comparison(options, metric, variants, runs, left_out, unreadable)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from components.statistics.aggregates import mean
 from components.statistics.power import MOST_SEEDS, POWER, detectable_difference, seeds_needed
-from components.statistics.verdict import Pair, judge
+from components.statistics.verdict import Pair, judge, possible_failures
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.runs import Study
 from orchestrator.reports.words import counted, listed, number, p_value, quoted
@@ -35,13 +35,14 @@ def conclude(comparison: Comparison) -> Conclusion:
     if len(variants) == 1:
         return _alone(comparison)
     sign = -1 if comparison.options.lower_is_better else 1
-    verdict = judge({v.label: (sign * v.seed_scores).tolist() for v in variants}, comparison.options.alpha)
+    gains = {variant.label: (sign * variant.seed_scores).tolist() for variant in variants}
+    verdict = judge(gains, comparison.options.alpha)
     lone = [variant.label for variant in variants if len(variant.seed_scores) < 2]
     if lone:
         return Conclusion(
             "No verdict: one seed cannot tell a method from luck.",
             f"{quoted(variants[0].label)} scores best, but there is no second seed of {listed(map(quoted, lone))}. "
-            "Run 4 or more of each, as with -m seed=0,1,2,3.",
+            "Run 5 or more of each, as with -m seed=0,1,2,3,4.",
             pairs=verdict.pairs,
         )
     contests = [pair for pair in verdict.pairs if pair.ahead == verdict.pairs[0].ahead]
@@ -49,14 +50,16 @@ def conclude(comparison: Comparison) -> Conclusion:
         return _undecided(comparison, verdict.pairs, contests)
     closest = max(contests, key=lambda pair: pair.adjusted_p)
     others = f"It beats each of the {len(contests)} others. " if len(contests) > 1 else ""
-    explanation = others + _lead(comparison, closest, len(verdict.pairs))
-    return Conclusion(f"{quoted(verdict.winner)} wins.", explanation, verdict.winner, closest.test, verdict.pairs)
+    lead = _lead(comparison, closest, len(verdict.pairs))
+    explanation = f"{others}{lead} {possible_failures(gains, verdict.winner, comparison.options.alpha)}"
+    headline = f"{quoted(verdict.winner)} wins on these seeds."
+    return Conclusion(headline, explanation, verdict.winner, closest.test, verdict.pairs)
 
 
 def _alone(comparison: Comparison) -> Conclusion:
     [variant] = comparison.variants
     seeds = max(map(len, variant.scores))
-    score = f"{quoted(variant.label)} scores {number(float(mean(variant.scores)))} on {comparison.metric}"
+    score = f"{quoted(variant.label)} scores {number(mean(variant.scores))} on {comparison.metric}"
     if all(run.record.get("phase") == "final" for run in variant.runs):
         return Conclusion(f"{score}.", f"It is the study's best trial, trained again on {counted(seeds, 'seed')}.")
     basis = "from one seed" if seeds == 1 else f"as the mean of {seeds} seeds"
@@ -73,8 +76,13 @@ def _adaptive(comparison: Comparison, study: Study) -> Conclusion:
             f"{why} Compare that study whole and alone to get its own verdict.",
         )
     decision = study.record["adastop"]
-    metrics = listed(objective["metric"] for objective in study.record.get("objectives") or []) or "its objective"
+    objectives = study.record.get("objectives") or []
+    metrics = listed(objective["metric"] for objective in objectives) or "its objective"
     explanation = f"This is the study's own sequential verdict, on {metrics}. {why}"
+    if decision["winner"]:
+        sign = -1 if objectives and objectives[0]["direction"] == "minimize" else 1
+        gains = {name: [sign * x for scores in rounds for x in scores] for name, rounds in decision["scores"].items()}
+        explanation += f" {possible_failures(gains, decision['winner'], comparison.options.alpha)}"
     return Conclusion(decision["summary"], explanation, decision["winner"], "AdaStop")
 
 

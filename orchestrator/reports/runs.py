@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from components.errors import RunError
 from components.statistics.aggregates import Array
+from orchestrator.config.differences import align_arguments
 from orchestrator.keys import flatten
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder, Status
@@ -46,7 +47,7 @@ class Run:
     record: Mapping[str, Any]
     status: Status
     reason: str
-    config: Mapping[str, Any]
+    config: dict[str, Any]
     """Flat, with keys as they are typed, such as `optim.lr`."""
     columns: Mapping[str, Array]
     """By metric, a value for each line of `metrics.jsonl`; NaN where it has none."""
@@ -119,6 +120,7 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run],
             unreadable.append(f"{name} is left out: {str(error).replace(str(folder.path), name)}")
     if not runs:
         raise RunError(f"No run can be read. {unreadable[0]}")
+    align_arguments([run.config for run in runs])
     return runs, unreadable
 
 

@@ -1,9 +1,11 @@
 """A study that adds seeds in rounds, until AdaStop has decided between its methods or the rounds are spent."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 
 from components.statistics.adastop import Decision, adastop
+from components.statistics.verdict import possible_failures
 from orchestrator.console import console
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.study_folder import StudyFolder
@@ -41,7 +43,11 @@ class AdaptivePlan(Plan):
             return
         for name in scores:
             self._scores[name].append(scores[name])
-        console().print(f"{'':8}  {self._decide().summary}")
+        decision = self._decide()
+        console().print(f"{'':8}  {decision.summary}")
+        if decision.winner and not decision.needs_seeds:
+            pooled = {name: list(itertools.chain(*rounds)) for name, rounds in self._gains().items()}
+            console().print(f"{'':8}  {possible_failures(pooled, decision.winner, self._design.alpha)}")
 
     def conclude(self) -> tuple[Status, str]:
         if self._problem:
@@ -53,9 +59,13 @@ class AdaptivePlan(Plan):
         scores = (self._objective.score(run) for run in runs if run.status()[0] == Status.FINISHED)
         return [score for score in scores if score is not None]
 
+    def _gains(self) -> dict[str, list[list[float]]]:
+        """The scores by method and round, with the sign that makes higher better."""
+        sign = self._objective.sign
+        return {name: [[sign * x for x in scores] for scores in rounds] for name, rounds in self._scores.items()}
+
     def _decide(self) -> Decision:
-        design, sign = self._design, self._objective.sign
-        gains = {name: [[sign * x for x in scores] for scores in rounds] for name, rounds in self._scores.items()}
+        design, gains = self._design, self._gains()
         size = design.seeds_per_round
         decision = adastop(gains, seeds_per_round=size, max_rounds=design.max_rounds, alpha=design.alpha)
         verdict = {"winner": decision.winner, "rounds": decision.rounds, "summary": decision.summary}

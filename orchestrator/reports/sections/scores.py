@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 
 from components.statistics.aggregates import (
     Interval,
-    iqm,
-    mean,
+    iqm_interval,
+    mean_interval,
     performance_profile,
     prob_improvement,
-    stratified_bootstrap,
 )
 from components.statistics.verdict import Method
 from orchestrator.reports.comparison import MOST_SHOWN, Comparison, Variant
@@ -28,7 +27,7 @@ _MOST_IMPROVEMENTS = 200
 
 
 def aggregate(comparison: Comparison) -> Aggregates:
-    return [(stratified_bootstrap(v.scores, mean), stratified_bootstrap(v.scores, iqm)) for v in comparison.variants]
+    return [(mean_interval(v.scores, v.by_seed), iqm_interval(v.scores, v.by_seed)) for v in comparison.variants]
 
 
 def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
@@ -38,7 +37,7 @@ def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
         rows.append([variant.label, len(scores), average, middle, scores.std(ddof=1) if len(scores) > 1 else None])
     caption = f"{comparison.metric}, best first."
     if any(average.low is not None for average, _ in aggregates):
-        caption += " In brackets are 95% bootstrap intervals over seeds, which never decide."
+        caption += " In brackets are 95% t intervals over seeds, which never decide."
     return Table("scores", caption, ["variant", "seeds", "mean", "IQM", "std"], rows)
 
 
@@ -47,7 +46,7 @@ def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregate
     yield score_table(comparison, aggregates)
     if len(variants[0].tasks) > 1:
         rows: list[list[Cell]] = [
-            [variant.label, *(stratified_bootstrap([scores], mean) for scores in variant.scores)]
+            [variant.label, *(mean_interval([scores], scores[:, None]) for scores in variant.scores)]
             for variant in variants
         ]
         yield Table("scores_by_data", "The mean on each data set.", ["variant", *variants[0].tasks], rows)
@@ -82,7 +81,7 @@ def _tested_pairs(comparison: Comparison, conclusion: Conclusion) -> Table:
         "P(improvement) is the chance that a run of the first beats a run of the second."
     )
     if conclusion.pairs[0].test is Method.WELCH:
-        caption += " Welch's test takes scores to be roughly normal: distrust it where seeds either learn or fail."
+        caption += " The t-test takes scores to be roughly normal: distrust it where seeds either learn or fail."
     return Table("pairs", caption, ["ahead", "behind", "lead", "P(improvement)", "test", "p", "Holm p", "result"], rows)
 
 

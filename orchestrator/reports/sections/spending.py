@@ -1,6 +1,6 @@
 """Where the rollouts went: which tasks were solved when, which categories were drawn, and what carried a gradient."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from components.errors import RunError
 from components.statistics.aggregates import Array
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.figures import Figure, colour, short
+from orchestrator.reports.runs import Run
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.sections.curves import band, draw_bands
 from orchestrator.reports.tables import Cell, Table
@@ -53,23 +54,35 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
 
 def _tokens_to_reach(comparison: Comparison) -> Iterator[Table]:
     metric = comparison.metric
-    curves = {name: found for name, runs in comparison.series if (found := band(runs, metric, "tokens/total"))}
+    curves = {name: _measured_means(runs, metric) for name, runs in comparison.series}
+    curves = {name: (tokens, means) for name, (tokens, means) in curves.items() if len(means) > 1}
     if len(curves) < 2 or comparison.options.lower_is_better:
         return
-    means = {name: (tokens, values.mean(axis=0)) for name, (tokens, values) in curves.items()}
     rows: list[list[Cell]] = [
-        [name, *(first_reaching(*curve, other[-1]) for _, other in means.values())] for name, curve in means.items()
+        [name, *(_first_reaching(*curve, other[-1]) for _, other in curves.values())] for name, curve in curves.items()
     ]
-    caption = f"Generated tokens until a row's mean {metric} first reaches the last one of each column."
-    yield Table("tokens_to_reach", caption, ["variant", *means], rows)
+    caption = (
+        f"Generated tokens at the first evaluation where a row's {metric} is at least the last one of each column. "
+        "Both are means over seeds."
+    )
+    yield Table("tokens_to_reach", caption, ["variant", *curves], rows)
 
 
-def first_reaching(tokens: Array, values: Array, target: float) -> int | None:
-    """Between two evaluations the curve is a line."""
-    if not len(reached := np.flatnonzero(values >= target)):
-        return None
-    around = slice(max(reached[0] - 1, 0), reached[0] + 1)
-    return round(float(np.interp(target, values[around], tokens[around])))
+def _measured_means(runs: Sequence[Run], metric: str) -> tuple[Array, Array]:
+    """The mean tokens and the mean score at each step where all runs measured both. Nothing is interpolated."""
+    by_step: dict[float, list[tuple[float, float]]] = defaultdict(list)
+    for run in runs:
+        lines = np.column_stack([run.columns[name] for name in ("step", "tokens/total", metric)])
+        for step, spent, score in lines[np.isfinite(lines).all(axis=1)].tolist():
+            by_step[step].append((spent, score))
+    means = np.array([np.mean(points, axis=0) for points in by_step.values() if len(points) == len(runs)])
+    tokens, scores = means.reshape(-1, 2).T
+    return tokens, scores
+
+
+def _first_reaching(tokens: Array, scores: Array, target: float) -> int | None:
+    reached = np.flatnonzero(scores >= target - 1e-12 * abs(target))
+    return round(tokens[reached[0]]) if len(reached) else None
 
 
 def pass_rate_map(visits: Visits) -> Array:

@@ -19,7 +19,7 @@ def test_three_seeds_decide_nothing_in_one_round_but_can_in_two() -> None:
     assert adastop({"a": [HIGH], "b": [LOW]}, seeds_per_round=3, max_rounds=4).needs_seeds == ["a", "b"]
     decision = adastop({"a": [LOW, LOW], "b": [HIGH, HIGH]}, seeds_per_round=3, max_rounds=4)
     assert (decision.decided, decision.needs_seeds, decision.winner) == ([Decided("b", "a", 2)], [], "b")
-    assert decision.summary.startswith("b wins after 2 rounds")
+    assert decision.summary.startswith("b wins on these seeds, after 2 rounds")
 
 
 def test_a_decided_method_gets_no_more_seeds_and_stays_decided() -> None:
@@ -40,6 +40,12 @@ def test_equal_scores_spend_the_budget_without_a_winner(score: float) -> None:
 def test_rounds_that_lost_runs_still_count() -> None:
     scores = {"a": [HIGH[:2], [], HIGH], "b": [LOW, LOW, LOW]}
     assert adastop(scores, seeds_per_round=3, max_rounds=3).decided == [Decided("a", "b", 3)]
+
+
+def test_a_noisy_method_does_not_beat_a_steady_one_by_relabelling_alone() -> None:
+    # All five lie above the other's, which 2 of 252 labellings do. But t = 1.3 with 4 degrees of freedom.
+    noisy, steady = [0.31, 0.31, 0.32, 0.32, 0.54], [0.300, 0.301, 0.302, 0.303, 0.304]
+    assert adastop({"a": [noisy], "b": [steady]}, seeds_per_round=5, max_rounds=1).winner is None
 
 
 def test_the_level_is_two_sided() -> None:

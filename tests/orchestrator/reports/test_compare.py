@@ -34,7 +34,7 @@ def grid(tmp_path_factory: pytest.TempPathFactory) -> Path:
     write_seeds(root, "random", LOW, response=FORMULA, **RANDOM_REWARD)
     program = "import sys; from orchestrator.commands.compare import main; main(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", program, root], capture_output=True, text=True, check=True)
-    assert "reward=math wins." in done.stdout and "0.830 [" in done.stdout
+    assert "reward=math wins on these seeds." in done.stdout and "0.830 [" in done.stdout
     assert not {"torch", "mlflow", "lightning"} & set(done.stdout.splitlines()[-1].split())
     return root
 
@@ -80,7 +80,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(grid: Path) -> None:
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
         page.goto(url)
-        assert page.title() == page.inner_text("h1") == "reward=math wins."
+        assert page.title() == page.inner_text("h1") == "reward=math wins on these seeds."
         assert page.evaluate("document.images.length > 4 && [...document.images].every(image => image.naturalWidth)")
         page.get_by_role("link", name="Answers").click()
         problem = page.locator("#answers details").nth(1)

@@ -7,6 +7,8 @@ from components.errors import ConfigError, RunError
 from orchestrator.reports.comparison import Options, compare
 from orchestrator.reports.conclusion import Conclusion, conclude
 from orchestrator.reports.report import build_report
+from orchestrator.reports.sections import spending
+from orchestrator.runs.files import append_lines
 from tests.orchestrator.reports.made_up import (
     CHOICES,
     HIGH,
@@ -27,8 +29,31 @@ def conclusion_of(root: Path, math: Any, random: Any, **options: Any) -> Conclus
 
 def test_a_clear_winner_is_named_with_its_test(tmp_path: Path) -> None:
     conclusion = conclusion_of(tmp_path, HIGH, LOW)
-    assert (conclusion.winner, conclusion.headline) == ("reward=math", "reward=math wins.")
-    assert "by 0.500 (permutation test, 4 seeds each, p = 0.029)" in conclusion.explanation
+    assert (conclusion.winner, conclusion.headline) == ("reward=math", "reward=math wins on these seeds.")
+    assert "by 0.500 (conservative Welch's t-test, 4 seeds each, p < 0.001)" in conclusion.explanation
+
+
+def test_a_winner_comes_with_the_failures_that_its_seeds_could_have_missed(tmp_path: Path) -> None:
+    # 0.368 ** 3 is 5%: three seeds may all miss what happens in 63.2% of runs.
+    conclusion = conclusion_of(tmp_path, HIGH[:3], LOW)
+    assert "None of the winner's 3 seeds did worse than the runner-up's mean, but up to 64%" in conclusion.explanation
+    verdict = {"winner": "a", "rounds": 2, "summary": "a wins.", "scores": {"a": [[1, 1, 1], [1, 1]], "b": [[2]]}}
+    write_study_record(tmp_path, adastop=verdict, objectives=[{"metric": "eval/loss", "direction": "minimize"}])
+    explanation = conclude(compare([tmp_path], Options())).explanation
+    assert "None of the winner's 5 seeds" in explanation and "up to 46%" in explanation
+
+
+def test_tokens_to_reach_a_score_are_those_of_an_evaluation_that_reached_it(tmp_path: Path) -> None:
+    curves = {"math": ([0.1, 0.1, 0.9], {}), "random": ([0.1, 0.3, 0.5], RANDOM_REWARD)}
+    for name, (scores, options) in curves.items():
+        for seed, tokens in enumerate((100, 300)):
+            run = write_run(tmp_path / f"{name}{seed}", 0.5, seed=seed, **options)
+            run.metrics_file.unlink()
+            lines = [{"step": 10 * n, "tokens/total": tokens * n, "eval/pass_at_1": x} for n, x in enumerate(scores)]
+            append_lines(run.metrics_file, lines)
+    blocks = spending.blocks(compare([tmp_path], Options()))
+    table = next(block for block in blocks if getattr(block, "name", "") == "tokens_to_reach")
+    assert table.rows == [["reward=math", 400, 400], ["reward=random", None, 400]]
 
 
 def test_lower_can_be_better(tmp_path: Path) -> None:
@@ -38,9 +63,9 @@ def test_lower_can_be_better(tmp_path: Path) -> None:
 def test_no_difference_says_what_could_have_been_found(tmp_path: Path) -> None:
     conclusion = conclusion_of(tmp_path, [0.50, 0.52, 0.54], [0.48, 0.50, 0.52])
     assert conclusion.headline == "No difference detected between reward=math and reward=random."
-    assert (conclusion.winner, conclusion.test, conclusion.seeds_needed) == (None, "Welch's t-test", 17)
-    assert conclusion.detectable == pytest.approx(3.5 * 0.02, rel=0.05)
-    assert "about 17 seeds" in conclusion.explanation
+    assert (conclusion.winner, conclusion.test, conclusion.seeds_needed) == (None, "conservative Welch's t-test", 18)
+    assert conclusion.detectable == pytest.approx(4.5 * 0.02, rel=0.05)
+    assert "about 18 seeds" in conclusion.explanation
 
 
 @pytest.mark.parametrize(("random", "words"), [(0.1, "about 4 seeds"), (1.0, "cannot tell them apart")])
