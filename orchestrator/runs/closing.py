@@ -44,6 +44,8 @@ def closing_summary(folder: RunFolder) -> str:
     seconds = sum((line.get("time/step") or 0) + (line.get("time/eval") or 0) for line in lines)
     rows = _changes(lines, _RESULTS) or _changes(lines, _WITHOUT_EVALUATION)[:1]
     rows += [("Reward hacking?", hacked)] if (hacked := folder.record().get("reward_hacking")) else []
+    if unscored := sum(line.get("score/unscored") or 0 for line in lines):
+        rows.append(("Unscored", f"{counted(int(unscored), 'episode')}, left out of training"))
     rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]
     steps = lines[-1]["step"]
     commands = [
