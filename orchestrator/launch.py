@@ -15,7 +15,7 @@ from orchestrator.console import console
 from orchestrator.runs import attempts
 from orchestrator.runs.closing import closing_summary
 from orchestrator.runs.folder import OUTPUTS, RunFolder
-from orchestrator.sweeps.conduct import Work, check_hardware, conduct, refuse_live_jobs
+from orchestrator.sweeps.conduct import Work, check_hardware, conduct, refuse_live_jobs, warn_of_local_locks
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.tracking import mirroring
 from orchestrator.training.local import run_here
@@ -36,6 +36,7 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
         jobs.print_script(likely.path, likely, job.hardware)
         return 0
     check_hardware(job.hardware, likely.path)
+    warn_of_local_locks(likely.path)
     folder = likely if named else RunFolder(new_folder(*_name_words(composed, kind)))
     live = jobs.live_jobs(folder.path) if folder.exists() else {}
     if live and differences(folder.config(), composed.config, _DRIVER_KEYS):

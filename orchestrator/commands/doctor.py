@@ -17,6 +17,8 @@ from components.sandbox.spec import Sandbox
 from orchestrator.cluster import scheduler
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import columns, counted
+from orchestrator.runs.folder import OUTPUTS
+from orchestrator.runs.locks import why_locks_are_local, why_no_locks
 from orchestrator.tracking.stores import Store
 
 
@@ -27,7 +29,7 @@ class Finding(NamedTuple):
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("doctor", "Check torch, GPUs, vLLM, SLURM, the sandbox and MLflow. Exits with 1 if any is broken.")
+    parser = Parser("doctor", "Check torch, GPUs, vLLM, SLURM, the sandbox, locks and MLflow. Exits with 1 on a fault.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(CHECKS)}; all by default")
     asked = parser.parse_args(arguments).parts or list(CHECKS)
     if unknown := [name for name in asked if name not in CHECKS]:
@@ -103,6 +105,12 @@ def _sandbox() -> Finding:
         return Finding("broken" if shutil.which("bwrap") or shutil.which("apptainer") else "absent", str(error))
 
 
+def _locks() -> Finding:
+    if problem := why_no_locks(OUTPUTS) or why_locks_are_local(OUTPUTS):
+        return Finding("broken", problem)
+    return Finding("ok", f"`flock` works for {OUTPUTS.absolute()}")
+
+
 def _mlflow() -> Finding:
     store = Store.choose()
     try:
@@ -123,5 +131,6 @@ CHECKS: dict[str, Callable[[], Finding]] = {
     "vllm": _vllm,
     "slurm": _slurm,
     "sandbox": _sandbox,
+    "locks": _locks,
     "mlflow": _mlflow,
 }

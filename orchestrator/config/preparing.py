@@ -22,9 +22,15 @@ from orchestrator.runs.provenance import code_versions
 
 Kind = Literal["train", "eval"]
 
+CHANGE_RESULTS = (
+    *("steps", "token_budget"),
+    *("*judge.options", "*judge.options.*", "*judge.template_args", "*judge.template_args.*"),
+    *("*judge.max_tokens", "*judge.constrained", "*judge.explain"),
+)
+"""These may change on resume too, but a recipe's stage with another value is another stage."""
+
 MAY_CHANGE = (
-    "steps",
-    "token_budget",
+    *CHANGE_RESULTS,
     "batch.max_tokens",
     "engine.max_sequences",
     "model.gradient_checkpointing",
@@ -114,7 +120,7 @@ def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
     stored, typed = folder.config(), {key_of(word) for word in then | now}
     # A choice such as algo=dapo names a preset, and sets no key itself.
     given = [pattern for key in typed - composed.choices.keys() for pattern in (key, f"{key}.*")]
-    asked = [*given, "run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget"))]
+    asked = [*given, "run_dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS)]
     if not (drifted := differences(stored, composed.config, asked)):
         return composed
     heading = "These defaults have changed since the run began. It goes on with those from before:"

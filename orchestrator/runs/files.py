@@ -4,9 +4,10 @@ import errno
 import json
 import math
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,15 @@ def write_atomically(path: Path, text: str) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def link_weights(source: str, destination: str) -> None:
+    """Small files are copied: people edit those, and through a link that would damage the checkpoint."""
+    if source.endswith(".safetensors"):
+        with suppress(OSError):
+            os.link(source, destination)
+            return
+    shutil.copy(source, destination)
 
 
 def flush_to_disk(path: Path) -> None:

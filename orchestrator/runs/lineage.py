@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from orchestrator.runs.checkpoints import appearing_whole
-from orchestrator.runs.export import link_weights
+from orchestrator.runs.files import link_weights
 from orchestrator.runs.folder import RunFolder
 
 

@@ -1,20 +1,61 @@
 """Locks that say which process works in a folder. The system frees one however its process ends."""
 
+import errno
 import fcntl
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from components.errors import RunError
 from orchestrator.runs.files import writing_to
 
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_ON_ONE_MACHINE = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
+"""Mount options of Lustre and NFS under which each machine keeps its locks to itself."""
+_REMEDY = "Use a folder on another file system, or have this one mounted with working locks (on Lustre, `flock`)."
+
+
+def why_no_locks(folder: Path) -> str | None:
+    """Tries a lock in the folder, or in the nearest one above it that exists."""
+    nearest = _nearest_existing(folder)
+    with suppress(OSError), tempfile.TemporaryFile(dir=nearest) as file:  # A read-only folder is reported elsewhere.
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in _UNSUPPORTED:
+                return (
+                    f"The file system of {nearest} has no `flock` locks ({error.strerror}), "
+                    f"so nothing would keep two processes from writing one run. {_REMEDY}"
+                )
+    return None
+
+
+def why_locks_are_local(folder: Path) -> str | None:
+    nearest = _nearest_existing(folder).resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if nearest.is_relative_to(mount.mountpoint)]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    if not innermost or not (options := _ON_ONE_MACHINE.intersection(innermost.opts.split(","))):
+        return None
+    return (
+        f"{innermost.mountpoint} is mounted with `{min(options)}`, so its locks hold on one machine only: processes "
+        f"on two machines could write one run, and a run on another machine looks as if it had ended. {_REMEDY}"
+    )
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder.absolute(), *folder.absolute().parents) if path.is_dir())
+
 
 @contextmanager
 def locked(file: Path, wait: float, refusal: str) -> Iterator[None]:
     """A `wait` of -1 has no end."""
+    if problem := why_no_locks(file.parent):
+        raise RunError(problem)
     lock = FileLock(file)
     try:
         with writing_to(file.parent):
@@ -36,7 +77,8 @@ def is_locked(file: Path) -> bool:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
-        except OSError:  # It is held, or so private that the record is all that there is to go by.
-            continue
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # It is held, or so private that only the record can tell.
+                continue
         return False
     return True

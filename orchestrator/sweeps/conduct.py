@@ -12,9 +12,10 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.scripts import check_path
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import Hardware
-from orchestrator.console import command_line, console, near
+from orchestrator.console import command_line, console, near, warn
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.locks import why_locks_are_local, why_no_locks
 from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
 from orchestrator.sweeps.driver import HUNG_UP, drive
@@ -42,11 +43,18 @@ class Work:
 
 def check_hardware(hardware: Hardware, root: Path) -> None:
     """Hardware that is not there should leave no folder behind."""
+    if problem := why_no_locks(root):
+        raise RunError(problem)
     if isinstance(hardware, Slurm):
         jobs.require_slurm()
         check_path(root)
     else:
         hardware.local_ranks()
+
+
+def warn_of_local_locks(root: Path) -> None:
+    if problem := why_locks_are_local(root):
+        warn(problem)
 
 
 def refuse_live_jobs(root: Path, live: Mapping[str, QueuedJob]) -> None:

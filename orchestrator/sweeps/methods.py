@@ -1,6 +1,7 @@
 """Optuna's samplers and pruners, as a sweep names them."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from orchestrator.sweeps.space import storable
 from orchestrator.sweeps.sweep_file import Tuning
 
 T = TypeVar("T")
+_WARMUP_SHARE = 1 / 3
 
 
 def sampler(tuning: Tuning, trial: int, point: Point | None = None) -> samplers.BaseSampler:
@@ -40,7 +42,9 @@ def sampler(tuning: Tuning, trial: int, point: Point | None = None) -> samplers.
 def pruner(tuning: Tuning, first_report: int, steps: int) -> pruners.BasePruner:
     name, options = tuning.pruner_choice
     if name == "median":
-        return _made("pruner", pruners.MedianPruner, {"n_startup_trials": 4}, options)
+        # Without a warm-up, a trial that starts slowly is lost at its first evaluation.
+        defaults = {"n_startup_trials": 4, "n_warmup_steps": math.ceil(steps * _WARMUP_SHARE)}
+        return _made("pruner", pruners.MedianPruner, defaults, options)
     if name == "hyperband":
         resources = {"min_resource": min(first_report, steps), "max_resource": steps}
         return _made("pruner", pruners.HyperbandPruner, resources, options)

@@ -9,14 +9,14 @@ from typing import Any
 from components.data.fingerprint import content_hash
 from orchestrator.config.differences import differences, matches
 from orchestrator.config.model_path import PROMPT_KEYS
-from orchestrator.config.preparing import MAY_CHANGE
+from orchestrator.config.preparing import CHANGE_RESULTS, MAY_CHANGE
 from orchestrator.keys import flatten, with_values
 from orchestrator.runs.contents import digest, is_path_key
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.migrations import upgraded
 from orchestrator.sweeps.stages import Stage
 
-_NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in ("steps", "token_budget")))
+_NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS))
 _NO_INPUTS_IN_FIRST_RELEASE = (
     *("run_dir", "batch.max_tokens", "engine.max_sequences", "model.gradient_checkpointing", "guard.*"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),

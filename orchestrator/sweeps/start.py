@@ -16,7 +16,7 @@ from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import label
-from orchestrator.sweeps.conduct import Work, check_hardware, conduct
+from orchestrator.sweeps.conduct import Work, check_hardware, conduct, warn_of_local_locks
 from orchestrator.sweeps.design import Design, Grid
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import Plan
@@ -70,8 +70,9 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         console(errors=True).print(f"{design.describe()} Each run gets a job like this one.")
         print_script(likely_root, RunFolder(likely_root / "RUN"), hardware)
         return 0
-    for config in samples:
+    for config in {str(config["hardware"]): config for config in samples}.values():
         check_hardware(hardware_of(config), likely_root)
+    warn_of_local_locks(likely_root)
     study = StudyFolder(root or new_folder(request.name))
 
     def make_plan(live: Mapping[str, QueuedJob]) -> Plan:

@@ -1,6 +1,5 @@
 """An Optuna study by ask and tell. Trials only train: the driver reads their folders, reports, prunes and tells."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -202,9 +201,5 @@ def _stop(runs: Sequence[RunFolder], over: Sequence[RunFolder], status: Status, 
 
 
 def _free_checkpoints(run: RunFolder) -> None:
-    root = Checkpoints(run).root
-    if root.is_symlink():  # To a folder of its own under checkpoint.dir.
-        shutil.rmtree(root.resolve(), ignore_errors=True)
-        root.unlink()
-    remove_whole(root)
+    Checkpoints(run).delete_all()
     remove_whole(run.model_dir)

@@ -20,6 +20,7 @@ from orchestrator.runs.export import SCORER_FILE
 from orchestrator.runs.files import CannotWrite, flush_to_disk, write_json
 from orchestrator.runs.rows import load_rows, save_rows
 from orchestrator.training.graph import TrainingGraph
+from orchestrator.training.savable import SAVABLE, load_safely, require_savable
 from orchestrator.training.state import Completed
 
 
@@ -50,9 +51,9 @@ def _write(
                 graph.parts.tokenizer.save_pretrained(draft / "model")
                 if isinstance(loss := graph.job.algo.loss, ScorerLoss):
                     write_json(draft / SCORER_FILE, loss.exported())
+                require_savable(state["completed"]["states"])  # Better to hear it now than at the resume.
                 with (draft / "state.pt").open("wb") as file:
                     torch.save(state, file)
-                _read_state(draft)  # Better to hear now than at the resume that it cannot be read.
             else:  # Rank 0 flushes all that it sees, but on another machine it does not see this one's cache.
                 own = [path.name for path in draft.glob(f"*_{ranks.rank}.safetensors")]
                 for name in own:
@@ -106,9 +107,6 @@ def _on_leader(tensors: Iterable[tuple[str, Tensor]], leads: bool) -> dict[str, 
 
 def _read_state(checkpoint: Path) -> dict[str, Any]:
     try:
-        return dict(torch.load(checkpoint / "state.pt", map_location="cpu", weights_only=True))
+        return dict(load_safely(checkpoint / "state.pt"))
     except pickle.UnpicklingError:
-        raise RunError(
-            f"{checkpoint / 'state.pt'} holds objects that are not safe to load. A component's state_dict may hold "
-            "only Python numbers, text, lists, dicts and tensors: convert NumPy values with .tolist()."
-        ) from None
+        raise RunError(f"{checkpoint / 'state.pt'} holds objects that are not safe to load. {SAVABLE}") from None

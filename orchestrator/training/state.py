@@ -9,6 +9,7 @@ from components.types import Group, Stateful
 from orchestrator.config.job import Job
 from orchestrator.training.metrics import Metrics
 from orchestrator.training.reference_cache import ReferenceCache
+from orchestrator.training.savable import require_savable
 
 Snapshot = dict[str, dict[str, Any]]
 
@@ -33,9 +34,14 @@ class ComponentStates:
         named |= {**scoring, **job.selection.slots(), "reference": reference_cache}
         self._components = {name: item for name, item in named.items() if isinstance(item, Stateful)}
         self._scoring = [name for name in scoring if name in self._components]
+        self._is_checked = False
 
     def snapshot(self) -> Snapshot:
-        return {name: copy.deepcopy(component.state_dict()) for name, component in self._components.items()}
+        states = {name: component.state_dict() for name, component in self._components.items()}
+        if not self._is_checked:  # The first is taken before step 1, when nothing has been spent yet.
+            require_savable(states)
+            self._is_checked = True
+        return {name: copy.deepcopy(state) for name, state in states.items()}
 
     def restore(self, snapshot: Snapshot) -> None:
         for name, component in self._components.items():
