@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ from components.types import Picture, StopReason
 
 _LONGEST_WAIT = 16
 """Tokens, for which a dialogue's next turn waits for others to join with."""
+_ADMITTED_SHARE, _KEPT_SHARE = 0.75, 0.9
+"""Of the cache's budget: requests join only up to the first, and preemption goes down to the second."""
 
 
 class Decoder(Protocol):
@@ -47,21 +50,35 @@ class _Row:
     completion: Completion
     random: np.random.Generator
     lane: int = 0
+    prefill: Hashable = None
+    """Equal for the rows whose prompt is stored once for all of them."""
+    prefilled: int = 0
+    """How many of its tokens that prompt has."""
+
+    @property
+    def length(self) -> int:
+        return len(self.request.prompt) + len(self.completion.tokens)
 
 
 class NativeEngine(Engine):
     """Decodes up to `max_sequences` requests at a time. Each `poll` adds one token to each of them.
 
     Requests that are alike so far share a lane, and part where they draw different tokens.
+
+    The KV cache holds at most `cache_tokens` live tokens, unless one request alone has more. When it is full, the
+    latest requests wait, and are later read again. That depends on counts of tokens alone, so a run can be repeated.
     """
 
     stops_early = True
 
-    def __init__(self, model: Any, stop_tokens: Collection[int], max_sequences: int, savings: FastPath) -> None:
+    def __init__(
+        self, model: Any, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None, savings: FastPath
+    ) -> None:
         on_gpu = model.device.type == "cuda"
         self._model, self._sight = model, Sight(model)
         self._stop_tokens = stop_tokens
         self._max_sequences = max_sequences
+        self._cache_tokens = cache_tokens or math.inf
         self._savings = savings
         # A GPU's step takes about as long with fewer lanes, and every new number of them would be recorded anew.
         self._shares_lanes = savings.shared_prompts and savings.shared_responses and not on_gpu
@@ -135,6 +152,11 @@ class NativeEngine(Engine):
     def forget(self, dialogue: int) -> None:
         self._pasts.pop(dialogue, None)
 
+    def sleep(self) -> None:
+        # Rows in flight are read again from their start.
+        self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
+        self._pasts.clear()
+
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
         with self._projections.writable() if self._projections else nullcontext():
@@ -162,18 +184,21 @@ class NativeEngine(Engine):
         for handle in self._adapter:
             handle.remove()
         self._version, self._adapter = version, adapter
-        # Rows in flight are read again from their start: their cache belongs to the old weights.
-        self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
-        self._pasts.clear()
+        self.sleep()  # Every cache belongs to the old weights.
         self._sight.forget()
 
     def _next_logits(self) -> Tensor:
         if not self._decoder:
             self._decoder = (self._guided or self.decoder)()
+        self._preempt()
         logits = [self._decoder.step(*self._fork())] if self._rows else []
         if joining := self._admit():
             first = len(logits[0]) if logits else 0
             prompts = [(*row.request.prompt, *row.completion.tokens) for row in joining]
+            names: dict[tuple[int, ...], object] = {}
+            for prompt, row in zip(prompts, joining, strict=True):
+                row.prefilled = len(prompt)
+                row.prefill = names.setdefault(prompt, object()) if self._savings.shared_prompts else object()
             keys = [(prompt, row.request.decoding) for prompt, row in zip(prompts, joining, strict=True)]
             lanes = self._alike(keys)
             for lane, numbers in enumerate(lanes, start=first):
@@ -189,7 +214,7 @@ class NativeEngine(Engine):
         return torch.cat(logits) if len(logits) > 1 else logits[0]
 
     def _admit(self) -> list[_Row]:
-        """Waiting rows join several at a time, since each joining moves the prompts' cache."""
+        """Waiting rows join several at a time, since each joining is a pass of its own."""
         free = self._max_sequences - len(self._rows)
         enough = min(len(self._queue), self._max_sequences // 4)
         if self._rows and not (self._savings.continuous_batching and free >= enough):
@@ -200,8 +225,31 @@ class NativeEngine(Engine):
         self._waited = self._waited + 1 if trickles and self._waited < _LONGEST_WAIT else 0
         if self._waited:
             return []
-        joining, self._queue = self._queue[:free], self._queue[free:]
+        count = self._count_with_room(self._queue[:free])
+        joining, self._queue = self._queue[:count], self._queue[count:]
         return joining
+
+    def _count_with_room(self, waiting: Sequence[_Row]) -> int:
+        """How many of these rows the cache has room for. An idle engine takes one in any case."""
+        room, prompts = _ADMITTED_SHARE * self._cache_tokens - _live_tokens(self._rows), set()
+        for count, row in enumerate(waiting):
+            is_shared = self._savings.shared_prompts and not row.completion.tokens
+            room -= 1 if is_shared and row.request.prompt in prompts else row.length + 1
+            if room < 0:
+                return count if self._rows else max(count, 1)
+            if is_shared:
+                prompts.add(row.request.prompt)
+        return len(waiting)
+
+    def _preempt(self) -> None:
+        """Keep to the cache's budget: first by forgetting kept turns, and then by sending the latest rows back."""
+        live = _live_tokens(self._rows)
+        kept = sum(len(past.tokens) for past in self._pasts.values())
+        while self._pasts and kept > _ADMITTED_SHARE * self._cache_tokens - live:
+            kept -= len(self._pasts.pop(next(iter(self._pasts))).tokens)
+        if live > self._cache_tokens:
+            while len(self._rows) > 1 and _live_tokens(self._rows) > _KEPT_SHARE * self._cache_tokens:
+                self._queue.insert(0, self._rows.pop())
 
     def _keep_past(self, row: _Row) -> None:
         if row.request.dialogue is not None and self._savings.kept_turns and isinstance(self._decoder, FastDecoder):
@@ -237,3 +285,9 @@ class NativeEngine(Engine):
         self._rows = [row for row in self._rows if row.completion.ticket not in tickets]
         if not self._rows:
             self._decoder = None
+
+
+def _live_tokens(rows: Sequence[_Row]) -> int:
+    """What the cache holds for these rows once it has read their latest tokens, at most."""
+    prompts = {row.prefill: row.prefilled for row in rows}
+    return sum(prompts.values()) + sum(row.length - row.prefilled for row in rows)

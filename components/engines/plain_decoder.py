@@ -24,7 +24,7 @@ class _Batch:
 class PlainDecoder:
     """Lanes whose prompts have one length run together, so nothing is padded. They cannot fork.
 
-    A lane that has been dropped idles in its batch for as long as that has others.
+    A lane that has been dropped idles in its batch until a third of that has been dropped.
     """
 
     def __init__(self, model: Any, sight: Sight | None = None) -> None:
@@ -47,11 +47,27 @@ class PlainDecoder:
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         self._lanes = [self._lanes[parent] for parent in parents]
+        self._shed_idle_rows()
         latest = dict(zip(self._lanes, tokens, strict=True))
         for batch in dict(self._lanes):
             column = batch.tokens.new_tensor([[latest.get((batch, row), 0)] for row in range(len(batch.tokens))])
             batch.tokens = torch.cat([batch.tokens, column], dim=1)
         return self._logits(self._lanes)
+
+    def _shed_idle_rows(self) -> None:
+        live: dict[_Batch, list[int]] = {}
+        for batch, row in self._lanes:
+            live.setdefault(batch, []).append(row)
+        moved = {}
+        for batch, rows in live.items():
+            caches = batch.cache.values()
+            if 3 * len(rows) <= 2 * len(batch.tokens) and all(hasattr(cache, "reorder_cache") for cache in caches):
+                kept = batch.tokens.new_tensor(rows)
+                batch.tokens, batch.next_positions = batch.tokens[kept], batch.next_positions[kept]
+                for cache in caches:
+                    cache.reorder_cache(kept)
+                moved |= {(batch, row): (batch, new_row) for new_row, row in enumerate(rows)}
+        self._lanes = [moved.get(lane, lane) for lane in self._lanes]
 
     def _logits(self, lanes: Sequence[tuple[_Batch, int]]) -> Tensor:
         logits = {}

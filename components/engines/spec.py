@@ -20,13 +20,16 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Native(EngineSpec):
     max_sequences: PositiveInt = 256
+    cache_tokens: PositiveInt | None = None
+    """None sets no limit. A run replaces it at its start with what its memory has room for."""
 
     def start(
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE
     ) -> NativeEngine:
         from components.engines.native import NativeEngine
 
-        return NativeEngine(policy.serving_model().to(device), stop_tokens, self.max_sequences, policy.savings)
+        model = policy.serving_model().to(device)
+        return NativeEngine(model, stop_tokens, self.max_sequences, self.cache_tokens, policy.savings)
 
     def describe(self) -> str:
         return "native"
@@ -37,10 +40,13 @@ class Auto(EngineSpec):
     """Stays open in the config, since the machine that submits a job is not the one that runs it."""
 
     max_sequences: PositiveInt = 256
-    gpu_share: GpuShare = 0.3
+    gpu_share: GpuShare | None = None
+    cache_tokens: PositiveInt | None = None
 
     def chosen(self, *, gpu: bool) -> EngineSpec:
-        return Vllm(self.max_sequences, self.gpu_share) if gpu and not why_unusable() else Native(self.max_sequences)
+        if gpu and not why_unusable():
+            return Vllm(self.max_sequences, self.gpu_share)
+        return Native(self.max_sequences, self.cache_tokens)
 
     def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
         return self.chosen(gpu=device.type == "cuda" and not policy.images).start(policy, device, stop_tokens, site)

@@ -17,6 +17,8 @@ from components.models.policy import Policy
 _ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The sizes that vLLM has kernels for. A smaller adapter is padded."""
 _CPU_CACHE_BYTES = 1 << 30
+_UNPLANNED_GPU_SHARE = 0.3
+"""For a model whose needs could not be worked out."""
 
 
 def environment(device: torch.device, *, networked: bool) -> dict[str, str]:
@@ -64,7 +66,7 @@ def engine_arguments(spec: VllmSpec, policy: Policy, device: torch.device, site:
         # After part of a prompt vLLM rewinds the request's generator, which raises on a CPU.
         arguments["enable_chunked_prefill"] = False
     else:
-        arguments["gpu_memory_utilization"] = spec.gpu_share
+        arguments["gpu_memory_utilization"] = spec.gpu_share or _UNPLANNED_GPU_SHARE
     if policy.images:
         arguments |= vision_arguments(policy.images, site.tokenizer, folder)
     if serves_adapter(spec, policy, device):

@@ -64,7 +64,8 @@ class VllmSpec(EngineSpec):
     """vLLM's kernels round otherwise than the trainer's."""
 
     max_sequences: PositiveInt = 256
-    gpu_share: GpuShare = 0.3
+    gpu_share: GpuShare | None = None
+    """A run replaces None at its start with what the trainer leaves."""
     tensor_parallel: PositiveInt = 1
     merge_lora: bool = False
     options: dict[str, Any] = field(default_factory=dict)
