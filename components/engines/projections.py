@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from components.notices import notice
+
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 _USUAL_ROWS = 64
 
@@ -55,13 +57,20 @@ class _Product:
         self._sizes, self._width = [layer.out_features for layer in layers], layers[0].in_features
         self._weight = self._joined(self._parts)
         self._bias = None if layers[0].bias is None else self._joined([layer.bias for layer in layers])
+        self._can_pack = True
         self._input: Tensor | None = None
         self._outputs: dict[int, Tensor] = {}
         for number, layer in enumerate(layers):
             vars(layer)["forward"] = functools.partial(self._output, number)
 
     def pack(self, kept: Tensor) -> None:
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _USUAL_ROWS)
+        if not self._can_pack:
+            return
+        try:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _USUAL_ROWS)
+        except RuntimeError as error:
+            self._give_up_packing(error)
+            return
         for part in self._parts:
             if part is not kept:
                 part.data = part.new_empty(0)
@@ -91,7 +100,19 @@ class _Product:
         return output
 
     def _multiply(self, inputs: Tensor) -> Tensor:
-        if not self._weight.is_mkldnn:
-            return linear(inputs, self._weight, self._bias)
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
-        return product
+        if self._weight.is_mkldnn:
+            try:
+                product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
+                return product
+            except RuntimeError as error:
+                self._give_up_packing(error)
+        return linear(inputs, self._weight, self._bias)
+
+    def _give_up_packing(self, error: RuntimeError) -> None:
+        notice(f"Decoding goes on without oneDNN's packed weights: {str(error).splitlines()[0]}")
+        self._can_pack = False
+        if self._weight.is_mkldnn:
+            with torch.inference_mode(False), torch.no_grad():
+                packed = self._weight
+                self.unpack()
+                self._weight.copy_(packed.to_dense())

@@ -15,7 +15,7 @@ class Replay:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
-        self._has_failed = False
+        self.has_failed = False
         self._key: object = None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
@@ -23,7 +23,7 @@ class Replay:
 
     def __call__(self, function: Callable[..., Tensor], inputs: Sequence[Tensor], memory: object) -> Tensor:
         """The output lasts until the next call. `memory` has to change when any other tensor in use moves."""
-        if self._has_failed:
+        if self.has_failed:
             return function(*(each.to(self._device) for each in inputs))
         key = (memory, [each.shape for each in inputs])
         if key != self._key:
@@ -35,9 +35,9 @@ class Replay:
         if self._output is None:
             try:
                 self._output = self._aside(lambda: self._record(function))
-            except RuntimeError as error:  # Such as a model that reads a value back in its forward pass.
+            except Exception as error:  # Such as a model that reads a value back in its forward pass.
                 _log.warning("Decoding goes on without CUDA graphs: %s", str(error).partition("\n")[0])
-                self._has_failed = True
+                self.has_failed = True
                 return function(*self._inputs)
         assert self._graph
         self._graph.replay()

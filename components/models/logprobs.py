@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from components.models.prefix_tree import PrefixTree
 from components.models.sight import Sight
 from components.needs import Key, Need, Statistic
 from components.types import Episode, Picture
+
+if TYPE_CHECKING:
+    from components.models.flex import Flex
 
 Readings = dict[Key, Tensor]
 
@@ -56,7 +59,7 @@ def fast_forward(
     dtype: torch.dtype,
     savings: FastPath,
     *,
-    flex: bool,
+    flex: "Flex | None",
 ) -> Forward:
     """Each shared beginning is computed once, and logits only where a token was sampled."""
     sequences = [episode.tokens[:-1] for episode in episodes]
@@ -65,14 +68,14 @@ def fast_forward(
         [path[np.array(episode.sampled) - 1] for path, episode in zip(tree.paths, episodes, strict=True)]
     )
     distributions, inverse = np.unique(np.stack([predictors, _temperatures(episodes)]), axis=1, return_inverse=True)
-    nodes, temperatures = torch.from_numpy(distributions).to(device)
+    nodes, temperatures = torch.from_numpy(distributions)
     rows = torch.from_numpy(inverse).flatten().to(device)
     targets = torch.tensor([episode.tokens[at] for episode in episodes for at in episode.sampled], device=device)
-    hidden = sight.packed_states(tree, tree, sequences, _pictures(episodes))[nodes.long()]
+    hidden = sight.packed_states(tree, tree, sequences, _pictures(episodes))[nodes.long().to(device)]
     weight = model.get_output_embeddings().weight
 
     def of_tokens(rows: Tensor, targets: Tensor, statistics: Sequence[Statistic]) -> Readings:
-        return _of_logits(hidden[rows] @ weight.T, temperatures[rows].float(), targets, statistics)
+        return _of_logits(hidden[rows] @ weight.T, temperatures.float().to(device)[rows], targets, statistics)
 
     def through_head(statistics: Sequence[Statistic]) -> Readings:
         at_once = max(1, KEPT_ELEMENTS[device.type] // len(weight))

@@ -4,8 +4,9 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -21,11 +22,13 @@ from components.models.image_formats import image_format, text_tower, tower_weig
 from components.models.lean_layers import use_lean_layers
 from components.models.loading import load_model
 from components.models.logprobs import Readings, fast_forward, plain_forward
-from components.models.prefix_tree import why_not_flex
 from components.models.sight import Sight
 from components.models.spec import ModelSpec
 from components.needs import Key, Need, Statistic
 from components.types import Episode
+
+if TYPE_CHECKING:
+    from components.models.flex import Flex
 
 
 class Scoring(Protocol):
@@ -48,7 +51,7 @@ class Policy(nn.Module):
         self.plain_reason = why_not_fast(model.config) if savings.enabled else "fast_path.enabled=false"
         self.fast = self.plain_reason is None
         self.savings = savings if self.fast else savings.for_any_architecture()
-        self.flex = False
+        self.flex: Flex | None = None
         self.origin = ""
         """The fingerprint of the weights that training started from."""
         self.device = next(model.parameters()).device
@@ -105,14 +108,23 @@ class Policy(nn.Module):
         register_fsdp_forward_method(self, "read")
         return self
 
-    def try_flex(self) -> str | None:
-        """Use FlexAttention from now on, or say why not."""
+    def use_flex(self, warn: Callable[[str], None]) -> None:
+        """Use FlexAttention for as long as it works. `warn` hears if it does not."""
+        from components.models.flex import Flex
+
         config = self.model.config.get_text_config()
         heads = config.num_attention_heads
         width = getattr(config, "head_dim", None) or config.hidden_size // heads
-        reason = why_not_flex(self.device, self.dtype, heads, getattr(config, "num_key_value_heads", heads), width)
-        self.flex = reason is None
-        return reason
+        self.flex = Flex(warn)
+        self.flex.check(self.device, self.dtype, heads, getattr(config, "num_key_value_heads", heads), width)
+
+    @contextmanager
+    def computing_in(self, dtype: torch.dtype) -> Iterator[None]:
+        usual, self.dtype = self.dtype, dtype
+        try:
+            yield
+        finally:
+            self.dtype = usual
 
     def add_value_head(self, make: Callable[[int], nn.Linear]) -> None:
         """`make` gets the model's width. The head is no part of the Hugging Face model, and so not of `trainable`."""

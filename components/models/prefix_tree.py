@@ -5,12 +5,15 @@ its hidden state is the one that it has in any of the sequences that pass throug
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+
+if TYPE_CHECKING:
+    from components.models.flex import Flex
 
 _BLOCK = {"cpu": 96, "cuda": 512}
 """Queries per attention call: fewer waste less on masked pairs, more spend less on calls."""
@@ -36,7 +39,7 @@ class PrefixTree:
         *,
         shared: bool = True,
         sparse: bool = True,
-        flex: bool = False,
+        flex: "Flex | None" = None,
     ) -> None:
         paths: dict[int, np.ndarray] = {}
         tokens: list[int] = []
@@ -60,32 +63,23 @@ class PrefixTree:
         self.positions = torch.from_numpy(self._depth).to(device)
         self._blocks = self._split(_BLOCK[device.type] if sparse else len(tokens))
         self._keys = torch.from_numpy(np.concatenate([block.keys for block in self._blocks])).to(device)
-        self._flex = flex
-        self._masks: dict[int | None, Any] = {}
+        self._flex = flex and flex.on_tree(self.positions, torch.from_numpy(self._last_descendant).to(device))
+        self._masks: dict[int | None, list[Tensor]] = {}
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         dtype = value.dtype  # Under autocast the rotary embedding has made the other two float32.
-        if self._flex:
-            return self._attend_in_one_kernel(query.to(dtype), key.to(dtype), value, scale, window)
+        query, key = query.to(dtype), key.to(dtype)
+        if self._flex and (output := self._flex.attend(layer, query, key, value, scale, window)) is not None:
+            return output
         if window not in self._masks:
             self._masks[window] = [self._mask(block, window, dtype) for block in self._blocks]
-        queries = query.to(dtype).split([len(block.queries) for block in self._blocks], dim=2)
-        keys, values = (self._per_block(states.to(dtype), query.shape[1]) for states in (key, value))
+        queries = query.split([len(block.queries) for block in self._blocks], dim=2)
+        keys, values = (self._per_block(states, query.shape[1]) for states in (key, value))
         outputs = [
             scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale, enable_gqa=True).transpose(1, 2)
             for q, k, v, mask in zip(queries, keys, values, self._masks[window], strict=True)
         ]
         return torch.cat(outputs, dim=1)
-
-    def _attend_in_one_kernel(
-        self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
-    ) -> Tensor:
-        from components.models import flex
-
-        if window not in self._masks:
-            last_descendant = torch.from_numpy(self._last_descendant).to(query.device)
-            self._masks[window] = flex.block_mask(self.positions, last_descendant, window)
-        return flex.attend(query, key, value, self._masks[window], scale)
 
     def _per_block(self, states: Tensor, query_heads: int) -> tuple[Tensor, ...]:
         gathered = states[0].transpose(0, 1).index_select(0, self._keys).transpose(0, 1)[None]
@@ -111,22 +105,3 @@ class PrefixTree:
             visible &= self._depth[query] - self._depth[key] < window
         hidden = torch.from_numpy(~visible).to(self.tokens.device)
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
-
-
-def why_not_flex(device: torch.device, dtype: torch.dtype, heads: int, key_heads: int, width: int) -> str | None:
-    """Try FlexAttention against the blockwise computation, forward and backward, at this model's shapes."""
-    sequences = [[*range(150), *range(1000 * row, 1000 * row + 40 * row)] for row in range(1, 5)]
-    results = []
-    try:
-        for flex in (False, True):
-            tree, generator = PrefixTree(sequences, device, flex=flex), torch.Generator().manual_seed(0)
-            shapes = [(1, len(tree.tokens), count, width) for count in (heads, key_heads, key_heads)]
-            states = [torch.randn(shape, generator=generator).to(device, dtype).requires_grad_() for shape in shapes]
-            query, key, value = (each.transpose(1, 2) for each in states)
-            output = torch.cat([tree.attend(0, query, key, value, width**-0.5, window) for window in (None, 100)])
-            results.append([output, *torch.autograd.grad(output.square().sum(), states)])
-    except Exception as error:  # The compiler raises many kinds, and all mean the same here.
-        return f"{type(error).__name__}: {error}".splitlines()[0]
-    if all((found - expected).norm() <= 0.03 * expected.norm() for expected, found in zip(*results, strict=True)):
-        return None
-    return "it disagrees with the blockwise computation"

@@ -150,9 +150,8 @@ class Learners:
     def _place(self, model: Policy) -> None:
         device = self._parts.device
         model.place(device, sharded=self.sharded, offload=self._job.hardware.offload)
-        wanted = device.type == "cuda" and model.savings.sparse_attention and model.savings.flex_attention
-        if wanted and (reason := model.try_flex()) and self._parts.ranks.leads:
-            warn(f"FlexAttention cannot be used here ({reason}). Attention is computed block by block instead.")
+        if device.type == "cuda" and model.savings.sparse_attention and model.savings.flex_attention:
+            model.use_flex(warn)  # On every rank: a kernel may fail at a shape that only one of them meets.
 
     def _critic_optimisers(self, critic: Policy) -> dict[str, Optimiser]:
         spec, head = self._job.algo.critic, critic.value_head

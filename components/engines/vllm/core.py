@@ -1,5 +1,6 @@
 """One vLLM engine in this process, behind the few calls that Baton makes."""
 
+import gc
 import os
 import sys
 import warnings
@@ -9,13 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch._dynamo.exc import TorchDynamoException
 
 from components.engines.base import Request, Site
+from components.engines.vllm import weight_warnings
 from components.engines.vllm.pictures import VisionPrompts
 from components.engines.vllm.resuming import Weights
 from components.engines.vllm.settings import environment, sampling_parameters
 from components.errors import RunError
 from components.models.image_formats import ImageFormat
+from components.notices import notice
 
 
 class Piece(NamedTuple):
@@ -47,11 +51,9 @@ class Core:
         executor = "uni" if alone else "external_launcher"
         os.environ.update(environment(device, networked=not alone))
         with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)), _without_llvmlite():
-            from vllm import EngineArgs, LLMEngine
-
             ours = {"distributed_executor_backend": executor, "enable_sleep_mode": self._sleeps, "seed": 0}
             try:
-                self._engine = LLMEngine.from_engine_args(EngineArgs(**arguments | ours))
+                self._engine = _started(arguments | ours)
             except Exception as error:
                 raise RunError(
                     f"vLLM could not start: {error}\nIf memory is short, change engine.gpu_share. If vLLM has no LoRA "
@@ -103,7 +105,8 @@ class Core:
             self._engine.remove_lora(self._adapter.lora_int_id)
             self._adapter = None
         if weights is not None:
-            self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
+            with weight_warnings.reported():
+                self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
         if self._asleep:
             torch.cuda.empty_cache()
             self._engine.wake_up(["kv_cache"])
@@ -122,6 +125,21 @@ class Core:
             self._engine.engine_core.shutdown()
         else:  # A shutdown, which vLLM also runs at exit, would destroy the process group that the ranks own.
             self._engine.engine_core._finalizer.detach()
+
+
+def _started(arguments: dict[str, Any]) -> Any:
+    """An engine. If vLLM cannot compile the model, it runs it as it is."""
+    from vllm import EngineArgs, LLMEngine
+
+    try:
+        return LLMEngine.from_engine_args(EngineArgs(**arguments))
+    except TorchDynamoException as error:
+        if arguments.get("enforce_eager"):
+            raise
+        notice(f"vLLM goes on without compiling the model: {str(error).strip().splitlines()[0]}")
+    gc.collect()  # The first engine's weights.
+    torch.cuda.empty_cache()
+    return LLMEngine.from_engine_args(EngineArgs(**arguments | {"enforce_eager": True}))
 
 
 @contextmanager
