@@ -39,6 +39,8 @@ def claim_device(hardware: Hardware, place: Place) -> torch.device:
     # A scheduler may show each rank only its own GPU.
     device = torch.device("cuda", place.local_rank % torch.cuda.device_count())
     torch.cuda.set_device(device)
+    # cuDNN's attention builds a plan for each new shape, which takes far longer than it saves: ours always change.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return device
 
 

@@ -25,25 +25,29 @@ class _ClaimedGpus(CUDAAccelerator):
         return [torch.cuda.current_device()] * devices
 
 
-class _OneProcess(SingleDeviceStrategy):
+class _Placed(Strategy):
+    """Baton has placed the weights and the optimiser's state, which under offload rest in main memory."""
+
+    def setup(self, trainer: Trainer) -> None:
+        """As Lightning's own, less the moves to the device and the DDP wrapper."""
+        assert self.accelerator
+        self.accelerator.setup(trainer)
+        self.setup_optimizers(trainer)
+        self.setup_precision_plugin()
+
     def teardown(self) -> None:
-        """The model stays on its device: a stop saves it after `fit`."""
+        """The model stays where it is: a stop saves it after `fit`."""
 
 
-class _Ranks(DDPStrategy):
+class _OneProcess(_Placed, SingleDeviceStrategy): ...
+
+
+class _Ranks(_Placed, DDPStrategy):
     """Without the DDP wrapper, which wants the same passes on every rank.
 
     Ranks differ in how much they have to train, down to nothing. So gradients are summed once per optimiser step, by
     `Optimiser`, or else by FSDP2.
     """
-
-    def configure_ddp(self) -> None: ...
-
-    def _register_ddp_hooks(self) -> None: ...
-
-    def model_to_device(self) -> None: ...
-
-    def teardown(self) -> None: ...
 
     def pre_backward(self, closure_loss: Tensor) -> None: ...
 
@@ -60,7 +64,7 @@ def lightning_trainer(place: Place, device: torch.device, callback: Callback) ->
             LOCAL_RANK=str(place.local_rank),
             GROUP_RANK=str(place.rank // place.local_size),
         )
-        strategy = _Ranks(parallel_devices=[device] * place.local_size)
+        strategy = _Ranks()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
         yield Trainer(
