@@ -1,16 +1,20 @@
 """Rows with a preferred and a rejected response, in the layouts that people use."""
 
+import itertools
+import json
 import math
 import re
 from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
+from components.data.cells import UnfitRow
 from components.data.columns import Column, ColumnFinder
+from components.data.conversations import reasoning_and_text, with_standard_calls
 from components.data.names import CHOSEN, REJECTED
 from components.data.rows import Row
 from components.data.scripts import UNSPACED
-from components.data.values import BadValue, as_prompt, reply_text
+from components.data.values import BadValue, as_prompt
 from components.errors import DataError
 from components.types import Message
 
@@ -45,9 +49,17 @@ class PairLayout:
         try:
             prompt, texts = _parted(prompt, chosen, rejected)
             numbers = {name: _number(column.read(row), name) for name, column in self.numbers.items()}
-        except BadValue as problem:
+        except (BadValue, UnfitRow) as problem:
             raise DataError(f"{row.origin}: {problem}.") from None
         return prompt, dict(zip(("chosen", "rejected"), texts, strict=True)) | numbers
+
+    def responses(self, row: Row) -> tuple[list[Message], list[Message]]:
+        """The messages of the chosen and the rejected response of a row that `read` accepts. Plain text has none."""
+        chosen, rejected = (_dialogue(column.read(row)) for column in (self.chosen, self.rejected))
+        if isinstance(chosen, str) or isinstance(rejected, str):
+            return [], []
+        shared = _shared_length(chosen, rejected)
+        return chosen[shared:], rejected[shared:]
 
 
 def _dialogue(value: Any) -> Prompt:
@@ -62,30 +74,50 @@ def _dialogue(value: Any) -> Prompt:
 
 def _parted(prompt: Prompt, chosen: Prompt, rejected: Prompt) -> tuple[Prompt, tuple[str, str]]:
     if isinstance(chosen, str) and isinstance(rejected, str):
-        texts = chosen, rejected
+        texts, is_same = (chosen, rejected), chosen == rejected
         if not prompt:
             prompt = _without_last_word(commonprefix(texts))  # noqa: RUF071
             texts = chosen[len(prompt) :], rejected[len(prompt) :]
     elif isinstance(chosen, list) and isinstance(rejected, list) and chosen and rejected:
-        if {chosen[-1]["role"], rejected[-1]["role"]} != {"assistant"}:
-            raise BadValue("a response of the pair does not end with the assistant's message. Add it")
-        if _as_said(chosen[:-1]) != _as_said(rejected[:-1]):
-            raise BadValue("the pair's dialogues differ before their last message. Give them one prompt")
-        history = chosen[:-1]
-        prompt = _joined(prompt, history)
-        try:
-            texts = reply_text(chosen[-1]), reply_text(rejected[-1])
-        except BadValue as problem:
-            raise BadValue(f"the pair {problem}") from None
+        shared = _shared_length(chosen, rejected)
+        prompt = _joined(prompt, chosen[:shared])
+        chosen, rejected = with_standard_calls(chosen[shared:]), with_standard_calls(rejected[shared:])
+        _check_response(chosen)
+        _check_response(rejected)
+        texts = _text(chosen[-1]), _text(rejected[-1])
+        said = [[(*reasoning_and_text(each), each.get("tool_calls")) for each in own] for own in (chosen, rejected)]
+        is_same = said[0] == said[1]
     else:
         raise BadValue("one response of the pair is missing, or only one is a dialogue. Write both alike")
     if not prompt:
         raise BadValue("the pair has no prompt: give it one, or begin both responses with it")
     if not all(text.strip() for text in texts):
         raise BadValue("a response of the pair is empty. Fill it in")
-    if texts[0] == texts[1]:
+    if is_same:
         raise BadValue("the chosen and the rejected response are the same. Mend one")
     return prompt, texts
+
+
+def _shared_length(chosen: list[Message], rejected: list[Message]) -> int:
+    """How many messages of the two dialogues are their prompt."""
+    pairs = zip(_as_said(chosen[:-1]), _as_said(rejected[:-1]), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _check_response(messages: list[Message]) -> None:
+    """A response is one message of the assistant, or several with the results of their calls between them."""
+    roles = [message["role"] for message in messages]
+    if roles[-1] != "assistant":
+        raise BadValue("a response of the pair does not end with the assistant's message. Add it")
+    uses_tools = any("tool_calls" in message for message in messages) and set(roles) <= {"assistant", "tool"}
+    if roles[0] != "assistant" or (len(roles) > 1 and not uses_tools):
+        raise BadValue("the pair's dialogues differ before their last message. Give them one prompt")
+
+
+def _text(reply: Message) -> str:
+    """What a reply says or, if it only calls tools, its calls."""
+    _, text = reasoning_and_text(reply)
+    return text if text.strip() or "tool_calls" not in reply else json.dumps(reply["tool_calls"], default=str)
 
 
 def _without_last_word(text: str) -> str:

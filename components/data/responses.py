@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from components.data import names
 from components.data.columns import ColumnChoices, ColumnFinder
@@ -11,12 +12,13 @@ from components.data.values import as_text
 from components.types import Task
 
 
-def read_responses(path: str | Path) -> list[tuple[Task, str]]:
+def read_responses(path: str | Path, **options: Any) -> list[tuple[Task, str]]:
     """A task and its response for each row, in the file's order and with repeats.
 
-    The prompt is "" where the file has none, and the answer None where it has no such column.
+    The prompt is "" where the file has none, and the answer None where it has no such column. `options` say how
+    to read the file, as those of `read_table` do.
     """
-    table = read_table(path)
+    table = read_table(path, **options)
     finder = ColumnFinder(table, has_keys=False)
     response = finder.find("response", names.RESPONSE)
     if response is None:

@@ -13,7 +13,7 @@ from components.models.dialogue import DialogueFormat
 from components.rollouts.base import Hint, Order
 from components.rollouts.opener import Opener
 from components.seeds import derive_seed
-from components.thinking import OPEN_THINK, without_thinking
+from components.thinking import without_thinking
 from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
 
 Call = Callable[[], Any]
@@ -103,15 +103,15 @@ class Match:
         if not _is_prompt(prompt):
             raise Broken(f"it gave {prompt!r} as a prompt, where text or messages are needed")
         first, opener = self.episodes[0], self._rules.opener
-        shown = replace(first.task, prompt=prompt, tools=self.env.tools)
+        shown = replace(first.task, prompt=prompt, tools=self.env.tools or first.task.tools)
         (episode,) = opener.open([Order(shown, [seed], self.decoding, [self._hint])])[0].episodes
         if len(episode.tokens) - episode.opening > opener.longest_prompt:
             raise Broken(f"its prompt has {len(episode.tokens)} tokens. Raise model.max_prompt_tokens")
         return replace(episode, task=first.task, group=first.group, shown=prompt, role=self.env.player)
 
     def _act(self, episode: Episode) -> Asking:
-        opens_think = self._rules.format.opens_think and not any(map(_goes_on, episode.exchanges[-1:]))
-        action = OPEN_THINK * opens_think + self._replies.text_of(episode)
+        opening = "" if any(map(_goes_on, episode.exchanges[-1:])) else self._replies.text.thinking_opening
+        action = opening + self._replies.text_of(episode)
         within_reply, end = self._replies.ends_within_reply(episode), len(episode.tokens)
         step = self._noted((yield functools.partial(self.env.step, action)))
         episode.exchanges.append(Exchange(end, end, action, (), 0.0, step.valid, step.calls, step.failed_calls))
@@ -151,7 +151,7 @@ class Match:
 
     def _rewrite(self, episode: Episode, within_reply: bool) -> None:
         end, start = len(episode.tokens), episode.turns[-1].start
-        shown = replace(episode.task, prompt=episode.shown or "", tools=self.env.tools)
+        shown = replace(episode.task, prompt=episode.shown or "", tools=self.env.tools or episode.task.tools)
         context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, episode.exchanges)
         # Text that is encoded again can grow, as broken characters do, and the engine has no room for that.
         fits = len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
@@ -191,11 +191,13 @@ class Match:
         earlier = ""
         for exchange in episode.exchanges[:-1]:
             earlier = earlier + exchange.action if _goes_on(exchange) else ""
-        by_template = self._rules.format.opens_think  # The scorer puts that tag back.
+        by_template, markers = self._replies.text.thinking_opening, self._replies.text.thinking
         if not (said and earlier):
-            return said.removeprefix(OPEN_THINK) if by_template else said
+            return said.removeprefix(by_template)  # The scorer puts that back.
         is_thinking = not without_thinking(f"{earlier}\0").endswith("\0")
-        return said if is_thinking == by_template else (OPEN_THINK if is_thinking else "</think>") + said
+        if is_thinking == bool(by_template):
+            return said
+        return (markers.opening if is_thinking else markers.closing) + said
 
 
 def _goes_on(exchange: Exchange) -> bool:

@@ -8,13 +8,13 @@ from annotated_types import MinLen
 from components.bounds import PositiveInt
 from components.envs.base import Env, Prompt, Step
 from components.errors import ConfigError
+from components.models.chat_template import call_id
 from components.models.prompts import PromptFormat
 from components.rewards.answers.blocks import tagged
 from components.rewards.answers.markers import announcements, boxes
-from components.thinking import OPEN_THINK, without_thinking
+from components.thinking import without_thinking
 from components.tools.briefing import Briefing, by_messages, by_tags
 from components.tools.formats import Attempt, Unreadable
-from components.tools.templates import call_id
 from components.tools.toolbox import Result, Toolbox
 from components.types import Task
 
@@ -74,7 +74,7 @@ class ToolUse(Env):
         return self._briefing.before(task)
 
     def step(self, action: str) -> Step:
-        reply = OPEN_THINK + action if self._is_thinking else action
+        reply = self._text.thinking.opening + action if self._is_thinking else action
         said, is_paused = without_thinking(reply), any(string in action for string in self.stop)
         self._is_thinking = is_paused and not any(string in said for string in self.stop)
         if self._is_thinking:  # It only thought of a tag, so the reply goes on.

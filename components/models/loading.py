@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
     AutoTokenizer,
@@ -20,7 +21,7 @@ from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.image_formats import PROCESSOR_FILE, ImageFormat
 from components.models.spec import TINY, TINY_VISION, ModelSpec, Vision
-from components.models.tiny import tiny_model, tiny_tokenizer
+from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from components.models.vision_loading import config_at, family_at, load_format, processor_template
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -169,3 +170,14 @@ def _explained(spec: ModelSpec) -> Iterator[None]:
         )
         cause = str(error).strip().partition("\n")[0]
         raise ConfigError(f"The model {spec.path} cannot be loaded: {cause}\n{advice}") from None
+
+
+def load_config(spec: ModelSpec) -> Any:
+    """The config of the model under any adapters. No weight is read."""
+    with _explained(spec):
+        source, revision = _plain_base(spec)
+        if source.startswith(TINY_VISION):
+            return config_at(source, revision)
+        if source.startswith(TINY):
+            return tiny_config(tiny_tokenizer())
+        return AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=spec.trust_remote_code)

@@ -4,36 +4,51 @@ import bisect
 import functools
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from os.path import commonprefix
 from typing import Any
-
-from jinja2 import TemplateError
 
 from components.errors import DataError
 from components.models import image_prompts
+from components.models.chat_template import QUESTION, REJECTIONS, ChatTemplate
 from components.models.image_formats import ImageFormat
 from components.models.spec import ModelSpec
-from components.types import Message, Task
+from components.models.turn_ends import TurnEnds, turn_ends
+from components.thinking import THINK_TAGS, ThinkingMarkers, with_think_tags, without_thinking
+from components.types import Task, text_of
 
-_ENCODED_AT_ONCE = 4096
+_ENCODED_AT_ONCE = 1_000_000
+"""Characters."""
 
 
 class PromptFormat:
+    """`stop_tokens` are those that the model declares. The tokens that end a turn in its chat template join them."""
+
     def __init__(
-        self, tokenizer: Any, spec: ModelSpec, stop_tokens: Collection[int], images: ImageFormat | None = None
+        self,
+        tokenizer: Any,
+        spec: ModelSpec,
+        stop_tokens: Collection[int],
+        images: ImageFormat | None = None,
+        context: int | None = None,
     ) -> None:
         self._images = images
         self.tokenizer = tokenizer
-        self._spec = spec
-        self._stop_tokens = stop_tokens
+        self.context = context
+        """The most tokens that the model can read, where it says so."""
         self.system_prompt = spec.system_prompt
         self.uses_template = spec.chat_template not in ("none", None) and bool(tokenizer.chat_template)
+        self.template = ChatTemplate(tokenizer, spec.template_args) if self.uses_template else None
+        self.template_name = str(spec.template_file or f"that of {spec.path}")
+        self._ends = turn_ends(self.template, stop_tokens) if self.template else TurnEnds()
+        self.stop_tokens = {*stop_tokens, *self._ends.tokens}
 
     def encode(self, tasks: Sequence[Task]) -> list[list[int]]:
+        return self.encode_rendered(tasks, [self.render(task) for task in tasks])
+
+    def encode_rendered(self, tasks: Sequence[Task], texts: Sequence[str]) -> list[list[int]]:
+        """The tokens of each text, with the images of the task that it was rendered from."""
         if not tasks:
             return []
-        images, texts = self._images, [self.render(task) for task in tasks]
+        images, texts = self._images, list(texts)
         for index, task in enumerate(tasks):
             if images and task.images:
                 texts[index] = image_prompts.expanded(texts[index], task, images)
@@ -57,34 +72,67 @@ class PromptFormat:
     def vocabulary_size(self) -> int:
         return len(self.tokenizer)
 
-    @functools.cached_property
+    @property
     def end_token(self) -> int:
         """The stop token with which the chat template closes a reply."""
-        after: list[int] = []
-        if self.uses_template:
-            dialogue = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Goodbye"}]
-            dialogue = image_prompts.in_parts(dialogue, 0, "") if self._images else dialogue
-            text = self.tokenizer.apply_chat_template(dialogue, tokenize=False, **self._spec.template_args)
-            after = self.tokens(text.rpartition("Goodbye")[2])
-        known = [*after, self.tokenizer.eos_token_id, *sorted(self._stop_tokens)]
-        if not self._stop_tokens:
+        if not self.stop_tokens:
             raise DataError("This model declares no stop token, so a demonstration could not teach it to end.")
-        return int(next(token for token in known if token in self._stop_tokens))
+        known = [self._ends.after_reply, self.tokenizer.eos_token_id, *sorted(self.stop_tokens)]
+        return int(next(token for token in known if token in self.stop_tokens))
+
+    @property
+    def call_end_token(self) -> int:
+        """The stop token with which the chat template closes a reply that calls tools."""
+        return self.end_token if self._ends.after_call is None else self._ends.after_call
+
+    @property
+    def thinking(self) -> ThinkingMarkers:
+        return self.template.thinking if self.template else THINK_TAGS
+
+    @functools.cached_property
+    def thinking_opening(self) -> str:
+        """What the chat template writes of a think block at the end of a prompt, such as `<think>` and a line break."""
+        prompt = self.template.probe(QUESTION, is_over=False) if self.template else ""
+        _, opening, after = prompt.rpartition(self.thinking.opening)
+        return opening + after if opening and not after.strip() else ""
+
+    def as_response(self, text: str) -> str:
+        """What the model would sample to say this. Where the prompt opens a think block, that has to be closed."""
+        if not self.thinking_opening:
+            return text
+        if without_thinking(text) == with_think_tags(text):
+            return self.thinking.closing + text
+        return text.lstrip().removeprefix(self.thinking.opening)
 
     def fit(self, tasks: Sequence[Task], limit: int) -> list[bool]:
         """Whether each prompt has at most `limit` tokens. Encoding a million short ones to find out takes minutes."""
         # An ASCII character makes one token at most, or two where a template escapes or repeats it.
         safe = (limit - len(self.render(Task("", "x")).encode()) - 8) // 2
         fits = [isinstance(task.prompt, str) and len(task.prompt) <= safe and task.prompt.isascii() for task in tasks]
-        unsure = [index for index, fit in enumerate(fits) if not fit or tasks[index].images]
-        for start in range(0, len(unsure), _ENCODED_AT_ONCE):
-            chunk = unsure[start : start + _ENCODED_AT_ONCE]
-            for index, ids in zip(chunk, self.encode([tasks[index] for index in chunk]), strict=True):
-                fits[index] = len(ids) <= limit
+        unsure = [index for index, fit in enumerate(fits) if not fit or tasks[index].images or tasks[index].tools]
+        chunk: dict[int, str] = {}
+        size = 0
+        for index in unsure:
+            fits[index] = not self.cannot_fit(text := self.render(tasks[index]), limit)
+            if fits[index]:
+                chunk[index], size = text, size + len(text)
+            if size >= _ENCODED_AT_ONCE or index == unsure[-1]:
+                encoded = self.encode_rendered([tasks[place] for place in chunk], list(chunk.values()))
+                for place, ids in zip(chunk, encoded, strict=True):
+                    fits[place] = len(ids) <= limit
+                chunk, size = {}, 0
         return fits
 
+    def cannot_fit(self, text: str, limit: int) -> bool:
+        """Whether the text's size alone shows that it has more tokens than that. Encoding takes much memory."""
+        return len(text) > 8 * limit and len(text) > limit * self._longest_token
+
+    @functools.cached_property
+    def _longest_token(self) -> int:
+        return max(map(len, self.tokenizer.get_vocab()))
+
     def stops(self, token: int) -> bool:
-        return token in self._stop_tokens
+        return token in self.stop_tokens
 
     def as_plain_text(self, text: str) -> str:
         """With the model's special tokens broken up, so that an observation cannot end its turn or forge another."""
@@ -97,47 +145,31 @@ class PromptFormat:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
-        text = tokens[:-1] if tokens and tokens[-1] in self._stop_tokens else tokens
+        text = tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens
         if self._images:
             text = [self._images.placeholder_id if token < 0 else token for token in text]
         return str(self.tokenizer.decode(text, skip_special_tokens=False))
 
-    def as_written(self, task: Task, reply: Message) -> str:
-        """A reply with tool calls, as the chat template writes it after the task's prompt."""
-        whole = self.render(replace(task, prompt=[*task.messages, reply]), is_over=True)
-        said = whole[len(commonprefix([whole, self.render(task)])) :]  # noqa: RUF071
-        if not all(call["function"]["name"] in said for call in reply["tool_calls"]):
-            raise DataError(
-                f"{task.origin}: the chat template does not write tool calls. "
-                "Set model.chat_template to one that does, or write the calls into the messages' text."
-            )
-        return said.rpartition(self.tokenizer.decode([self.end_token]))[0] or said
+    def render(self, task: Task) -> str:
+        """The text that the model reads. A last message of the assistant is left open, for it to go on with."""
+        is_prefilled = task.messages[-1]["role"] == "assistant"
+        return self.render_turns(task, asks=not is_prefilled, is_prefilled=is_prefilled)
 
-    def render(self, task: Task, *, is_over: bool = False) -> str:
-        """The text that the model reads. One that `is_over` ends with its last message."""
+    def render_turns(self, task: Task, *, asks: bool, is_prefilled: bool = False) -> str:
+        """The task's messages, followed by the template's request for a new reply if it `asks`."""
         messages = task.messages
-        if self._spec.system_prompt and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": self._spec.system_prompt})
+        if self.system_prompt and messages[0]["role"] != "system":
+            messages.insert(0, {"role": "system", "content": self.system_prompt})
         if self._images:
             messages = image_prompts.in_parts(messages, len(task.images), self._images.placeholder)
-            if not self.uses_template:
+            if not self.template:
                 return image_prompts.without_template(messages, self._images)
-        elif not self.uses_template:
-            return "\n\n".join(message["content"] for message in messages)
-        prefilled = messages[-1]["role"] == "assistant" and not is_over
-        offered = {"tools": list(task.tools)} if task.tools else {}
+        elif not self.template:
+            return "\n\n".join(text_of(message["content"]) for message in messages)
         try:
-            return str(
-                self.tokenizer.apply_chat_template(
-                    messages,
-                    tokenize=False,
-                    add_generation_prompt=not (prefilled or is_over),
-                    continue_final_message=prefilled,
-                    **self._spec.template_args | offered,
-                )
-            )
-        except (TemplateError, TypeError, ValueError) as error:
+            return self.template.render_turns(messages, task.tools, asks=asks, is_prefilled=is_prefilled)
+        except REJECTIONS as error:
             raise DataError(
                 f"{task.origin or task.id}: the chat template rejects this prompt ({error}). "
-                "Mend the row, or change model.system_prompt or model.chat_template."
+                f"Mend the row, or change model.system_prompt or model.chat_template, which is {self.template_name}."
             ) from None

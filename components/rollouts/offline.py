@@ -8,20 +8,28 @@ from dataclasses import replace
 from typing import ClassVar
 
 from components.data.cells import UnfitRow
-from components.data.conversations import replies_in
-from components.data.given import advantages_over_values, labelled_responses, pair_of
+from components.data.given import (
+    Response,
+    advantages_over_values,
+    demonstrated,
+    demonstrations,
+    labelled_responses,
+    pair_of,
+)
 from components.judges.encoding import encode_dialogue
+from components.models.given_replies import given_episode, write_response
+from components.models.prompts import PromptFormat
 from components.notices import notice
 from components.rewards.failures import refuse_tasks
 from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
-from components.types import Author, Episode, Group, Message, Score, StopReason, Task
+from components.types import Author, Episode, GivenResponse, Group, Score, StopReason, Task
 
-Reply = tuple[Task, str | Message, float]
+Reply = tuple[Task, Response, float]
 """A prompt, a response to it, and its reward."""
 
 
 class Offline(RolloutStrategy):
-    """A row with a response that is longer than sampling.max_tokens is left out, never cut."""
+    """A row that does not fit the model's context is left out, never cut."""
 
     samples, gives = False, True
     advice: ClassVar[str]
@@ -48,40 +56,41 @@ class Offline(RolloutStrategy):
         plan.ledger.metrics["data/too_long"] = len({task.id for task in tasks} - {group.task.id for group in groups})
         return groups
 
+    def sources(self, task: Task) -> list[GivenResponse]:
+        """Those of the row's responses that it trains on, which know their columns."""
+        return [task.given[role] for role in ("chosen", "rejected") if role in task.given]
+
     def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
-        groups = []
+        groups, context = [], sampler.text.context
         for task, replies in ((row, replies) for row in tasks for replies in self.replies(row)):
-            texts = (
-                said if isinstance(said, str) else sampler.text.as_written(asked, said) for asked, said, _ in replies
-            )
-            made = [self.episode(reply[0], text, sampler) for reply, text in zip(replies, texts, strict=True)]
-            if None in made:
-                notice("Rows with a response above sampling.max_tokens are left out. `data/too_long` counts them.")
-            elif made:
-                scored = zip(made, replies, strict=True)
-                groups.append(Group(task, [replace(each, score=Score(reply[2])) for each, reply in scored if each]))
+            episodes = [
+                replace(self.episode(asked, response, sampler.text), score=Score(reward))
+                for asked, response, reward in replies
+            ]
+            if context and any(longest_sequence(episode) > context for episode in episodes):
+                notice("Rows that do not fit the model's context are left out. `data/too_long` counts them.")
+            elif episodes:
+                groups.append(Group(task, episodes))
         return groups
 
-    def episode(self, task: Task, response: str, sampler: Sampler) -> Episode | None:
-        return sampler.demonstration(task, response, 0)
+    def episode(self, task: Task, response: Response, text: PromptFormat) -> Episode:
+        return given_episode(text, write_response(text, task, response))
 
 
 class Demonstrations(Offline):
-    """Each row's solution, or else its chosen response or its answer. Of a conversation, every reply of the assistant.
+    """Each row's conversation, or else its solution, response, chosen response or answer.
 
-    Each reply is an episode under the prompt that the chat template gives it, and what they share is computed once.
+    Each reply of the assistant is an episode: the conversation up to it, as the chat template renders that. What
+    they share is computed once.
     """
 
     advice = "Give each row a `completion`, a `solution` or an `answer`, or `messages` that end with the assistant's."
 
     def replies(self, task: Task) -> list[list[Reply]]:
-        if task.is_dialogue and isinstance(task.prompt, list) and not task.columns.get("chosen"):
-            answered = task if task.solution or task.columns.get("tool_calls") else replace(task, solution=task.answer)
-            return [[(asked, reply, 1.0) for asked, reply in replies_in(answered)]]
-        last = task.solution or task.columns.get("chosen") or task.answer
-        if not isinstance(last, str) or not last.strip():
-            raise UnfitRow("it has no response")
-        return [[(task, last, 1.0)]]
+        return [[(asked, reply, 1.0) for asked, reply in demonstrations(task)]]
+
+    def sources(self, task: Task) -> list[GivenResponse]:
+        return [given] if (given := demonstrated(task)) else []
 
 
 class Pairs(Offline):
@@ -119,12 +128,15 @@ class RewardAugmented(Pairs):
 class ScoredPairs(Pairs):
     """Pairs as a reward model reads them: the whole dialogue, and one more token at which the head is read."""
 
-    def episode(self, task: Task, response: str, sampler: Sampler) -> Episode | None:
-        if not (shown := super().episode(task, response, sampler)):
-            return None
-        episode = Episode(task, response=response, stop_reason=StopReason.STOP, opening=shown.length - 1)
-        episode.append(encode_dialogue(sampler.text.tokenizer, task, response)["input_ids"], Author.PROMPT)
-        episode.demonstrate([sampler.text.end_token])
+    def episode(self, task: Task, response: Response, text: PromptFormat) -> Episode:
+        shown = super().episode(task, response, text)
+        episode = Episode(task, response=shown.response, stop_reason=StopReason.STOP, opening=shown.length - 1)
+        if isinstance(response, str) and not task.tools:
+            episode.append(encode_dialogue(text.tokenizer, task, response)["input_ids"], Author.PROMPT)
+        else:
+            last = write_response(text, task, response)[-1]
+            episode.append(text.encode_rendered([task], [last.prompt + last.reply])[0], Author.PROMPT)
+        episode.demonstrate([text.end_token])
         return episode
 
 
@@ -147,9 +159,12 @@ class Labelled(Offline):
     def replies(self, task: Task) -> list[list[Reply]]:
         responses = labelled_responses(task)
         if task.id not in self._advantages:
-            return [[(task, text, reward) for text, reward in responses]]
+            return [responses]
         paired = zip(responses, self._advantages[task.id], strict=True)
-        return [[(task, text, advantage) for (text, _), advantage in paired if advantage > 0]]
+        return [[(asked, response, advantage) for (asked, response, _), advantage in paired if advantage > 0]]
+
+    def sources(self, task: Task) -> list[GivenResponse]:
+        return super().sources(task) or list(task.given.values())
 
 
 class PairsAndSamples(Pairs):
@@ -163,6 +178,11 @@ class PairsAndSamples(Pairs):
         for group, fresh in zip(groups, sampled, strict=True):
             group.episodes += [replace(each, score=Score(0.5, each.score.correct)) for each in fresh.episodes]
         return groups
+
+
+def longest_sequence(episode: Episode) -> int:
+    """The most tokens that the model reads at once for this episode."""
+    return max(len(episode.context_at(turn.end, turn.start)) for turn in episode.turns)
 
 
 def _with_system(task: Task, text: str) -> Task:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from components.models.given_replies import given_episode, write_reply
 from components.models.prefix_tree import shared_length
 from components.models.prompts import PromptFormat
 from components.rollouts.base import Hint, Order
-from components.thinking import OPEN_THINK, opens_think
-from components.types import Author, Episode, Group, Score, Source, StopReason, Task
+from components.types import Author, Episode, Group, Source, Task
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,9 @@ class Opener:
         return groups
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
-        if opens_think(self.text.render(task)):
-            response = response.removeprefix(OPEN_THINK) if "</think>" in response else f"\n</think>\n\n{response}"
-        tokens = [*self.text.tokens(response), self.text.end_token]
-        if len(tokens) > self.longest_response:
-            return None
-        episode = Episode(task, seed, response=response, stop_reason=StopReason.STOP, score=Score(1.0), group=seed)
-        episode.append(self.text.encode([task])[0], Author.PROMPT)
-        episode.demonstrate(tokens)
-        return episode
+        written = write_reply(self.text, task, {"role": "assistant", "content": response}, as_sampled=True)
+        episode = given_episode(self.text, [written], seed)
+        return episode if episode.length <= self.longest_response else None
 
     def _begin(self, order: Order, prompt: list[int], hint: Hint | None) -> Episode:
         episode = Episode(order.task)

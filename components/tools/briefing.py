@@ -45,14 +45,14 @@ def by_messages(signatures: Signatures, name: str, text: PromptFormat) -> Conven
     native = templates.native_format(text) if offers else None
     if name == "auto" and offers and not native:
         notice(
-            "The chat template's own format of tool calls is not one that Baton reads, so a system prompt asks for "
+            f"The tool calls of the chat template ({text.template_name}) cannot be read, so a system prompt asks for "
             "<tool_call> JSON. Choose another with env.format."
         )
-    name = (native or "hermes") if name == "auto" else name
     schemas = [signature.schema for signature in signatures.values()]
     listing = "\n".join(json.dumps(schema["function"], ensure_ascii=False) for schema in schemas)
-    if native == name:
-        return Convention(READERS[name], listing, "", schemas)
+    if native and name in ("auto", native.name):
+        return Convention(native.read, listing, "", schemas)
+    name = "hermes" if name == "auto" else name
     return Convention(READERS[name], listing, f"{_OFFER}To call one, write:\n{_FORMS[name]}")
 
 

@@ -1,5 +1,6 @@
 """The ways in which models write tool calls. A reader returns nothing for a reply that attempts no call."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from components.data.nesting import TOO_DEEP, is_too_deep
+from components.data.values import json_or_python
 from components.rewards.answers.tool_calls import ToolCall, check_length, read_calls
 from components.tools.signatures import Signature
 
@@ -72,13 +74,18 @@ READERS: dict[str, Reader] = {"hermes": hermes, "llama": llama, "mistral": mistr
 
 
 def as_argument(text: str, parameter: str, signature: Signature | None) -> Any:
-    """Bare text does not say what it is, so the schema decides. What is no JSON is left for the tool to judge."""
+    """Bare text does not say what it is, so the schema decides. What is no value is left for the tool to judge.
+
+    Some templates write values as JSON does, and others as Python does: `True`, `None`, `['a']`.
+    """
     if signature and signature.takes_text(parameter):
-        return text
+        return None if text in ("None", "null") and signature.takes_null(parameter) else text
     try:
         return json.loads(text)
     except ValueError:
-        return text
+        with contextlib.suppress(ValueError):
+            return json_or_python(text)
+    return text
 
 
 def attempted(read: Callable[[str], list[ToolCall]], text: str, *, is_closed: bool = True) -> list[Attempt]:

@@ -9,8 +9,8 @@ from typing import Any
 from components.bounds import PositiveInt
 from components.data.corpus import Corpus, Passage
 from components.data.formats.text import check_encoding
+from components.data.paths import missing_file
 from components.data.scripts import UNSPACED, normal_form
-from components.data.tables import missing_file
 from components.errors import ConfigError, DataError
 from components.notices import notice
 from components.tools.base import Tool, ToolError

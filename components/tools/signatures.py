@@ -37,9 +37,15 @@ class Signature:
         return names[0] if len(names) == 1 else None
 
     def takes_text(self, parameter: str) -> bool:
-        schema = self.parameters.get("properties", {}).get(parameter)
-        options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+        options = self._options(parameter)
         return any("string" in option.get("type", "string") for option in options if "$ref" not in option)
+
+    def takes_null(self, parameter: str) -> bool:
+        return any("null" in option.get("type", "") or option.get("nullable") for option in self._options(parameter))
+
+    def _options(self, parameter: str) -> list[dict[str, Any]]:
+        schema = self.parameters.get("properties", {}).get(parameter)
+        return schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
 
 
 class TypedFunction:

@@ -1,6 +1,7 @@
 """The sampler for environments: a rank plays its share of the episodes whole, and then tells the others."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -15,6 +16,7 @@ from components.notices import notice
 from components.rewards.scorer import Scorer
 from components.rollouts.base import Hint, Order
 from components.rollouts.opener import Opener
+from components.tools.templates import as_message
 from components.types import Episode, Group, Task
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
@@ -38,7 +40,7 @@ class DialogueSampler(SharedSampler):
         concurrent: bool,
     ) -> None:
         super().__init__(engine, opener, scorer, ranks, stopwatch, concurrent=concurrent)
-        self.format = DialogueFormat(opener.text)
+        self.format = DialogueFormat(opener.text, functools.partial(as_message, opener.text))
         self._env, self._limits = env, limits
         if limits.history == "append" and self.format.rewrites_history:
             notice(
@@ -54,7 +56,7 @@ class DialogueSampler(SharedSampler):
     def single_turn(self) -> SharedSampler:
         parts = self._engine, self._opener, self._scorer, self._ranks, self._stopwatch
         plain = SharedSampler(*parts, concurrent=self._concurrent)
-        plain.max_score_time = self.max_score_time
+        plain.max_score_time, plain.progress = self.max_score_time, self.progress
         return plain
 
     def on(self, engine: Engine) -> SharedSampler:
@@ -95,7 +97,8 @@ class DialogueSampler(SharedSampler):
             arena.close()
 
     def _as_shown(self, episode: Episode) -> Task:
-        return replace(episode.task, prompt=episode.shown or episode.task.prompt, tools=self._env.tools)
+        task = episode.task
+        return replace(task, prompt=episode.shown or task.prompt, tools=self._env.tools or task.tools)
 
     def _wait(self) -> None:
         self.advance() if self._concurrent else self._take(self._play_until_idle)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,15 @@ from components.models.image_formats import FORMATS
 from components.models.loading import load_image_format, load_tokenizer, stop_tokens
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
+from components.models.run_settings import RunSettings
 from components.models.spec import Lora, ModelSpec
 from components.rewards.scorer import Scorer
+from components.rollouts.given_rows import GivenRows
+from components.rollouts.offline import Offline
 from components.rollouts.opener import Opener
 from components.seeds import derive_seed
-from components.thinking import opens_think
+from components.thinking import recognising
+from components.tools.templates import offers_tools
 from components.types import Task
 from orchestrator.config.job import Job
 from orchestrator.training.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
@@ -32,6 +37,8 @@ from orchestrator.training.dialogues import DialogueSampler
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import SharedSampler
 from orchestrator.training.stopwatch import Stopwatch
+
+SPLITS = ("train", "validation", "test")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +55,8 @@ class Parts:
     engine: Engine
     sampler: SharedSampler
     stopwatch: Stopwatch
+    given: GivenRows | None = None
+    """What is trained of the rows, in a run on given responses."""
 
 
 @contextmanager
@@ -60,6 +69,7 @@ def loaded(
     saved: Path | None = None,
     *,
     generates: bool = True,
+    trains: bool = False,
 ) -> Iterator[Parts]:
     """`saved` is a checkpoint's model, to go on from."""
     transformers.logging.set_verbosity_error()
@@ -71,19 +81,49 @@ def loaded(
         dtype = compute_dtype(job.hardware.precision, device)
         policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
         _check_images(job, policy, splits)
-        stops = stop_tokens(policy.model, tokenizer)
-        prompts = PromptFormat(tokenizer, job.model, stops, policy.images)
-        limit, advice = _prompt_limit(job, policy)
-        splits = _without_overlong(splits, prompts, limit, advice)
-        scorer.template_opens_think = opens_think(prompts.render(Task("", "Hello")))
+        settings = _run_settings(job, tokenizer, ranks, resumed=saved is not None)
+        settings.store_in(tokenizer)
+        context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
+        prompts = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
+        stops = prompts.stop_tokens
+        limit, advice = _prompt_limit(job, context)
+        given = GivenRows(job.rollout, prompts) if trains and isinstance(job.rollout, Offline) else None
+        if given and not settings.keeps_rows_by_prompt:
+            sampled = SPLITS if job.rollout.samples else SPLITS[1:] if generates else ()
+            splits = _without_overlong(splits, prompts, limit, advice, sampled)
+            splits = _within_context(splits, given)
+        else:
+            splits = _without_overlong(splits, prompts, limit, advice, SPLITS)
+        splits = dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)])
+        scorer.template_opens_think = bool(prompts.thinking_opening)
+        scorer.thinking_opening = prompts.thinking_opening
         longest = limit + job.longest_response
         site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer)
         engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
     stopwatch = Stopwatch(device)
     opener = Opener(prompts, limit, job.sampling.max_tokens)
-    with closing(engine), _sampler(job, engine, opener, scorer, ranks, stopwatch) as sampler:
+    with (
+        closing(engine),
+        recognising(prompts.thinking),
+        _sampler(job, engine, opener, scorer, ranks, stopwatch) as sampler,
+    ):
         sampler.max_score_time = job.guard.max_score_time
-        yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, stopwatch)
+        yield Parts(ranks, device, policy, tokenizer, prompts, stops, splits, scorer, engine, sampler, stopwatch, given)
+
+
+def _run_settings(job: Job, tokenizer: Any, ranks: Ranks, *, resumed: bool) -> RunSettings:
+    """A resumed run keeps the date that it began with, so that a chat template writes the same prompts."""
+    stored = RunSettings.stored_in(tokenizer) if resumed else None
+    return RunSettings(
+        started=stored.started if stored else ranks.from_leader(lambda: datetime.now().isoformat(timespec="seconds")),
+        system_prompt=job.model.system_prompt,
+        template_args=job.model.template_args,
+        uses_template=job.model.chat_template not in ("none", None),
+        temperature=job.eval.temperature,
+        top_p=job.eval.top_p,
+        top_k=job.eval.top_k,
+        keeps_rows_by_prompt=stored.keeps_rows_by_prompt if stored else resumed,
+    )
 
 
 @contextmanager
@@ -150,9 +190,8 @@ def _check_images(job: Job, policy: Policy, splits: Splits) -> None:
         )
 
 
-def _prompt_limit(job: Job, policy: Policy) -> tuple[int, str]:
+def _prompt_limit(job: Job, context: int | None) -> tuple[int, str]:
     """The longest prompt, and what to change for a longer one."""
-    context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
     response, key = job.longest_response, "episode.max_tokens" if job.has_env else "sampling.max_tokens"
     if context and response >= context:
         raise ConfigError(
@@ -164,19 +203,41 @@ def _prompt_limit(job: Job, policy: Policy) -> tuple[int, str]:
     return job.model.max_prompt_tokens, "Raise model.max_prompt_tokens to keep them."
 
 
-def _without_overlong(splits: Splits, prompts: PromptFormat, limit: int, advice: str) -> Splits:
-    kept, notes = {}, list(splits.notes)
-    for name in ("train", "validation", "test"):
+def _without_overlong(splits: Splits, prompts: PromptFormat, limit: int, advice: str, names: Sequence[str]) -> Splits:
+    """Without the tasks of the named splits whose prompt is too long to sample from."""
+    fault = f"prompts are longer than {limit} tokens"
+    return _filtered(splits, names, lambda tasks: prompts.fit(tasks, limit), fault, advice)
+
+
+def _within_context(splits: Splits, given: GivenRows) -> Splits:
+    fault = f"rows are longer than the model's context of {given.text.context} tokens"
+    splits = _filtered(splits, SPLITS, given.fit, fault, "To keep them, shorten them or choose another model.")
+    return dataclasses.replace(splits, notes=[*splits.notes, *given.notes()])
+
+
+def _filtered(
+    splits: Splits, names: Sequence[str], fit: Callable[[Sequence[Task]], list[bool]], fault: str, advice: str
+) -> Splits:
+    kept: dict[str, Any] = {}
+    notes = list(splits.notes)
+    for name in names:
         tasks: Sequence[Task] = getattr(splits, name)
-        fits = prompts.fit(tasks, limit)
-        kept[name] = [task for task, fit in zip(tasks, fits, strict=True) if fit]
+        fits = fit(tasks)
+        kept[name] = [task for task, each in zip(tasks, fits, strict=True) if each]
         if not all(fits):
             first = tasks[fits.index(False)]
-            problem = (
-                f"{fits.count(False):,} of {len(tasks):,} {name} prompts are longer than {limit} tokens "
-                f"(the first: {first.origin or first.id})"
-            )
+            problem = f"{fits.count(False):,} of {len(tasks):,} {name} {fault} (the first: {first.origin or first.id})"
             if not kept[name]:
                 raise DataError(f"{problem}. {advice}")
             notes.append(f"{problem} and are left out. {advice}")
-    return Splits(**kept, notes=notes)
+    return dataclasses.replace(splits, **kept, notes=notes)
+
+
+def _notes_on_tools(splits: Splits, prompts: PromptFormat) -> list[str]:
+    count = sum(bool(task.tools) for name in SPLITS for task in getattr(splits, name))
+    if not count or offers_tools(prompts):
+        return []
+    return [
+        f"The chat template lists no tools, so the model does not see those of {count:,} rows. "
+        "Describe them in the prompt, or set model.chat_template."
+    ]

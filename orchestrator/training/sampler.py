@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
+from components.assessor import Progress
 from components.engines.base import Completion, Decoding, Engine, Request
 from components.engines.guided import Blend
 from components.engines.native import NativeEngine
@@ -36,6 +37,8 @@ class SharedSampler:
         self.read: Callable[[Sequence[Episode], Collection[Key]], None]
         self.native_engine: Callable[[], NativeEngine]
         """With the policy's present weights. Both are set by whoever places the models."""
+        self.progress = Progress()
+        """Shared with every sampler that is made from this one."""
         self.start_engine: Engine | None = None
         self.max_score_time: float | None = None
         self._spent: Counter[str] = Counter()

@@ -81,7 +81,7 @@ def test_a_template_that_drops_reasoning_is_noticed_and_followed_on_request(hist
     assert ("secret" in engine.contexts[1], "Yes<|im_end|>" in engine.contexts[1]) == (remembers, True)
     read = [text.tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
     assert read[-1] == engine.contexts[1]
-    assert (env.heard[0], episode.response) == ("<think>secret</think>Yes", "hm</think>No")
+    assert (env.heard[0], episode.response) == ("<think>\nsecret</think>Yes", "hm</think>No")
 
 
 def test_a_stop_string_ends_the_reply_and_its_observation_stands_within_it():
@@ -102,7 +102,9 @@ def test_a_stop_string_ends_the_reply_and_its_observation_stands_within_it():
 )
 def test_the_last_piece_of_a_reply_is_an_answer_only_outside_its_thinking(template, replies, correct):
     episodes, _, _ = play(Echo("[7]", stop=["<c>"]), saying(*replies), text=smollm(template))
-    Scorer(ExactReward(), AutoVerifier(), template_opens_think=bool(template)).score(episodes)
+    scorer = Scorer(ExactReward(), AutoVerifier())
+    scorer.thinking_opening, scorer.template_opens_think = "<think>" * bool(template), bool(template)
+    scorer.score(episodes)
     assert episodes[0].score.correct is correct
 
 

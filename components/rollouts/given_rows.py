@@ -1,0 +1,121 @@
+"""Looks through the rows of a run on given responses before it starts: which fit, and what is trained of them."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from components.data.conversations import reasoning_and_text
+from components.models.chat_template import (
+    ANSWER,
+    CALL,
+    CALL_RESULT,
+    QUESTION,
+    RESULT,
+    SAID,
+    ChatTemplate,
+)
+from components.models.given_replies import WrittenReply, encode_reply, write_response
+from components.models.prompts import PromptFormat
+from components.rollouts.offline import Offline
+from components.types import Message, Task, text_of
+
+_SHOWN = 400
+"""Characters of an example's prompt, and of its response."""
+
+
+@dataclass
+class GivenRows:
+    """What was found in the rows so far."""
+
+    rollout: Offline
+    text: PromptFormat
+    longest: int = 0
+    """The tokens of the row with the longest text among those that fit, prompt included."""
+    columns: Counter[str] = field(default_factory=Counter)
+    """By the columns that responses come from, the number of rows."""
+    _longest_text: int = 0
+    _unused: dict[str, None] = field(default_factory=dict)
+    _remarks: Counter[str] = field(default_factory=Counter)
+
+    def fit(self, tasks: Sequence[Task]) -> list[bool]:
+        """Whether each row fits the model's context. Raises `DataError` for one that the template cannot write."""
+        return [self._fits(task) for task in tasks]
+
+    def notes(self) -> list[str]:
+        """What is not trained, or not as the row has it."""
+        notes = [f"{remark} ({count:,} of the rows)." for remark, count in self._remarks.items()]
+        if self._unused:
+            listed = ", ".join(repr(name[:40]) for name in list(self._unused)[:20])
+            notes.append(f"The model is neither shown nor trained on the text of these columns: {listed}.")
+        return notes
+
+    def summary(self, tasks: Sequence[Task]) -> list[tuple[str, str]]:
+        """Labelled lines that name the trained columns, and show one response as the model will see it."""
+        named = ", or ".join(columns for columns, _ in (+self.columns).most_common())
+        size = f"rows of up to about {self.longest:,} tokens" if self.longest else ""
+        trained = "; ".join(filter(None, [named and f"the responses in {named}", size]))
+        return [("Trains on", trained)] * bool(trained) + self._example(tasks)
+
+    def _example(self, tasks: Sequence[Task]) -> list[tuple[str, str]]:
+        """The first row's best and last response: what the model reads, and what it is trained to write."""
+        listed = ([reply for group in self.rollout.replies(task) for reply in group] for task in tasks)
+        if not (replies := next(filter(None, listed), None)):
+            return []
+        asked, response, _ = max(reversed(replies), key=lambda reply: reply[2])
+        episode = self.rollout.episode(asked, response, self.text).as_read()[-1]
+        read, trained = episode.tokens[: episode.turns[-1].start], episode.tokens[episode.turns[-1].start :]
+        return [("Example prompt", self._shown(read)), ("Its response", self._shown(trained))]
+
+    def _shown(self, tokens: Sequence[int]) -> str:
+        text = self.text.decode([*tokens, self.text.end_token])
+        return repr(text if len(text) <= _SHOWN else f"{text[: _SHOWN // 2]} … {text[-_SHOWN // 2 :]}")
+
+    def _fits(self, task: Task) -> bool:
+        replies = (reply for group in self.rollout.replies(task) for reply in group)
+        written = [each for asked, response, _ in replies for each in write_response(self.text, asked, response)]
+        if not all(map(self._reply_fits, written)):
+            return False
+        sources = self.rollout.sources(task)
+        used = dict.fromkeys(name for source in sources for name in source.columns)
+        self.columns[" and ".join(map(repr, used))] += bool(used)
+        self._unused |= dict.fromkeys(name for source in sources for name in source.unused if name not in used)
+        self._remarks.update({remark for each in written for remark in _remarks(self.text.template, each)})
+        return True
+
+    def _reply_fits(self, written: WrittenReply) -> bool:
+        # A token has at least one byte, so most rows need not be encoded to know that they fit.
+        size, context = len((written.prompt + written.reply).encode()) + 8, self.text.context
+        if context and self.text.cannot_fit(written.prompt + written.reply, context):
+            return False
+        if size <= min(context or size, self._longest_text) and not written.task.images:
+            return True
+        length = sum(map(len, encode_reply(self.text, written)))
+        if context and length > context:
+            return False
+        self.longest, self._longest_text = max(self.longest, length), max(self._longest_text, size)
+        return True
+
+
+def _remarks(template: ChatTemplate | None, written: WrittenReply) -> list[str]:
+    """What the chat template makes of this reply that the user may not expect."""
+    message, remarks = written.message, []
+    if written.has_added_thought:
+        remarks.append("The chat template writes no reasoning, so it is trained in a think block before the answer")
+    if template is None:
+        return remarks
+    if message.get("tool_calls") and reasoning_and_text(message)[1].strip() and not _writes(template, "content"):
+        remarks.append("The chat template leaves out the text beside a tool call, so that is not trained")
+    for role in {each["role"] for each in written.task.messages if text_of(each.get("content") or "")}:
+        if role in ("system", "developer", "tool") and not _writes(template, role):
+            remarks.append(f"The chat template leaves out messages of the role {role}, so the model does not see them")
+    return remarks
+
+
+@functools.lru_cache(maxsize=16)
+def _writes(template: ChatTemplate, what: str) -> bool:
+    """Whether the template writes a message of that role or, for `content`, the text of a reply that has calls."""
+    if what == "content":
+        return SAID in template.probe(QUESTION, CALL | {"content": SAID})
+    told: Message = {"role": what, "content": RESULT}
+    return RESULT in template.probe(*((QUESTION, CALL, CALL_RESULT) if what == "tool" else (told, QUESTION)), ANSWER)
