@@ -83,6 +83,8 @@ class Task:
     """The list or object that the row gives as its answer. `answer` is then its JSON text."""
     instruction: str = ""
     """What `data.instruction` has added to the prompt. It is no part of the problem when prompts are compared."""
+    prompt_as_written: str | list[Message] | None = field(default=None, compare=False, repr=False)
+    """The prompt before its tool calls were brought into one layout, where that changed it. Fingerprints take this."""
     repeats: int = 1
     """How many times the data holds this row. An evaluation takes samples for each."""
     held_out: bool = False

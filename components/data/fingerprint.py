@@ -41,7 +41,7 @@ def fingerprint(tasks: Iterable[Task]) -> str:
     """Changes when the content or order of the tasks does, but not when their file is moved."""
     digest = hashlib.blake2b(digest_size=8)
     for task in tasks:
-        content = [task.prompt, task.answer, task.solution, task.category, dict(task.columns)]
+        content = [task.prompt_as_written or task.prompt, task.answer, task.solution, task.category, dict(task.columns)]
         digest.update((_canonical_json(content) + image_ids(task.images)).encode())
     return digest.hexdigest()
 

@@ -27,7 +27,7 @@ def _instructed(task: Task, instruction: str) -> Task:
         role: replace(response, prompt=_in_chat(response.prompt, added)) if response.prompt else response
         for role, response in task.given.items()
     }
-    return replace(task, prompt=prompt, given=given, instruction=added)
+    return replace(task, prompt=prompt, given=given, instruction=added, prompt_as_written=None)
 
 
 def _in_chat(messages: Sequence[Message], added: str) -> list[Message]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from components.data import names
 from components.data.columns import Column, ColumnChoices, ColumnFinder, Layout
 from components.data.fingerprint import image_ids, task_id
+from components.data.given_columns import GivenColumns
 from components.data.image_cells import ImageReader
 from components.data.names import plain_name
 from components.data.pairs import PairLayout
@@ -158,9 +159,8 @@ def read_tasks(
             f"The model does not see the column {system!r} of {table.name}. "
             "Make it each prompt's first message, or set model.system_prompt."
         )
-    read = _read_all(
-        TaskReader(layout, pairs=pairs, images=ImageReader(image, folder)), table.rows, threads=bool(image)
-    )
+    reader = TaskReader(layout, pairs=pairs, images=ImageReader(image, folder))
+    read = _read_all(reader, GivenColumns.find(finder, layout, choices, pairs), table.rows, threads=bool(image))
     tasks = [each for each in read if isinstance(each, Task)]
     problems = [each for each in read if isinstance(each, str)]
     if problems and (bad_rows == "error" or not tasks):
@@ -175,12 +175,14 @@ def read_tasks(
     return tasks
 
 
-def _read_all(reader: TaskReader, rows: Sequence[Row], *, threads: bool) -> list[Task | str]:
+def _read_all(reader: TaskReader, given: GivenColumns, rows: Sequence[Row], *, threads: bool) -> list[Task | str]:
     """Each row's task, or its problem. Threads help with images, which are read and decoded outside the GIL."""
 
     def read(row: Row) -> Task | str:
         try:
-            return _within_size(reader.read(row))
+            plain = reader.read(row)
+            task = _within_size(given.add_to(plain, row))
+            return task if task.prompt == plain.prompt else replace(task, prompt_as_written=plain.prompt)
         except DataError as problem:
             return str(problem)
 
