@@ -29,6 +29,7 @@ class Assessor(Protocol):
     """Shares the work out over the ranks. Every rank makes the same calls, and sees every episode."""
 
     text: PromptFormat
+    progress: Progress
 
     def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
         """Fill in `measured`: `Old(…)` from the policy, or the log-probabilities of another model."""

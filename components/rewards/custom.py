@@ -1,22 +1,30 @@
 """A user's own function or callable object as a reward."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from components.data.names import plain_name
-from components.errors import ConfigError, did_you_mean
+from components.errors import ConfigError
 from components.rewards.base import Reward
-from components.rewards.failures import checked, describe_exception, not_scored, refuse_tasks
+from components.rewards.failures import describe_exception
 from components.rewards.foreign import as_foreign
-from components.types import Episode, Score, Stateful, Task
+from components.rewards.user_function import UserFunctionReward, name_of, parameters_of
+from components.types import Episode, Score, Task
 
 STANDARD_ARGUMENTS = ("prompt", "response", "answer", "task", "episode")
+_USAGE = f"Name its arguments among {', '.join(STANDARD_ARGUMENTS)} and the data's columns."
+
+_MADE: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+"""What each configured factory has returned. A job asks for its reward several times, and a factory may be slow."""
 
 
 def as_reward(scorer: object) -> Reward:
-    """A `Reward` as it is; a function or callable object, wrapped. The result is `Stateful` only if `scorer` is."""
+    """A `Reward` as it is; a function or callable object, wrapped. The result is `Stateful` only if `scorer` is.
+
+    A function that takes no response is a factory, like TRL's `get_soft_overlong_punishment`: its result is the reward.
+    """
     if isinstance(scorer, Reward):
         return scorer
     if isinstance(scorer, type):
@@ -26,93 +34,67 @@ def as_reward(scorer: object) -> Reward:
             f"A {type(scorer).__name__} cannot be a reward. "
             "Name a function, a class with __call__, or a subclass of Reward by _target_."
         )
-    if isinstance(scorer, Stateful):
-        return StatefulFunctionReward(scorer)
-    return as_foreign(scorer) or FunctionReward(scorer)
+    if foreign := as_foreign(scorer):
+        return foreign
+    parameters = parameters_of(scorer)
+    if parameters.keys() & {"response", "episode"} or any(
+        each.kind is each.VAR_KEYWORD for each in parameters.values()
+    ):
+        return FunctionReward(scorer)
+    if not isinstance(scorer, functools.partial):
+        return as_reward(_made_by(scorer))
+    if scorer not in _MADE:
+        _MADE[scorer] = _made_by(scorer)
+    return as_reward(_MADE[scorer])
 
 
-class FunctionReward(Reward):
+def _made_by(factory: Callable[..., Any]) -> object:
+    parameters, name = parameters_of(factory), name_of(factory)
+    blind = (
+        f"The reward {name}({', '.join(parameters)}) would never see the response: "
+        f"it needs an argument called response or episode. {_USAGE}"
+    )
+    named = (each for each in parameters.values() if each.kind is not each.VAR_POSITIONAL)
+    if unset := [each.name for each in named if each.default is each.empty]:
+        raise ConfigError(f"{blind} If it makes a reward function, give {' and '.join(unset)} a value beside _target_.")
+    try:
+        made = factory()
+    except Exception as error:
+        raise ConfigError(f"{blind} Called to make a reward function, it raised {describe_exception(error)}") from error
+    if not (callable(made) or isinstance(made, Reward)):
+        raise ConfigError(blind)
+    return made
+
+
+class FunctionReward(UserFunctionReward):
     """Calls `function` once per episode, with the arguments that it names."""
 
     scores_steps = True  # It may.
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        bound = function.keywords if isinstance(function, functools.partial) else {}
-        inner = function.func if isinstance(function, functools.partial) else function
-        self.name = getattr(inner, "__name__", type(inner).__name__)
-        if inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__):
-            raise ConfigError(f"The reward {self.name} is async. Make it a plain function.")
-        usage = f"Name its arguments among {', '.join(STANDARD_ARGUMENTS)} and the data's columns."
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError) as error:
-            raise ConfigError(f"The arguments of the reward {self.name} do not fit: {error}. {usage}") from error
-
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name not in bound]
-        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        self._names = {p.name for p in named}
-        self._bound = set(bound)
-        self._columns = [p.name for p in named if p.default is p.empty and p.name not in STANDARD_ARGUMENTS]
-        if unnamed := [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.default is p.empty]:
-            raise ConfigError(f"The reward {self.name} takes {', '.join(unnamed)} by position only. {usage}")
-        if not self._takes_all and not self._names & {"response", "episode"}:
-            raise ConfigError(
-                f"The reward {self.name}({', '.join(p.name for p in parameters)}) would never see the response: "
-                f"it needs an argument called response or episode. {usage}"
-            )
+        super().__init__(function)
+        parameters = parameters_of(function).values()
+        if unnamed := [
+            each.name for each in parameters if each.kind is each.POSITIONAL_ONLY and each.default is each.empty
+        ]:
+            raise ConfigError(f"The reward {self.name} takes {', '.join(unnamed)} by position only. {_USAGE}")
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        return [self._score_one(episode) for episode in episodes]
+        results = self._call_each([self._offered(episode) for episode in episodes])
+        return [self._as_score(result, "reward") for result in results]
 
     def check(self, tasks: Sequence[Task]) -> None:
-        for column in self._columns:
-            if lacking := [task for task in tasks if column not in _columns(task)]:
-                refuse_tasks(
-                    [(task, f"no column {column!r}") for task in lacking],
-                    f"The reward {self.name} lacks its argument {column!r}",
-                    f"{did_you_mean(column, [*STANDARD_ARGUMENTS, *map(plain_name, lacking[0].columns)])} "
-                    "Otherwise add the column, or give the argument a default.",
-                )
+        if set(self._required) - set(STANDARD_ARGUMENTS):
+            self._refuse_lacking(tasks, lambda task: [*STANDARD_ARGUMENTS, *_columns(task)])
 
-    def close(self) -> None:
-        if callable(close := getattr(self.function, "close", None)):
-            close()
-
-    def _score_one(self, episode: Episode) -> Score:
+    def _offered(self, episode: Episode) -> dict[str, Any]:
         task = episode.task
+        named = {name: value for name, value in _columns(task).items() if name in self._names}
         standard = (task.prompt, episode.response, task.answer, task, episode)
-        offered = {**_columns(task), **dict(zip(STANDARD_ARGUMENTS, standard, strict=True))}
-        wanted = {*self._names, *task.columns, *STANDARD_ARGUMENTS} - self._bound if self._takes_all else self._names
-        try:
-            result = self.function(**{name: value for name, value in offered.items() if name in wanted})
-            return checked(self._as_score(result), self.name)
-        except Exception as error:
-            return not_scored(describe_exception(error))
-
-    def _as_score(self, result: Any) -> Score:
-        if isinstance(result, Score):
-            return result
-        if not isinstance(result, Mapping):
-            return Score(result)
-        if "reward" not in result:
-            return not_scored(f"{self.name} returned a dict without a 'reward' entry; it has {list(result)}")
-        parts = {str(name): value for name, value in result.items() if name != "reward" and value is not None}
-        return Score(result["reward"], parts=parts)
+        return {**named, **task.columns, **dict(zip(STANDARD_ARGUMENTS, standard, strict=True))}
 
 
 def _columns(task: Task) -> dict[str, Any]:
-    """Also under names that an argument can have: a spreadsheet's often hold spaces."""
-    return {**{plain_name(name): value for name, value in task.columns.items()}, **task.columns}
-
-
-class StatefulFunctionReward(FunctionReward):
-    """A callable object whose state goes into checkpoints."""
-
-    function: Any
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.function.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.function.load_state_dict(state)
+    """With those that the reader gave a role, and also under names that an argument can have, without spaces."""
+    columns = {**(task.row.values if task.row else {}), **task.columns}
+    return {**{plain_name(name): value for name, value in columns.items()}, **columns}

@@ -13,6 +13,8 @@ from components.rewards.answers.notation import trim_lines
 from components.rewards.rows import RowReward
 from components.types import Score, Task
 
+_ANSWER_FIELDS = ("text", "value", "target", "aliases")
+"""Of an answer that is an object, as in SQuAD, TriviaQA and Search-R1."""
 _PUNCTUATION = re.compile(
     rf"(?P<kept>(?<![\w-])-(?=\d)|(?<=\d)[./](?=\d)|(?<=\bc)(?:\+\+|#))|[{re.escape(string.punctuation)}‘’“”]"
 )
@@ -35,8 +37,8 @@ class QuestionAnswering(RowReward[list[str]]):
         for given in (task.answer, column(task, "answers", "golden_answers", "aliases")):
             with contextlib.suppress(UnfitRow):  # An answer may well begin with a bracket.
                 given = structured(given, "the answer")
-            given = given.get("text", given.get("aliases")) if isinstance(given, dict) else given
-            accepted += given if isinstance(given, list) else [given]
+            for each in [given.get(name) for name in _ANSWER_FIELDS] if isinstance(given, dict) else [given]:
+                accepted += each if isinstance(each, list) else [each]
         if not (answers := [str(answer) for answer in accepted if answer is not None and normalised(str(answer))]):
             raise UnfitRow("the answer is missing, or holds only articles and punctuation")
         return answers

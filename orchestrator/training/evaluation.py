@@ -42,20 +42,20 @@ def evaluate(
     file = folder.eval_file(split, step)
     pieces = file.with_name(f".{file.stem}.pieces")
     problems = ranks.from_leader(lambda: _stored(file, pieces))
-    at_once = max(1, _EPISODES_AT_ONCE * ranks.size // settings.samples)
+    repeats = [_repeats(task, split, settings.temperature) for task in tasks]
+    samples = [settings.samples * count for count in repeats]
+    at_once = max(1, _EPISODES_AT_ONCE * ranks.size // max(samples, default=1))
     while (done := len(problems)) < len(tasks):
         report(done)
         seed_global_generators(job.seed, "eval", split, step, done, ranks.rank)
         orders = [
-            Order(
-                task, [derive_seed(job.seed, "eval", split, step, slot, n) for n in range(settings.samples)], decoding
-            )
+            Order(task, [derive_seed(job.seed, "eval", split, step, slot, n) for n in range(samples[slot])], decoding)
             for slot, task in enumerate(tasks[done : done + at_once], start=done)
         ]
         groups = parts.sampler.sample(orders)
         if settings.kl:
             parts.sampler.measure([episode for group in groups for episode in group.episodes], [Need.START])
-        problems += (_problem(group, slot) for slot, group in enumerate(groups, start=done))
+        problems += (_problem(group, slot, repeats[slot]) for slot, group in enumerate(groups, start=done))
         if ranks.leads:
             pieces.mkdir(parents=True, exist_ok=True)
             write_atomically(pieces / f"{done:09d}.jsonl", json_lines(problems[done:]))
@@ -66,6 +66,14 @@ def evaluate(
         pieces.rmdir()
     parts.stopwatch.take()  # This was no part of a training step.
     return problems
+
+
+def _repeats(task: Task, split: str, temperature: float) -> int:
+    """A file for evaluation repeats a row to have it sampled that often, as verl's do for avg@32.
+
+    A training file repeats rows for other reasons, and greedy decoding would give the same response each time.
+    """
+    return 1 if temperature == 0 or (task.held_out and split != "all") else task.repeats
 
 
 def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metrics:
@@ -83,7 +91,7 @@ def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metr
         **{f"{prefix}/{name}": value for name, value in optional.items() if value is not None},
         **{
             f"{prefix}/pass_at_{k}": mean(float(pass_at_k(len(row), sum(row), k)) for row in verdicts if len(row) >= k)
-            for k in sorted({1, samples})
+            for k in sorted({1, samples, samples * min((problem.get("repeats", 1) for problem in problems), default=1)})
         },
         f"{prefix}/reward": mean(sample["reward"] for sample in everything),
         f"{prefix}/length": mean(sample["tokens"] for sample in everything),
@@ -104,7 +112,7 @@ def _optional(episode: Episode) -> dict[str, float]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _problem(group: Group, slot: int) -> Problem:
+def _problem(group: Group, slot: int, repeats: int) -> Problem:
     task = group.task
     samples = [
         {
@@ -116,10 +124,13 @@ def _problem(group: Group, slot: int) -> Problem:
             "stop_reason": str(episode.stop_reason),
         }
         | _optional(episode)
+        | ({"notes": dict(episode.score.notes)} if episode.score.notes else {})
         | ({"env": dialogue_facts(episode), **conversation(episode)} if episode.outcome else {})
         for episode in group.episodes
     ]
     about: Problem = {"task_id": task.id, "prompt": task.prompt_text, "answer": task.answer, "category": task.category}
+    if repeats > 1:
+        about["repeats"] = repeats
     if task.images and slot < _MOST_WITH_IMAGES:
         about["images"] = [thumbnail_url(picture) for picture in task.images]
     return about | {"samples": samples}

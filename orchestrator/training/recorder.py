@@ -41,6 +41,9 @@ class Recorder(Callback):
         else:
             self._start_weights = sample_weights(graph.policy)
         self._saved_step = self._checked_step = graph.completed.step
+        self._progress = graph.parts.sampler.progress
+        self._progress.step, self._progress.steps = graph.completed.step, self._job.steps
+        self._progress.steps_per_epoch = len(graph.parts.splits.train) / self._job.batch.prompts
         lines = self._ranks.from_leader(self._rewind)
         self._scores = {line["step"]: line[_BEST_BY] for line in lines if line["step"] and line.get(_BEST_BY)}
         if lines and lines[-1]["step"] == self._saved_step:
@@ -56,6 +59,7 @@ class Recorder(Callback):
         """Also called for the step that a run starts from, whose evaluation may still be owed."""
         job, completed = self._job, self._graph.completed
         step, last = completed.step, self._graph.progress == 1
+        self._progress.step = step
         if self._ranks.leads:
             append_lines(self._folder.rollouts_file, self._rollout_lines())
             append_lines(self._folder.history_file, self._history_lines())
@@ -150,6 +154,7 @@ class Recorder(Callback):
                 "stop_reason": episode.stop_reason,
             }
             | ({"aid": "demonstration" if episode.source == Source.GIVEN else "hint"} if episode.aided else {})
+            | ({"notes": dict(episode.score.notes)} if episode.score.notes else {})
             | conversation(episode)
             for episode in itertools.islice(episodes, self._job.log.rollouts)
         ]

@@ -63,7 +63,7 @@ def test_verl_parquet_loads_as_it_is(tmp_path: Path) -> None:
     path = str(tmp_path / "x.parquet")
     pq.write_table(pa.Table.from_pylist([{"data_source": "gsm8k", "prompt": CHAT, **rest}]), path)
     (task,) = tasks_of(path)
-    assert task == Task(task.id, CHAT, "72", None, "gsm8k", rest, "x.parquet, row 1")
+    assert task == Task(task.id, CHAT, "72", None, "gsm8k", rest, "x.parquet, row 1", given=task.given)
     assert tasks_of(path, answer_column="extra_info.answer")[0].answer == "7"
 
 
