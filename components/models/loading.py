@@ -1,8 +1,7 @@
 """Reading Hugging Face models and tokenizers."""
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,17 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import cached_file
 
 from components.errors import BatonError, ConfigError
 from components.models import origin
+from components.models.adapter_loading import adapter_config, merged_with_adapter
 from components.models.image_formats import PROCESSOR_FILE, ImageFormat
+from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, Vision
 from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from components.models.vision_loading import config_at, family_at, load_format, processor_template
-
-ADAPTER_CONFIG = "adapter_config.json"
+from components.models.whole_model import note_whole_model
 
 
 def model_source(path: str) -> str:
@@ -64,14 +65,31 @@ def reads_images(spec: ModelSpec) -> bool:
 
 
 def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
-    source = model_source(spec.path)
-    if (base := _adapter_base(source)) and not (Path(source) / "tokenizer_config.json").exists():
-        source = base["base_model_name_or_path"]
+    """An adapter that has no tokenizer uses its base's."""
+    source, revision = model_source(spec.path), spec.revision
     with _explained(spec):
-        tokenizer = _tokenizer(source, spec)
+        while (adapter := adapter_config(source, revision)) and not _has_tokenizer(source, revision):
+            source, revision = model_source(adapter["base_model_name_or_path"]), adapter.get("revision")
+        tokenizer = _tokenizer(source, revision, spec.trust_remote_code)
     if spec.template_file:
         tokenizer.chat_template = spec.template_file.read_text(encoding="utf-8-sig")
     return tokenizer
+
+
+def require_embeddings(model: Any, tokenizer: Any, path: str) -> None:
+    """Refuse a tokenizer that can make a token which the model has no embedding for."""
+    size = model.get_input_embeddings().weight.shape[0]
+    if len(tokenizer) <= size:
+        return
+    # Text never becomes padding or an image's placeholder, and Gemma 3's text models lack the latter.
+    names = ("pad_token", "image_token", "audio_token", "video_token")
+    unused = {getattr(tokenizer, name, None) for name in names} - {tokenizer.eos_token}
+    if beyond := [token for token, index in tokenizer.get_vocab().items() if index >= size and token not in unused]:
+        raise ConfigError(
+            f"The tokenizer of {path} has {len(tokenizer):,} tokens, but the model has embeddings for {size:,}, "
+            f"and so none for {min(beyond)!r}. Save the model after resize_token_embeddings({len(tokenizer)}), "
+            "or with the tokenizer that it was trained with."
+        )
 
 
 def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> set[int]:
@@ -81,24 +99,32 @@ def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
     return {token for ids in declared if ids is not None for token in ([ids] if isinstance(ids, int) else ids)}
 
 
-def _tokenizer(source: str, spec: ModelSpec) -> Any:
+def _has_tokenizer(source: str, revision: str | None) -> bool:
+    file = cached_file(source, "tokenizer_config.json", revision=revision, _raise_exceptions_for_missing_entries=False)
+    return file is not None
+
+
+def _tokenizer(source: str, revision: str | None, trusted: bool) -> Any:
     if source.startswith(TINY_VISION):
         from components.models.tiny_vision import tiny_vision_tokenizer
 
         return tiny_vision_tokenizer()
     if source.startswith(TINY):
         return tiny_tokenizer()
-    tokenizer: Any = AutoTokenizer.from_pretrained(
-        source, revision=spec.revision, trust_remote_code=spec.trust_remote_code
-    )
-    tokenizer.chat_template = processor_template(source, spec.revision) or tokenizer.chat_template
+    tokenizer: Any = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=trusted)
+    if not adapter_config(source, revision):
+        tokenizer.chat_template = processor_template(source, revision) or tokenizer.chat_template
+    own = tokenizer.init_kwargs.pop(OWN_TEMPLATE, None)
+    if own is not None and Path(source).is_dir():
+        # The config takes over the prompt settings of an export in a folder, and may change them.
+        tokenizer.chat_template = own or None
     return tokenizer
 
 
 def _plain_base(spec: ModelSpec) -> tuple[str, str | None]:
     """The source and revision of the model under any adapters."""
     source, revision = model_source(spec.path), spec.revision
-    while adapter := _adapter_base(source):
+    while adapter := adapter_config(source, revision):
         source, revision = model_source(adapter["base_model_name_or_path"]), adapter.get("revision")
     return source, revision
 
@@ -111,16 +137,13 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         return _cast(tiny_vision_model(int(source.removeprefix(TINY_VISION).lstrip(":") or seed)), dtype)
     if source.startswith(TINY):
         return _cast(tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed)), dtype)
-    if adapter := _adapter_base(source):
-        from peft import PeftModel
-
+    if adapter := adapter_config(source, revision):
         base_path = adapter["base_model_name_or_path"]
         base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed)
         origin.require(origin.read(Path(source)), origin.fingerprint(base), base_path)
-        merged = PeftModel.from_pretrained(base, source).merge_and_unload()
-        vars(merged).pop("peft_config", None)
-        return _cast(merged.requires_grad_(True), dtype)
-    kind: Any = AutoModelForImageTextToText if family_at(source, revision) else AutoModelForCausalLM
+        return _cast(merged_with_adapter(base, source, revision), dtype)
+    family = family_at(source, revision)
+    kind: Any = AutoModelForImageTextToText if family else AutoModelForCausalLM
     loaded = kind.from_pretrained(
         source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
     )
@@ -130,6 +153,8 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
             f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "
             "random. Give model.path a whole causal language model."
         )
+    if not family:
+        note_whole_model(model, source, revision)
     head = model.get_output_embeddings()
     if head is not None and head.weight is not model.get_input_embeddings().weight:
         # A file with a head of its own is loaded untied whatever its config says, and an engine reads the config.
@@ -143,17 +168,6 @@ def _cast(model: Any, dtype: torch.dtype) -> Any:
     for parameter in model.parameters():  # `to` would round the rotary frequencies as well.
         parameter.data = parameter.data.to(dtype)
     return model
-
-
-def _adapter_base(source: str) -> dict[str, Any] | None:
-    file = Path(source) / ADAPTER_CONFIG
-    if not file.is_file():
-        return None
-    with suppress(ValueError, LookupError, TypeError):
-        config: dict[str, Any] = json.loads(file.read_bytes())
-        if config["base_model_name_or_path"]:
-            return config
-    raise ConfigError(f"{file} does not name the adapter's base. It should be JSON with a base_model_name_or_path.")
 
 
 @contextmanager

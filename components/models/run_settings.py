@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 KEY = "baton_run"
+OWN_TEMPLATE = "baton_own_chat_template"
+"""In an export: the chat template as it was before the run's system prompt and arguments were written into it."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class RunSettings:
     """That of its evaluations, like `top_p` and `top_k`."""
     top_p: float = 1.0
     top_k: int | None = None
+    stop_tokens: list[int] = field(default_factory=list)
     keeps_rows_by_prompt: bool = False
     """Whether only the length of its prompt decides if a row is kept, as in a run that 0.1.0 began."""
 

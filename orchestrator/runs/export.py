@@ -2,12 +2,16 @@
 
 import contextlib
 import json
-import os
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 from components.errors import ConfigError, RunError
+from components.models.older_configs import add_older_keys
+from components.models.run_settings import RunSettings
+from orchestrator.console import warn
 from orchestrator.runs.checkpoints import Checkpoints, appearing_whole, is_whole
+from orchestrator.runs.files import link_weights
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.formats import MANIFEST, refuse_newer
 
@@ -32,7 +36,10 @@ def find_checkpoint(path: Path) -> Path:
 
 
 def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = False, link: bool = False) -> None:
-    """`link` shares the checkpoint's files where the disk allows, so that the model takes no more room."""
+    """Write the checkpoint's model so that, loaded as it is, it behaves as it did in evaluation.
+
+    `link` shares the checkpoint's files where the disk allows, so that the model takes no more room.
+    """
     source = checkpoint / "model"
     adapter = source / "adapter_config.json"
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
@@ -40,13 +47,56 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
     with appearing_whole(destination.absolute()) as draft:
         if (checkpoint / SCORER_FILE).exists():
             _as_classifier(checkpoint, draft, trusted)
-            return
-        if adapter.exists() and merge:
-            _merge(checkpoint, draft, trusted)
-            return
-        if adapter.exists():
-            _require_plain_base(json.loads(adapter.read_bytes())["base_model_name_or_path"])
-        shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=link_weights if link else shutil.copy)
+        else:
+            if adapter.exists() and merge:
+                _merge(checkpoint, draft, trusted)
+            else:
+                if adapter.exists():
+                    _require_plain_base(json.loads(adapter.read_bytes())["base_model_name_or_path"])
+                shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=link_weights if link else shutil.copy)
+            _make_ready_to_serve(checkpoint, draft, trusted)
+        add_older_keys(draft)
+        for file in filter(Path.is_file, draft.rglob("*")):  # safetensors writes files that only their owner can read.
+            with contextlib.suppress(PermissionError):
+                file.chmod(draft.stat().st_mode & 0o666)
+
+
+def _make_ready_to_serve(checkpoint: Path, destination: Path, trusted: bool) -> None:
+    import transformers
+
+    from components.models.image_formats import PROCESSOR_FILE
+    from components.models.loading import load_image_format, load_tokenizer
+    from components.models.serving import write_serving_files
+    from components.models.spec import ModelSpec
+    from components.models.whole_model import restore_whole_model
+
+    transformers.logging.disable_progress_bar()
+    spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
+    images = load_image_format(spec) if (checkpoint / "model" / PROCESSOR_FILE).exists() else None
+    try:
+        restore_whole_model(destination, trusted=trusted)
+    except ConfigError as error:
+        warn(f"{error} So this export reads only text. Put that model back, and run `export` for a whole one.")
+    tokenizer = load_tokenizer(spec)
+    if settings := RunSettings.stored_in(tokenizer) or _settings_from_config(checkpoint):
+        write_serving_files(destination, tokenizer, settings, images.without_template if images else "")
+    else:
+        warn(f"{checkpoint} lies outside its run, so the export lacks any system prompt and sampling settings of that.")
+
+
+def _settings_from_config(checkpoint: Path) -> RunSettings | None:
+    """A checkpoint of 0.1.0 does not hold them itself."""
+    if not (run := RunFolder.around(checkpoint.absolute())):
+        return None
+    config = run.config()
+    model, evaluation = config["model"], config["eval"]
+    return RunSettings(
+        datetime.now().isoformat(timespec="seconds"),
+        model["system_prompt"],
+        model["template_args"],
+        model["chat_template"] not in ("none", None),
+        *(evaluation[name] for name in ("temperature", "top_p", "top_k")),
+    )
 
 
 def _require_plain_base(base: str) -> None:
@@ -78,6 +128,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     from transformers.initialization import no_init_weights
 
     from components.judges.encoding import encode_dialogue
+    from components.models import whole_model
     from components.models.heads import unit_rows
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
@@ -95,6 +146,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
     ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]
     padding = None if tokenizer.pad_token_id == ending else tokenizer.pad_token_id
+    vars(trunk.config).pop(whole_model.KEY, None)
     trunk.config.update(form["config"] | {"num_labels": form["kept"], "pad_token_id": padding})
     with no_init_weights():
         model = transformers.AutoModelForSequenceClassification.from_config(trunk.config, trust_remote_code=trusted)
@@ -102,12 +154,3 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     model.score.weight.data = (unit_rows(head) if form["unit_rows"] else head)[: form["kept"]].clone()
     model.save_pretrained(destination)
     tokenizer.save_pretrained(destination)
-
-
-def link_weights(source: str, destination: str) -> None:
-    """Small files are copied: people edit those, and through a link that would damage the checkpoint."""
-    if source.endswith(".safetensors"):
-        with contextlib.suppress(OSError):
-            os.link(source, destination)
-            return
-    shutil.copy(source, destination)

@@ -18,7 +18,7 @@ from components.engines.native import NativeEngine
 from components.engines.spec import Native
 from components.errors import ConfigError, DataError
 from components.models.image_formats import FORMATS
-from components.models.loading import load_image_format, load_tokenizer, stop_tokens
+from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
 from components.models.prompts import PromptFormat
 from components.models.run_settings import RunSettings
@@ -81,11 +81,13 @@ def loaded(
         dtype = compute_dtype(job.hardware.precision, device)
         policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
         _check_images(job, policy, splits)
+        require_embeddings(policy.model, tokenizer, job.model.path)
         settings = _run_settings(job, tokenizer, ranks, resumed=saved is not None)
         settings.store_in(tokenizer)
         context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
         prompts = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
         stops = prompts.stop_tokens
+        dataclasses.replace(settings, stop_tokens=sorted(stops)).store_in(tokenizer)
         limit, advice = _prompt_limit(job, context)
         given = GivenRows(job.rollout, prompts) if trains and isinstance(job.rollout, Offline) else None
         if given and not settings.keeps_rows_by_prompt:
