@@ -13,7 +13,10 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
+from . import contest
 from .children import child
+
+contest.prepare()
 
 
 def answer(message: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str | None]:

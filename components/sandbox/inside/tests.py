@@ -1,130 +1,171 @@
-"""Runs tests that call a candidate's functions. The candidate is another process, and only data passes between them.
+"""Runs tests that call a candidate's functions. The candidate is another process, which the tests reach by `remote`.
 
 The first message holds the candidate's sources. The tests follow once its process has split off, so they are never in
-its memory.
+its memory. A test that passes is run again on an empty solution, to see whether it could have failed.
 """
 
 import builtins
-import json
+import contextlib
+import importlib
+import importlib.util
 import random
 import sys
+import traceback
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from .children import child
-from .plain import decode, encode
+from .remote import Connection, Gone, Remote, RemoteAsync, RemoteClass
+
+Scope = dict[str, Any]
+Collector = Callable[[Scope], str | None]
+"""Finds the test functions and classes among these names and runs them. It returns the first failure, if any."""
+
+_FILE = "<test>"
+_SPARE_CALLS = 1000
 
 
-class _Gone(BaseException):
-    """The candidate has ended or babbles. Not an `Exception`, so that a test which expects one does not pass."""
-
-
-def answer(message: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[bool]:
-    """Whether each test passed."""
+def answer(
+    message: Mapping[str, Any], settings: Mapping[str, Any], collector: Collector | None = None
+) -> Iterator[tuple[str, str]]:
+    """For each test, `passed`, `failed` with the reason, or `void` where passing it shows nothing."""
     with child(lambda down, up: _serve(message["sources"], down, up), settings) as (up, down, _):
-        line = _Line(up, down)
+        connection = Connection(up, down, of_tests=True)
         checks = settings["receive"]()
         try:
-            defined = line.call(0, "names")
-        except (Exception, _Gone):
+            defined = _definitions(connection, checks["names"])
+        except (Exception, Gone) as error:
+            yield "failed", f"the code did not load: {describe(error)}"
             return
         for test in checks["tests"]:
-            random.seed(0)
-            # The candidate must not replace `abs`, or a helper that the setup defines for the tests.
-            scope = {name: item for name, item in defined.items() if name not in vars(builtins)} | {"__name__": "tests"}
-            try:
-                exec(checks["setup"], scope)
-                scope |= {name: defined[name] for name in checks["entry_points"]}
-                exec(test, scope)
-            except (Exception, _Gone):
-                yield False
+            before = connection.requests
+            failure = _run(test, checks, defined, collector)
+            requests = connection.requests - before
+            if failure or connection.is_gone:
+                yield "failed", failure or describe(Gone())
+            elif not requests and all(map(callable, defined.values())):
+                yield "void", "it never calls the response's code"
+            elif not _run(test, checks, _emptied(defined, requests + _SPARE_CALLS), collector):
+                yield "void", "an empty solution passes it too"
             else:
-                yield not line.gone
+                yield "passed", ""
 
 
-class _Line:
-    """The tests' end of the conversation."""
+def describe(error: BaseException) -> str:
+    """The exception, with the line of the test that it came through."""
+    if isinstance(error, Gone):
+        return "the code ended its process"
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
+    words = f"{type(error).__name__}: {str(error)[:200]}".removesuffix(": ")
+    return f"line {lines[-1]}: {words}" if lines else words
 
-    def __init__(self, up: BinaryIO, down: BinaryIO) -> None:
-        self._up, self._down, self.gone = up, down, False
 
-    def call(self, handle: int, action: str, *arguments: Any, **keywords: Any) -> Any:
-        request = json.dumps([handle, action, encode([arguments, keywords], _Remote.handle_of)])
+def _definitions(connection: Connection, wanted: Sequence[str]) -> Scope:
+    """What the candidate defines, of the names that occur in the tests."""
+    load = connection.ask(0, "getitem", "load")
+    names = load()
+    read = connection.ask(0, "getitem", "read")
+    return {name: read(name) for name in wanted if name in names and not name.startswith("__")}
+
+
+def _run(test: Mapping[str, Any], checks: Mapping[str, Any], defined: Scope, collector: Collector | None) -> str | None:
+    """Run one test as a script, and then its test functions. Returns why it failed, if it did."""
+    random.seed(0)
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    scope = vars(module)
+    scope["__file__"] = _FILE
+    try:
+        # The candidate must not replace `abs`, `math`, or a helper that the setup defines for the tests.
+        scope |= {name: item for name, item in defined.items() if name not in vars(builtins)}
+        scope |= _libraries(test["libraries"])
+        _offer_as_modules(test["imports"], defined)
+        for source in (checks["starter"], checks["setup"]):
+            exec(source, scope)
+            if name := checks["entry_point"]:
+                if name not in defined:
+                    return f"the code does not define {name}"
+                scope[name] = defined[name]
         try:
-            self._down.write(request.encode() + b"\n")
-            error, result, changed = decode(json.loads(self._up.readline()), lambda number: _Remote(self, number))
-            for argument, content in zip(arguments, changed, strict=False):
-                _change_in_place(argument, content)
-        except Exception:
-            self.gone = True
-            raise _Gone from None
-        if error is not None:
-            kind = getattr(builtins, str(error), None)
-            raise kind(result) if isinstance(kind, type) and issubclass(kind, Exception) else Exception(result)
-        return result
+            exec(compile(test["source"], _FILE, "exec"), scope)
+        except SystemExit as ended:
+            if ended.code:
+                raise
+        if collector and test["is_collected"]:
+            theirs = set(map(id, defined.values()))
+            own = {
+                name: item for name, item in scope.items() if id(item) not in theirs and not isinstance(item, Remote)
+            }
+            return collector({name: item for name, item in own.items() if name not in test["called"]})
+    except BaseException as error:  # pytest's failures are no `Exception`.
+        return describe(error)
+    return None
 
 
-class _Remote:
-    """An object in the candidate's process. It can be called and read, but is never true or equal to anything."""
-
-    def __init__(self, line: _Line, handle: int) -> None:
-        self._line, self._handle = line, handle
-
-    @staticmethod
-    def handle_of(value: Any) -> int:
-        if not isinstance(value, _Remote):
-            raise TypeError(f"a test cannot pass a {type(value).__name__} to the candidate")
-        return value._handle
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._line.call(self._handle, "call", *arguments, **keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self._line.call(self._handle, "get", name)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._line.call(self._handle, "list"))
-
-    def __bool__(self) -> bool:
-        raise TypeError("the candidate's object is not plain data")
+def _libraries(wanted: Sequence[tuple[str, str, str]]) -> Scope:
+    """The modules that a test uses without importing them, since it counts on the solution's imports."""
+    found = {}
+    for name, module, attribute in wanted:
+        with contextlib.suppress(ImportError):
+            if hasattr(library := importlib.import_module(module), attribute):
+                found[name] = library
+    return found
 
 
-def _change_in_place(argument: Any, content: Any) -> None:
-    if isinstance(argument, list):
-        argument[:] = content
-    elif isinstance(argument, dict | set):
-        argument.clear()
-        argument.update(content)
+class _Solution(types.ModuleType):
+    """The candidate as a module."""
+
+
+def _offer_as_modules(imports: Sequence[str], defined: Scope) -> None:
+    """Tests import the candidate under any name, such as `solution`. Each one that is not installed stands for it."""
+    for name in imports:
+        package = name.partition(".")[0]
+        if package in sys.modules and not isinstance(sys.modules[package], _Solution):
+            continue
+        if package in sys.modules or importlib.util.find_spec(package) is None:
+            parts = name.split(".")
+            module = _Solution(name)
+            # The names are in the test's scope already, and `import *` must not replace the test's own imports.
+            vars(module).update(dict.fromkeys(parts[1:], module) | defined, __all__=[], __path__=[])
+            sys.modules |= {".".join(parts[: count + 1]): module for count in range(len(parts))}
+
+
+def _emptied(defined: Scope, most_calls: int) -> Scope:
+    """The same names, where every function and method returns None and every constant is None."""
+    calls = iter(range(most_calls))
+
+    def nothing(*arguments: Any, **keywords: Any) -> None:
+        if next(calls, None) is None:  # As in `while not stack.is_empty()`.
+            raise Gone
+
+    async def awaited_nothing(*arguments: Any, **keywords: Any) -> None:
+        nothing()
+
+    class Empty:
+        def __call__(self, *arguments: Any, **keywords: Any) -> "Empty":
+            return self
+
+        def __getattr__(self, name: str) -> Any:
+            return nothing
+
+    def emptied(item: Any) -> Any:
+        if isinstance(item, RemoteClass):
+            return Empty()
+        if isinstance(item, Remote):
+            return awaited_nothing if isinstance(item, RemoteAsync) else nothing
+        return item if isinstance(item, type) else None
+
+    return {name: emptied(item) for name, item in defined.items()}
 
 
 def _serve(sources: Sequence[str], down: BinaryIO, up: BinaryIO) -> None:
     """The candidate's end."""
     scope = vars(sys.modules.setdefault("candidate", types.ModuleType("candidate")))  # Dataclasses look it up.
-    random.seed(0)
-    for source in sources:
-        exec(source, scope)
-    objects: list[Any] = [scope]
-    actions: dict[str, Any] = {
-        "names": lambda names: {name: item for name, item in names.items() if callable(item)},
-        "call": lambda function, /, *arguments, **keywords: function(*arguments, **keywords),
-        "get": getattr,
-        "list": list,
-    }
 
-    def keep(value: Any) -> int:
-        objects.append(value)
-        return len(objects) - 1
+    def load() -> list[str]:
+        random.seed(0)
+        for source in sources:
+            exec(source, scope)
+        return list(scope)
 
-    for request in down:
-        handle, action, given = json.loads(request)
-        arguments, keywords = decode(given, objects.__getitem__)
-        try:
-            reply = [None, actions[action](objects[handle], *arguments, **keywords), arguments]
-        except Exception as error:
-            known = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-            reply = [known.__name__, str(error), ()]
-        up.write(json.dumps(encode(reply, keep)).encode() + b"\n")
-        up.flush()
+    Connection(down, up, of_tests=False).serve({"load": load, "read": scope.__getitem__})
