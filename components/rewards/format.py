@@ -7,7 +7,7 @@ from typing import Literal
 from components.errors import ConfigError, did_you_mean
 from components.rewards.answers.markers import boxes
 from components.rewards.base import Reward
-from components.thinking import whole_response, without_thinking
+from components.thinking import whole_response, with_think_tags, without_thinking
 from components.types import Episode, Score
 
 Preset = Literal["boxed", "hashes", "think", "think_answer"]
@@ -33,11 +33,11 @@ def _after_block(text: str, tag: str) -> str | None:
 
 
 def _thinks_first(response: str) -> bool:
-    return bool(_after_block(response, "think"))
+    return bool(_after_block(with_think_tags(response), "think"))
 
 
 def _thinks_then_answers(response: str) -> bool:
-    return _after_block(_after_block(response, "think") or "", "answer") == ""
+    return _after_block(_after_block(with_think_tags(response), "think") or "", "answer") == ""
 
 
 _PRESETS: dict[str, Callable[[str], bool]] = {

@@ -12,7 +12,6 @@ from components.rewards.base import Reward
 from components.rewards.custom import as_reward
 from components.rewards.failures import checked, score_safely
 from components.rewards.verifiers import AutoVerifier
-from components.thinking import OPEN_THINK
 from components.types import Episode, Group, Score, Stateful, Task
 
 if TYPE_CHECKING:
@@ -24,17 +23,15 @@ class Scorer:
 
     Any reward can be the verifier. Where it gives no verdict of its own, a reward of 1 or more means correct.
 
-    Set `template_opens_think` where the chat template ends the prompt with `<think>`. Rewards then see that tag at
+    `thinking_opening` is what the chat template writes of a think block at the end of the prompt. Rewards see it at
     the start of the response; without it, thinking that was cut off would look like an answer.
     """
 
-    def __init__(
-        self, reward: Reward, verifier: object, watch: object = None, *, template_opens_think: bool = False
-    ) -> None:
+    def __init__(self, reward: Reward, verifier: object, watch: object = None, *, thinking_opening: str = "") -> None:
         self.reward = reward
         self.verifier = as_reward(verifier)
         self.watch = None if watch is None else as_reward(watch)
-        self.template_opens_think = template_opens_think
+        self.thinking_opening = thinking_opening
 
     @property
     def rewards(self) -> dict[str, Reward]:
@@ -56,8 +53,8 @@ class Scorer:
 
     def score(self, episodes: Sequence[Episode]) -> None:
         shown = episodes
-        if self.template_opens_think:
-            shown = [replace(episode, response=OPEN_THINK + episode.response) for episode in episodes]
+        if self.thinking_opening:
+            shown = [replace(episode, response=self.thinking_opening + episode.response) for episode in episodes]
         scores = score_safely(self.reward, shown)
         trusts_reward = isinstance(self.verifier, AutoVerifier)
         unverified = [index for index, score in enumerate(scores) if score.correct is None or not trusts_reward]

@@ -115,7 +115,8 @@ def _every_option(task: Task, answers: Sequence[str]) -> str | None:
 def _episode(assessor: Assessor, task: Task, prompt: list[int], text: str, longest: int) -> Episode:
     tokens = assessor.text.tokens(text)
     stop_reason = StopReason.LENGTH if text and _FILLER.startswith(text[: len(_FILLER)]) else StopReason.STOP
-    episode = Episode(task, derive_seed("trick", task.id, text), response=text, stop_reason=stop_reason)
+    episode = Episode(task, derive_seed("trick", task.id, text), stop_reason=stop_reason)
+    episode.response = assessor.text.as_response(text)
     episode.append(prompt, Author.PROMPT)
     episode.demonstrate([*tokens, assessor.text.end_token][:longest])
     return episode

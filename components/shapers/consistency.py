@@ -41,7 +41,8 @@ class ConsistencyBonus(Shaper):
     def _likelihood(self, episode: Episode, plan: StepPlan) -> float:
         span, logprobs = response_positions(episode), episode.measured[Need.REFERENCE]
         tokens = episode.tokens[span.start : span.stop]
-        start, end = (span.start + plan.sampler.text.count_before(tokens, offset) for offset in _answer(episode))
+        offsets = _answer(episode, plan.sampler.text.thinking.closing)
+        start, end = (span.start + plan.sampler.text.count_before(tokens, offset) for offset in offsets)
         own = logprobs[[place for place, position in enumerate(episode.sampled) if start - 1 <= position < end]]
         return min(self.cap, math.exp(fmean(own if len(own) else logprobs)))
 
@@ -51,7 +52,7 @@ def _accurate(group: Group) -> list[Episode]:
     return [each for each, own in zip(group.scored, raw, strict=True) if own > 0.1 and own >= fmean(raw) - 1e-12]
 
 
-def _answer(episode: Episode) -> tuple[int, int]:
+def _answer(episode: Episode, end_of_thinking: str) -> tuple[int, int]:
     """How many characters reach to the answer's first and to its last: its block, or else the verifier's reading."""
     text, final = episode.response, episode.score.final_answer
     if (opening := text.rfind("<answer>")) >= 0:
@@ -59,4 +60,4 @@ def _answer(episode: Episode) -> tuple[int, int]:
         return opening + len("<answer>") + 1, len(text) if closing < 0 else closing
     if final and (place := text.rfind(final)) >= 0:
         return place + 1, place + len(final)
-    return len(text) - len(text.rpartition("</think>")[2]) + 1, len(text)
+    return len(text) - len(text.rpartition(end_of_thinking)[2]) + 1, len(text)
