@@ -20,22 +20,26 @@ from orchestrator.config.overrides import key_of
 from orchestrator.console import console, warn
 
 _KEYS_READ = ("reward", "verifier", "seed")
+_FILE_KEYS = ("data.sheet", "data.encoding", "data.decimal_mark", "data.literal")
 
 
 def main(arguments: list[str]) -> int:
     """Print one JSON line per row. The exit code is 1 if a fault of the scorer left any row without a reward."""
     options = _parser().parse_intermixed_args(arguments)
-    config = compose(options.overrides, options.config_dir).config
-    for key in map(key_of, options.overrides):
-        if key.replace("/", ".").partition(".")[0] not in _KEYS_READ:
-            warn(f"score reads only {', '.join(_KEYS_READ)}; check that you meant {key}.")
+    keys = list(map(key_of, options.overrides))
+    file_keys = [key for key in keys if key in _FILE_KEYS]
+    config = compose(["data=file", *options.overrides] if file_keys else options.overrides, options.config_dir).config
+    reading = {name: config["data"][name] for name in (key.removeprefix("data.") for key in file_keys)}
+    for key in keys:
+        if key not in file_keys and key.replace("/", ".").partition(".")[0] not in _KEYS_READ:
+            warn(f"score reads only {', '.join(_KEYS_READ + _FILE_KEYS)}; check that you meant {key}.")
 
     # What a user's reward prints must not land among the JSON lines.
     with contextlib.redirect_stdout(sys.stderr):
         scorer = Scorer(as_reward(build(config["reward"], "reward")), build(config["verifier"], "verifier"))
         episodes = [
             Episode(task, seed=derive_seed(config["seed"], "score", index), response=response)
-            for index, (task, response) in enumerate(read_responses(options.file))
+            for index, (task, response) in enumerate(read_responses(options.file, **reading))
         ]
         if scorer.reward.reads_policy:
             raise ConfigError("This reward needs the policy's probabilities, which a file does not have. Use `eval`.")
