@@ -8,6 +8,7 @@ from components.data.scripts import normal_form
 from components.errors import ConfigError
 from components.rewards.answers.extraction import final_words
 from components.rewards.answers.notation import fold, trim_lines
+from components.rewards.answers.references import members_of
 from components.rewards.base import Reward
 from components.rewards.failures import not_scored, refuse_tasks
 from components.rewards.rows import said
@@ -40,6 +41,11 @@ class ExactReward(Reward):
             "The exact reward has no reference answer",
             "Fill it in, or choose a reward that needs none.",
         )
+        refuse_tasks(
+            [(task, "the answer is a list of texts") for task in tasks if self.read == "final" and _lists_texts(task)],
+            "The exact reward compares with one text, but finds several",
+            "Use reward=qa if each is an accepted answer, or reward.read=whole if the list itself is the answer.",
+        )
 
     def reference(self, task: Task) -> str | None:
         return task.answer
@@ -62,3 +68,8 @@ class ExactReward(Reward):
         if self.read == "final":
             return fold(text, ignore_case=self.ignore_case)
         return text.strip().casefold() if self.ignore_case else text.strip()
+
+
+def _lists_texts(task: Task) -> bool:
+    members = members_of(task)
+    return isinstance(members, list) and len(members) > 1 and all(isinstance(member, str) for member in members)

@@ -1,6 +1,7 @@
 """A number that is nearly right (Wu et al. 2025, equation 2)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from components.bounds import NonNegative
@@ -9,8 +10,9 @@ from components.rewards.answers.extraction import final_value
 from components.rewards.answers.formulas import result
 from components.rewards.answers.notation import tidy
 from components.rewards.answers.numbers import parse_number
-from components.rewards.rows import RowReward
-from components.types import Score, Task
+from components.rewards.math import accepted_from
+from components.rewards.rows import RowReward, said
+from components.types import Episode, Score, Task
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class NumericCloseness(RowReward[Fraction]):
             raise UnfitRow(f"the answer {task.answer!r} is not a number")
         return number
 
+    def score(self, episodes: Sequence[Episode]) -> list[Score]:
+        return super().score([_without_unfinished_working(episode) for episode in episodes])
+
     def grade(self, response: str, expected: Fraction) -> Score:
         if (found := _number(result(final_value(tidy(response)) or ""))) is None:
             return Score(0.0, False)
@@ -37,6 +42,12 @@ class NumericCloseness(RowReward[Fraction]):
         reward = 1 - min(error, Fraction(1)) / 2 - min(error / (abs(expected) + Fraction(1, 10**6)), Fraction(1)) / 2
         correct = error <= Fraction(self.tolerance) * max(abs(expected), Fraction(1))
         return Score(float(reward), correct, final_answer=str(expected if correct else found))
+
+
+def _without_unfinished_working(episode: Episode) -> Episode:
+    text = tidy(said(episode))
+    has_answer = final_value(text, accepted_from(episode, text, "any")) is not None
+    return episode if has_answer else replace(episode, response="")
 
 
 def _number(text: str) -> Fraction | None:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from components.bounds import Positive
-from components.rewards.answers.references import reads_as_maths
+from components.rewards.answers.references import members_of, reads_as_maths
 from components.rewards.base import Reward
 from components.rewards.exact import ExactReward
 from components.rewards.math import MathReward
-from components.types import Episode, Score
+from components.types import Episode, Score, Task
 
 
 class AutoVerifier(Reward):
@@ -21,7 +21,7 @@ class AutoVerifier(Reward):
         self.exact = ExactReward()
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
-        chosen = [self._choose(episode.task.answer) for episode in episodes]
+        chosen = [self._choose(episode.task) for episode in episodes]
         scores = [Score(None)] * len(episodes)
         for verifier in (self.math, self.exact):
             indices = [index for index, choice in enumerate(chosen) if choice is verifier]
@@ -32,10 +32,11 @@ class AutoVerifier(Reward):
     def close(self) -> None:
         self.math.close()
 
-    def _choose(self, answer: str | None) -> Reward | None:
-        if answer is None or not answer.strip():
+    def _choose(self, task: Task) -> Reward | None:
+        """A list or an object could mean several things, so it gets no verdict."""
+        if task.answer is None or not task.answer.strip() or members_of(task) is not None:
             return None
-        return self.math if reads_as_maths(answer) else self.exact
+        return self.math if reads_as_maths(task.answer) else self.exact
 
 
 class NoVerifier(Reward):

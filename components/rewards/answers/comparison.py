@@ -3,7 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from components.rewards.answers.formulas import is_formula, items, result, sides, variables, without_label
+from components.rewards.answers.formulas import (
+    is_formula,
+    items,
+    result,
+    sides,
+    variables,
+    without_decoration,
+    without_label,
+)
 from components.rewards.answers.numbers import Number, parse_number
 from components.rewards.answers.references import Reference
 
@@ -22,7 +30,9 @@ class Question:
 
 def compare(reference: Reference, answer: str, prompt: str, *, allow_unevaluated: bool) -> bool | Question:
     """Whether the answer equals a number or formula, or else what to ask the worker."""
-    answer = answer.removesuffix(".").strip()
+    answer = without_decoration(answer)
+    if answer == reference.text:
+        return True
     exact, _, rounded = (part.strip() for part in answer.partition(r"\approx"))
     if rounded:
         # The reference's notation, never its value, says which of the two forms was asked for.
@@ -52,6 +62,8 @@ def _compare_with_number(expected: Number, answer: str, prompt: str, allow_uneva
     if answer[:1] + answer[-1:] in ("()", "{}") and parse_number(answer[1:-1].strip()):
         answer = answer[1:-1].strip()
     if given := parse_number(answer):
+        if given.value == expected.value and given.percent != expected.percent and "percent" in prompt.lower():
+            return True
         is_division = given.is_fraction and expected.value.denominator == 1 and not expected.is_fraction
         return given.equals(expected) and (allow_unevaluated or not (is_division and _repeats(answer, prompt)))
     answer = without_label(answer)

@@ -1,68 +1,93 @@
-"""The one answer that a response commits to.
+"""The answer that a response commits to.
 
-A box counts first, then the last announced answer, then the last sentence that holds a value. The reference is never
+Boxes count first, then the last announced answer, then the last sentence that holds a value. The reference is never
 consulted to choose among candidates, so a response cannot gain by offering more than one.
 """
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
+from components.rewards.answers.alternatives import is_fragment, offered_beside
 from components.rewards.answers.formulas import canonical, result
 from components.rewards.answers.markers import Marked, announcements, boxes
 from components.rewards.answers.notation import LONGEST_ANSWER, fold
 from components.rewards.answers.numbers import parse_number
-from components.rewards.answers.sentences import (
-    HEDGE,
-    SENTENCE_END,
-    concluding_value,
-    opening_value,
-    split_sentences,
-    values_in,
-)
-from components.rewards.answers.units import SCALES
+from components.rewards.answers.sentences import HEDGE, SENTENCE_END, concluding_value, opening_value, split_sentences
 
 Accept = Literal["any", "marked", "boxed"]
 
-_NEARBY = 200
 _RETRACTION = re.compile(r"(?i)\b(?:wait|actually|but|however|mistake|wrong|incorrect|correction|oops|sorry|no(?=,))\b")
-_SECOND_THOUGHT = re.compile(r"(?i)^(?:wait|actually|no|correction|oops|sorry)\b")
-_STARTS_WITH_OR = re.compile(r"(?i)[\s,.(]{0,4}or\b")
-_JOINED_BEFORE = re.compile(r"(?:[\d)}] ?(?:[-+*/^]|\\(?:times|cdot|div)) ?|[-\d]|\b(?:not|than) |\\(?:sqrt|frac)\{)$")
-_JOINED_AFTER = re.compile(
-    rf" ?(?:[-+*/^] ?[\d\\({{]|\d|\\(?:times|cdot|div|frac|sqrt|pi)\b|(?:,|and) -?\d|(?:{'|'.join(SCALES)})\b)"
-)
 _ENUMERATOR = re.compile(r"(?im)(?<=\n)\d{1,2}[.)] (?=\w)|\A1[.)] (?=[^\n]*\n2[.)] )|\bstep \d{1,2}\b:?|^- (?=[a-z])")
+_OR_WORD_BEFORE = re.compile(r"(?i)(\w+) or $")
+_OR_WORD_AFTER = re.compile(r"(?i)[ ,.(]{0,3}or (?:maybe |perhaps )?(\w+)[.)!]*$", re.MULTILINE)
 
 
-def final_value(text: str, accept: Accept = "any", *, cut_off: bool = False) -> str | None:
-    """The number or formula that a tidied response gives as its answer, or None."""
-    boxed = boxes(text)
-    if accept == "boxed" and not boxed:
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a response puts forward. It is right only if all of that is."""
+
+    values: tuple[str, ...]
+    """One value, or the content of each different box."""
+    others: tuple[str, ...] = ()
+    """What it offers beside them, as in `or 4`."""
+
+
+def final_answer(text: str, accept: Accept = "any", *, cut_off: bool = False, prompt: str = "") -> Answer | None:
+    """The numbers or formulas that a tidied response gives as its answer, or None."""
+    if boxed := boxes(text):
+        return _boxed_answer(text, boxed, prompt)
+    if accept == "boxed":
         return None
-    read = (_read_value(text, marked) for marked in announcements(text, boxed[-1].end if boxed else 0))
-    if stated := [*boxed, *(marked for marked in read if marked)]:
-        return _settle(text, boxed, stated, canonical)
-    return _last_conclusion(text, cut_off) if accept == "any" else None
+    read = (_read_value(text, marked) for marked in announcements(text))
+    if stated := [marked for marked in read if marked]:
+        value = _last_unless_contested(text, stated, canonical)
+        return None if value is None else Answer((value,), offered_beside(text, stated[-1]))
+    value = _last_conclusion(text, cut_off) if accept == "any" else None
+    return None if value is None else Answer((value,))
+
+
+def final_value(text: str, accept: Accept = "any") -> str | None:
+    """The one number or formula that a tidied response gives, or None where it names two different numbers."""
+    answer = final_answer(text, accept)
+    if answer is None or len(answer.values) > 1 or any(map(parse_number, answer.others)):
+        return None
+    return answer.values[0]
 
 
 def final_words(text: str, accept: Accept = "any", *, whole_line: bool = False) -> str | None:
     """The words that a response announces as its answer, to the end of the sentence; or else all of the response."""
-    boxed = boxes(text)
-    if boxed:
-        stated = boxed
-        later = announcements(text, boxed[-1].end)
-        if later and _RETRACTION.search(text, boxed[-1].end):
-            stated = [*boxed, _first_sentence(later[-1])]
-    elif accept == "boxed":
+    if boxed := boxes(text):
+        last = boxed[-1]
+        offered = [box.content for box in boxed]
+        if (later := announcements(text, last.end)) and _RETRACTION.search(text, last.end):
+            offered.append(_first_sentence(later[-1]).content)
+        beside = (_OR_WORD_BEFORE.search(text[: last.start][-60:]), _OR_WORD_AFTER.match(text, last.end))
+        offered += [match[1] for match in beside if match]
+        is_one = None not in offered and len({fold(each or "") for each in offered}) == 1
+        return last.content if is_one and not text.endswith("not ", 0, last.start) else None
+    if accept == "boxed":
         return None
-    else:
-        stated = [marked if whole_line else _first_sentence(marked) for marked in announcements(text)]
-    if stated:
-        return _settle(text, boxed, stated, fold)
+    if stated := [marked if whole_line else _first_sentence(marked) for marked in announcements(text)]:
+        is_hedged = re.match(r"(?i)[\s,.(]{0,4}or\b", text[stated[-1].end :])
+        return None if is_hedged else _last_unless_contested(text, stated, fold)
     return text if accept == "any" and text else None
+
+
+def _boxed_answer(text: str, boxed: Sequence[Marked], prompt: str) -> Answer | None:
+    # A question may use boxes as symbols of its own, which the working repeats.
+    symbols = {box.content for box in boxes(prompt)}
+    own = [box for box in boxed[:-1] if box.content not in symbols or _is_number(box)] + [boxed[-1]]
+    if any(box.content is None or len(box.content) > LONGEST_ANSWER for box in own) or is_fragment(text, own[-1]):
+        return None
+    values = {canonical(box.content or ""): box.content or "" for box in own}
+    return Answer(tuple(values.values()), offered_beside(text, own[-1]))
+
+
+def _is_number(box: Marked) -> bool:
+    return parse_number(box.content or "") is not None
 
 
 def _first_sentence(marked: Marked) -> Marked:
@@ -81,51 +106,19 @@ def _read_value(text: str, marked: Marked) -> Marked | None:
     return None if value is None else replace(marked, content=value)
 
 
-def _settle(text: str, boxed: Sequence[Marked], stated: Sequence[Marked], key: Callable[[str], str]) -> str | None:
-    """The last stated answer, unless another stands beside it."""
-    if any(marked.content is None or len(marked.content) > LONGEST_ANSWER for marked in stated):
+def _last_unless_contested(text: str, stated: Sequence[Marked], key: Callable[[str], str]) -> str | None:
+    """The last announced answer, unless an earlier one that is as formal differs from it and was not taken back."""
+    if any(len(marked.content or "") > LONGEST_ANSWER for marked in stated):
         return None
-    keys = [key(marked.content or "") for marked in stated]
     last = stated[-1]
-    if boxed and (len(set(keys)) > 1 or _is_part_of_more(text, boxed[-1], keys[-1])):
-        return None
-    for (earlier, earlier_key), (later, _) in reversed(list(pairwise(zip(stated, keys, strict=True)))):
+    for earlier, later in reversed(list(pairwise(stated))):
         between = text[earlier.end : later.start]
-        if earlier_key != keys[-1]:
+        if key(earlier.content or "") != key(last.content or ""):
             if _RETRACTION.search(between) and not HEDGE.search(between):
                 break
-            if earlier.weight >= last.weight or HEDGE.search(between):
+            if earlier.is_label >= last.is_label or HEDGE.search(between):
                 return None
-    if _offers_another(text[last.end :], keys[-1]):
-        return None
-    return (boxed[-1] if boxed else last).content
-
-
-def _is_part_of_more(text: str, box: Marked, key: str) -> bool:
-    """Whether the box holds a fragment of a formula, or the second of two alternatives."""
-    before = text[max(0, box.start - _NEARBY) : box.start]
-    if _JOINED_BEFORE.search(before) or _JOINED_AFTER.match(text, box.end):
-        return True
-    if re.search(r"(?i)\bor(?: maybe| perhaps| possibly)?\s$", before):
-        return [canonical(value.text) for value in values_in(before.replace("\n", " "))[-1:]] != [key]
-    return False
-
-
-def _offers_another(tail: str, key: str) -> bool:
-    """Whether the text after the answer goes on to a different one."""
-    for index, sentence in enumerate(split_sentences(tail.replace("</answer>", " "))):
-        if len(sentence) > LONGEST_ANSWER:
-            continue
-        if hedge := _STARTS_WITH_OR.match(sentence):
-            other = concluding_value(sentence[hedge.end() :].strip(" ,)"))
-            if (other is None and index == 0) or (other is not None and canonical(other) != key):
-                return True
-        elif hedge := HEDGE.search(sentence) or _SECOND_THOUGHT.match(sentence):
-            # Calculations here check the answer. A lone value competes with it.
-            others = values_in(sentence[hedge.end() :].strip(" ,)"))
-            if len(others) == 1 and parse_number(others[0].text) and canonical(others[0].text) != key:
-                return True
-    return False
+    return last.content
 
 
 def _last_conclusion(text: str, cut_off: bool) -> str | None:

@@ -14,6 +14,7 @@ _COMMAND = re.compile(rf"\\(?:begin|end|operatorname)\{{\w+\}}|\\[a-zA-Z]+|(?<![
 _SEPARATOR = re.compile(r"[][(){}]|[,;] (?:(?:or|and) )?| (?:or|and) ")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _FOREIGN = re.compile(r"[^-+*/^_=<>!|&%°:;,.()\[\]{}\\ a-zA-Z0-9]|\.\.|\\[lc]?dots|(?<![_^])\d \d")
+_LEAD_IN = re.compile(r"^(?:\([A-E]\) (?=[^\s,=])|\\approx ?|= ?)")
 _DANGLING = re.compile(r"^[*/^_=<>!&%:;,]|(?:[-+*/^_=<>&:\\]|\\(?:times|div|cdot|frac|sqrt))$")
 
 
@@ -32,6 +33,11 @@ def is_broken(formula: str) -> bool:
     """Whether it stops half-way. Round and square brackets may close each other, as in `[0, 1)`."""
     opened, closed = (sum(map(formula.count, brackets)) for brackets in ("([", ")]"))
     return formula.count("{") != formula.count("}") or opened != closed or bool(_DANGLING.search(formula))
+
+
+def without_decoration(answer: str) -> str:
+    r"""`12` for `(C) 12.` and for `\approx 12`."""
+    return _LEAD_IN.sub("", answer.removesuffix(".").strip())
 
 
 def is_formula(text: str) -> bool:

@@ -2,41 +2,35 @@
 
 import re
 from dataclasses import dataclass
-from enum import IntEnum
 
 _BOX = re.compile(r"\\(?:boxed|fbox) ?(?:\{|(?<= )(?P<bare>[^\s{]{1,40}?)(?=[.,]?(?:\s|$)))")
+_BLANK = re.compile(r"(?:[ ?_~]|\.\.\.|\\[ ,;_]|\\(?:q?quad|square|[lc]?dots)|\\(?:[hv]?phantom|hspace) ?\{.*\})*+")
 _BRACE = re.compile(r"\\.|[{}]")
 _MARKER = re.compile(
     r"""(?imx)
       (?P<tag><answer>)
     | (?P<hashes>(?<!\#)\#{4}(?!\#))
-    | (?P<label>(?:^(?-i:A)|\banswer)\**[ ]?[:=]\** | \bfinal[ ]answer(?:[ ]is\b[ ]?:?|\**$) | ^[#* ]{0,8}answer\**$)
+    | (?P<label>(?:^(?-i:A):|\banswer\**[ ]?[:=])\**
+      | \bfinal[ ]answer(?:[ ]is\b[ ]?:?|\**$) | ^[#* ]{0,8}answer\**$)
     | \banswer(?:[ ]to[ ][^\n]{1,80}?)?[ ](?:is|(?:would|should|must|will)[ ]be)\b[ ]?:?
     """
 )
 _HEADING = re.compile(r"(?:\d{1,2}[.)] )?[^\W\d_]")
 
 
-class Weight(IntEnum):
-    """How formal an announcement is. What comes before a more formal one is working."""
-
-    PHRASE = 0
-    LABEL = 1
-    BOX = 2
-
-
 @dataclass(frozen=True, slots=True)
 class Marked:
     """`content` was announced by the marker at `start`, and ends at `end`. It is None for a box left open."""
 
-    weight: Weight
     content: str | None
     start: int
     end: int
+    is_label: bool = True
+    """False for a mere phrase such as `the answer is`, which may also stand in the working."""
 
 
 def boxes(text: str) -> list[Marked]:
-    """The outermost boxes. An empty one, as in an echo of the instructions, is none."""
+    """The outermost boxes. A blank one, as in an echo of the question or the instructions, is none."""
     found: list[Marked] = []
     position = 0
     while box := _BOX.search(text, position):
@@ -45,12 +39,12 @@ def boxes(text: str) -> list[Marked]:
         else:
             close = _closing_brace(text, box.end())
             if close is None:
-                return [*found, Marked(Weight.BOX, None, box.start(), len(text))]
+                return [*found, Marked(None, box.start(), len(text))]
             content, position = " ".join(text[box.end() : close].split()), close + 1
         if content.startswith(r"\boxed{") and _closing_brace(content, 7) == len(content) - 1:
             content = content[7:-1].strip()
-        if content:
-            found.append(Marked(Weight.BOX, content, box.start(), position))
+        if not _BLANK.fullmatch(content):
+            found.append(Marked(content, box.start(), position))
     return found
 
 
@@ -79,5 +73,5 @@ def announcements(text: str, start: int = 0) -> list[Marked]:
         end = begin + len(content)
         is_heading = marker["hashes"] and _HEADING.match(content) and "\n" in text[end : end + 2]
         if content and not is_heading:
-            found.append(Marked(Weight.LABEL if marker.lastgroup else Weight.PHRASE, content, marker.start(), end))
+            found.append(Marked(content, marker.start(), end, is_label=bool(marker.lastgroup)))
     return found

@@ -45,12 +45,15 @@ class Number:
     """Written with all the digits of a float, as a spreadsheet saves a third."""
 
     def equals(self, other: "Number") -> bool:
-        """Exact equality. Only one side needs a unit, and `50%` is both `50` and `0.5`."""
+        """Exact equality. Only one side needs a unit, and `50%` is both `50` and `0.5`.
+
+        Below 1 a number reads as a share, so `0.5%` is not `0.5`.
+        """
         if self.unit and other.unit and self.unit != other.unit:
             return False
         if self.percent != other.percent:
             share, plain = (self, other) if self.percent else (other, self)
-            return plain.value in (share.value, share.value / 100)
+            return plain.value == share.value / 100 or (plain.value == share.value and abs(share.value) >= 1)
         if self.is_float or other.is_float:
             return abs(self.value - other.value) * 10 ** (_FLOAT_DIGITS - 1) <= abs(self.value)
         return self.value == other.value

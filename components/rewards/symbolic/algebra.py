@@ -50,7 +50,7 @@ def are_equal(reference: Any, answer: Any) -> bool:
     # math-verify takes any two relations that have no solutions for the same one.
     if isinstance(answer, Relational) and not answer.free_symbols and isinstance(reference, Relational):
         return bool(reference == answer)
-    return bool(verify(reference, answer, timeout_seconds=None, raise_on_error=True))
+    return bool(verify(reference, answer, allow_set_relation_comp=True, timeout_seconds=None, raise_on_error=True))
 
 
 def _differ_in_size(reference: Any, answer: Any) -> bool:

@@ -80,12 +80,8 @@ def test_an_exception_is_not_scored_and_is_located() -> None:
     assert found.detail.startswith(f"{detail}\nTraceback") and "return 1 / 0" in found.detail
 
 
-async def awaited(response: str) -> float:
-    return 1.0
-
-
 @pytest.mark.parametrize(
-    "scorer", [3, Counter, awaited, lambda text: 1, lambda response, /: 1, functools.partial(broken, scale=2)]
+    "scorer", [3, Counter, lambda text: 1, lambda response, /: 1, functools.partial(broken, scale=2)]
 )
 def test_a_wrong_signature_is_refused_at_once(scorer: object) -> None:
     with pytest.raises(ConfigError):

@@ -10,7 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from components.errors import ConfigError, DataError
+from components.rewards.exact import ExactReward
 from components.rewards.math import MathReward
+from components.rewards.numeric_closeness import NumericCloseness
+from components.rewards.verifiers import AutoVerifier
 from components.types import Episode, Failure, Score, StopReason, Task
 
 
@@ -21,9 +24,11 @@ def reward() -> Iterator[MathReward]:
     reward.close()
 
 
-def score(reward: MathReward, answer: str | None, response: str, prompt: str = "", *, cut_off: bool = False) -> Score:
-    stop_reason = StopReason.LENGTH if cut_off else StopReason.STOP
-    return reward.score([Episode(Task("t", prompt, answer), response=response, stop_reason=stop_reason)])[0]
+def score(reward: MathReward, answer: str | None, response: str, prompt: str = "", *, cut_off_at: int = 0) -> Score:
+    stop_reason = StopReason.LENGTH if cut_off_at else StopReason.STOP
+    episode = Episode(Task("t", prompt, answer), response=response, stop_reason=stop_reason)
+    episode.demonstrate([0] * cut_off_at)
+    return reward.score([episode])[0]
 
 
 def cases(table: dict[str, list[str]]) -> list[tuple[str, str]]:
@@ -84,6 +89,36 @@ RIGHT = {
     r"\text{Evelyn}": [r"\boxed{\text{Evelyn}}", "The answer is evelyn.", "Evelyn"],
     r"\text{(C)}": [r"\boxed{C}", "Answer: (C)"],
     "4:30": ["The answer is 4:30."],
+    "48": ["One tile:\nA = 4 * 6 = 24\nTwo tiles cover 48 square feet."],
+    "3": [
+        "The width is $\\boxed{3}$.\n\nCheck:\nA = 3 \\times 8 = 24, as given.", "\\boxed{3}\nA: 24, B: 8",
+        r"So $2x = 6$, or $\boxed{3}$.", r"That is 36 inches, or $\boxed{3}$ feet.", r"\boxed{3} feet, or 36 inches.",
+        r"There are \boxed{3}, 2 of which are red.", r"\boxed{3}. Without that rule, the answer would be 4.",
+        r"\boxed{3}. Alternatively, we could count the 6 faces.", "\\boxed{3}\n\nOR\n\n$6 \\div 2 = 3$ again.",
+        r"There are \boxed{3} million.", r"$7 + \boxed{3} = 10$", r"It is $\boxed{3}x^2$.", r"\boxed{3} or fewer.",
+        r"\boxed{3}. Actually, 4 is even.", r"Then $n = 6$, or $\boxed{3}$ pairs.", "Result:\n- \\boxed{3}",
+        r"\boxed{\textbf{(C) } 3}", r"\boxed{\frac{6}{2}} = \boxed{\sqrt{9}}", r"$\sqrt{9}$ or $\boxed{3}$",
+        r"We fill \boxed{?} and \boxed{\square} with \boxed{3}.", r"\boxed{3}. The answer is 3 because 1 + 2 = 3.",
+    ],
+    "72": [r"The total is $8 \cdot 9$, or $\boxed{72}$.", r"$8 \cdot 9$ or $\boxed{72}$", r"18/25, or \boxed{72}\%"],
+    "7": [r"We fill the blank in $3 + \boxed{\phantom{0}} = 10$. Subtracting gives $\boxed{7}$."],
+    "2, 5": [
+        r"The roots are $\boxed{2}$ and $\boxed{5}$.", r"\boxed{x = 5} or \boxed{x = 2}",
+        r"\boxed{2}, \boxed{5}. So \boxed{2, 5}",
+    ],
+    r"\pm 2": [r"\boxed{2} and \boxed{-2}"],
+    "30": [r"The speed is $\boxed{30}\frac{\text{km}}{\text{h}}$.", r"\boxed{30\,\frac{\text{km}}{\text{h}}}"],
+    "12": [r"So we get $\boxed{\textbf{(12) }}$."],
+    r"\frac{1}{3}": [r"\boxed{\frac13}, or 0.333.", r"0.33 or \boxed{1/3}"],
+    r"\approx 4.25": [r"\boxed{4.25}"],
+    r"\approx 4.25 \mathrm{ft}": [r"\boxed{\approx 4.25 \mathrm{ft}}"],
+    r"\sqrt{2} \approx 1.41": [r"\boxed{\sqrt{2}}", "1.41"],
+    r"[3, \infty)": [r"\boxed{x \geq 3}"],
+    r"x \geq 3": [r"\boxed{[3, \infty)}"],
+    "(-1, 2]": [r"\boxed{-1 < x \le 2}"],
+    "12.5%": ["12.5", "0.125"],
+    "3.50 €": ["3.5"],
+    "B": [r"\boxed{\textbf{(B) } 12}"],
 }  # fmt: skip
 
 THINKING = [
@@ -104,6 +139,10 @@ ALTERNATIVES = [
     r"\boxed{3 \text{ or } 4}", r"\boxed{3}. Actually, the answer is 4.", r"\boxed{3}. Wait, it is 4.",
     r"\boxed{3} then \boxed{4", "<answer>3</answer><answer>4</answer>", "<answer>3\n4</answer>",
     "The answer is 3 red apples and 4 red apples", r"\boxed{3 \pm 1}", r"\boxed{\{3, 4\}}",
+    r"It is 3, or \boxed{4}.", r"\boxed{3} apples or 4 apples", r"3 apples or \boxed{4} apples", r"\boxed{3} (or 4)",
+    r"\boxed{3}, or maybe four.", r"x = 3 or \boxed{4}", r"\boxed{3} or x = 4", "\\boxed{3}\n#### 4",
+    r"\boxed{3}. It could also be 4.", r"\boxed{3} or 4, depending on the reading.", r"\boxed{3} and \boxed{4}",
+    r"\boxed{3}. The answer is 4.", r"\boxed{3} <answer>4</answer>", "#### 3\nOr 4 if zero counts.",
 ]  # fmt: skip
 
 FRAGMENTS = {
@@ -116,6 +155,12 @@ FRAGMENTS = {
         "3 + 4 = 7, so the answer is 8", "3 + 4 = 7\n7 * 2 = 14", "Step 7: think", "",
     ],
     "1/3": ["0.333333", "0.33"],
+    "24": ["One tile:\nA = 4 * 6 = 24\nTwo tiles cover 48 square feet."],
+    "0.5": [r"\boxed{0.5\%}"],
+    "0.5%": [r"\boxed{0.5}"],
+    r"[3, \infty)": [r"\boxed{x > 3}"],
+    "2, 5": [r"\boxed{2}", r"\boxed{2} and \boxed{6}", r"\boxed{2} \boxed{5} \boxed{6}", r"\boxed{2} \boxed{5} or 6"],
+    r"\sqrt{3}": [r"\boxed{\sqrt3} or \sqrt2", r"\sqrt2 or \boxed{\sqrt3}", r"\boxed{\sqrt3} \boxed{\sqrt2}"],
     "0": ["0.0000001", r"\boxed{10^{-30}}"],
     "5 cm": ["5 m", "The answer is 5 kilometers."],
     "12345678901234567890": ["12345678901234567891"],
@@ -179,12 +224,69 @@ def test_unevaluated_answers_can_be_allowed() -> None:
 
 @pytest.mark.parametrize("tail", ["We start with 17", "17 + 2", "1.", "Then 42 - 25 ="])
 def test_a_sentence_that_was_cut_off_does_not_replace_the_answer(reward: MathReward, tail: str) -> None:
-    assert score(reward, "42", f"17 + 25 = 42\n\n{tail}", cut_off=True).reward == 1
+    assert score(reward, "42", f"17 + 25 = 42\n\n{tail}", cut_off_at=32).reward == 1
 
 
 def test_a_response_that_fills_its_length_still_answers(reward: MathReward) -> None:
-    assert score(reward, "7", "7", cut_off=True).reward == 1
-    assert score(reward, "7", "3 + 4 = 7\nSo the total is 8", cut_off=True).reward == 0
+    assert score(reward, "7", "7", cut_off_at=32).reward == 1
+    assert score(reward, "7", "3 + 4 = 7\nSo the total is 8", cut_off_at=32).reward == 0
+
+
+@pytest.mark.parametrize("working", ["First, 6 * 7 = 42. Next we", "So far we have 42.", "We get 40 + 2 = 42"])
+def test_long_working_that_is_cut_off_needs_a_marked_answer(reward: MathReward, working: str) -> None:
+    assert score(reward, "42", working).reward == 1
+    assert score(reward, "42", working, cut_off_at=512).reward == 0
+    for marked in (r"\boxed{42}", "The answer is 42."):
+        assert score(reward, "42", f"{marked} Let me check this again, by", cut_off_at=512).reward == 1
+    cut_off = Episode(Task("t", "", "42"), response=working, stop_reason=StopReason.LENGTH)
+    assert NumericCloseness().score([cut_off])[0].reward == 0
+
+
+def test_a_box_that_the_question_uses_as_a_symbol_is_no_answer(reward: MathReward) -> None:
+    response = r"Since $\boxed{N} + 3 = 10$, it is $\boxed{7}$."
+    assert score(reward, "7", response, prompt=r"Find $\boxed{N}$.").reward == 1
+
+
+def test_a_question_that_asks_for_a_percentage_may_be_answered_with_the_sign(reward: MathReward) -> None:
+    assert score(reward, "0.5", r"\boxed{0.5\%}", prompt="What percent of 200 is 1?").reward == 1
+
+
+OWN_BOXES = [
+    r"f(x)=\left\{\begin{array}{ll}x & x \geq 0 \\ -x & x<0\end{array}\right.", r"\left( 1, 2 \right.", "0^+",
+    r"\begin{cases} 1 & \text{if } x > 0 \\ 0 & \text{otherwise} \end{cases}", r"\{x \mid x > 0\}", "a) 5", "< 3",
+    r"\mathbb{R}^+", r"1 \frac{1}{2}", "1 2 3", r"\text{(A), (C)}", r"\textbf{(D) } \frac{3}{4}", r"3:4", r"\$18.90",
+    r"x \approx 2.5", r"5 \text{ p.m.}", r"2^{10}", "17 + 25", r"\frac{84}{2}", r"10,\!080",
+    r".\overline{3}", r"\emptyset",
+    r"1, 2, \ldots, n", r"(-\infty, 0) \cup (0, \infty)", r"y = -\frac{1}{2} x", r"204_{5}", r"\text{4:30 p.m.}", "n!",
+    r"x = 1, y = 2", r"\angle ABC = 30^\circ", r"1 = 1 = 1", r"2 \text{ or } 3", r"f'(x)", r"\dfrac{33}{100}\%", "五",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("answer", OWN_BOXES)
+def test_every_valid_reference_loads_and_equals_its_own_box(reward: MathReward, answer: str) -> None:
+    task = Task("t", "Is it 2, 10, 17 or 84?", answer)
+    reward.check([task])
+    for response in (rf"So it is $\boxed{{{answer}}}$.", reward.reference(task)):
+        assert score(reward, answer, response, task.prompt_text).reward == 1
+
+
+def test_an_answer_that_is_a_list_is_read_as_the_user_says(reward: MathReward) -> None:
+    def earned(reward: MathReward, members: list[str], *responses: str) -> list[float | None]:
+        task = Task("t", "", json.dumps(members), answer_value=members)
+        reward.check([task])
+        return [each.reward for each in reward.score([Episode(task, response=text) for text in responses])]
+
+    assert earned(reward, ["1/2", "0.5"], r"\boxed{0.5}", "2") == [1, 0]
+    with pytest.raises(DataError, match=r"is a list\. Set reward\.lists=any if .* all if"):
+        earned(reward, ["2", "5"])
+    with pytest.raises(DataError, match="is a list"):
+        reward.check([Task("t", "", "['2', '5']")])
+    assert earned(MathReward(lists="any"), ["2", "5"], "5", "2 or 5", "3") == [1, 0, 0]
+    assert earned(MathReward(lists="all"), ["2", "5"], r"\boxed{2, 5}", r"\boxed{2} and \boxed{5}") == [1, 1]
+    with pytest.raises(DataError, match="reward=qa"):
+        ExactReward().check([Task("t", "", '["Oslo", "Kristiania"]')])
+    structured = Task("t", "", '{"target": ["Oslo"]}', answer_value={"target": ["Oslo"]})
+    assert AutoVerifier().score([Episode(structured, response="Oslo")])[0].correct is None
 
 
 def test_accept_narrows_what_counts() -> None:
@@ -260,4 +362,4 @@ def test_agreement_with_the_labelled_gsm8k_solutions(reward: MathReward) -> None
     ]
     print(f"{len(solutions) - len(disagreements)} of {len(solutions)} agree", *disagreements, sep="\n")
     assert len(solutions) == 5276
-    assert len(disagreements) <= 0.002 * len(solutions)
+    assert disagreements == []
