@@ -1,5 +1,6 @@
 """Nested configs by the dotted keys that users type."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,10 +16,24 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A copy of the config in which each of its dotted keys that `values` names has that value."""
-    copy = {}
+    result = {}
     for name, value in config.items():
         if (key := f"{prefix}{name}") in values:
-            copy[name] = values[key]
+            result[name] = values[key]
         else:
-            copy[name] = with_values(value, values, f"{key}.") if isinstance(value, Mapping) else value
-    return copy
+            result[name] = with_values(value, values, f"{key}.") if isinstance(value, Mapping) else value
+    return result
+
+
+def laid_over(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """As `with_values`, but a key that the config lacks is added."""
+    result, known = copy.deepcopy(with_values(config, values)), dict(flatten(config))
+    for key in values.keys() - known.keys():
+        *sections, name = key.split(".")
+        node = result
+        for section in sections:
+            if not isinstance(node.get(section), dict):
+                node[section] = {}
+            node = node[section]
+        node[name] = values[key]
+    return result

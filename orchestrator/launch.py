@@ -1,6 +1,7 @@
 """From a composed config to a run that has ended."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from components.errors import RunError
@@ -9,13 +10,16 @@ from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.compose import Composed
 from orchestrator.config.differences import differences
+from orchestrator.config.inputs import refuse_new_code
 from orchestrator.config.job import check
 from orchestrator.config.preparing import Kind, as_it_began, new_folder, prepare
 from orchestrator.console import console
 from orchestrator.runs import attempts
 from orchestrator.runs.closing import closing_summary
 from orchestrator.runs.folder import OUTPUTS, RunFolder
-from orchestrator.sweeps.conduct import Work, check_hardware, conduct, refuse_live_jobs, warn_of_local_locks
+from orchestrator.runs.own_code import changed_files, own_code
+from orchestrator.runs.undoing import undo_if_refused
+from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, refuse_live_jobs, warn_of_local_locks
 from orchestrator.sweeps.plan import FixedRuns, Plan
 from orchestrator.tracking import mirroring
 from orchestrator.training.local import run_here
@@ -42,7 +46,10 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
     if live and differences(folder.config(), composed.config, _DRIVER_KEYS):
         refuse_live_jobs(folder.path, live)
     if not live:
-        if not prepare(folder, composed, kind):
+        code = own_code(composed.config, code_dir(folder.path, job.hardware, composed.working_dir, new_code=new_code))
+        if folder.exists() and folder.has_results() and not new_code:
+            refuse_new_code(folder.path, changed_files(folder.record().get("code", {}), code))
+        if not prepare(folder, composed, kind, expected={"code": code}):
             console().print(f"There is nothing left to do.{closing_summary(folder)}")
             return 0
         attempts.start_afresh(folder)
@@ -56,10 +63,14 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
     with folder.hold(name=".launch.lock"), mirroring(folder.path):
         if folder.config_as_stored() != composed.config | {"run_dir": None}:
             raise RunError(f"Another command started in {folder.path} at the same moment. Choose another run_dir.")
-        code = run_here(folder, job.hardware)
-        if summary := closing_summary(folder):
-            console().print(summary)
-    return code
+        try:
+            exit_code = run_here(folder, job.hardware)
+            if summary := closing_summary(folder):
+                console().print(summary)
+        finally:
+            with suppress(OSError):  # A full disk has been reported already.
+                undo_if_refused(folder)
+    return exit_code
 
 
 def _name_words(composed: Composed, kind: Kind) -> list[str]:

@@ -5,11 +5,16 @@ from pathlib import Path
 
 from orchestrator.commands._arguments import Parser
 from orchestrator.config.compose import compose
+from orchestrator.config.overrides import key_of
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.keys import flatten, with_values
 from orchestrator.launch import launch
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.moving import Move
+from orchestrator.runs.secrets import Secrets
 from orchestrator.sweeps.reading import amended
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.sameness import move_of
 from orchestrator.sweeps.start import start
 
 
@@ -18,14 +23,19 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("overrides", nargs="*", help="such as steps=200, hardware=ddp or sweep.trials=40")
     parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[], help="your own config groups")
-    parser.add_argument("--new-code", action="store_true", help="replace the folder's snapshot of code and configs")
+    parser.add_argument("--new-code", action="store_true", help="go on with your code as it is now")
     options = parser.parse_intermixed_args(arguments)
     root = options.folder.absolute()
     if not RunFolder(root).exists() and (request := Request.stored_in(root)):
+        request = request.moved(move_of(root, request))
         return start(amended(request, options.overrides), root, new_code=options.new_code)
     folder = RunFolder.open(options.folder)
     record = folder.record()
-    allow_imports_from(Path(record["working_dir"]))
+    move = Move.found(folder.path, record, folder.config())
+    allow_imports_from(move.project)
     composed = compose(options.overrides, options.config_dir, folder.path / "config.yaml")
-    composed = dataclasses.replace(composed, overrides=[*record["overrides"], *options.overrides])
+    typed = {key_of(word) for word in options.overrides}
+    config = with_values(move.config(composed.config), {k: v for k, v in flatten(composed.config) if k in typed})
+    overrides = [*Secrets({}).hide_in(record["overrides"]), *options.overrides]
+    composed = dataclasses.replace(composed, config=config, overrides=overrides, working_dir=move.project)
     return launch(composed, record["kind"], folder.path, new_code=options.new_code)

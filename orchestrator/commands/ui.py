@@ -3,6 +3,7 @@
 import argparse
 import errno
 import ipaddress
+import secrets
 import signal
 import socket
 import subprocess
@@ -15,6 +16,8 @@ from components.errors import BatonError, ConfigError, RunError
 from components.processes import start_module
 from orchestrator.console import command_line, console, warn
 from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.provenance import named_store
+from orchestrator.tracking.login import LOGIN, SECRET_VARIABLE
 from orchestrator.tracking.process import MirrorProcess
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.sources import Run, find_sources, project_roots
@@ -30,12 +33,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="more runs, grids or studies to show")
     parser.add_argument("--port", type=int, default=5000, help="0 takes any free one (default: 5000)")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
+    adopting = "send the runs in DIR to the store that is named now, in place of the one that they began with"
+    parser.add_argument("--adopt", action="store_true", help=adopting)
     options = parser.parse_intermixed_args(arguments)
     for folder in options.folders:
         refuse_newer(folder)
         if not find_sources([folder]):
             raise RunError(f"{folder} holds no run. Give the folder of a run, a grid or a study.")
 
+    if options.adopt:
+        _adopt(options.folders)
     roots = [*options.folders, *project_roots()]
     runs = _tracked_runs(options.folders or roots)
     store = _store_to_show(runs)
@@ -50,12 +57,20 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
+def _adopt(folders: list[Path]) -> None:
+    if not folders:
+        raise ConfigError("--adopt needs the folders of the runs that are to change their store.")
+    for source in find_sources(folders):
+        if isinstance(source, Run):
+            source.folder.update(tracking_store=named_store())
+
+
 def _tracked_runs(roots: list[Path]) -> list[Run]:
     """The newest first. One that cannot be read is left for the mirror to report."""
     dated = []
     for source in find_sources(roots):
         with suppress(BatonError, OSError, KeyError):
-            if isinstance(source, Run) and source.is_tracked():
+            if isinstance(source, Run) and source.is_tracked() and source.store():
                 dated.append((source.folder.record()["created"], source))
     return [run for _, run in sorted(dated, key=lambda pair: pair[0], reverse=True)]
 
@@ -65,7 +80,7 @@ def _store_to_show(runs: list[Run]) -> Store:
     store = Store.choose() if not runs or Store.choose() in counts else runs[0].store()
     for other, count in counts.items():
         if other != store:
-            console().print(f"{count} of the {len(runs)} runs went to {other}, by their tracking.uri.")
+            console().print(f"{count} of the {len(runs)} runs belong to {other}.")
     return store
 
 
@@ -87,18 +102,20 @@ def _serve(store: Store, roots: list[Path], runs: list[Run], host: str, port: in
         listener = stack.enter_context(_listen(host, port))
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
-            warn(f"The UI has no login: whoever can reach {host}:{port} can read and delete its runs.")
+            warn("The link's secret and the runs cross the network unencrypted. An SSH tunnel is safer than --host.")
+        secret = secrets.token_urlsafe(24)
         console().print(f"Starting MLflow on {store}.")
         mirror = MirrorProcess(roots, follow=True)
         stack.callback(mirror.kill)
-        server = stack.enter_context(_server(store, listener, host))
+        server = stack.enter_context(_server(store, listener, host, secret))
         if not mirror.first_pass.wait(_FIRST_PASS_WAIT):
             console().print("More runs will appear as they are mirrored.")
         if not runs:
             console().print("There are no runs yet. They appear here as they start.")
         name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
         site = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-        console().print(f"Open {_link(site, store, runs)}\nCtrl-C closes it.")
+        page = _link(site, store, runs).removeprefix(site).removeprefix("/")
+        console().print(f"Open {site}/?{LOGIN}={secret}{page}\nThe link logs in whoever has it. Ctrl-C closes the UI.")
         raise RunError(f"MLflow's server ended with code {server.wait()}. Start it again with `{command_line('ui')}`.")
 
 
@@ -114,12 +131,12 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def _server(store: Store, listener: socket.socket, host: str) -> Iterator[subprocess.Popen[str]]:
+def _server(store: Store, listener: socket.socket, host: str, secret: str) -> Iterator[subprocess.Popen[str]]:
     server = start_module(
         "orchestrator.tracking.server",
         str(listener.fileno()),
         host,
-        environment={"MLFLOW_TRACKING_URI": store.uri},  # Not an argument: it may hold a password.
+        environment={"MLFLOW_TRACKING_URI": store.uri, SECRET_VARIABLE: secret},  # Others can read arguments.
         pass_fds=[listener.fileno()],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from components.errors import BatonError, ConfigError, did_you_mean
 from orchestrator.config.foreign_keys import foreign_advice
 from orchestrator.config.targets import accepted_keys, locate
+from orchestrator.config.variables import with_variables
 from orchestrator.keys import flatten
 
 T = TypeVar("T")
@@ -37,15 +38,17 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
     """Call `target` with checked `values`. Every problem is reported at once."""
     parameters = accepted_keys(target)
     takes_any = any(item.kind is item.VAR_KEYWORD for item in inspect.signature(target).parameters.values())
+    is_users = not getattr(target, "__module__", "").startswith(("components.", "orchestrator."))
     problems, arguments = [], {}
-    for name, value in values.items():
+    for name, given in values.items():
         try:
+            value = with_variables(given, _join(key, name), is_users=is_users) if _may_read(key) else given
             if name in parameters:
                 arguments[name] = _checked(annotation_of(target, parameters[name]), value, _join(key, name))
             elif takes_any:
                 arguments[name] = build(value, _join(key, name))
             else:
-                raise _unknown_key(key, name, value, parameters, values)
+                raise _unknown_key(key, name, given, parameters, values)
         except BatonError as error:
             problems.append(str(error))
     if inspect.isclass(target):
@@ -57,6 +60,11 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
         missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
         raise ConfigError(f"{key}: {target.__name__} has to define {missing}.")
     return typing.cast(T, target(**arguments) if inspect.isclass(target) else functools.partial(target, **arguments))
+
+
+def _may_read(key: str) -> bool:
+    """At the top the sections read their own variables, and a sweep only passes its values on to its runs."""
+    return key not in ("", "sweep")
 
 
 def _join(key: str, name: object) -> str:

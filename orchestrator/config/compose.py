@@ -1,9 +1,10 @@
 """Hydra composition: config groups and overrides in, plain resolved data out."""
 
+import glob
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,12 @@ from orchestrator.config.model_path import follow_model_path
 from orchestrator.config.overrides import for_hydra, key_of
 from orchestrator.config.suggestions import suggestions
 from orchestrator.config.targets import accepted_keys, locate
-from orchestrator.keys import flatten
+from orchestrator.config.variables import refuse_interpolated_secrets, refuse_secrets, refuse_typed_secrets
 from orchestrator.runs.formats import RUN, read_record
 from orchestrator.runs.migrations import is_complete, upgraded
 
 _PLAIN_PRESET = "grpo"
 """The default one. It sets no number of any slot."""
-_SECRET_VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w*(?:KEY|TOKEN|SECRET|PASSWORD)(?:_\w*)?)\s*[,}]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Composed:
     """As they were typed."""
     from_presets_alone: bool = False
     """Whether no file of the user's went into it."""
+    working_dir: Path = field(default_factory=Path.cwd)
+    """The project's folder, which holds the user's own modules."""
 
 
 def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_file: Path | None = None) -> Composed:
@@ -45,6 +47,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     for folder in config_dirs:
         if not folder.is_dir():
             raise ConfigError(f"--config-dir {folder} is not a folder.")
+    refuse_typed_secrets(overrides)
     groups = catalogue.groups([*config_dirs, *([config_file.parent] if config_file else [])])
     if recipe := next((word for word in overrides if key_of(word).partition(".")[0] == "recipe"), None):
         raise ConfigError(f"{recipe} belongs to the command that starts a recipe, which has to name one: recipe=NAME.")
@@ -61,7 +64,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
             choices |= {key_of(word): word.partition("=")[2] for word in ready if key_of(word) in groups}
         else:
             node, choices = _with_clean_slots(ready, config_dirs, config_file)
-        _refuse_secrets(node)
+        unresolved: Any = OmegaConf.to_container(node)
+        refuse_interpolated_secrets(unresolved)
         config: Any = expanded(OmegaConf.to_container(node, resolve=True), config_dirs)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         if "Could not override 'env/tools'" in str(error):
@@ -75,6 +79,7 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     replaced = (key.removesuffix("._target_").replace(".", "/") for key in typed if key.endswith("._target_"))
     choices |= {group: "custom" for group in replaced if group in choices}
     _drop_keys_of_replaced_targets(config, typed)
+    refuse_secrets(config)
     _make_paths_absolute(config)
     if "model.path" in typed and isinstance(config.get("model"), dict):
         follow_model_path(config["model"], typed)
@@ -165,16 +170,6 @@ def _escaped(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-def _refuse_secrets(node: DictConfig) -> None:
-    unresolved: Any = OmegaConf.to_container(node)
-    for key, value in flatten(unresolved):
-        if secret := _SECRET_VARIABLE.search(str(value)):
-            raise ConfigError(
-                f"{key} would copy the secret {secret[1]} into config.yaml and MLflow. "
-                "Pass the variable's name instead, and read it in your code."
-            )
-
-
 def _drop_keys_of_replaced_targets(config: dict[str, Any], typed: list[str]) -> None:
     """After `reward._target_=mine.score`, the preset's keys that the new target does not name are not meant for it."""
     for key in typed:
@@ -191,6 +186,10 @@ def _drop_keys_of_replaced_targets(config: dict[str, Any], typed: list[str]) -> 
                 del node[sibling]
 
 
+def _has_matches(pattern: Path) -> bool:
+    return any(glob.iglob(str(pattern), recursive=True))  # noqa: PTH207 - Path.glob takes no absolute pattern
+
+
 def _make_paths_absolute(node: dict[str, Any]) -> None:
     """So that the run resumes from any folder."""
     for name, value in node.items():
@@ -198,5 +197,5 @@ def _make_paths_absolute(node: dict[str, Any]) -> None:
             _make_paths_absolute(value)
         elif isinstance(value, str) and value and re.fullmatch(r"(\w+_)?(path|dir)|chat_template", str(name)):
             path = Path(value).expanduser()
-            if name.endswith("dir") or (len(value) < 4096 and path.exists()):
+            if name.endswith("dir") or (len(value) < 4096 and (path.exists() or _has_matches(path))):
                 node[name] = str(path.absolute())

@@ -11,6 +11,7 @@ from typing import Any
 from orchestrator.config.build import annotation_of
 from orchestrator.config.targets import accepted_keys
 from orchestrator.keys import flatten
+from orchestrator.runs.secrets import holds_secret
 
 UNSET: Any = inspect.Parameter.empty
 
@@ -27,6 +28,8 @@ def differences(
     found = {}
     for key in old | new:
         if matches(key, free) or old.get(key, UNSET) == new.get(key, UNSET):
+            continue
+        if holds_secret(key, old.get(key)):  # It has to be given in another way now.
             continue
         values = [flat[key] if key in flat else argument_default(flat, key) for flat in (old, new)]
         if values[0] != values[1] and any(value not in (None, UNSET) for value in values):

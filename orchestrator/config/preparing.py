@@ -2,23 +2,32 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+from components.data.fingerprint import is_first_version
 from components.errors import ConfigError, RunError
 from orchestrator.config.compose import Composed
 from orchestrator.config.differences import describe, differences, matches
+from orchestrator.config.inputs import moved_inputs
 from orchestrator.config.overrides import key_of
+from orchestrator.config.variables import refuse_secrets
 from orchestrator.console import console
-from orchestrator.keys import flatten, with_values
+from orchestrator.keys import flatten, laid_over
+from orchestrator.runs import undoing
 from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.contents import input_digests, is_path_key
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.migrations import upgraded
-from orchestrator.runs.provenance import code_versions
+from orchestrator.runs.moving import Move
+from orchestrator.runs.provenance import code_versions, named_store
+from orchestrator.runs.scrubbing import scrub
+from orchestrator.runs.secrets import Secrets, holds_secret, secrets_in
 
 Kind = Literal["train", "eval"]
 
@@ -26,6 +35,7 @@ CHANGE_RESULTS = (
     *("steps", "token_budget"),
     *("*judge.options", "*judge.options.*", "*judge.template_args", "*judge.template_args.*"),
     *("*judge.max_tokens", "*judge.constrained", "*judge.explain"),
+    *("data*.encoding", "env.tools.search.encoding"),
 )
 """These may change on resume too, but a recipe's stage with another value is another stage."""
 
@@ -79,10 +89,17 @@ def new_folder(*words: str) -> Path:
     return path.absolute()
 
 
-def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more: Any) -> bool:
+def prepare(
+    folder: RunFolder,
+    composed: Composed,
+    kind: Kind = "train",
+    inherited: Mapping[str, Any] | None = None,
+    **more: Any,
+) -> bool:
     """Write the config and mark the run `queued`. Returns False, for a finished run that has nothing left to do.
 
-    `more` goes into `run.json` in the same write, so that no reader sees the run without it.
+    `more` goes into `run.json` in the same write, so that no reader sees the run without it. So does `inherited`,
+    unless the run has results.
     """
     config = composed.config | {"run_dir": None}  # So that the folder can be moved, and its config run again.
     _claim(folder)
@@ -91,22 +108,36 @@ def prepare(folder: RunFolder, composed: Composed, kind: Kind = "train", **more:
         record = folder.record() if folder.exists() else {}  # A damaged one may have been deleted.
         if record and record.get("kind", "train") != kind:
             raise ConfigError(f"{folder.path} was made by another command. Choose another run_dir.")
+        stored = folder.config() if folder.has_results() or (folder.path / "config.yaml").exists() else {}
+        old_secrets = [secret for _, secret in secrets_in([stored, record.get("overrides")])]
         if folder.has_results():
-            stored = folder.config()
-            _refuse_changes(folder, stored, config)
+            stored = Move.to(composed.working_dir, folder.path, record).config(stored)
+            _refuse_changes(folder, stored, config, kind)
             as_long = all(stored.get(key) == config[key] for key in ("steps", "token_budget"))
             if record.get("status") == Status.FINISHED and (kind == "eval" or as_long):
+                if old_secrets:
+                    folder.write_config(config)
+                    scrub(folder.path, old_secrets)
                 return False
             _refuse_going_back(folder, composed.config["steps"])
-        elif (folder.path / "config.yaml").exists() and differences(folder.config(), upgraded(config)):
+            undoing.remember(folder)
+        elif stored and differences(stored, upgraded(config)):
             folder.discard_first_evaluation()
+        fields: dict[str, Any]
         if record and folder.has_results():
             fields = {"choices": record.get("choices", {}) | _changeable(composed.choices)}
+            fields |= {"contents": input_digests(config) | record.get("contents", {})}
+            fields |= {"overrides": Secrets({}).hide_in(record.get("overrides", []))} if old_secrets else {}
         else:
             fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
+            fields |= {"contents": input_digests(config), "tracking_store": named_store(), **(inherited or {})}
+            if is_first_version(record.get("data_fingerprint") or ":"):  # It has begun nothing, so it reads as new.
+                fields = {"data_fingerprint": None} | fields
+        fields |= {"working_dir": str(composed.working_dir), "place": str(folder.path.resolve())}
         folder.write_config(config)
         folder.clear_stop_request()
-        folder.update(status=Status.QUEUED.value, reason="", **fields, **more)
+        folder.update(status=Status.QUEUED.value, reason="", **fields | more)
+        scrub(folder.path, old_secrets)
     return True
 
 
@@ -114,10 +145,12 @@ def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
     """The command that began a run resumes it with its stored settings, whatever the presets say today."""
     if not (composed.from_presets_alone and folder.exists() and folder.has_results()):
         return composed
-    then, now = set(folder.record().get("overrides", ())), set(composed.overrides)
-    if not all(matches(key_of(word), (*MAY_CHANGE, "hardware", "run_dir")) for word in then ^ now):
+    record = folder.record()
+    then, now = set(record.get("overrides", ())), set(composed.overrides)
+    if not all(map(_may_differ, then ^ now)):
         return composed
-    stored, typed = folder.config(), {key_of(word) for word in then | now}
+    stored = Move.to(composed.working_dir, folder.path, record).config(folder.config())
+    typed = {key_of(word) for word in then | now}
     # A choice such as algo=dapo names a preset, and sets no key itself.
     given = [pattern for key in typed - composed.choices.keys() for pattern in (key, f"{key}.*")]
     asked = [*given, "run_dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS)]
@@ -125,8 +158,15 @@ def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
         return composed
     heading = "These defaults have changed since the run began. It goes on with those from before:"
     console().print("\n".join([heading, *describe(drifted)]))
-    kept = with_values(stored, {key: value for key, value in flatten(composed.config) if matches(key, asked)})
-    return dataclasses.replace(composed, config=kept | {"hardware": composed.config["hardware"]})
+    kept = laid_over(stored, {key: value for key, value in flatten(composed.config) if matches(key, asked)})
+    kept["hardware"] = composed.config["hardware"]
+    refuse_secrets(kept)
+    return dataclasses.replace(composed, config=kept)
+
+
+def _may_differ(override: str) -> bool:
+    key, value = key_of(override), override.partition("=")[2]
+    return matches(key, (*MAY_CHANGE, "hardware", "run_dir")) or is_path_key(key) or holds_secret(key, value)
 
 
 def _claim(folder: RunFolder) -> None:
@@ -147,11 +187,15 @@ def _changeable(choices: dict[str, str]) -> dict[str, str]:
     return {group: choice for group, choice in choices.items() if group == "hardware"}
 
 
-def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any]) -> None:
-    if changed := describe(differences(stored, upgraded(config), MAY_CHANGE)):
+def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any], kind: Kind) -> None:
+    free = [*MAY_CHANGE, *moved_inputs(folder, stored, config, with_model=kind == "eval")]
+    if Checkpoints(folder).follow(config["checkpoint"]["dir"]):
+        free.append("checkpoint.dir")
+    if changed := describe(differences(stored, upgraded(config), free)):
         raise ConfigError(
             "\n".join([f"The run in {folder.path} began with other settings:", *changed])
-            + f"\nOnly these may change: {', '.join(MAY_CHANGE)}. `resume` goes on with the run's own settings. "
+            + f"\nOnly these may change: {', '.join(MAY_CHANGE)}, and a path at which the same content lies. "
+            "`resume` goes on with the run's own settings. "
             "For new ones, choose another run_dir; "
             "model.path can start the new run from this one's checkpoint."
         )

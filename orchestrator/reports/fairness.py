@@ -1,7 +1,7 @@
-"""Warnings of a comparison that is not like for like. None of them changes the verdict."""
+"""A comparison that is not like for like: what rules a verdict out, and what only earns a warning."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,44 @@ _SAMPLING = ("eval.samples", "eval.temperature", "eval.top_p", "eval.top_k")
 
 
 def find_warnings(comparison: Comparison) -> list[str]:
-    checks = (_left_out, _evaluation, _metric, _budgets, _selection, _contamination, _hacking)
+    checks = (_left_out, _evaluation, _code, _metric, _budgets, _selection, _contamination, _hacking)
     return [*comparison.unreadable, *(warning for check in checks for warning in check(comparison))]
+
+
+def why_unranked(comparison: Comparison) -> str | None:
+    """Why no variant may be called better than another, if they were not measured alike."""
+    runs = comparison.compared
+    if len(comparison.variants) < 2:
+        return None
+    if comparison.metric.startswith(("eval/", "test/")):
+        for task in comparison.variants[0].tasks:
+            alike = [run for variant in comparison.variants for run in variant.tasks[task]]
+            if odd := _odd_pair(alike, _data_seed, lambda run: _of_split(comparison, run, "eval_fingerprints")):
+                return f"{odd} were evaluated on different problems. Score their models on one set with `eval`."
+    odd = _odd_pair(runs, _own_rewards, lambda run: run.record.get("scoring_code"))
+    if odd and "code" not in comparison.options.ignored:
+        advice = "If the edit cannot have changed a score, add --ignore code."
+        return f"{odd} were scored by different versions of your code. {advice}"
+    return None
+
+
+def _odd_pair(runs: Sequence[Run], kind: Callable[[Run], Any], read: Callable[[Run], Any]) -> str | None:
+    """The names of two runs of one kind that have recorded different values."""
+    first: dict[str, Run] = {}
+    for run in filter(read, runs):
+        if read(other := first.setdefault(as_text(kind(run)), run)) != read(run):
+            return f"{other.name} and {run.name}"
+    return None
+
+
+def _data_seed(run: Run) -> Any:
+    """Where the data follows the run's seed, only runs with one seed can have met the same problems."""
+    return run.config["data.seed"] if run.config.get("data.seed", ...) == run.config.get("seed") else None
+
+
+def _own_rewards(run: Run) -> list[str]:
+    names = (value for key, value in _block("reward", "verifier", "env")(run).items() if key.endswith("_target_"))
+    return sorted(name for name in names if not name.startswith("components."))
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:
@@ -47,6 +83,12 @@ def _evaluation(comparison: Comparison) -> Iterator[str]:
         yield f"The evaluations sampled differently: {'; '.join(unequal)}. That alone changes a score."
     if _differs(comparison, _block("verifier")):
         yield "The variants have different verifiers, so a correct answer does not mean the same in each."
+
+
+def _code(comparison: Comparison) -> Iterator[str]:
+    for run in comparison.compared:
+        for change in run.record.get("code_changes") or []:
+            yield f"{run.name} went on with another {listed(change['files'])} after step {change['step']}."
 
 
 def _metric(comparison: Comparison) -> Iterator[str]:

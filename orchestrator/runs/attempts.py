@@ -9,6 +9,7 @@ from orchestrator.runs.files import DISK_FAULTS
 from orchestrator.runs.folder import OVER, RunFolder, Status
 
 NO_ROOM = "there is no room for a checkpoint"
+EDITED = "changed while the work was under way"
 
 
 @dataclass
@@ -102,9 +103,14 @@ def is_disk_at_fault(record: dict[str, Any]) -> bool:
     return any(words in record.get("reason", "") for words in (*DISK_FAULTS, NO_ROOM))
 
 
+def needs_the_user(record: dict[str, Any]) -> bool:
+    """Whether the run ended for a cause that every other run of its grid or study would meet too."""
+    return is_disk_at_fault(record) or EDITED in record.get("reason", "")
+
+
 def _may_retry(record: dict[str, Any]) -> bool:
     """On a cluster an exception may be the node's fault, or another rank's death."""
-    return is_disk_at_fault(record) or (bool(record.get("job_name")) and not Attempts.of(record).given_up)
+    return needs_the_user(record) or (bool(record.get("job_name")) and not Attempts.of(record).given_up)
 
 
 def _progress(run: RunFolder) -> int:

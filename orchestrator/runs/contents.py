@@ -1,6 +1,9 @@
 """Digests of the files and folders that a config names, which stay the same when those are moved or copied."""
 
+import functools
+import glob
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,42 +12,54 @@ from typing import Any
 from components.data.fingerprint import content_hash
 from orchestrator.keys import flatten
 
-_PATH_KEY = re.compile(r"(.*[._])?path|(.*\.)?chat_template")
-_WHOLE_UP_TO = 1 << 28
+_PATH_KEY = re.compile(r"(.*[._])?path|(.*\.)?chat_template|.*judge\.model")
+_WEIGHTS = (".safetensors", ".bin")
+_OF_A_MODEL = (*_WEIGHTS, ".json", ".jinja")
+_WHOLE_UP_TO = 1 << 26
 _BLOCKS, _BLOCK_SIZE = 256, 1 << 14
 
 
 def is_path_key(key: str) -> bool:
-    """Whether the key, with or without its sections, names something that a run reads."""
+    """Whether the dotted key names something that a run reads."""
     return bool(_PATH_KEY.fullmatch(key))
 
 
+def is_data_key(key: str) -> bool:
+    return key.startswith("data.")
+
+
 def input_digests(config: Mapping[str, Any]) -> dict[str, str]:
-    """By key, the digest of each file or folder that the config names and that is there."""
-    digests = {key: digest(value) for key, value in flatten(config) if is_path_key(key)}
+    """By key, the digest of each file, model or data set that the config names and that is there."""
+    digests = {key: digest(key, value) for key, value in flatten(config) if is_path_key(key)}
     return {key: value for key, value in digests.items() if value}
 
 
-def digest(value: object) -> str | None:
-    """None for a value that is no absolute path of something that exists, such as a hub id."""
-    if not isinstance(value, str) or len(value) >= 4096 or not (path := Path(value)).is_absolute():
+def digest(key: str, value: object) -> str | None:
+    """None for a hub id, for a path at which there is nothing, and for a folder that is no model and no data."""
+    if not isinstance(value, str) or not (path := Path(value)).is_absolute():
         return None
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it takes text of any length
         return _file_digest(path)
-    if not path.is_dir():
-        return None
-    if (path / "model" / "config.json").is_file():  # A run or a checkpoint stands for its model.
-        path = path / "model"
-    # The tools that copy and download folders leave hidden files in them.
-    names = sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
-    return content_hash([(name, _file_digest(path / name)) for name in names if not re.search(r"(^|/)\.", name)])
+    if is_data_key(key):
+        pattern = f"{glob.escape(value)}/**" if os.path.isdir(path) else value  # noqa: PTH112
+        files = [Path(name) for name in glob.iglob(pattern, recursive=True)]  # noqa: PTH207
+    else:  # A run or a checkpoint stands for its model.
+        models = (folder for folder in (path / "model", path) if any(folder.glob("*config.json")))
+        files = [file for file in next(models, Path(os.devnull)).glob("[!.]*") if file.suffix in _OF_A_MODEL]
+    digests = [_file_digest(file) for file in sorted(files) if file.is_file()]
+    return content_hash(digests) if digests else None
 
 
 def _file_digest(file: Path) -> str:
+    facts = file.stat()
+    return _read_digest(file, facts.st_size, (facts.st_ino, facts.st_mtime_ns, facts.st_ctime_ns))
+
+
+@functools.cache
+def _read_digest(file: Path, size: int, version: tuple[int, ...]) -> str:
     """Large weights take minutes to read, and training changes them throughout, so evenly spread blocks are enough."""
-    size = file.stat().st_size
     with file.open("rb") as stream:
-        if size <= _WHOLE_UP_TO or file.suffix not in (".safetensors", ".bin"):
+        if size <= _WHOLE_UP_TO or file.suffix not in _WEIGHTS:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
         sampled = hashlib.sha256(str(size).encode())
         for block in range(_BLOCKS):

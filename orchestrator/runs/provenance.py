@@ -1,21 +1,31 @@
 """What `run.json` records about the code and the data."""
 
+import os
 import platform
 import re
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from components.data.fingerprint import fingerprint
+from components.data.base import Splits
+from components.data.fingerprint import content_hash, data_fingerprint, fingerprint
 from components.errors import RunError
 from components.statistics.contamination import CONTAMINATED_ABOVE, contamination_summary, ngram_decontaminate
 from components.types import Task
 from orchestrator.console import warn
+from orchestrator.keys import flatten
+from orchestrator.runs.attempts import EDITED
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.contents import digest, is_path_key
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.own_code import changed_files, own_code, refuse_hidden, scoring_part
+from orchestrator.runs.secrets import hide_in_urls
 
 _PACKAGES = ("rlbaton", "torch", "transformers", "lightning", "peft", "math-verify", "numpy", "pillow", "vllm")
+_SQLITE = "sqlite:///"
 
 
 def code_versions() -> dict[str, Any]:
@@ -25,7 +35,67 @@ def code_versions() -> dict[str, Any]:
             versions[package] = metadata.version(package)
         except metadata.PackageNotFoundError:
             continue
-    return {"versions": versions, "git_commit": _git_commit(), "working_dir": str(Path.cwd())}
+    return {"versions": versions, "git_commit": _git_commit()}
+
+
+def named_store() -> str:
+    """The tracking store that the environment names now, without its login. Empty for the project's own."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if uri.startswith(_SQLITE):
+        return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
+    return hide_in_urls(uri.rstrip("/"))
+
+
+def check_inputs(folder: RunFolder, config: Mapping[str, Any]) -> None:
+    """Refuse code or a file that was edited after the command checked it: a run may wait for days to start."""
+    expected, code = folder.record().get("expected", {}), own_code(config, _code_dir(folder))
+    edited, files = changed_files(expected.get("code", {}), code), expected.get("files", {})
+    for key, value in flatten(config):
+        if is_path_key(key) and str(value) in files and digest(key, value) not in (None, files[value]):
+            edited.append(value)
+    if edited:
+        raise RunError(
+            f"{', '.join(edited)} {EDITED}. Restore that and resume, or resume to see what else can be done."
+        )
+    refuse_hidden(code)
+
+
+def record_code(folder: RunFolder, config: Mapping[str, Any]) -> None:
+    """Record the user's code that this attempt runs, and the step from which it replaces any other."""
+    record, code_dir = folder.record(), _code_dir(folder)
+    code, scoring = own_code(config, code_dir), content_hash(own_code(scoring_part(config), code_dir))
+    step = max(Checkpoints(folder).steps(), default=0)
+    if "code" not in record or not (step or (record["kind"] == "eval" and folder.has_results())):
+        folder.update(code=code, code_changes=[], scoring_code=[scoring])
+    elif files := changed_files(record["code"], code):
+        versions = record["scoring_code"] + [scoring] * (record["scoring_code"][-1] != scoring)
+        changes = [*record["code_changes"], {"step": step, "files": files}]
+        folder.update(code=code, code_changes=changes, scoring_code=versions)
+        warn(f"After step {step}, this run uses the new {', '.join(files)}. That is recorded in its run.json.")
+
+
+def _code_dir(folder: RunFolder) -> Path:
+    """A SLURM job has put its snapshot of the project on the import path."""
+    snapshots = (Path(entry) for entry in sys.path if entry.endswith("/.code/project"))
+    return next(snapshots, Path(folder.record()["working_dir"]))
+
+
+def tasks_fingerprint(splits: Splits, like: str | None) -> str:
+    """Of the data as it loads, which unlike the tasks that a run uses can be found without a tokenizer."""
+    return content_hash([data_fingerprint(tasks, like) for tasks in (splits.train, splits.validation, splits.test)])
+
+
+def record_tasks(folder: RunFolder, splits: Splits) -> None:
+    """For a run that has added nothing yet, so that a later command can tell whether the data is still the same."""
+    if not folder.has_results():
+        folder.update(tasks_fingerprint=tasks_fingerprint(splits, like=folder.record().get("data_fingerprint")))
+
+
+def data_has_changed(folder: RunFolder) -> RunError:
+    return RunError(
+        f"The data has changed since the run in {folder.path} began, so it cannot go on as the same run. "
+        "Restore the data, or start a new run from this one's checkpoint with model.path."
+    )
 
 
 def record_data(
@@ -33,16 +103,14 @@ def record_data(
 ) -> None:
     """Record which tasks the run uses. A run that has results cannot go on with others."""
     record = folder.record()
-    current = fingerprint([*train, *(task for tasks in evaluated.values() for task in tasks)])
-    if record.get("data_fingerprint") == current:
+    everything = [*train, *(task for tasks in evaluated.values() for task in tasks)]
+    current = data_fingerprint(everything, like=record.get("data_fingerprint"))
+    if record.get("data_fingerprint") == current and "eval_fingerprints" in record:
         return
     if not folder.has_results():
         folder.discard_first_evaluation()
-    elif "data_fingerprint" in record:
-        raise RunError(
-            f"The data has changed since the run in {folder.path} began, so it cannot go on as the same run. "
-            "Restore the data, or start a new run from this one's checkpoint with model.path."
-        )
+    elif record.get("data_fingerprint") not in (None, current):
+        raise data_has_changed(folder)
     used = {split: tasks for split, tasks in evaluated.items() if tasks}
     folder.update(
         data_fingerprint=current,
@@ -63,7 +131,8 @@ def _contamination(train: Sequence[Task], evaluated: Mapping[str, Sequence[Task]
 def _compared_text(task: Task) -> str:
     """The same words about another image are another problem."""
     shown = "".join(picture.id for picture in task.images)
-    return re.sub(r"\w+", rf"\g<0>{shown}", task.prompt_text) if shown else task.prompt_text
+    text = task.prompt_text.replace(task.instruction, "")  # A sentence that all prompts share is no overlap.
+    return re.sub(r"\w+", rf"\g<0>{shown}", text) if shown else text
 
 
 def _git_commit() -> str | None:

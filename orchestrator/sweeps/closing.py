@@ -48,6 +48,8 @@ def study_results(record: Mapping[str, Any], place: Path) -> str:
         return ""
     trials, metrics = record["trials"], [objective["metric"] for objective in record["objectives"]]
     lines = [("Trials", tally([trial["state"] for trial in trials]))]
+    if unranked := [trial for trial in trials if trial["values"] and trial["reason"]]:
+        lines += [("Not ranked", f"{len(unranked)}, which began before the reward's code last changed")]
     if record.get("best") is not None:
         best = trials[record["best"]]
         tuned = ", ".join(f"{m} {number(m, value)}" for m, value in zip(metrics, best["values"], strict=True))

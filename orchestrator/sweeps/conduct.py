@@ -18,7 +18,7 @@ from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.locks import why_locks_are_local, why_no_locks
 from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
-from orchestrator.sweeps.driver import HUNG_UP, drive
+from orchestrator.sweeps.driver import HUNG_UP, drive, undo_refused_resumes
 from orchestrator.sweeps.local_pool import LocalPool
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.slurm_pool import SlurmPool
@@ -50,6 +50,14 @@ def check_hardware(hardware: Hardware, root: Path) -> None:
         check_path(root)
     else:
         hardware.local_ranks()
+
+
+def code_dir(root: Path, hardware: Hardware, project: Path, *, new_code: bool) -> Path:
+    """The folder whose modules the runs will import: the project, or the snapshot of it that SLURM jobs keep to."""
+    if isinstance(hardware, Slurm) and not new_code and snapshot.exists(root):
+        is_kept = any(run.has_results() for run in RunFolder.find(root)) or jobs.live_jobs(root)
+        return snapshot.project_dir(root) if is_kept else project
+    return project
 
 
 def warn_of_local_locks(root: Path) -> None:
@@ -100,6 +108,7 @@ def conduct(work: Work) -> int:
                     jobs.say_detached(root, job_id)
                 return 0
             console().print(closing_summary(root, has_jobs=bool(slurm and pool.running)))
+            undo_refused_resumes(plan, pool)
     return exit_code(outcome[0])
 
 

@@ -3,12 +3,13 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 from components.errors import BatonError
 from orchestrator.runs.folder import Status
 from orchestrator.runs.study_folder import Seat, StudyFolder
+from orchestrator.runs.undoing import undo_if_refused
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.pool import Pool
 
@@ -33,6 +34,14 @@ def drive(plan: Plan, pool: Pool, show: Callable[[], None]) -> tuple[Status, str
             if study.exists():
                 study.set_status(*outcome)
     return outcome
+
+
+def undo_refused_resumes(plan: Plan, pool: Pool) -> None:
+    """A finished run that was asked to go on, and could not, is finished again. Call it once its failure is shown."""
+    for run in plan.runs():
+        if pool.is_over(run):
+            with suppress(OSError):  # A full disk has been reported already.
+                undo_if_refused(run, only_finished=True)
 
 
 def _loop(plan: Plan, pool: Pool, signals: list[str], show: Callable[[], None]) -> tuple[Status, str]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from orchestrator.config.compose import Composed
 from orchestrator.config.preparing import Kind, prepare
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.request import Request
 
@@ -45,5 +47,12 @@ class Maker:
                 attempts.start_afresh(run)
         composed = compose()
         with contextlib.chdir(self.request.working_dir):
-            prepare(run, composed, kind, **fields)
+            inherited = dict(self._for_runs)
+            prepare(run, composed, kind, inherited, expected=inherited.pop("expected", {}), **fields)
         return run
+
+    @cached_property
+    def _for_runs(self) -> dict[str, Any]:
+        """What the grid or study as a whole has settled for the `run.json` of each."""
+        study = StudyFolder(self.root)
+        return dict(study.record().get("for_runs", {})) if study.exists() else {}

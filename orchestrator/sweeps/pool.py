@@ -85,7 +85,7 @@ class Pool(ABC):
 
     def _retry(self, run: RunFolder, cause: str, retries: int, *, is_own_fault: bool = True) -> None:
         """For a run whose process is gone."""
-        if not attempts.is_over(run) and attempts.is_disk_at_fault(record := run.record()):
+        if not attempts.is_over(run) and attempts.needs_the_user(record := run.record()):
             self.running.remove(run)
             run.set_status(Status.STOPPED, record["reason"])
             raise RunError(record["reason"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,9 +16,13 @@ from orchestrator.config.differences import describe, differences
 from orchestrator.config.job import check
 from orchestrator.config.overrides import key_of
 from orchestrator.config.preparing import MAY_CHANGE, Kind
+from orchestrator.config.variables import refuse_secrets, refuse_typed_secrets
 from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole
+from orchestrator.runs.contents import is_path_key
 from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
+from orchestrator.runs.moving import Move, is_folder_key
+from orchestrator.runs.secrets import REDACTED, holds_secret, secrets_in
 from orchestrator.sweeps.axes import Point, as_overrides, label
 from orchestrator.sweeps.stages import STAGE, Stage, stages
 
@@ -76,6 +81,38 @@ class Request:
                 raise ConfigError(f"With {label(point)}: {error}" if point else str(error)) from None
         return composed
 
+    def moved(self, move: Move) -> "Request":
+        """The same request, in the project that its folder lies in now."""
+
+        def follow(word: str) -> str:
+            key, _, value = word.partition("=")
+            path = value.strip("\"'")
+            if is_path_key(key_of(word)) or is_folder_key(key_of(word)):
+                new = move.path(path, is_input=is_path_key(key_of(word)))
+                return word if new == path else as_overrides({key: new})[0]
+            return word
+
+        return dataclasses.replace(
+            self,
+            overrides=list(map(follow, self.overrides)),
+            config_dirs=list(map(move.path, self.config_dirs)),
+            config_file=self.config_file and move.path(self.config_file),
+            working_dir=str(move.project),
+        )
+
+    def refuse_secrets(self) -> None:
+        """All of a request is stored, also the values that no run may ever take."""
+        refuse_typed_secrets(self.overrides)
+        refuse_secrets(self.axes)
+        refuse_secrets(self._of_its_file())
+
+    def secrets(self) -> list[str]:
+        """Those that 0.1.0 has stored in it."""
+        return [secret for _, secret in secrets_in([self.overrides, self.axes, self._of_its_file()])]
+
+    def _of_its_file(self) -> dict[str, Any]:
+        return {"sweep": self.sweep, "recipe": self.recipe}
+
     def with_overrides(self, overrides: Sequence[str]) -> "Request":
         """A new choice of hardware takes none of the old one's settings."""
         keys = set(map(key_of, overrides))
@@ -89,7 +126,10 @@ class Request:
             return self
         free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
         free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
-        if changed := describe(differences(earlier._settings(), self._settings(), free)):
+        # What lies at a path is compared by content, and a secret in a config file can only be overridden.
+        own = [key for key, value in self._settings().items() if is_path_key(key) or holds_secret(key, value)]
+        free_now = [*free, "checkpoint.dir", *(key for key in own if not key.startswith(("sweep.", "whether ")))]
+        if changed := describe(differences(earlier._settings(), self._settings(), free_now)):
             allowed = ", ".join(
                 key for key in free if key not in ("run_dir", "hardware") and (self.sweep or "sweep" not in key)
             )
@@ -98,29 +138,37 @@ class Request:
                 + f"\nOnly these may change: {allowed}. Choose another run_dir."
             )
         axes = {key: old + [value for value in self.axes[key] if value not in old] for key, old in earlier.axes.items()}
-        return dataclasses.replace(earlier, overrides=self.overrides, axes=axes, sweep=self.sweep)
+        moved = earlier.moved(Move(Path(earlier.working_dir), Path(self.working_dir), None, root))
+        return dataclasses.replace(moved, overrides=self.overrides, axes=axes, sweep=self.sweep)
 
     def freeze_configs(self, root: Path) -> None:
         """Copy the config files into the folder, so that editing them cannot change the runs that are yet to come."""
-        remove_whole(root / ".configs")
-        with appearing_whole(root / ".configs") as draft:
-            _copy_configs(catalogue.shipped("conf"), draft / "shipped")
-            shutil.rmtree(draft / "shipped" / "site", ignore_errors=True)  # A wrong account has to stay correctable.
-            for index, folder in enumerate(self.config_dirs):
-                _copy_configs(Path(folder), draft / str(index))
-            if self.config_file:
-                file = Path(self.config_file)
-                _copy_configs(file.parent, draft / "root")
+        copies = root / ".configs"
+        if not (copies / "shipped").exists():  # Today's presets never replace those that the work began with.
+            with appearing_whole(copies / "shipped") as draft:
+                _copy_configs(catalogue.shipped("conf"), draft)
+                shutil.rmtree(draft / "site", ignore_errors=True)  # A wrong account has to stay correctable.
+        for index, folder in enumerate(self.config_dirs):
+            remove_whole(copies / str(index))
+            with appearing_whole(copies / str(index)) as draft:
+                _copy_configs(Path(folder), draft)
+        if self.config_file:
+            file = Path(self.config_file)
+            remove_whole(copies / "root")
+            with appearing_whole(copies / "root") as draft:
+                _copy_configs(file.parent, draft)
                 for name in {file.name, RUN}:  # A run's record tells which choices its config stands for.
                     if file.with_name(name).exists():
-                        shutil.copy(file.with_name(name), draft / "root")
+                        _copy_without_secrets(file.with_name(name), draft)
 
-    def frozen(self, root: Path) -> "Request":
-        """The same request, reading the copies."""
-        copies = root / ".configs"
-        folders = [*(copies / str(index) for index in range(len(self.config_dirs))), copies / "shipped"]
-        file = copies / "root" / Path(self.config_file).name if self.config_file else copies / "shipped/config.yaml"
-        return dataclasses.replace(self, config_dirs=[*map(str, folders)], config_file=str(file))
+    def frozen(self, root: Path, *, own_files: bool = True) -> "Request":
+        """The same request, reading the copies: of Baton's presets, and with `own_files` of the user's too."""
+        copies, file = root / ".configs", self.config_file
+        folders = [str(copies / str(index)) if own_files else each for index, each in enumerate(self.config_dirs)]
+        if file and own_files:
+            file = str(copies / "root" / Path(file).name)
+        file = file or str(copies / "shipped/config.yaml")
+        return dataclasses.replace(self, config_dirs=[*folders, str(copies / "shipped")], config_file=file)
 
     def _settings(self) -> dict[str, Any]:
         typed = {key_of(word): word.partition("=")[2] for word in self.overrides}
@@ -134,12 +182,25 @@ def _without(overrides: Sequence[str], key: str) -> list[str]:
     return [word for word in overrides if key_of(word) != key and not key_of(word).startswith((f"{key}.", f"{key}/"))]
 
 
+def _copy_without_secrets(file: Path, folder: Path) -> None:
+    """The runs' own configs hold none, but a file beside theirs may, or a comment."""
+    text = file.read_text(encoding="utf-8", errors="surrogateescape")
+    if not file.is_relative_to(catalogue.shipped("conf")):
+        found = {secret for _, secret in secrets_in(text)}
+        for line in text.splitlines():
+            name, _, value = line.lstrip("#- ").partition(": ")
+            found |= {secret for _, secret in secrets_in(value.partition(" #")[0].strip("\"', "), name.strip("\"'"))}
+        for secret in found:
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
+    (folder / file.name).write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
 def _copy_configs(source: Path, target: Path) -> None:
     """A user's config folder may be the whole project, with its runs and its environment."""
-    target.mkdir(parents=True)
+    target.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
         if path.suffix == ".yaml" and path.is_file():
-            shutil.copy(path, target)
+            _copy_without_secrets(path, target)
         elif path.is_dir() and not path.name.startswith(".") and not target.is_relative_to(path):
             is_other = any((path / name).exists() for name in (RUN, STUDY, "pyvenv.cfg"))
             if not is_other and any(path.glob("**/*.yaml")):

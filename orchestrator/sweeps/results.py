@@ -3,8 +3,9 @@
 import csv
 import dataclasses
 import io
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.objectives import Objective
+from orchestrator.sweeps.sameness import MIXED
 from orchestrator.sweeps.space import storable
 from orchestrator.sweeps.sweep_file import Tuning
 
@@ -26,7 +28,7 @@ Row = dict[str, Any]
 def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: Tuning) -> None:
     """With several objectives, the best trial is the one on the front that leads in the first."""
     rows, objectives = list(map(_row, trials)), tuning.objectives
-    front = _pareto([row for row in rows if row["values"]], objectives)
+    front = _pareto(_comparable(rows, folder.record().get("outdated", {})), objectives)
     best = max(front, key=lambda row: objectives[0].sign * row["values"][0], default=None)
     folder.update(
         objectives=list(map(dataclasses.asdict, objectives)),
@@ -43,8 +45,21 @@ def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: T
     write_atomically(folder.path / "trials.csv", text.getvalue())
 
 
+def _comparable(rows: Sequence[Row], outdated: Mapping[str, int]) -> list[Row]:
+    """The finished trials that the latest version of the reward's code has scored. The others are told why not."""
+    finished = [(outdated.get(str(row["number"]), math.inf), row) for row in rows if row["values"]]
+    latest = max((version for version, _ in finished if version != MIXED), default=None)
+    for version, row in finished:
+        if version != latest:
+            row["reason"] = "not ranked: the reward's code has changed since it began"
+    return [row for version, row in finished if version == latest]
+
+
 def publish_importances(folder: StudyFolder, study: optuna.Study, tuning: Tuning) -> None:
     finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    outdated = folder.record().get("outdated", {})
+    if any(str(trial.number) in outdated for trial in finished):
+        finished = []
     importances = {}
     for index, objective in enumerate(tuning.objectives):
         if len(finished) >= _FEWEST_FOR_IMPORTANCES and len({trial.values[index] for trial in finished}) > 1:

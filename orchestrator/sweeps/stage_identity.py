@@ -16,7 +16,7 @@ from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.migrations import upgraded
 from orchestrator.sweeps.stages import Stage
 
-_NO_INPUTS = ("run_dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS))
+_NO_INPUTS = ("run_dir", "checkpoint.dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS))
 _NO_INPUTS_IN_FIRST_RELEASE = (
     *("run_dir", "batch.max_tokens", "engine.max_sequences", "model.gradient_checkpointing", "guard.*"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
@@ -38,7 +38,7 @@ class StageIdentity:
     def settings(self) -> dict[str, Any]:
         """The config with a digest in place of each path. The stage's `run.json` keeps it as `depends_on`."""
         paths = {key: value for key, value in flatten(self.config) if is_path_key(key) and key not in self.inputs}
-        digests = {key: digest(value) or value for key, value in paths.items()}
+        digests = {key: digest(key, value) or value for key, value in paths.items()}
         return with_values(self.config, {**digests, **self.inputs})
 
     def folder_name(self, root: Path, settings: Mapping[str, Any]) -> str:

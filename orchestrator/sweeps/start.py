@@ -1,6 +1,7 @@
 """Starting or resuming a grid or a study."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from components.errors import ConfigError, RunError
@@ -14,16 +15,21 @@ from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.scrubbing import scrub
+from orchestrator.runs.secrets import secrets_in
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps.axes import label
-from orchestrator.sweeps.conduct import Work, check_hardware, conduct, warn_of_local_locks
+from orchestrator.sweeps.axes import Point, label
+from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, warn_of_local_locks
 from orchestrator.sweeps.design import Design, Grid
 from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.recipe import Recipe
 from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.sameness import admitted
 
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)
+_QUICKLY_CHECKED = 12
+_BETWEEN_NEWS = 3.0
 
 
 def design_of(request: Request) -> Design:
@@ -39,7 +45,7 @@ def design_of(request: Request) -> Design:
 def checked_configs(request: Request) -> dict[str, Composed]:
     """By the label of their point: every config of a grid, and a study's at the edges of its space."""
     design = design_of(request)
-    configs = {label(point): request.compose(point) for point in design.points()}
+    configs = {label(point): request.compose(point) for point in _announced(design.points())}
     design.check(configs)
     hardware = [hardware_of(composed.config) for composed in configs.values()]
     if len(set(map(type, hardware))) > 1:
@@ -49,8 +55,25 @@ def checked_configs(request: Request) -> dict[str, Composed]:
     return configs
 
 
+def _secrets_of_runs(root: Path) -> list[str]:
+    """Only a run that 0.1.0 began can hold any, and it has recorded no `place`."""
+    old = [run for run in RunFolder.find(root) if "place" not in run.record()]
+    return [secret for run in old[:1] + old[-1:] for _, secret in secrets_in(run.config())]
+
+
+def _announced(points: Sequence[Point]) -> Iterator[Point]:
+    """Checking a config takes a tenth of a second or more, so for many of them the user is told how it goes."""
+    due = 0.0
+    for number, point in enumerate(points):
+        if len(points) > _QUICKLY_CHECKED and time.monotonic() > due:
+            console(errors=True).print(f"Checking the runs' settings: {number} of {len(points)}")
+            due = time.monotonic() + _BETWEEN_NEWS
+        yield point
+
+
 def start(request: Request, root: Path | None = None, *, new_code: bool = False) -> int:
     """Returns the exit code. `root` is the folder to resume; without it, the config's `run_dir` may name one."""
+    request.refuse_secrets()
     if root is None and (named := request.compose(design_of(request).points()[0]).config["run_dir"]):
         root = Path(named)
     if root:
@@ -63,7 +86,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         raise ConfigError(f"run_dir={root} holds other work. Choose another for a grid or a study.")
     allow_imports_from(Path(request.working_dir))
     design = design_of(request)
-    configs = checked_configs(request.frozen(root) if root and earlier and not new_code else request)
+    configs = checked_configs(request.frozen(root, own_files=not new_code) if root and earlier else request)
     samples = [composed.config for composed in configs.values()]
     hardware, likely_root = hardware_of(samples[0]), root or (OUTPUTS / folder_name(request.name)).absolute()
     if isinstance(hardware, Slurm) and hardware.dry_run:
@@ -74,6 +97,10 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         check_hardware(hardware_of(config), likely_root)
     warn_of_local_locks(likely_root)
     study = StudyFolder(root or new_folder(request.name))
+    modules = code_dir(study.path, hardware, Path(request.working_dir), new_code=new_code)
+    reading = request.frozen(study.path, own_files=not new_code) if earlier else request
+    settled = admitted(study.path, reading, samples, modules, new_code=new_code)
+    old_secrets = [*earlier.secrets(), *_secrets_of_runs(study.path)] if earlier else []
 
     def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
         if Request.stored_in(study.path) != earlier:
@@ -87,9 +114,11 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
             revived += [Status.FAILED]
         if earlier and isinstance(design, Grid) and request.overrides != earlier.overrides:
             revived += [Status.FINISHED]  # They may have more steps to go now.
-        study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="")
+        study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
         console().print(design.describe())
-        return design.plan(Maker(study.path, request.frozen(study.path), revived, live, configs))
+        plan = design.plan(Maker(study.path, request.frozen(study.path), revived, live, configs))
+        scrub(study.path, old_secrets)
+        return plan
 
     is_changed = request != earlier
     return conduct(

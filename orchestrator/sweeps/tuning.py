@@ -46,6 +46,8 @@ class TuningPlan(Plan):
         ]
         first_report = min(config["eval"]["every"] for config in configs) or 1
         self._study.pruner = methods.pruner(tuning, first_report, max(config["steps"] for config in configs))
+        if self._folder.record().get("outdated"):  # Scores by an earlier reward are no yardstick.
+            self._study.pruner = optuna.pruners.NopPruner()
         self._open: dict[int, _OpenTrial] = {}
         self._failures: list[str] = []
         self._asked = len(self._journal.trials())

@@ -10,9 +10,9 @@ import yaml
 
 from orchestrator.keys import flatten
 from orchestrator.runs.folder import Status
+from orchestrator.runs.secrets import Secrets
 from orchestrator.tracking.names import acceptable, as_text, distinguishing, run_name, typed
 from orchestrator.tracking.rollouts import sample_rollouts
-from orchestrator.tracking.secrets import Secrets
 from orchestrator.tracking.sources import ATTACHMENTS, Run, Source, Study
 
 _TABLE = "rollouts.json"
@@ -40,7 +40,7 @@ def describe(source: Source) -> Entry:
 def _describe_run(run: Run) -> Entry:
     status, reason = run.status()
     record, config = run.folder.record(), run.folder.config()
-    secrets = Secrets(config)
+    secrets = Secrets({"config": config, "typed": record.get("overrides")})
     record, config = secrets.hide_in(record), secrets.hide_in(config)
     settings = secrets.hide_in(distinguishing(record))
     if "steps" in settings and not record.get("swept"):

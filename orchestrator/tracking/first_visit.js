@@ -4,6 +4,9 @@ function prepare(experiments) {
   const read = (key) => JSON.parse(localStorage.getItem(key));
   const write = (key, value) => localStorage.setItem(key, JSON.stringify(value));
 
+  // A cookie holds the secret now, so it need not stay in the address bar, from where it would be copied on.
+  history.replaceState(null, "", location.pathname + location.hash);
+
   // This server leaves MLflow's assistant out, so neither its panel nor its button is shown.
   document.head.insertAdjacentHTML("beforeend", "<style>button[data-assistant-ui] { display: none }</style>");
   write("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", true);

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.runs.formats import refuse_newer
-from orchestrator.tracking.secrets import Secrets
+from orchestrator.runs.secrets import Secrets
 from orchestrator.tracking.sources import find_sources, remember
-from orchestrator.tracking.stores import Store
+from orchestrator.tracking.stores import OtherStore, Store
 
 if TYPE_CHECKING:
     from orchestrator.tracking.connection import Connection
@@ -25,6 +25,9 @@ def mirror_once(roots: Sequence[Path]) -> str:
             refuse_newer(source.path)
             store = source.store()
             remember(source)
+        except OtherStore as error:
+            problems.append(f"{source.path} is left alone: {error}")
+            continue
         except Exception as error:
             problems.append(f"{source.path} cannot be read ({_cause(error)})")
             continue

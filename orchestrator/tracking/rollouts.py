@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from orchestrator.tracking.secrets import Secrets
+from orchestrator.runs.secrets import Secrets
 
 _COLUMNS = ["step", "prompt", "response", "reward", "correct", "stop_reason", "task_id"]
 _PLACES = 12

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from components.processes import die_with_parent
-from orchestrator.tracking.secrets import Secrets
+from orchestrator.runs.secrets import Secrets
+from orchestrator.tracking.login import SECRET_VARIABLE, Login
 from orchestrator.tracking.stores import Store
 from orchestrator.tracking.views import saved_view
 
@@ -30,7 +31,7 @@ def main(descriptor: int, host: str) -> None:
     die_with_parent(started_by_main_thread=True)
     answer = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    store = Store.choose()
+    store, secret = Store.choose(), os.environ.pop(SECRET_VARIABLE)
     with socket.socket(fileno=os.dup(descriptor)) as listener:
         address, port = listener.getsockname()[:2]
     # MLflow refuses requests under any name that it has not been given, against DNS rebinding.
@@ -52,7 +53,7 @@ def main(descriptor: int, host: str) -> None:
         from werkzeug.serving import make_server
 
         _open_on_our_view(app, connection)
-        server = make_server(address, port, app, threaded=True, fd=descriptor)
+        server = make_server(address, port, Login(app, secret, port), threaded=True, fd=descriptor)
     except Exception as error:
         print(" ".join(Secrets({"uri": store.uri}).hide(str(error) or repr(error)).split()), file=answer)
         return

@@ -15,9 +15,11 @@ import yaml
 from orchestrator.runs.files import append_lines, read_lines
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.moving import has_stayed
+from orchestrator.runs.provenance import named_store
 from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.tracking.progress import Progress
-from orchestrator.tracking.stores import Store
+from orchestrator.tracking.stores import OWN_FILE, Store
 
 ATTACHMENTS = ("compare/report.html", "best.yaml", "trials.csv")
 """Uploaded as they are, from a folder that has them."""
@@ -48,7 +50,32 @@ class Run:
         return (self.path / "config.yaml").exists() and self.tracking.get("enabled", True)
 
     def store(self) -> Store:
-        return Store.choose(self.tracking.get("uri"))
+        """The one that the config names, or else the one that the run began with, whatever is named now."""
+        if configured := self.tracking.get("uri"):
+            return Store.of_project(self._project(), configured)
+        return Store.remembered(uri) if (uri := self.began_with()) else Store.of_project(self._project())
+
+    def began_with(self) -> str:
+        """Empty for the project's own store. For a run of 0.1.0 it is where that was last mirrored, if anywhere."""
+        record = self.folder.record()
+        if "tracking_store" in record:
+            return str(record["tracking_store"])
+        if not (mirrored := Progress.load(self.path).store):
+            return "" if "working_dir" in record else named_store()
+        if not mirrored.startswith("/"):
+            return mirrored
+        file = Path(mirrored.rpartition(" ")[0])
+        return "" if file.match(str(OWN_FILE)) else f"sqlite:///{file}"
+
+    def _project(self) -> Path:
+        """Where the run was started. One that has been moved goes with the `outputs/` that it is now in or beside."""
+        record = self.folder.record()
+        if "working_dir" not in record:
+            return Path.cwd()
+        old = Path(record["working_dir"])
+        nearby = [] if has_stayed(self.path, record) else self.path.absolute().parents
+        found = (each for each in nearby if self.path.is_relative_to(each / OUTPUTS) or (each / OWN_FILE).exists())
+        return next(found, old if old.is_dir() else Path.cwd())
 
     def experiment(self) -> str:
         return str(self.tracking.get("experiment") or "baton")
@@ -153,7 +180,9 @@ def was_interrupted(root: Path) -> bool:
 
 def remember(source: Source) -> None:
     """Note a folder outside `outputs/`, where `project_roots` would not find it."""
-    if source.store() != Store.choose() or source.path.is_relative_to(OUTPUTS.resolve()):
+    if source.store() not in (Store.choose(), Store.of_project(Path.cwd())) or source.path.is_relative_to(
+        OUTPUTS.resolve()
+    ):
         return
     if not any(source.path.is_relative_to(root) for root in project_roots()):
         OUTPUTS.mkdir(exist_ok=True)

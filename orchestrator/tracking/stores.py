@@ -8,14 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from components.errors import ConfigError
+from components.errors import ConfigError, RunError
 from orchestrator.runs.folder import OUTPUTS
-from orchestrator.tracking.secrets import hide_in_urls
+from orchestrator.runs.secrets import MASK, hide_in_urls
 
+OWN_FILE = OUTPUTS / "mlflow.db"
+"""A project's own store, below its working folder."""
+
+_LOGINS = ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
 _SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _USER_VERSION = slice(60, 64)
 """The bytes of a SQLite header that are left to applications. A store that Baton makes has a random number there."""
+
+
+class OtherStore(RunError):
+    """A run's store needs a login that the environment does not hold now."""
 
 
 def set_mlflow_environment() -> None:
@@ -34,10 +42,27 @@ class Store:
 
     @classmethod
     def choose(cls, configured: str | None = None) -> "Store":
-        uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{OUTPUTS / 'mlflow.db'}"
+        uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{OWN_FILE}"
         if uri.startswith(_SQLITE):
             uri = f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
         return cls(uri.rstrip("/"))
+
+    @classmethod
+    def of_project(cls, project: Path, configured: str | None = None) -> "Store":
+        """As `choose`, but a SQLite file lies in that project, and the environment has no say."""
+        uri = configured or f"{_SQLITE}{OWN_FILE}"
+        return cls(f"{_SQLITE}{project / uri.removeprefix(_SQLITE)}" if uri.startswith(_SQLITE) else uri.rstrip("/"))
+
+    @classmethod
+    def remembered(cls, uri: str) -> "Store":
+        """The store that a run has recorded without its login. Raises if the environment's login is for another."""
+        named = cls.choose()
+        if hide_in_urls(named.uri) == uri:
+            return named
+        has_login = any(name.startswith(_LOGINS) for name in os.environ) and "MLFLOW_TRACKING_URI" in os.environ
+        if not uri.startswith(_SQLITE) and (MASK in uri or has_login):
+            raise OtherStore(f"it belongs to {uri}, which MLFLOW_TRACKING_URI does not name now")
+        return cls(uri)
 
     def __repr__(self) -> str:
         return hide_in_urls(str(self.file or self.uri))

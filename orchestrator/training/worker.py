@@ -4,17 +4,23 @@ import dataclasses
 import importlib
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from components.data.base import Splits
+from components.data.refused import without_refused
 from components.errors import BatonError, DataError, RunError
 from components.processes import die_with_parent
 from components.rewards.scorer import Scorer
+from components.types import Task
 from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
+from orchestrator.runs.first_reading import read_as_begun
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.provenance import check_inputs, record_code, record_tasks
+from orchestrator.runs.secrets import Secrets
 from orchestrator.training.place import Place
 from orchestrator.training.stop import Stop, Stopped
 
@@ -38,6 +44,7 @@ def work(folder: RunFolder, place: Place = Place()) -> int:  # noqa: B008
                 raise RunError(reason) from None
             return STOPPED_EXIT_CODE
         except Exception as error:
+            _hide_secrets(error, folder)
             if place.size > 1 and not isinstance(error, BatonError) and folder.stop_request():
                 if leads:  # A rank that was still loading has left at once, and its connection has broken.
                     folder.set_status(*stop.outcome())
@@ -56,13 +63,29 @@ def work(folder: RunFolder, place: Place = Place()) -> int:  # noqa: B008
     return 0
 
 
+def _hide_secrets(error: BaseException | None, folder: RunFolder) -> None:
+    """A client's error may repeat its key, and the error goes into `run.json` and the log."""
+    with suppress(RunError):
+        secrets, seen = Secrets(folder.config()), set()
+        while error and id(error) not in seen:
+            seen.add(id(error))
+            error.args = tuple(secrets.hide(each) if isinstance(each, str) else each for each in error.args)
+            error = error.__cause__ or error.__context__
+
+
 def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
     record = folder.record()
     allow_imports_from(Path(record["working_dir"]))
-    job = check(folder.config())
+    config = read_as_begun(folder.config(), record)
+    job = check(config)
+    check_inputs(folder, config)
     with closing(job.scorer()) as scorer:
         with stop.interruptible():
-            splits = _checked_data(job, scorer, record["kind"])  # Before torch, so that a bad row is heard of at once.
+            loaded = job.data.load()  # Before torch, so that a bad row is heard of at once.
+            splits = _checked_data(job, loaded, scorer, record["kind"])
+            if place.rank == 0:
+                record_code(folder, config)
+                record_tasks(folder, loaded)
             program = importlib.import_module(_PROGRAMS[record["kind"]])
         job.engine.check_installed()
         from components.models.loading import reads_images
@@ -72,19 +95,20 @@ def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
         program.run(job, splits, scorer, folder, place, stop)
 
 
-def _checked_data(job: Job, scorer: Scorer, kind: str) -> Splits:
-    splits = job.data.load()
+def _checked_data(job: Job, splits: Splits, scorer: Scorer, kind: str) -> Splits:
     if kind == "train" and not splits.train:
         raise DataError(f"{job.data.describe()} has no training tasks. Use it with the `eval` command.")
     if kind == "train" and job.eval.test and not splits.test:
         raise DataError(f"eval.test=true, but {job.data.describe()} has no test tasks. Give it some, or turn that off.")
-    tasks = [*splits.train, *splits.validation, *splits.test]
-    if kind == "train":
-        job.rollout.check(tasks)
-    job.env.check(tasks)
+
+    def check_tasks(tasks: Sequence[Task]) -> None:
+        if kind == "train":
+            job.rollout.check(tasks)
+        job.env.check(tasks)
+        scorer.check(tasks)
+
     job.env.copy()  # So that one which cannot be copied is heard of before the model loads.
-    scorer.check(tasks)
-    return splits
+    return without_refused(job.data, splits, check_tasks)
 
 
 if __name__ == "__main__":

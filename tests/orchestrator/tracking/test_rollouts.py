@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from orchestrator.runs.files import append_lines
+from orchestrator.runs.secrets import Secrets
 from orchestrator.tracking.rollouts import sample_rollouts
-from orchestrator.tracking.secrets import Secrets
 
 
 def test_the_table_is_small_and_spans_the_run(tmp_path: Path) -> None:

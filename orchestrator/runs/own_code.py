@@ -1,0 +1,114 @@
+"""The user's own Python files that a config leads to, by content. They are read, and never imported."""
+
+import ast
+import hashlib
+import importlib.util
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from components.errors import RunError
+
+_OURS = ("baton", "components", "orchestrator")
+_SCORING = ("reward", "verifier", "env")
+
+Code = dict[str, str]
+"""By file, such as `lab/rewards.py`, a hash of its content."""
+
+
+def targets(node: Any) -> Iterator[str]:
+    """The `_target_`s in a config, or in a part of it, that are not Baton's."""
+    if isinstance(node, Mapping):
+        name = node.get("_target_")
+        if isinstance(name, str) and (name := name.replace(":", ".")).partition(".")[0] not in _OURS:
+            yield name
+        node = list(node.values())
+    if isinstance(node, list):
+        for item in node:
+            yield from targets(item)
+
+
+def scoring_part(config: Mapping[str, Any]) -> list[Any]:
+    """The sections of a config that decide what an episode earns."""
+    return [config.get(name) for name in _SCORING]
+
+
+def own_code(node: Any, project: Path) -> Code:
+    """The modules of a config's targets, and all that they import from the project or from their own packages.
+
+    Installed libraries are left out. A package that is installed in editable form counts as the user's own.
+    """
+    waiting = list(dict.fromkeys(targets(node)))
+    bases = [project, *(base for name in waiting if (base := _base_outside(name.partition(".")[0], project)))]
+    found: Code = {}
+    while waiting:
+        parts = waiting.pop().split(".")
+        base = next((base for base in bases if _has(base, parts[0])), None)
+        if base is None or parts[0] in _OURS or parts[0] in sys.stdlib_module_names:
+            continue
+        for module in (Path(*parts[:depth]) for depth in range(1, len(parts) + 1)):
+            for file in (module / "__init__.py", module.with_name(f"{module.name}.py")):
+                if file.as_posix() not in found and (base / file).is_file():
+                    source = (base / file).read_bytes()
+                    found[file.as_posix()] = _hash(source)
+                    waiting += _imports(source, file.parent.parts)
+    return dict(sorted(found.items()))
+
+
+def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """A file that only one side has is imported from one that has changed, so it need not be named."""
+    return [file for file in before if after.get(file, before[file]) != before[file]]
+
+
+def refuse_hidden(code: Code) -> None:
+    """Another folder that comes earlier on the import path may hold another version of the user's module."""
+    for file, expected in code.items():
+        module = sys.modules.get(file.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
+        loaded = Path(getattr(module, "__file__", None) or "")
+        if loaded.is_file() and _hash(loaded.read_bytes()) != expected:
+            raise RunError(f"{loaded} hides this run's own {file}. Start Baton from the run's own project.")
+
+
+def _hash(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()[:16]
+
+
+def _has(base: Path, package: str) -> bool:
+    return (base / f"{package}.py").is_file() or (base / package).is_dir()
+
+
+def _base_outside(package: str, project: Path) -> Path | None:
+    """The folder from which a package is imported, unless that is the project or holds installed libraries."""
+    if _has(project, package) or not package.isidentifier():
+        return None
+    try:
+        spec = importlib.util.find_spec(package)
+    except ValueError:  # Such as `__main__` in a notebook.
+        return None
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    if not (place := next(iter(places), None)) or not Path(place).is_absolute():
+        return None
+    base = Path(place).parent
+    is_installed = base.name in ("site-packages", "dist-packages") or base.is_relative_to(sysconfig.get_path("stdlib"))
+    return None if is_installed else base
+
+
+def _imports(source: bytes, package: tuple[str, ...]) -> list[str]:
+    """The dotted names that a module imports, also inside its functions."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # Importing it will say so, with the line.
+        return []
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            above = package[: len(package) - node.level + 1] if node.level else ()
+            names += [".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names]
+    return names
