@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     with writing_to(root):
         Seat(root).cancel_file.touch()
     if driver := jobs.driver_job(root, live):
-        scheduler.cancel([driver.id])
+        scheduler.cancel_jobs([driver])
     with Seat(root).taken(wait=_WAIT + 30):
         _cancel_runs(root)
         if isinstance(whole, StudyFolder):
@@ -47,10 +47,10 @@ def _cancel_runs(root: Path) -> None:
     for run in runs:
         if (run.stop_request() or CANCELLED)[0] != Status.PRUNED:
             run.request_stop(*CANCELLED)
-    scheduler.cancel([job.id for job in live.values() if job.is_pending])
+    scheduler.cancel_jobs([job for job in live.values() if job.is_pending])
     # A running job gets the time to save that scancel would not give it.
     has_saved = _wait_until(lambda: not any(run.is_held() for run in runs), 0.1)
-    scheduler.cancel([job.id for job in jobs.live_jobs(root).values()])
+    scheduler.cancel_jobs(jobs.live_jobs(root).values())
     if not ((has_saved or live) and _wait_until(lambda: not jobs.live_jobs(root), 2.0)):
         raise RunError(f"It has been told to stop and is still at work. See `{command_line('status', root)}` later.")
     for run in runs:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from components.errors import RunError
-from orchestrator.cluster import scheduler
+from orchestrator.cluster import jobs, scheduler
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import console, near
+from orchestrator.printable import printable
 from orchestrator.runs.folder import ACTIVE, OUTPUTS, OVER, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.study_folder import Seat, StudyFolder
@@ -55,7 +56,7 @@ def _show(root: Path, *, is_watching: bool) -> bool:
         terminal.clear()
         found = _most_telling(found, terminal.height - 12)
     # Plain `print`, because rich takes a second over a thousand lines.
-    print("\n".join(filter(None, [table(found, objective), *notes])), flush=True)
+    print(printable("\n".join(filter(None, [table(found, objective), *notes]))), flush=True)
     return is_active
 
 
@@ -64,7 +65,7 @@ def _queue(root: Path, runs: Sequence[RunFolder]) -> tuple[dict[str, QueuedJob] 
     if not (Seat(root).job_name() or any(map(_claims_a_job, runs))):
         return None, []
     try:
-        return scheduler.queue(_SCHEDULER_WAIT), []
+        return scheduler.queue(_SCHEDULER_WAIT, jobs.job_names(root, filter(_claims_a_job, runs))), []
     except RunError:
         return None, ["The scheduler could not be asked, so this is what the jobs last recorded."]
 

@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from components.errors import ConfigError
 from orchestrator.config import catalogue
+from orchestrator.config.differences import argument_default
 from orchestrator.config.includes import as_includes, expanded
 from orchestrator.config.model_path import follow_model_path
 from orchestrator.config.overrides import for_hydra, key_of
@@ -23,7 +24,7 @@ from orchestrator.config.suggestions import suggestions
 from orchestrator.config.targets import accepted_keys, locate
 from orchestrator.config.variables import refuse_interpolated_secrets, refuse_secrets, refuse_typed_secrets
 from orchestrator.runs.formats import RUN, read_record
-from orchestrator.runs.migrations import is_complete, upgraded
+from orchestrator.runs.migrations import is_complete, lacking_added_keys, upgraded
 
 _PLAIN_PRESET = "grpo"
 """The default one. It sets no number of any slot."""
@@ -79,6 +80,8 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path] = (), config_f
     replaced = (key.removesuffix("._target_").replace(".", "/") for key in typed if key.endswith("._target_"))
     choices |= {group: "custom" for group in replaced if group in choices}
     _drop_keys_of_replaced_targets(config, typed)
+    for component, name in lacking_added_keys(config):
+        component[name] = argument_default({"node._target_": component["_target_"]}, f"node.{name}")
     refuse_secrets(config)
     _make_paths_absolute(config)
     if "model.path" in typed and isinstance(config.get("model"), dict):

@@ -6,7 +6,7 @@ import uuid
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from components.errors import RunError
@@ -161,6 +161,9 @@ def appearing_whole(folder: Path) -> Iterator[Path]:
             draft.mkdir(parents=True)
             yield draft
             for path in (*draft.rglob("*"), draft):
+                if path.suffix == ".safetensors" and path.stat().st_nlink == 1:  # That library ignores the umask.
+                    with suppress(PermissionError):  # Some file systems have no modes.
+                        path.chmod(draft.stat().st_mode & 0o666)
                 flush_to_disk(path)
             draft.replace(folder)
             flush_to_disk(folder.parent)

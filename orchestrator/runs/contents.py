@@ -5,7 +5,7 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,19 @@ def input_digests(config: Mapping[str, Any]) -> dict[str, str]:
     """By key, the digest of each file, model or data set that the config names and that is there."""
     digests = {key: digest(key, value) for key, value in flatten(config) if is_path_key(key)}
     return {key: value for key, value in digests.items() if value}
+
+
+def align_inputs(runs: Sequence[tuple[Mapping[str, Any], dict[str, Any]]]) -> None:
+    """Given each run's record and flattened config, make two paths equal exactly where their content was."""
+    names: dict[tuple[str, str], str] = {}
+    for record, flat in runs:
+        for key in [key for key, value in flat.items() if str(value).startswith("/") and is_path_key(key)]:
+            marks = [(record.get("contents") or {}).get(key), is_data_key(key) and record.get("data_fingerprint")]
+            known = [(key, mark) for mark in marks if mark]
+            name = next((names[each] for each in known if each in names), flat[key])
+            is_other = marks[0] and not any(each in names for each in known) and (key, name) in names
+            flat[key] = f"{name} ({marks[0][:6]})" if is_other else name
+            names |= dict.fromkeys([*known, *([(key, name)] if marks[0] else [])], flat[key])
 
 
 def digest(key: str, value: object) -> str | None:

@@ -52,7 +52,7 @@ class MovedKey:
 
 @dataclass(frozen=True)
 class AddedKey:
-    """A new key's default is not the old behaviour, which `old_value` gives. Its YAML files must all set the key."""
+    """A new key's default is not the old behaviour, which `old_value` gives."""
 
     key: str
     old_value: Any
@@ -66,6 +66,9 @@ class AddedKey:
 
 MIGRATIONS: list[MovedTarget | MovedKey | AddedKey] = [
     # Oldest first. Each must leave a config that is up to date as it is.
+    AddedKey("lists", "literal", target="components.rewards.math.MathReward"),
+    AddedKey("needs_box", False, target="components.shapers.laser.Laser"),
+    AddedKey("needs_box", False, target="components.shapers.laser.LaserD"),
 ]
 
 _SECTIONS = {"model", "data", "reward", "algo", "engine", "hardware", "batch", "optim", "checkpoint"}
@@ -86,6 +89,12 @@ def upgraded(config: Mapping[str, Any]) -> Config:
     if complete:
         _fill(result, _section_defaults())
     return result
+
+
+def lacking_added_keys(config: Config) -> list[tuple[Config, str]]:
+    """Each node of a new config that leaves out an argument whose absence would be read as "stored long ago"."""
+    added = [each for each in MIGRATIONS if isinstance(each, AddedKey) and each.target and "." not in each.key]
+    return [(node, each.key) for each in added for node in _scopes(config, each.target) if each.key not in node]
 
 
 @functools.cache

@@ -21,6 +21,7 @@ from orchestrator.runs.attempts import EDITED
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.contents import digest, is_path_key
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.moving import Move
 from orchestrator.runs.own_code import changed_files, own_code, refuse_hidden, scoring_part
 from orchestrator.runs.secrets import hide_in_urls
 
@@ -89,6 +90,14 @@ def record_tasks(folder: RunFolder, splits: Splits) -> None:
     """For a run that has added nothing yet, so that a later command can tell whether the data is still the same."""
     if not folder.has_results():
         folder.update(tasks_fingerprint=tasks_fingerprint(splits, like=folder.record().get("data_fingerprint")))
+
+
+def was_trained_on(run: RunFolder, path: str | None) -> bool:
+    """Whether the run's `data.path` was this file, under whatever name."""
+    record, config = run.record(), run.config()
+    if (content := record.get("contents", {}).get("data.path")) and content == digest("data.path", path):
+        return True
+    return bool(Move.found(run.path, record, config).config(config)["data"].get("path") == path)
 
 
 def data_has_changed(folder: RunFolder) -> RunError:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from components.errors import RunError
 from components.losses.scorers import ScorerLoss
+from components.models.older_configs import add_older_keys
 from orchestrator.runs.checkpoints import Checkpoints, checksums
 from orchestrator.runs.export import SCORER_FILE
 from orchestrator.runs.files import CannotWrite, flush_to_disk, write_json
@@ -49,6 +50,7 @@ def _write(
             if ranks.leads:
                 graph.policy.save(draft / "model", _on_leader(weights, ranks.leads))
                 graph.parts.tokenizer.save_pretrained(draft / "model")
+                add_older_keys(draft / "model")
                 if isinstance(loss := graph.job.algo.loss, ScorerLoss):
                     write_json(draft / SCORER_FILE, loss.exported())
                 require_savable(state["completed"]["states"])  # Better to hear it now than at the resume.
