@@ -37,7 +37,7 @@ sampling:
 episode: # limits of a dialogue with an environment
   max_turns: 8 # replies of one player
   max_turn_tokens: null # a reply that reaches this many goes to the environment as it is
-  max_tokens: 2048 # replies and observations together
+  max_tokens: null # replies and observations together; null is 2048, or sampling.max_tokens or eval.max_tokens if larger
   max_observation_tokens: 1024 # a longer one ends the episode
   timeout: 300.0 # seconds that one episode may wait for its environment in all
   max_open: 256 # environments at once, on each rank
@@ -85,6 +85,8 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
   max_idle: 20 # steps in a row in which the curriculum and the filters leave nothing to train on
   max_score_time: 3600.0 # seconds for one batch, after which a reward counts as hung and the run fails at once; null waits
   check_reward: 4 # before training, try the reward on the reference and on cheap tricks for this many tasks; 0 skips it
+  check_engine: true # before any result, compare a few of the engine's log-probabilities with the trainer's
+  check_memory: true # refuse a run that `plan` says cannot fit this machine; false tries it anyway
 
 fast_path: # each saving changes time and memory, and the result only by rounding
   enabled: true # false turns all of them off
@@ -97,7 +99,7 @@ fast_path: # each saving changes time and memory, and the result only by roundin
   skip_zero_advantage: true # episodes without a gradient are not computed
   shared_prefixes: true # in the update, tokens that episodes begin with alike stand once
   sparse_attention: true # attention leaves out masked blocks
-  flex_attention: true # on a GPU, it does so in FlexAttention where that passes a check at the start
+  flex_attention: true # on a GPU, it does so in FlexAttention for as long as that works
   chunked_head: true # log-probabilities are found a slice of the vocabulary at a time
   lean_layers: true # gradients are added in place, and norms are fused and give the compute precision
   fused_optimiser: true # clipping and AdamW are one pass over the weights

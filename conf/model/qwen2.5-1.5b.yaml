@@ -1,6 +1,6 @@
 # @package _global_
 # Qwen2.5-1.5B-Instruct, for a GPU
-defaults: [_base, _self_]
+defaults: [_gpu, _self_]
 
 model:
   path: Qwen/Qwen2.5-1.5B-Instruct

@@ -1,6 +1,6 @@
 # @package _global_
 # Qwen3-0.6B with thinking off, for a GPU
-defaults: [_base, _self_]
+defaults: [_gpu, _self_]
 
 model:
   path: Qwen/Qwen3-0.6B

@@ -4,6 +4,7 @@ COMMANDS = {
     "resume": ("DIR [overrides]", "go on from the last checkpoint"),
     "status": ("[DIR]", "how runs stand"),
     "cancel": ("DIR", "save and stop"),
+    "plan": ("[overrides]", "what a run needs on a GPU such as --gpu h100, and whether it fits"),
     "eval": ("[overrides]", "evaluate a model without training"),
     "profile": ("[overrides]", "write a data set out with each task's pass rate for a model"),
     "fetch": ("[overrides]", "download models and data ahead, for nodes without internet"),

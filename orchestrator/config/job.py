@@ -32,6 +32,7 @@ from components.selection import Selection
 from components.shapers.base import Shaper
 from components.types import Task
 from orchestrator.config.build import construct
+from orchestrator.config.episode_limit import with_episode_limit
 from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
 
@@ -144,6 +145,8 @@ class Guard:
     max_idle: PositiveInt
     max_score_time: Positive | None
     check_reward: Count
+    check_engine: bool
+    check_memory: bool
 
 
 @dataclass(frozen=True)
@@ -204,8 +207,6 @@ class Job:
                 "hardware.server_nodes would stand idle: only servers that Baton starts run there. "
                 "Set engine=vllm_server without engine.urls, or hardware.server_nodes=0."
             )
-        if not (getattr(self.hardware, "image", None) or getattr(self.hardware, "python", None)):
-            self.engine.check_installed()  # A job that runs in another Python checks this when it starts.
 
     @property
     def selection(self) -> Selection:
@@ -266,6 +267,10 @@ class Job:
         return self.eval.max_tokens or self.sampling.max_tokens
 
 
-def check(config: Mapping[str, Any]) -> Job:
+def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     """The job that a resolved config describes, or a `ConfigError` with everything that is wrong with it."""
-    return construct(Job, config)
+    job = construct(Job, with_episode_limit(config))
+    # A job that runs in another Python checks this when it starts.
+    if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
+        job.engine.check_installed()
+    return job

@@ -28,14 +28,16 @@ from orchestrator.console import labelled, near
 from orchestrator.runs.files import json_lines, write_atomically
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.provenance import record_data
+from orchestrator.training import memory
 from orchestrator.training.devices import claim_device
 from orchestrator.training.display import Display
+from orchestrator.training.engine_check import check_engine
 from orchestrator.training.evaluation import Problem, eval_metrics, evaluate
 from orchestrator.training.parts import Parts, loaded, other_model, starting_engine
 from orchestrator.training.place import Place
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stop import Stop
-from orchestrator.training.summary import fast_path_words, hardware_words, model_words
+from orchestrator.training.summary import fast_path_words, hardware_words, memory_words, model_words
 
 
 def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Place, stop: Stop) -> None:
@@ -46,12 +48,15 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
     if not chosen:
         raise DataError(f"{job.data.describe()} has no {split} tasks. Set eval.split=all.")
     only = Splits([], [], chosen[: job.eval.problems], splits.notes if split != "all" else [])
-    with Ranks.joined(place, device, stop) as ranks, loaded(job, only, scorer, ranks, device) as parts:
+    job, estimate = memory.fitted(job, only, place, device, "eval")
+    messages = Display(0, quiet=place.rank > 0).notices()
+    with messages, Ranks.joined(place, device, stop) as ranks, loaded(job, only, scorer, ranks, device) as parts:
         tasks, settings = parts.splits.test, job.eval
         ranks.from_leader(lambda: record_data(folder, [], {split: tasks}))
         parts.engine.sync(parts.policy, version=0)
         if any(reward.reads_policy for reward in scorer.rewards.values()):
             parts.sampler.read = functools.partial(_read_policy, parts.policy.place(device))
+        check_engine(job, parts)
         if not isinstance(job.decoder, Unguided):
             parts = _steered(job, parts)
         display = Display(len(tasks), quiet=not ranks.leads)
@@ -63,6 +68,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             ("Data", f"{job.data.describe()}: {len(tasks):,} tasks (eval.split={split})"),
             ("Samples", sampling),
             ("Hardware", hardware_words(job, parts)),
+            ("Memory", memory_words(estimate)),
             ("Engine", job.engine.describe()),
             ("Fast path", fast_path_words(parts)),
             ("Folder", str(near(folder.path))),

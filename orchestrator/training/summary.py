@@ -14,33 +14,36 @@ from orchestrator.config import catalogue
 from orchestrator.config.job import Job
 from orchestrator.config.suggestions import suggestions
 from orchestrator.console import counted, labelled, near
+from orchestrator.planning.estimate import Estimate
+from orchestrator.planning.wording import cache_words, gigabytes
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training.devices import device_name
-from orchestrator.training.memory import estimate, room
 from orchestrator.training.parts import Parts
 
 
-def training_summary(job: Job, parts: Parts, folder: RunFolder, step: int, disk: tuple[int, int, int]) -> str:
+def training_summary(
+    job: Job, parts: Parts, folder: RunFolder, step: int, disk: tuple[int, int, int], estimate: Estimate | None
+) -> str:
     choices, batch, splits = folder.record().get("choices", {}), job.batch, parts.splits
     episodes = batch.prompts * batch.samples
     evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
     every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
     updates = f"{counted(batch.updates, 'update')} at lr {job.optim.lr:g}"
     held_out = f"{len(splits.validation):,} for validation, {len(splits.test):,} for the test"
-    need = sum(each.size for each in estimate(job, parts))
     rows = [
         ("Model", model_words(job, parts, training=True)),
         ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks, {held_out}"),
+        *(parts.given.summary(splits.train) if parts.given else ()),
         *method_rows(job, choices, folder.record().get("overrides", [])),
         (
             "Each step",
             f"{batch.prompts} prompts × {batch.samples} samples = {episodes} responses of up to "
             f"{job.sampling.max_tokens} tokens, then {updates}"
             if job.rollout.samples
-            else f"{batch.prompts} rows with responses of up to {job.sampling.max_tokens} tokens, {updates}",
+            else f"{batch.prompts} rows, {updates}",
         ),
         ("Hardware", hardware_words(job, parts)),
-        ("Memory", f"about {decimal(need)} per rank, besides the libraries' own, of {decimal(room(parts.device))}"),
+        ("Memory", memory_words(estimate)),
         ("Engine", engine_words(job)),
         ("Fast path", fast_path_words(parts)),
         ("Evaluation", f"{evaluated} held-out tasks every {job.eval.every} steps" if evaluated else "off"),
@@ -116,9 +119,19 @@ def hardware_words(job: Job, parts: Parts) -> str:
     return f"{words}, computing in {str(parts.policy.dtype).removeprefix('torch.')}"
 
 
+def memory_words(estimate: Estimate | None) -> str:
+    if not estimate:
+        return "not estimated"
+    machine = estimate.machine
+    words = f"about {gigabytes(estimate.host_peak)} of {gigabytes(machine.host_memory)} of main memory"
+    if machine.gpu_memory:
+        words = f"about {gigabytes(estimate.gpu_peak)} of {gigabytes(machine.gpu_memory)} on each GPU, and {words}"
+    return f"{words}; the engine has {cache}" if (cache := cache_words(estimate)) else words
+
+
 def engine_words(job: Job) -> str:
     nodes = job.hardware.reach_server_nodes()
-    return job.engine.describe() + (f" on {', '.join(nodes)}, open to the cluster's network" if nodes else "")
+    return job.engine.describe() + (f" on {', '.join(nodes)}" if nodes else "")
 
 
 def fast_path_words(parts: Parts) -> str:

@@ -15,7 +15,8 @@ from components.needs import Need
 from components.rewards import tricks
 from components.rewards.scorer import Scorer
 from orchestrator.config.job import Job
-from orchestrator.console import near, warn
+from orchestrator.console import near
+from orchestrator.planning.estimate import Estimate
 from orchestrator.runs.attempts import NO_ROOM
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import export
@@ -25,6 +26,7 @@ from orchestrator.runs.provenance import record_data
 from orchestrator.training import memory
 from orchestrator.training.devices import LOADING_ADVICE, claim_device, out_of_memory_advice
 from orchestrator.training.display import Display
+from orchestrator.training.engine_check import check_engine
 from orchestrator.training.graph import TrainingGraph
 from orchestrator.training.guard import Stalled
 from orchestrator.training.learners import Learners
@@ -52,6 +54,8 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             path = ranks.from_leader(lambda: own_start_model(folder, job.model.path))
             job = dataclasses.replace(job, model=dataclasses.replace(job.model, path=path))
         display = Display(job.steps, quiet=not ranks.leads)
+        with display.notices():
+            job, estimate = memory.fitted(job, splits, place, device, "train")
         with display.notices(), assembled(job, splits, scorer, ranks, device, checkpoint) as graph:
             tasks = graph.parts.splits
             evaluated = {name: getattr(tasks, name)[: job.eval.problems] for name in ("validation", "test")}
@@ -59,7 +63,8 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             recorder = Recorder(graph, folder, display, checkpoint)
             start = graph.completed.step
             graph.serving.sync(start)
-            ranks.from_leader(lambda: _announce(graph, folder, display))
+            check_engine(job, graph.parts)
+            ranks.from_leader(lambda: _announce(graph, folder, display, estimate))
             if not start and job.guard.check_reward and job.scores_responses:
                 _check_reward(graph, folder, display)
             with display.shown(), lightning_trainer(place, device, recorder) as trainer:
@@ -89,9 +94,7 @@ def assembled(
     job = job.corrected()
     saved = checkpoint / "model" if checkpoint else None
     generates = job.rollout.samples or job.evaluates_by_generating([*splits.validation, *splits.test])
-    with loaded(job, splits, scorer, ranks, device, saved, generates=generates) as parts:
-        if ranks.leads and (problem := memory.shortage(memory.estimate(job, parts), memory.room(device))):
-            warn(problem)
+    with loaded(job, splits, scorer, ranks, device, saved, generates=generates, trains=True) as parts:
         with out_of_memory_advice("loading the model", LOADING_ADVICE):
             learners = Learners(job, parts, resumed=checkpoint is not None)
         with closing(job.curriculum):
@@ -116,13 +119,13 @@ def _check_reward(graph: TrainingGraph, folder: RunFolder, display: Display) -> 
     display.say(reward_check_words(earned))
 
 
-def _announce(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:
+def _announce(graph: TrainingGraph, folder: RunFolder, display: Display, estimate: Estimate | None) -> None:
     if folder.model_dir.exists():  # The result of a finished run that goes on. The user may have added to it.
         earlier = (folder.path / f"model_earlier_{number}" for number in itertools.count(1))
         moved = folder.model_dir.rename(next(path for path in earlier if not path.exists()))
         display.say(f"The earlier result is now in {near(moved)}.")
     one, most, room = disk = disk_need(graph, Checkpoints(folder))
-    display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk))
+    display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk, estimate))
     advice = "Make room, lower checkpoint.keep_last, or start the run with checkpoint.dir on another disk."
     if room < one:
         raise RunError(f"With {decimal(room)} free, {NO_ROOM} of {decimal(one)}. {advice}")

@@ -40,7 +40,7 @@ def test_it_keeps_every_sample_and_reports_by_category(capsys):
 
 
 def test_an_interrupted_evaluation_goes_on_where_it_was(monkeypatch):
-    settings = ("data=toy", "eval.samples=4")
+    settings = ("data=toy", "eval.samples=4", "guard.check_engine=false")
     expected, asked, submit = evaluate("undisturbed", *settings), [], NativeEngine.submit
 
     def stops_at_its_third_call(self, requests):

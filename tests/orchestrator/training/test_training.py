@@ -66,7 +66,14 @@ def test_the_ids_that_are_trained_are_the_ids_that_were_sampled(tmp_path, monkey
     monkeypatch.setattr(NativeEngine, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests))
     monkeypatch.setattr(NativeEngine, "poll", lambda self: answered.extend(done := poll(self)) or done)
     monkeypatch.setattr(Policy, "read", lambda self, batch, wanted: trained.extend(batch) or read(self, batch, wanted))
-    run = train(tmp_path / "run", "steps=1", "eval.every=0", "fast_path.enabled=false", "batch.samples=16")
+    run = train(
+        tmp_path / "run",
+        "steps=1",
+        "eval.every=0",
+        "fast_path.enabled=false",
+        "batch.samples=16",
+        "guard.check_engine=false",
+    )
     sampled = [[*asked[done.ticket].prompt, *done.tokens] for done in answered]
     assert sorted(episode.tokens for episode in trained) == sorted(sampled)
     assert any("\ufffd" in row["response"] for row in read_lines(run.rollouts_file))
@@ -79,7 +86,7 @@ def test_no_two_samples_of_two_runs_share_a_seed(tmp_path, monkeypatch):
     )
     for seed in (0, 1):
         train(tmp_path / str(seed), f"seed={seed}", "eval.samples=2", "eval.test=true")
-    assert len(set(seeds)) == len(seeds) == 2 * (4 * 16 + 4 * 16)
+    assert len(set(seeds)) == len(seeds) == 2 * (4 * 16 + 4 * 16 + 8)  # The last are those of the engine's check.
 
 
 def test_evaluation_has_its_own_sampling_and_does_not_touch_training(tmp_path):

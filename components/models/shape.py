@@ -1,0 +1,118 @@
+"""The sizes of a model that decide how much memory it needs, found from its config with no weight loaded."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers.pytorch_utils import Conv1D
+
+from components.models import sharding
+from components.models.attention import why_not_fast
+from components.models.image_formats import FORMATS
+from components.models.spec import Lora
+
+
+@dataclass(frozen=True)
+class Shape:
+    weights: int
+    block_weights: int
+    """Of the largest transformer block."""
+    outer_weights: int
+    """Of all that is no block of the text tower: embedding, head and any vision tower."""
+    tower_weights: int
+    """Of a vision tower that Baton can use, and its connector."""
+    largest_weight: int
+    linear_layers: tuple[tuple[str, int, int], ...]
+    """The name, the inputs and the outputs of each one in those blocks."""
+    layers: int
+    width: int
+    mlp_width: int
+    """What a token passes through: with experts, all of those that it is routed to."""
+    query_width: int
+    kv_width: int
+    """Key heads times their width."""
+    heads: int
+    kv_heads: int
+    kv_layers: int
+    """The layers that have a KV cache, which recurrent ones do not."""
+    has_query_norm: bool
+    vocabulary: int
+    context: int | None
+    is_fast: bool
+    """Whether the fast path covers it."""
+
+    @classmethod
+    def of(cls, config: Any, *, trust_remote_code: bool = False) -> "Shape":
+        model = _without_weights(config, trust_remote_code)
+        text = config.get_text_config()
+        tower = tuple(FORMATS[config.model_type].tower) if config.model_type in FORMATS else ()
+        names = {module: name for name, module in model.named_modules()}
+        blocks = [block for block in sharding.blocks(model) if not names[block].startswith(tower)]
+        width, heads = text.hidden_size, _size(text, "num_attention_heads") or 1
+        head_width, kv_heads = _size(text, "head_dim") or width // heads, _size(text, "num_key_value_heads") or heads
+        layers = _size(text, "num_hidden_layers") or len(blocks)
+        kinds = getattr(text, "layer_types", None) or ["attention"] * layers
+        expert_width = _size(text, "moe_intermediate_size") or _size(text, "intermediate_size", "ffn_dim", "n_inner")
+        return cls(
+            weights=_count(model),
+            block_weights=max(map(_count, blocks), default=0),
+            outer_weights=_count(model) - _count(nn.ModuleList(blocks)),
+            tower_weights=sum(_count(model.get_submodule(name)) for name in tower),
+            largest_weight=max(weight.numel() for weight in model.parameters()),
+            linear_layers=tuple(
+                (names[layer], *(layer.weight.shape if isinstance(layer, Conv1D) else layer.weight.shape[::-1]))
+                for block in blocks
+                for layer in block.modules()
+                if isinstance(layer, nn.Linear | Conv1D)
+            ),
+            layers=layers,
+            width=width,
+            mlp_width=(expert_width or 4 * width) * (_size(text, "num_experts_per_tok") or 1),
+            query_width=heads * head_width,
+            kv_width=kv_heads * head_width,
+            heads=heads,
+            kv_heads=kv_heads,
+            kv_layers=sum(not re.search("linear|mamba|conv", kind) for kind in kinds),
+            has_query_norm=any(name.endswith(".q_norm") for name in names.values()),
+            vocabulary=text.vocab_size,
+            context=_size(text, "max_position_embeddings"),
+            is_fast=why_not_fast(config) is None,
+        )
+
+    def adapted_layers(self, lora: Lora) -> list[tuple[int, int]]:
+        """The inputs and outputs of each layer that gets an adapter."""
+        if lora.targets == "all-linear":
+            pattern = ".*"
+        elif isinstance(lora.targets, str) and not lora.targets.isidentifier():
+            pattern = lora.targets
+        else:
+            names = [lora.targets] if isinstance(lora.targets, str) else lora.targets
+            pattern = rf"(.*\.)?({'|'.join(map(re.escape, names))})"
+        try:
+            return [(inputs, outputs) for name, inputs, outputs in self.linear_layers if re.fullmatch(pattern, name)]
+        except re.error:  # Loading the adapter says what is wrong with it.
+            return []
+
+
+def _without_weights(config: Any, trust_remote_code: bool) -> Any:
+    kinds: tuple[Any, ...] = (AutoModelForCausalLM, AutoModelForImageTextToText, AutoModel)
+    if config.model_type in FORMATS:
+        kinds = kinds[1:]
+    kind = next((each for each in kinds if type(config) in each._model_mapping), AutoModelForCausalLM)
+    with torch.device("meta"):
+        return kind.from_config(config, trust_remote_code=trust_remote_code)
+
+
+def _count(module: nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def _size(config: Any, *names: str) -> int | None:
+    """The first of these settings that the config has. One that differs by layer counts at its largest."""
+    for name in names:
+        if value := getattr(config, name, None):
+            return int(max(value) if isinstance(value, list | tuple) else value)
+    return None

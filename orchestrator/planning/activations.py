@@ -1,0 +1,87 @@
+"""The memory of one micro-batch, from what each layer keeps for the backward pass.
+
+The factors for short-lived tensors are fitted to peaks that `tests/simulated_gpu` tracks.
+"""
+
+from dataclasses import dataclass
+
+from components.fast_path import FastPath
+from components.models.chunked_head import KEPT_ELEMENTS, SLICE_ELEMENTS
+from components.models.shape import Shape
+from components.models.spec import ModelSpec
+
+_FLOAT32 = 4
+
+
+@dataclass(frozen=True)
+class Activations:
+    """In bytes."""
+
+    shape: Shape
+    model: ModelSpec
+    savings: FastPath
+    compute_bytes: int
+    device_type: str
+    reads_statistics: bool = False
+    """Whether the loss reads more of each distribution than one log-probability, such as its entropy."""
+
+    def in_update(self, tokens: int) -> int:
+        """At the peak of a forward and a backward pass."""
+        shape = self.shape
+        if self.model.gradient_checkpointing:
+            kept, recomputed = shape.layers * tokens * self._residual_bytes * shape.width, self._block(tokens)
+        else:
+            kept, recomputed = shape.layers * self._block(tokens), 0
+        at_head = self._head(tokens) + tokens * shape.width * (3 * self._residual_bytes + self.compute_bytes)
+        return kept + max(at_head, recomputed + self._passing(tokens))
+
+    def without_gradient(self, tokens: int) -> int:
+        """At the peak of a pass that only reads the model."""
+        logits = tokens * self.shape.vocabulary
+        if self._is_fast and self.savings.chunked_head:
+            logits = min(logits, (KEPT_ELEMENTS if self.reads_statistics else SLICE_ELEMENTS)[self.device_type])
+        return max(self._passing(tokens), 12 * logits)
+
+    @property
+    def _is_fast(self) -> bool:
+        return self.shape.is_fast and self.savings.enabled
+
+    @property
+    def _is_lean(self) -> bool:
+        return self._is_fast and self.savings.lean_layers
+
+    @property
+    def _residual_bytes(self) -> int:
+        """The residual stream has the precision of the embedding's weights."""
+        return self.compute_bytes if self.model.lora.rank else _FLOAT32
+
+    def _block(self, tokens: int) -> int:
+        """What one block keeps."""
+        shape, compute = self.shape, self.compute_bytes
+        normed_heads = shape.query_width + shape.kv_width if shape.has_query_norm else 0
+        per_token = compute * (2 * shape.query_width + 2 * shape.kv_width + 2 * shape.mlp_width)
+        if self._is_lean:
+            per_token += 2 * self._residual_bytes * shape.width + compute * normed_heads
+        else:  # Norms keep float32 steps, the gate its activation, and attention its keys for every head.
+            per_token += (_FLOAT32 + self._residual_bytes) * 2 * shape.width + (_FLOAT32 + compute) * normed_heads
+            per_token += compute * (shape.mlp_width + 2 * (shape.query_width - shape.kv_width))
+        if self.model.lora.rank:  # Each adapter keeps a copy of its input.
+            inputs = sum(inputs + self.model.lora.rank for inputs, _ in shape.adapted_layers(self.model.lora))
+            return tokens * (per_token + compute * inputs // shape.layers)
+        per_token += compute * ((2 if self._is_lean else 5) * shape.width + shape.mlp_width)
+        cast_weights = 0 if self._is_lean or compute == _FLOAT32 else compute * shape.block_weights
+        return tokens * per_token + cast_weights
+
+    def _passing(self, tokens: int) -> int:
+        """What a block holds only for a moment."""
+        shape = self.shape
+        return tokens * (3 * self.compute_bytes * shape.mlp_width + 4 * self._residual_bytes * shape.width)
+
+    def _head(self, tokens: int) -> int:
+        shape = self.shape
+        logits, kept = tokens * shape.vocabulary, KEPT_ELEMENTS[self.device_type]
+        is_chunked = self._is_fast and self.savings.chunked_head
+        if is_chunked and not self.reads_statistics:
+            return _FLOAT32 * min(logits, kept) + 16 * min(logits, SLICE_ELEMENTS[self.device_type])
+        head_gradient = 0 if self.model.lora.rank else (_FLOAT32 + self.compute_bytes) * shape.vocabulary * shape.width
+        return (16 if self.reads_statistics else 12) * (min(logits, kept) if is_chunked else logits) + head_gradient

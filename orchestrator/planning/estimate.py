@@ -1,0 +1,360 @@
+"""What a run needs on a machine, part by part, and the size of the engine's cache that follows from it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from components.engines.base import EngineSpec
+from components.engines.fast_decoder import PREFILL_TOKENS
+from components.engines.kv_cache import HELD_PER_LIVE_TOKEN
+from components.engines.spec import Native
+from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
+from components.models.shape import Shape
+from components.needs import Need, Of, Old, Statistic
+from components.regularisers.reference import Following, Frozen, Soup
+from orchestrator.config.job import Job
+from orchestrator.config.preparing import Kind
+from orchestrator.planning.activations import Activations
+from orchestrator.planning.machines import GB, Machine
+from orchestrator.planning.shapes import Shapes
+
+Sizes = dict[str, int]
+"""Bytes, by the name of what takes them."""
+
+STATE, GATHERED, ACTIVATIONS = "weights and optimiser", "gathered weights", "activations"
+_FLOAT32 = 4
+_CUDA_CONTEXT, _NCCL_BUFFERS, _VLLM_OWN = int(1.5 * GB), int(1.5 * GB), int(1.5 * GB)
+_LIBRARIES = {"cpu": GB, "cuda": 3 * GB}
+"""A rank's main memory before it has loaded anything."""
+_FRAGMENTATION = 0.04
+"""The share of a GPU that is left free, since the allocator cannot fill it to the last byte."""
+_VLLM_CPU_CACHE = 2**30
+_EPISODE_BYTES_PER_TOKEN = 100
+_EVALUATED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Estimate:
+    machine: Machine
+    resident: Sizes
+    """On each rank's device throughout."""
+    updating: Sizes
+    generating: Sizes
+    """These two take turns."""
+    host: Sizes
+    """In each node's main memory at its peak, besides what computes on the CPU."""
+    disk: Sizes
+    engine: EngineSpec
+    """With the size of its cache filled in."""
+    micro_batch_tokens: int
+    cached_sequences: float
+    """How many sequences of the greatest length the engine's cache has room for."""
+    server: Sizes = field(default_factory=dict)
+    """On each GPU of a vLLM server."""
+
+    @property
+    def device_peak(self) -> int:
+        return sum(self.resident.values()) + max(sum(self.updating.values()), sum(self.generating.values()))
+
+    @property
+    def gpu_peak(self) -> int:
+        return self.device_peak if self.machine.gpu_memory else 0
+
+    @property
+    def host_peak(self) -> int:
+        on_cpu = 0 if self.machine.gpu_memory else self.device_peak * self.machine.ranks_per_node
+        return sum(self.host.values()) + on_cpu
+
+    @property
+    def fits_gpu(self) -> bool:
+        return not self.machine.gpu_memory or self.gpu_peak <= usable(self.machine.gpu_memory)
+
+    @property
+    def fits_host(self) -> bool:
+        return self.host_peak <= self.machine.host_memory
+
+    @property
+    def fits(self) -> bool:
+        return self.fits_gpu and self.fits_host and self.cached_sequences >= 1
+
+
+def usable(gpu_memory: int) -> int:
+    return int(gpu_memory * (1 - _FRAGMENTATION))
+
+
+@dataclass(frozen=True)
+class Planner:
+    job: Job
+    shapes: Shapes
+    machine: Machine
+    kind: Kind = "train"
+    longest_row: int | None = None
+    """The tokens of the data's longest prompt, with any given response. None assumes `model.max_prompt_tokens`."""
+
+    def estimate(self) -> Estimate:
+        resident = self._models() | self._engine_weights() | self._libraries()
+        engine, generating, sequences = self._generation(sum(resident.values()))
+        on_server = isinstance(engine, VllmServer)
+        return Estimate(
+            machine=self.machine,
+            resident=_used(resident),
+            updating=_used(self._updating()),
+            generating=_used(self._reading() | ({} if on_server else generating)),
+            host=_used(self._host()),
+            disk=_used(self._disk()),
+            engine=engine,
+            micro_batch_tokens=self._micro_batch_tokens,
+            cached_sequences=sequences,
+            server=generating if on_server else {},
+        )
+
+    @property
+    def compute_bytes(self) -> int:
+        precision = self.job.hardware.precision
+        return 2 if precision == "bfloat16" or (precision == "auto" and self.machine.has_bfloat16) else _FLOAT32
+
+    @property
+    def cache_bytes_per_token(self) -> int:
+        shape = self.shapes.policy
+        return 2 * shape.kv_layers * shape.kv_width * (self.compute_bytes if self.machine.gpu_memory else _FLOAT32)
+
+    @property
+    def _trains(self) -> bool:
+        return self.kind == "train"
+
+    @property
+    def _generates(self) -> bool:
+        job = self.job
+        evaluates = (job.eval.every > 0 or job.eval.test) and job.eval.generate and not job.trains_scorer
+        return not self._trains or job.rollout.samples or evaluates
+
+    @property
+    def _is_sharded(self) -> bool:
+        return self._trains and self.job.hardware.is_sharded(self.machine.ranks)
+
+    @property
+    def _is_offloaded(self) -> bool:
+        return self.job.hardware.offload and self.machine.gpu_memory is not None
+
+    @property
+    def _prompt_tokens(self) -> int:
+        limit = self.job.model.max_prompt_tokens
+        if self.longest_row is None:
+            return limit
+        return self._in_context(self.longest_row) if self.job.rollout.gives else min(limit, self.longest_row)
+
+    @property
+    def _micro_batch_tokens(self) -> int:
+        """An episode is never split, and neither is a group whose loss needs it whole."""
+        job, prompt = self.job, self._prompt_tokens
+        response = job.episode.max_tokens if job.has_env else job.sampling.max_tokens
+        together = job.batch.samples if Need.GROUPS_TOGETHER in job.algo.loss_needs else 1
+        episode = self._in_context(prompt + response)
+        batch = job.batch.prompts * job.batch.samples * episode
+        return max(min(job.batch.micro_batch_tokens(self.machine.device_type, prompt), batch), together * episode)
+
+    def _in_context(self, tokens: int) -> int:
+        return min(tokens, self.shapes.policy.context or tokens)
+
+    def _trained(self, shape: Shape) -> int:
+        model = self.job.model
+        if model.lora.rank:
+            return model.lora.rank * sum(map(sum, shape.adapted_layers(model.lora)))
+        return shape.weights - (0 if model.vision.train else shape.tower_weights)
+
+    @property
+    def _base_bytes(self) -> int:
+        """Of each weight of a model as it is loaded."""
+        return self.compute_bytes if self.job.model.lora.rank else _FLOAT32
+
+    def _loaded(self) -> Sizes:
+        """The models of the update, whole, without gradients and optimiser state."""
+        job, shapes = self.job, self.shapes
+        whole, is_lora = self._base_bytes * shapes.policy.weights, job.model.lora.rank > 0
+        if not self._trains:
+            return {STATE: whole}
+        reference, has_reference = job.algo.reference, job.needs(Need.REFERENCE)
+        references = 0
+        if has_reference and isinstance(reference, Following):
+            references += _FLOAT32 * self._trained(shapes.policy)
+        elif has_reference and (isinstance(reference, Soup) or not is_lora):
+            references += _FLOAT32 * shapes.policy.weights
+        if job.needs(Need.START) and not is_lora and not (has_reference and isinstance(reference, Frozen)):
+            references += whole
+        return {
+            STATE: whole,
+            "reference": references,
+            "teacher": self.compute_bytes * shapes.teacher.weights if shapes.teacher else 0,
+            "critic": self._base_bytes * shapes.critic.weights if shapes.critic else 0,
+        }
+
+    def _state(self) -> Sizes:
+        """This rank's share of those models, with a gradient and AdamW's two moments for each trained weight."""
+        sizes, per_trained = self._loaded(), (4 if self.job.model.lora.rank else 3) * _FLOAT32
+        sizes[STATE] += per_trained * self._trained(self.shapes.policy)
+        sizes["critic"] += per_trained * self._trained(self.shapes.critic) if self.shapes.critic else 0
+        return {name: size // (self.machine.ranks if self._is_sharded else 1) for name, size in sizes.items()}
+
+    def _models(self) -> Sizes:
+        if self._trains:
+            sizes = {} if self._is_offloaded else self._state()
+        else:  # The engine has the weights. The policy stays in main memory, unless a reward reads it.
+            reads = any(reward.reads_policy for reward in self.job.scorer().rewards.values())
+            sizes = self._loaded() if reads or not self.machine.gpu_memory else {}
+        on_device = (each for each in self.shapes.frozen if each.device != "cpu" or not self.machine.gpu_memory)
+        frozen_bytes = 2 if self.machine.gpu_memory and self.machine.has_bfloat16 else _FLOAT32
+        return sizes | {"judges and reward models": frozen_bytes * sum(each.shape.weights for each in on_device)}
+
+    def _engine_weights(self) -> Sizes:
+        copies = isinstance(self.job.engine, Native) and self._generates
+        second = self._trains and self.job.needs(Need.START_SAMPLES)
+        whole = self.compute_bytes * self.shapes.policy.weights
+        return {"the engine's weights": copies * whole, "the starting model's engine": second * whole}
+
+    def _libraries(self) -> Sizes:
+        if not self.machine.gpu_memory:
+            return {}
+        nccl = _NCCL_BUFFERS if self.machine.ranks > 1 else 0
+        vllm = _VLLM_OWN if isinstance(self.job.engine, Vllm) and self._generates else 0
+        return {"CUDA and libraries": _CUDA_CONTEXT + nccl + vllm}
+
+    def _activations(self, shape: Shape) -> Activations:
+        needs = self.job.algo.loss_needs
+        statistics = any(isinstance(need.of if isinstance(need, Old) else need, Statistic | Of) for need in needs)
+        return Activations(
+            shape, self.job.model, self.job.fast_path, self.compute_bytes, self.machine.device_type, statistics
+        )
+
+    def _gathered(self, shape: Shape, *, with_gradient: bool) -> int:
+        """Under FSDP2: the embedding and the head throughout a pass, and the blocks that compute or travel."""
+        if not self._is_sharded:
+            return 0
+        copies = (3, 5) if with_gradient and not self.job.model.lora.rank else (2, 3)
+        return self._base_bytes * max(
+            copies[0] * shape.outer_weights, shape.outer_weights + copies[1] * shape.block_weights
+        )
+
+    def _updating(self) -> Sizes:
+        if not self._trains:
+            return {}
+        tokens, shapes = self._micro_batch_tokens, self.shapes
+        trained = [shapes.policy, *([shapes.critic] if shapes.critic else [])]
+        teaching = self._activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
+        return {
+            ACTIVATIONS: max(teaching, sum(self._activations(shape).in_update(tokens) for shape in trained)),
+            GATHERED: sum(self._gathered(shape, with_gradient=True) for shape in trained),
+        }
+
+    def _reading(self) -> Sizes:
+        """What the trainer and the judges need while the engine is awake: to score, and to hand over weights."""
+        shape = self.shapes.policy
+        passes = [(each.shape, self._prompt_tokens + self.job.longest_response) for each in self.shapes.frozen]
+        passes += [(shape, self._micro_batch_tokens)] if self._trains else []
+        reading = max((self._activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
+        gathered = self._gathered(shape, with_gradient=False)
+        copies = 2 if self._is_sharded or self.job.model.lora.rank else 0  # One weight is gathered or merged.
+        syncing = (copies * _FLOAT32 + self.compute_bytes) * shape.largest_weight
+        decoding = self._decoding() if isinstance(self.job.engine, Native) and self._generates else 0
+        return {"working memory": max(reading + gathered, syncing, decoding)}
+
+    def _concurrent_sequences(self) -> int:
+        job = self.job
+        training = -(-job.batch.prompts * job.batch.samples // self.machine.ranks) if self._trains else 0
+        evaluated = (job.eval.problems or _EVALUATED_AT_ONCE) * job.eval.samples
+        evaluating = min(_EVALUATED_AT_ONCE, -(-evaluated // self.machine.ranks))
+        evaluates = not self._trains or job.eval.every or job.eval.test
+        return min(getattr(job.engine, "max_sequences", 1), max(training, evaluating if evaluates else 1))
+
+    def _decoding(self) -> int:
+        """Reading prompts, or drawing from the logits of all sequences."""
+        shape, sequences = self.shapes.policy, self._concurrent_sequences()
+        activations = self._activations(shape)
+        if shape.is_fast and self.job.fast_path.shared_prompts:
+            prompts = activations.without_gradient(PREFILL_TOKENS[self.machine.device_type] + self._prompt_tokens)
+        else:
+            prompts = activations.without_gradient(self.job.batch.samples * self._prompt_tokens)
+        return max(prompts, 16 * sequences * shape.vocabulary)
+
+    def _generation(self, resident: int) -> tuple[EngineSpec, Sizes, float]:
+        """The engine with the size of its cache, what it takes at most, and how many sequences that cache holds."""
+        engine, machine = self.job.engine, self.machine
+        if not self._generates or not isinstance(engine, Native | VllmSpec):
+            return engine, {}, math.inf
+        taken = resident + sum(self._reading().values())
+        if machine.gpu_memory:
+            room = usable(machine.gpu_memory) - taken
+        else:  # Other programs need main memory too.
+            room = ((machine.host_memory - sum(self._host().values())) // machine.ranks_per_node - taken) // 2
+        return self._native(engine, room) if isinstance(engine, Native) else self._vllm(engine, room)
+
+    def _native(self, engine: Native, room: int) -> tuple[EngineSpec, Sizes, float]:
+        longest = self._in_context(self._prompt_tokens + self.job.longest_response)
+        per_token = max(1.0, HELD_PER_LIVE_TOKEN * self.cache_bytes_per_token)
+        tokens = engine.cache_tokens or max(int(room / per_token), longest)
+        held = max(longest, min(tokens, self._concurrent_sequences() * longest))
+        return replace(engine, cache_tokens=tokens), {"KV cache": int(held * per_token)}, max(1, tokens / longest)
+
+    def _vllm(self, engine: VllmSpec, room: int) -> tuple[EngineSpec, Sizes, float]:
+        shape, total, parts = self.shapes.policy, self.machine.gpu_memory, engine.tensor_parallel
+        weights = self.compute_bytes * shape.weights // parts
+        if isinstance(engine, VllmServer) and engine.urls:
+            return engine, {}, math.inf
+        if not total:
+            return engine, {"vLLM": weights + _VLLM_CPU_CACHE}, math.inf
+        # It refuses to start without room for one sequence of the greatest length that the config allows.
+        longest = self._in_context(self.job.model.max_prompt_tokens + self.job.longest_response)
+        sequence = max(1, longest * self.cache_bytes_per_token // min(parts, shape.kv_heads))
+        fixed = weights + self._decoding() + _VLLM_OWN
+        if not (share := engine.gpu_share):
+            wanted = fixed + self._concurrent_sequences() * parts * sequence
+            least = math.ceil(100 * (fixed + sequence) / total)
+            share = max(least, min(math.ceil(100 * wanted / total), 100 * room // total)) / 100
+        cache = int(share * total) - fixed
+        sizes = {"vLLM's weights and working memory": fixed, "KV cache": max(cache, 0)}
+        return replace(engine, gpu_share=min(share, 1.0)), sizes, cache / sequence
+
+    def _host(self) -> Sizes:
+        job, shape, ranks = self.job, self.shapes.policy, self.machine.ranks_per_node
+        tokens = job.batch.prompts * job.batch.samples * (self._prompt_tokens + job.longest_response)
+        always = {"libraries": ranks * _LIBRARIES[self.machine.device_type]}
+        loading = {"models as they load, whole on every rank": ranks * sum(self._loaded().values())}
+        if not self._trains:
+            return always | (loading if self.machine.gpu_memory else {})
+        trained, engine = self._trained(shape), job.engine
+        running = {
+            "episodes": ranks * _EPISODE_BYTES_PER_TOKEN * tokens,
+            "offloaded state": ranks * sum(self._state().values()) if self._is_offloaded else 0,
+            "a checkpoint's weights": _FLOAT32 * trained if self.machine.gpu_memory or self._is_sharded else 0,
+        }
+        if job.batch.updates > 1:
+            running["the state before a step's updates"] = (
+                12 * trained // (self.machine.nodes if self._is_sharded else 1)
+            )
+        if self.machine.gpu_memory:
+            on_cpu = sum(each.shape.weights for each in self.shapes.frozen if each.device == "cpu")
+            running["judges and reward models"] = ranks * _FLOAT32 * on_cpu
+            if job.model.lora.rank and isinstance(engine, Vllm) and not engine.merge_lora:
+                running["vLLM's weights while it sleeps"] = (
+                    ranks * self.compute_bytes * shape.weights // engine.tensor_parallel
+                )
+        if not self.machine.gpu_memory and not self._is_sharded:  # They are counted as resident.
+            return always | running
+        merging = {"the result as its adapter is merged": _FLOAT32 * shape.weights if job.model.lora.rank else 0}
+        return always | max(loading, running, merging, key=lambda sizes: sum(sizes.values()))
+
+    def _disk(self) -> Sizes:
+        job, shapes = self.job, self.shapes
+        others = [shapes.teacher, *(each.shape for each in shapes.frozen)]
+        downloads = {"downloaded models": 2 * sum(each.weights for each in (shapes.policy, *others) if each)}
+        if not self._trains:
+            return downloads
+        trained, is_lora = self._trained(shapes.policy), job.model.lora.rank > 0
+        one = _FLOAT32 * ((trained if is_lora else shapes.policy.weights) + 2 * trained)
+        one += 3 * _FLOAT32 * self._trained(shapes.critic) if shapes.critic else 0
+        one += _FLOAT32 * trained if job.needs(Need.REFERENCE) and isinstance(job.algo.reference, Following) else 0
+        at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
+        merged = _FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.
+        return {f"{at_once} checkpoints": at_once * one, "the merged result": merged} | downloads
+
+
+def _used(sizes: Sizes) -> Sizes:
+    return {name: int(size) for name, size in sizes.items() if size}
