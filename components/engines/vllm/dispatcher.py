@@ -12,6 +12,7 @@ from typing import Any
 
 import aiohttp
 
+from components.engines.vllm.authentication import headers
 from components.engines.vllm.resuming import Row, new_name
 from components.engines.vllm.settings import sampling_parameters
 from components.errors import RunError
@@ -46,7 +47,7 @@ class Dispatcher:
     So what a dying server had sampled is lost. It is sampled again with the same seed, which favours no response.
     """
 
-    def __init__(self, urls: Sequence[str], stop_tokens: Collection[int], timeout: float) -> None:
+    def __init__(self, urls: Sequence[str], secret: str, stop_tokens: Collection[int], timeout: float) -> None:
         self._urls, self._stop_tokens, self._timeout = urls, stop_tokens, timeout
         self._serving = Serving("", None, -1)
         self._ready: set[str] = set()
@@ -60,7 +61,7 @@ class Dispatcher:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="vllm-requests", daemon=True)
         self._thread.start()
-        self._run(self._open())
+        self._run(self._open(secret))
 
     def expect(self, serving: Serving) -> None:
         """Called with no request in flight."""
@@ -88,10 +89,11 @@ class Dispatcher:
     def _run(self, work: Coroutine[Any, Any, None]) -> None:
         asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _open(self) -> None:
+    async def _open(self, secret: str) -> None:
         # A kept connection that the server has just closed would look like a dead server.
         connector = aiohttp.TCPConnector(limit=0, force_close=True)
-        self._http = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(sock_connect=60))
+        timeout = aiohttp.ClientTimeout(sock_connect=60)
+        self._http = aiohttp.ClientSession(connector=connector, timeout=timeout, headers=headers(secret))
         self._prober = asyncio.create_task(self._keep_probing())
 
     async def _close(self) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Collection, Sequence
@@ -13,9 +14,10 @@ from urllib.parse import urlsplit
 import torch
 
 from components.engines.base import Site
+from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.engines.vllm.dispatcher import GENERATE
 from components.engines.vllm.fleet import Fleet, Member
-from components.engines.vllm.server import Refused, Server, ServerError, ServerProcess, free_ports
+from components.engines.vllm.server import Refused, Server, ServerError, ServerProcess, Unauthorised, free_ports
 from components.engines.vllm.settings import engine_arguments, environment, serves_adapter
 from components.engines.vllm.spec import LOOPBACK, VllmServer
 from components.errors import ConfigError, RunError
@@ -48,8 +50,8 @@ def share_out_gpus(spec: VllmServer, visible: Sequence[str], taken: Collection[s
 
 def launch(
     spec: VllmServer, policy: Policy, device: torch.device, site: Site, taken: Collection[str], stack: ExitStack
-) -> tuple[Fleet, list[str]]:
-    """Servers that answer, and their addresses. Closing `stack` ends all that was started."""
+) -> tuple[Fleet, list[str], str]:
+    """Servers that answer, their addresses and their secret. Closing `stack` ends all that was started."""
     if spec.transfer == "nccl" and device.type != "cuda":
         raise ConfigError("engine.transfer=nccl needs a GPU. Set engine.transfer=auto.")
     # An adapter is small, vLLM reads it only from files, and its base is sent just once.
@@ -65,7 +67,8 @@ def launch(
     if shared:
         Path(shared).mkdir(parents=True, exist_ok=True)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="baton-vllm-", dir=shared))).absolute()
-    members = [Member(Server(url.rstrip("/"), spec.timeout)) for url in spec.urls]
+    secret = os.environ.get(SECRET_VARIABLE, "") if spec.urls else secrets.token_urlsafe(32)
+    members = [Member(Server(url.rstrip("/"), spec.timeout, secret)) for url in spec.urls]
     if not members:
         visible = visible_gpus() if device.type == "cuda" else []
         # A job's nodes have equally many GPUs.
@@ -81,16 +84,16 @@ def launch(
         places = list(itertools.product((site.server_nodes or {LOOPBACK: ()}).items(), shares))
         for port, ((host, through), own) in zip(free_ports(len(places)), places, strict=True):
             gpus = [visible.index(gpu) for gpu in own]
-            process = ServerProcess(arguments | {"host": host, "port": port}, variables, scratch, gpus, through)
+            process = ServerProcess(arguments | {"host": host, "port": port}, variables, secret, scratch, gpus, through)
             stack.callback(process.stop)
-            members.append(Member(Server(process.url, spec.timeout), process))
+            members.append(Member(Server(process.url, spec.timeout, secret), process))
     deadline = time.monotonic() + spec.timeout
     for member in members:
         _wait_for(member, deadline)
         if not member.process:
             _check_settings(member.server)
     fleet = Fleet(members, scratch, device if nccl else None, spec.timeout, has_files=has_files)
-    return stack.enter_context(closing(fleet)), [member.server.url for member in members]
+    return stack.enter_context(closing(fleet)), [member.server.url for member in members], secret
 
 
 def _wait_for(member: Member, deadline: float) -> None:
@@ -98,6 +101,8 @@ def _wait_for(member: Member, deadline: float) -> None:
         try:
             member.server.call("/health")
             return
+        except Unauthorised:
+            raise
         except ServerError as error:
             if member.process and member.process.ended:
                 raise RunError(

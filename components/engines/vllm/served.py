@@ -33,12 +33,15 @@ class ServedEngine(ResumingEngine):
         self._fleet: Fleet | None = None
         with ExitStack() as stack:
             urls: list[str] = []
+            secret = ""
             if site.rank == self._leader:
-                self._fleet, urls = launch(spec, policy, device, site, gpus.values(), stack)
-            self.urls: list[str] = site.gather(urls)[self._leader]
+                self._fleet, urls, secret = launch(spec, policy, device, site, gpus.values(), stack)
+            urls, self._secret = site.gather((urls, secret))[self._leader]
+            self.urls = urls
             first = site.rank % len(self.urls)  # So that the ranks do not all begin with the same server.
             in_turn = self.urls[first:] + self.urls[:first]
-            self._dispatcher = stack.enter_context(closing(Dispatcher(in_turn, stop_tokens, spec.timeout)))
+            dispatcher = Dispatcher(in_turn, self._secret, stop_tokens, spec.timeout)
+            self._dispatcher = stack.enter_context(closing(dispatcher))
             self._started = stack.pop_all()
 
     def close(self) -> None:

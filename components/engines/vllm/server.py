@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from components.engines.vllm import keeper
+from components.engines.vllm.authentication import SECRET_VARIABLE, RequireSecret, headers
 from components.engines.vllm.spec import LOOPBACK
 from components.errors import RunError
 from components.processes import start_module
@@ -29,9 +30,14 @@ class Refused(ServerError):
     """It answered with an error."""
 
 
+class Unauthorised(Refused):
+    """It wants another secret."""
+
+
 class Server:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, secret: str) -> None:
         self.url, self._timeout = url, timeout
+        self._headers = {"Content-Type": "application/json"} | headers(secret)
 
     def post(self, path: str, body: Mapping[str, Any] | None = None) -> bytes:
         return self.call(path, json.dumps(body or {}).encode(), self._timeout)
@@ -44,24 +50,26 @@ class Server:
             return None
 
     def call(self, path: str, body: bytes | None = None, timeout: float = 10) -> bytes:
-        request = urllib.request.Request(self.url + path, body, {"Content-Type": "application/json"})
+        request = urllib.request.Request(self.url + path, body, self._headers)
         try:
             with _DIRECT.open(request, timeout=timeout) as response:
                 return bytes(response.read())
         except urllib.error.HTTPError as error:
             words = error.read(500).decode(errors="replace")
-            raise Refused(f"The vLLM server at {self.url} answered {path} with {error.code}: {words}") from None
+            kind = Unauthorised if error.code == 401 else Refused
+            raise kind(f"The vLLM server at {self.url} answered {path} with {error.code}: {words}") from None
         except (OSError, HTTPException) as error:
             raise ServerError(f"The vLLM server at {self.url} did not answer {path}: {error}") from None
 
 
 class ServerProcess:
-    """Started again, it has the same address and no weights."""
+    """A server that answers only to its secret. Started again, it has the same address and no weights."""
 
     def __init__(
         self,
         arguments: Mapping[str, Any],
         environment: Mapping[str, str],
+        secret: str,
         scratch: Path,
         gpus: Sequence[int],
         through: Sequence[str] = (),
@@ -70,7 +78,8 @@ class ServerProcess:
         self._gpus, self._through = gpus, through
         self.url = f"http://{arguments['host']}:{arguments['port']}"
         self._words = [word for name, value in arguments.items() for word in _flag(name, value)]
-        self._environment, self._scratch = environment, scratch
+        self._words += ["--middleware", f"{RequireSecret.__module__}.{RequireSecret.__name__}"]
+        self._environment, self._scratch = {**environment, SECRET_VARIABLE: secret}, scratch
         self._log = scratch / f"{arguments['port']}.log"
         self.start()
 

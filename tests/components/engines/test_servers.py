@@ -1,15 +1,22 @@
 """What the server engine does beyond the contract."""
 
+import http.client
 import ipaddress
+import json
+import os
+import re
 import time
 from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 import torch
 
 from components.engines.base import Decoding, Request
-from components.engines.vllm.dispatcher import Dispatcher
+from components.engines.vllm.authentication import SECRET_VARIABLE
+from components.engines.vllm.dispatcher import GENERATE, Dispatcher
 from components.engines.vllm.server import Server, ServerProcess, free_ports
 from components.engines.vllm.settings import environment
 from components.engines.vllm.spec import VllmServer
@@ -32,6 +39,7 @@ from tests.small_models import nudge
 
 pytestmark = pytest.mark.vllm
 CPU = torch.device("cpu")
+SECRET = "chosen-by-the-user"
 
 
 @pytest.fixture
@@ -67,6 +75,28 @@ class TestTwoServers:
         assert len(listening) >= 2
         assert all(ipaddress.ip_address(address).is_loopback for address in listening)
 
+    def test_no_route_answers_without_the_secret(self, policy, engine):
+        url = engine.urls[0]
+        routes = set(json.loads(Server(url, 60, engine._secret).call("/openapi.json", timeout=60))["paths"])
+        assert {"/collective_rpc", "/update_weights", "/pause", "/health", GENERATE} <= routes
+        wrong = [{}, {"Authorization": "Bearer "}, {"Authorization": f"Bearer {engine._secret[:-1]}"}]
+        for route in routes | {"/metrics", "/docs", "/openapi.json", "/nothing"}:
+            for method in ("GET", "POST", "DELETE", "OPTIONS"):
+                for headers in wrong:
+                    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+                        connection.request(method, re.sub(r"\{.*?\}", "x", route), headers=headers)
+                        assert connection.getresponse().status == 401, (method, route)
+        assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
+
+    def test_the_secret_is_in_no_command_line_or_file_and_not_in_the_trainers_environment(self, engine):
+        assert len(engine._secret) > 40
+        processes = [process for keeper in keepers() for process in family(keeper)]
+        assert not any(engine._secret in " ".join(process.cmdline()) for process in processes)
+        files = [file for file in Path(engine._fleet._folder).rglob("*") if file.is_file()]
+        assert any(file.suffix == ".log" for file in files)
+        assert not any(engine._secret.encode() in file.read_bytes() for file in files)
+        assert engine._secret not in os.environ.values()
+
     def test_the_work_is_shared_and_a_group_stays_on_one(self, engine, asked_of):
         engine.generate(long_requests(max_tokens=4))
         assert len(set(asked_of)) == 4
@@ -89,7 +119,7 @@ class TestTwoServers:
         assert len(asked_of) > len(asked)
 
         engine.sync(nudge(policy, 1), version=1)  # While it is away.
-        wait_for(lambda: len({Server(url, 1).label() for url in engine.urls}) == 1 or time.sleep(0.5))
+        wait_for(lambda: len({Server(url, 1, engine._secret).label() for url in engine.urls}) == 1 or time.sleep(0.5))
         assert not alive(victim)
         engine.sync(policy, version=1)
         asked_of.clear()
@@ -108,9 +138,13 @@ class TestYourOwnServer:
             **{"max_model_len": 512, "enforce_eager": True, "kv_cache_memory_bytes": 1 << 26},
         }
         variables = environment(CPU, networked=False) | {"VLLM_SERVER_DEV_MODE": "1"}
-        process = ServerProcess(arguments, variables, tmp_path_factory.mktemp("server"), gpus=[])
+        process = ServerProcess(arguments, variables, SECRET, tmp_path_factory.mktemp("server"), gpus=[])
         yield process.url
         process.stop()
+
+    @pytest.fixture(autouse=True)
+    def secret(self, monkeypatch):
+        monkeypatch.setenv(SECRET_VARIABLE, SECRET)
 
     @pytest.fixture
     def policy(self, tied_model):
@@ -128,11 +162,16 @@ class TestYourOwnServer:
                 engine.sync(nudge(policy, version), version)
             assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
             assert len(list(tmp_path.rglob("*.safetensors"))) == 1
-        assert Server(url, 10).label()
+        assert Server(url, 10, SECRET).label()
         assert not list(tmp_path.iterdir())
 
+    def test_a_wrong_secret_is_named_at_once(self, url, policy, engine, monkeypatch):
+        monkeypatch.setenv(SECRET_VARIABLE, "another")
+        with pytest.raises(RunError, match=f"401: It needs the secret in {SECRET_VARIABLE}.$"):
+            VllmServer(urls=[url]).start(policy, CPU, STOPS, SITE)
+
     def test_tokens_from_other_weights_are_never_taken(self, url, policy, engine, tied_model):
-        server = Server(url, 60)
+        server = Server(url, 60, SECRET)
         with engine._fleet._lock:  # Or it would be mended before it is asked.
             server.post("/collective_rpc", {"method": "reload_weights", "kwargs": {"weights_path": str(tied_model)}})
             server.post("/update_weight_version", {"new_version": "another"})
