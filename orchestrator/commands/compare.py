@@ -9,6 +9,7 @@ from rich.table import Table as PrintedTable
 
 from components.errors import ConfigError, RunError
 from orchestrator.console import command_line, console, near, warn
+from orchestrator.printable import printable
 from orchestrator.runs.files import CannotWrite, writing_to
 from orchestrator.tracking import catch_up
 
@@ -73,7 +74,11 @@ def _print(report: "Report") -> None:
     for row in scores.rows[:_MOST_ROWS]:
         label, seeds, mean, iqm, spread = row
         table.add_row(
-            _printable(cell_text(label)), cell_text(seeds), cell_text(mean), cell_parts(iqm)[0], cell_text(spread)
+            " ".join(printable(cell_text(label)).split()),
+            cell_text(seeds),
+            cell_text(mean),
+            cell_parts(iqm)[0],
+            cell_text(spread),
         )
     if not out.is_terminal:
         out.width = 10_000  # In a log file, a row stays one line.
@@ -81,10 +86,10 @@ def _print(report: "Report") -> None:
     out.print(table, soft_wrap=False)
     if len(scores.rows) > _MOST_ROWS:
         out.print(f"and {len(scores.rows) - _MOST_ROWS} more in the report")
-    out.print(f"\n{_printable(report.conclusion.headline)}", style="bold")
-    out.print(_printable(report.conclusion.explanation))
+    out.print(f"\n{report.conclusion.headline}", style="bold")
+    out.print(report.conclusion.explanation)
     for warning in report.warnings:
-        warn(_printable(warning))
+        warn(warning)
 
 
 def _print_best_model(report: "Report") -> None:
@@ -94,11 +99,4 @@ def _print_best_model(report: "Report") -> None:
     if leaders and len(comparison.compared) > 1:
         best = max(leaders, key=lambda run: sign * (run.last(comparison.metric) or 0))
         whose = "winner" if report.conclusion.winner else "first row"
-        console().print(
-            _printable(f"The {whose}'s best model, in Hugging Face's format: {near(best.folder.model_dir)}")
-        )
-
-
-def _printable(text: str) -> str:
-    """A label can hold any text of a config, and a terminal would obey an escape code in it."""
-    return "".join(character if character.isprintable() else " " for character in text)
+        console().print(f"The {whose}'s best model, in Hugging Face's format: {near(best.folder.model_dir)}")

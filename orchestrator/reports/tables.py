@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from components.statistics.aggregates import Interval
 from components.statistics.sampling import Estimate
+from orchestrator.printable import printable
 from orchestrator.reports.words import number
 
 
@@ -89,4 +90,4 @@ def _inert(cell: object) -> object:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    return "".join(_LATEX.get(character, character) for character in printable(" ".join(text.split())))

@@ -7,6 +7,7 @@ from orchestrator.cluster import snapshot
 from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
+from orchestrator.console import console
 from orchestrator.exits import run_plainly
 from orchestrator.runs.files import CannotWrite
 from orchestrator.runs.folder import RunFolder
@@ -39,7 +40,7 @@ def main(root: Path) -> int:
         slurm = hardware_of(config)
         assert isinstance(slurm, Slurm)
         status, _ = drive(plan, SlurmPool(root, slurm, most), lambda: None)
-    print(closing_summary(root))
+    console().print(closing_summary(root))
     return exit_code(status)
 
 
