@@ -1,6 +1,7 @@
 """What a run's job does on its nodes: `begin` once, `work` on every rank, and then `goes-on` once."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -14,12 +15,16 @@ from orchestrator.cluster.settings import Slurm
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
+from orchestrator.printable import printable
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import ACTIVE, RunFolder, Status
-from orchestrator.training.place import Place
+from orchestrator.training.place import Place, stay_on_loopback
 
 NOTHING_TO_DO = 75
+OUT_OF_MEMORY = "it ran out of memory (hardware.memory)"
 _WAIT_FOR_OTHERS = 30.0
+_OUT_OF_MEMORY = re.compile(r"error: .*(oom.kill event|task.*: Out Of Memory|[Ee]xceeded (job )?memory limit)")
+_LOG_TAIL = 1 << 18
 
 
 def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
@@ -29,6 +34,8 @@ def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
     with run.hold(wait=300):  # On a node that SLURM has given up, the attempt before may still be at work.
         if not attempts.begin(run, slurm.nodes * slurm.ranks_per_node):
             return NOTHING_TO_DO
+    if slurm.nodes * slurm.ranks_per_node > 1:
+        _make_private(_rendezvous(run).parent)
     run.update(job_id=os.environ["SLURM_JOB_ID"])
     print(f"Job {os.environ['SLURM_JOB_ID']} starts on {os.environ['SLURM_JOB_NODELIST']}, {time.ctime()}")
     return 0
@@ -44,6 +51,8 @@ def work(run: RunFolder, slurm: Slurm) -> int:
 
     # SLURM may have bound this rank to its own cores already, so they must not be shared out again.
     os.environ.setdefault("OMP_NUM_THREADS", str(min(slurm.cpus, len(os.sched_getaffinity(0)))))
+    if slurm.nodes == 1:
+        stay_on_loopback(run.config())
     place = _place(run, slurm)
     if place.rank:
         threading.Thread(target=_leave_after_leader, args=(run,), name="leader-watch", daemon=True).start()
@@ -91,12 +100,14 @@ def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
     is_preempted = preempted[:1].isdecimal()
     cause = "preempted" if is_preempted else _cause(run, code)
     is_queued = attempts.try_again(run, cause, slurm.retries, is_own_fault=not is_preempted)
-    print(f"Requeueing: {cause}" if is_queued else run.record()["reason"])
+    print(printable(f"Requeueing: {cause}" if is_queued else run.record()["reason"]))
     return is_queued
 
 
 def _cause(run: RunFolder, code: int) -> str:
     reason: str = run.record().get("reason", "")
+    if ran_out_of_memory(run):
+        return OUT_OF_MEMORY
     if "SIGUSR2" in reason or code == 128 + signal.SIGUSR2:
         return "it reached its time limit (hardware.time)"
     if code == 128 + signal.SIGKILL and not reason:
@@ -105,19 +116,34 @@ def _cause(run: RunFolder, code: int) -> str:
     return reason or f"{ending}; see {run.log_file}"
 
 
+def ran_out_of_memory(run: RunFolder) -> bool:
+    """Whether SLURM wrote so in the latest attempt. Under cgroups `srun` then returns 1, as after any error."""
+    with suppress(OSError), run.log_file.open("rb") as log:
+        log.seek(max(0, run.log_file.stat().st_size - _LOG_TAIL))
+        attempts_logged = re.split(r"(?m)^Job \d+ starts on ", log.read().decode(errors="replace"))
+        return bool(_OUT_OF_MEMORY.search(attempts_logged[-1]))
+    return False
+
+
+def _rendezvous(run: RunFolder) -> Path:
+    """In the run's folder, which all nodes see. A rank that outlives its attempt never finds the next one's."""
+    return run.path / ".ranks" / f"attempt-{attempts.Attempts.of(run.record()).starts}"
+
+
+def _make_private(folder: Path) -> None:
+    """An empty folder, in which nobody but the owner can read where the ranks listen, or add an address."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    folder.chmod(0o700)  # It may have been copied.
+    for file in folder.glob("attempt-*"):
+        file.unlink()
+
+
 def _place(run: RunFolder, slurm: Slurm) -> Place:
     size = slurm.nodes * slurm.ranks_per_node
     if size == 1:
         return Place()
-    from submitit.slurm.slurm import SlurmJobEnvironment
-
-    job, start = SlurmJobEnvironment(), attempts.Attempts.of(run.record()).starts
-    if slurm.nodes == 1:  # Nothing has to listen on the network.
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        rendezvous = f"file://{os.environ.get('TMPDIR', '/tmp')}/baton-{run.record()['job_name']}-{start}"
-    else:  # Each attempt has another port, in case that one was taken.
-        rendezvous = f"tcp://{job.hostnames[0]}:{20_000 + (int(job.raw_job_id) + 997 * start) % 10_000}"
-    return Place(job.global_rank, size, job.local_rank, slurm.ranks_per_node, rendezvous)
+    rank, local_rank = int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_LOCALID"])
+    return Place(rank, size, local_rank, slurm.ranks_per_node, _rendezvous(run).as_uri())
 
 
 def main(folder: str, name: str, root: str, action: str, *more: str) -> int:

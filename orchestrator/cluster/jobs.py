@@ -1,7 +1,7 @@
 """The jobs of a folder, as the commands deal with them."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from components.errors import RunError
@@ -23,12 +23,17 @@ def require_slurm() -> None:
         )
 
 
+def job_names(root: Path, runs: Iterable[RunFolder]) -> set[str]:
+    """The names of the latest jobs of these runs, and of the driver of `root`."""
+    return {name for name in (Seat(root).job_name(), *(run.record().get("job_name") for run in runs)) if name}
+
+
 def live_jobs(root: Path) -> dict[str, QueuedJob]:
     """By name, the jobs of the runs at or below `root`, and of its driver, that have not ended."""
-    names = {Seat(root).job_name(), *(run.record().get("job_name") for run in RunFolder.find(root))} - {None}
+    names = job_names(root, RunFolder.find(root))
     if not names or not shutil.which("squeue"):  # The folder may have been copied to a laptop.
         return {}
-    return {name: job for name, job in scheduler.patient_queue().items() if name in names and job.is_live}
+    return {name: job for name, job in scheduler.patient_queue(names).items() if name in names and job.is_live}
 
 
 def driver_job(root: Path, jobs: Mapping[str, QueuedJob]) -> QueuedJob | None:
@@ -46,14 +51,14 @@ def needs_snapshot(root: Path, jobs: Mapping[str, QueuedJob], *, new_code: bool)
 
 def print_script(root: Path, run: RunFolder, slurm: Slurm) -> None:
     check_path(root)
-    print(run_script(run, new_job_name(run.path.name), slurm, root, str(Path.cwd())).text())
+    print(run_script(run, new_job_name(run.path.name, slurm.run_options()), slurm, root, str(Path.cwd())).text())
     if slurm.detach:
-        print(driver_script(root, new_job_name("driver"), slurm, str(Path.cwd())).text())
+        print(driver_script(root, new_job_name("driver", slurm.driver_options()), slurm, str(Path.cwd())).text())
 
 
 def detach(root: Path, slurm: Slurm, working_dir: str) -> str:
     """Submit the driver as a job, and return its id. The caller has taken the seat."""
-    name = new_job_name("driver")
+    name = new_job_name("driver", slurm.driver_options())
     write_atomically(Seat(root).job_file, name)
     job_id = driver_script(root, name, slurm, working_dir).submit()
     if StudyFolder(root).exists():

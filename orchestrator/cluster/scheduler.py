@@ -1,9 +1,10 @@
 """Asking SLURM about jobs. Only `squeue` is needed; `sacct` is a help where a cluster has it."""
 
 import os
+import re
 import subprocess
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from components.errors import RunError
@@ -31,6 +32,8 @@ class QueuedJob:
     id: str
     state: str
     reason: str
+    cluster: str | None = None
+    """None is the cluster that this machine belongs to."""
 
     @property
     def is_live(self) -> bool:
@@ -41,20 +44,40 @@ class QueuedJob:
     def is_pending(self) -> bool:
         return self.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD")
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether SLURM holds it after a failed launch, and would never start it again by itself."""
+        return self.is_pending and bool(re.search(r"requeued.held|JobHoldMaxRequeue", self.reason))
 
-def queue(timeout: float = 60.0) -> dict[str, QueuedJob]:
-    """The user's jobs by name, with those that ended in the last few minutes."""
+
+def name_on_clusters(name: str, clusters: str | None) -> str:
+    """A job for other clusters carries them in its name, so that whoever knows the name knows where to ask."""
+    return f"{name}@{clusters}" if clusters else name
+
+
+def queue(timeout: float = 60.0, names: Iterable[str] = ()) -> dict[str, QueuedJob]:
+    """The user's jobs by name on the clusters of `names`, with those that ended in the last few minutes."""
     command = ["squeue", "--all", "--noheader", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"]
-    fields = (line.split("|", 3) for line in _ask(command, timeout).splitlines())
-    return {row[3]: QueuedJob(*row[:3]) for row in fields if len(row) == 4}
+    jobs = {}
+    for cluster in _clusters(names):
+        rows = (line.split("|", 3) for line in _ask([*command, *_on(cluster)], timeout).splitlines())
+        jobs |= {row[3]: QueuedJob(row[0], row[1], row[2], cluster) for row in rows if len(row) == 4}
+    return jobs
 
 
-def patient_queue() -> dict[str, QueuedJob]:
+def has_other_jobs(name: str, account: str | None) -> bool:
+    """Whether the user has live jobs besides the one that this process runs in, where a job of that name would go."""
+    command = ["squeue", "--all", "--noheader", f"--user={os.getuid()}", "--format=%i"]
+    command += [*_on(name.partition("@")[2]), *([f"--account={account}"] if account else [])]
+    return bool(set(re.findall(r"(?m)^\d+", _ask(command, 60.0))) - {os.environ.get("SLURM_JOB_ID")})
+
+
+def patient_queue(names: Collection[str]) -> dict[str, QueuedJob]:
     """Waits for as long as the scheduler does not answer."""
     pause = 2.0
     while True:
         try:
-            return queue()
+            return queue(names=names)
         except NoAnswer as error:
             if pause == 2.0:
                 warn(f"{error} Waiting for it.")
@@ -64,6 +87,7 @@ def patient_queue() -> dict[str, QueuedJob]:
 def recorded_state(job_id: str, name: str) -> str | None:
     """How a job ended that the queue has forgotten."""
     command = ["sacct", "--allocations", "--noheader", "--parsable2", "--format=State", f"--name={name}", "-j", job_id]
+    command += _on(name.partition("@")[2])
     try:
         return next(iter(_ask(command, 20.0).split()), None)
     except RunError:
@@ -75,9 +99,23 @@ def cancel(job_ids: Collection[str]) -> None:
         _ask(["scancel", "--quiet", *job_ids], 60.0)
 
 
+def cancel_jobs(jobs: Collection[QueuedJob]) -> None:
+    for cluster in {job.cluster for job in jobs}:
+        _ask(["scancel", "--quiet", *_on(cluster), *(job.id for job in jobs if job.cluster == cluster)], 60.0)
+
+
+def _clusters(names: Iterable[str]) -> set[str | None]:
+    return {cluster or None for name in names for cluster in name.partition("@")[2].split(",")} or {None}
+
+
+def _on(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
 def _ask(command: list[str], timeout: float) -> str:
     # SQUEUE_PARTITION and the like, from a user's profile, would hide jobs.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    hiding = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}
     try:
         answer = subprocess.run(command, capture_output=True, env=variables, timeout=timeout, check=False)
     except FileNotFoundError:

@@ -1,32 +1,25 @@
-"""The job scripts, and their way to `sbatch` through submitit.
+"""The job scripts, and their way to `sbatch`."""
 
-submitit's own runner is left out. It needs a pickle that is written after `sbatch` returns, which a killed driver never
-writes, and it takes the signals that the trainer has to own.
-"""
-
-import io
-import os
 import re
+import subprocess
 import sys
 import uuid
-from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
-from typing import Any
 
 from components.errors import ConfigError, RunError
-from orchestrator.cluster import snapshot
+from orchestrator.cluster import scheduler, snapshot
 from orchestrator.cluster.job import NOTHING_TO_DO
 from orchestrator.cluster.settings import Options, Slurm
+from orchestrator.cluster.variables import sbatch_environment
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
 
 DRIVER_LOG = "driver.log"
 
 _PASSING = re.compile(
-    r"MaxSubmit|GrpSubmit|Unable to contact|timed out|temporarily|Connection re|Zero Bytes|backup controller|standby",
-    re.IGNORECASE,
+    r"Unable to contact|timed out|temporarily|Connection re|Zero Bytes|backup controller|standby", re.IGNORECASE
 )
 
 
@@ -35,8 +28,13 @@ class Refused(RunError):
 
     @property
     def will_pass(self) -> bool:
-        """A submission limit, or a scheduler that does not answer."""
+        """Whether the scheduler merely does not answer."""
         return bool(_PASSING.search(str(self)))
+
+    @property
+    def is_at_a_limit(self) -> bool:
+        """Whether it names a limit on submitted jobs. Sites also set that to 0, to close an account."""
+        return bool(re.search(r"MaxSubmit|GrpSubmit", str(self), re.IGNORECASE))
 
 
 @dataclass(frozen=True)
@@ -47,53 +45,35 @@ class Script:
     lines: list[str]
 
     def text(self) -> str:
-        return str(self._executor()._make_submission_file_text("\n".join(self.lines), ""))
+        directives = [
+            f"#SBATCH --{name}" if value is True else f"#SBATCH --{name}={quote(str(value))}"
+            for name, value in sorted(self.options.items())
+            if value is not None and value is not False
+        ]
+        return "\n".join(["#!/bin/bash", *directives, "", *self.setup, "", *self.lines, ""])
 
     def submit(self) -> str:
         """The job's id. The script is kept in `.slurm/`."""
-        from submitit.core.utils import FailedJobError, FailedSubmissionError
-
-        executor = self._executor()
+        file = self.folder / ".slurm" / f"{self.options['job-name']}.sh"
+        with writing_to(self.folder):
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(self.text())
+        variables = sbatch_environment(self.options)
         try:
-            with writing_to(self.folder), redirect_stderr(io.StringIO()):  # submitit also prints its errors.
-                executor.folder.mkdir(exist_ok=True)
-                return str(executor._submit_command("\n".join(self.lines)).job_id)
-        except (FailedJobError, FailedSubmissionError) as error:
-            for draft in executor.folder.glob(".submission_file_*"):
-                draft.unlink()
-            words = " ".join(str(error).replace("sbatch: error:", "").split()).rstrip(".")
-            raise Refused(f"sbatch refused the job: {words}.") from None
-
-    def _executor(self) -> Any:
-        from submitit import SlurmExecutor
-
-        class Executor(SlurmExecutor):
-            @classmethod
-            def affinity(cls) -> int:
-                return 1  # A dry run needs no SLURM.
-
-            def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-                # A driver that is itself a job must not pass its own memory, CPUs and rank on.
-                ours = [name for name in os.environ if re.match("SLURM_(?!CONF)|SRUN_", name)]
-                unset = [word for name in ours for word in ("-u", name)] if "SLURM_JOB_ID" in os.environ else []
-                return ["env", *unset, "sbatch", str(submission_file_path)]
-
-        executor = Executor(self.folder / ".slurm")
-        executor.update_parameters(
-            **dict.fromkeys(("job_name", "time", "wckey")),
-            setup=self.setup or None,
-            use_srun=False,
-            stderr_to_stdout=True,
-            additional_parameters={
-                name: value for name, value in self.options.items() if value is not None and value is not False
-            },
-        )
-        return executor
+            answer = subprocess.run(["sbatch", file], capture_output=True, text=True, errors="replace", env=variables)
+        except FileNotFoundError:
+            raise Refused("There is no `sbatch` on this machine.") from None
+        if answer.returncode or not (submitted := re.search(r"(?m)^(?:Submitted batch job )?(\d+)\b", answer.stdout)):
+            file.unlink()
+            words = " ".join((answer.stderr or answer.stdout).replace("sbatch: error:", "").split()).rstrip(".")
+            raise Refused(f"sbatch refused the job: {words}.")
+        return submitted[1]
 
 
-def new_job_name(words: str) -> str:
+def new_job_name(words: str, options: Options) -> str:
     """Recorded before `sbatch` is called, so that a job is found even if its id never came back."""
-    return f"{re.sub(r'[^A-Za-z0-9_.+-]+', '-', words)[-40:]}.{uuid.uuid4().hex[:10]}"
+    name = f"{re.sub(r'[^A-Za-z0-9_.+-]+', '-', words)[-40:]}.{uuid.uuid4().hex[:10]}"
+    return scheduler.name_on_clusters(name, options.get("clusters"))
 
 
 def check_path(root: Path) -> None:
@@ -120,7 +100,8 @@ def run_script(run: RunFolder, name: str, slurm: Slurm, root: Path, working_dir:
         f"job=({join([*python, '-u', '-P', '-m', 'orchestrator.cluster.job', str(run.path), name, str(root)])})",
         "trap : TERM USR2  # The ranks hear them too, and this script waits while they save.",
         f'"${{job[@]}}" begin || exit $(($? != {NOTHING_TO_DO}))',
-        f'srun --kill-on-bad-exit=1 --cpus-per-task={slurm.cpus} {on_first_nodes}"${{job[@]}}" work',
+        # Where a site exports nothing to jobs, srun would export nothing to the ranks either.
+        f'srun --export=ALL --kill-on-bad-exit=1 --cpus-per-task={slurm.cpus} {on_first_nodes}"${{job[@]}}" work',
         "code=$?",
         'facts=$(squeue --noheader --jobs="$SLURM_JOB_ID" --Format="State:|,PreemptTime:")',
         'if "${job[@]}" goes-on "$code" "$facts"; then scontrol requeue "$SLURM_JOB_ID"; fi',

@@ -11,7 +11,7 @@ from components.errors import ConfigError
 from orchestrator.config.hardware import Hardware
 
 Options = dict[str, Any]
-"""sbatch's, by their long names. True is a flag, and None or False leaves the option out."""
+"""sbatch's, by their long names. True is a flag. None or False leaves the option out, whatever a variable says."""
 
 _OURS = {
     "nodes": "Set hardware.nodes.",
@@ -75,6 +75,8 @@ class Slurm(Hardware):
         for name, value in (*self.run_options().items(), *self.driver_options().items()):
             if not re.fullmatch(r"[a-z][a-z-]+", name):
                 raise ConfigError(f"{name!r} is not the long name of an sbatch option, such as mail-type.")
+            if name == "clusters" and value and (value == "all" or not re.fullmatch(r"[\w.,-]+", str(value))):
+                raise ConfigError("The sbatch option clusters takes the clusters' names, with commas between them.")
             if re.search(r"[\n\r]", str(value)):
                 raise ConfigError(f"The sbatch option {name} has a line break in its value. Take that out.")
 
@@ -91,8 +93,8 @@ class Slurm(Hardware):
         own = [
             name for name in os.environ if re.match(r"SLURM_(?!CONF|JOB_ID$)|SRUN_|CUDA_VISIBLE|OMP_NUM_THREADS", name)
         ]
-        step = ["env", *(word for name in own for word in ("-u", name)), "srun", "--overlap", "--nodes=1", "--ntasks=1"]
-        step.append(f"--cpus-per-task={self.cpus * self.ranks_per_node}")
+        step = ["env", *(word for name in own for word in ("-u", name)), "srun", "--export=ALL", "--overlap"]
+        step += ["--nodes=1", "--ntasks=1", f"--cpus-per-task={self.cpus * self.ranks_per_node}"]
         return {node: [*step, f"--nodelist={node}"] for node in SlurmJobEnvironment().hostnames[self.nodes :]}
 
     def run_options(self) -> Options:
@@ -105,8 +107,7 @@ class Slurm(Hardware):
             "ntasks-per-node": self.ranks_per_node,
             "gpus-per-node": None if self.accelerator == "cpu" or asks_itself else gpus,
             "cpus-per-task": self.cpus,
-            "mem": self.memory,
-            "constraint": self.constraint,
+            **_given({"mem": self.memory, "constraint": self.constraint}),
             "signal": f"USR2@{self.time_to_save}",
         } | sbatch
 
@@ -114,16 +115,27 @@ class Slurm(Hardware):
         own = _named(self.driver)
         if own.get("time"):
             own["time"] = _minutes(str(own["time"]), "hardware.driver.time")
-        small = {"nodes": 1, "ntasks-per-node": 1, "cpus-per-task": 1, "mem": "2G", "signal": "B:USR2@60"}
+        small: Options = {"nodes": 1, "ntasks-per-node": 1, "cpus-per-task": 1, "gpus-per-node": None}
+        small |= {"mem": "2G", "signal": "B:USR2@60"}
         return self._shared_options() | small | own
 
     def _shared_options(self) -> Options:
         time = _minutes(self.time, "hardware.time") if self.time else None
-        return {"partition": self.partition, "account": self.account, "qos": self.qos, "time": time, "requeue": True}
+        # Jobs have to be followed on the cluster that takes them, so it is named even where a variable chooses it.
+        chosen = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
+        clusters = _named(self.sbatch).get("clusters", chosen)
+        where = {"clusters": clusters, "partition": self.partition, "account": self.account, "qos": self.qos}
+        return _given(where | {"time": time}) | {"requeue": True, "open-mode": "append"}
 
 
 def _named(options: Options) -> Options:
-    return {name.lstrip("-").replace("_", "-"): value for name, value in options.items()}
+    named = {name.lstrip("-").replace("_", "-"): value for name, value in options.items()}
+    return {"clusters" if name == "cluster" else name: value for name, value in named.items()}  # sbatch takes both.
+
+
+def _given(options: Options) -> Options:
+    """Without the options that are left to the site."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _minutes(time: str, key: str) -> int:

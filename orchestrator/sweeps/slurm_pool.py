@@ -7,6 +7,7 @@ from pathlib import Path
 
 from components.errors import RunError
 from orchestrator.cluster import scheduler
+from orchestrator.cluster.job import OUT_OF_MEMORY, ran_out_of_memory
 from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
 from orchestrator.cluster.scripts import Refused, new_job_name, run_script
 from orchestrator.cluster.settings import Slurm
@@ -21,7 +22,9 @@ _MOST_JOBS = 100
 _MOST_REFUSALS = 10
 _TIME_TO_LEAVE = 120.0
 _NOT_ITS_FAULT = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
-_HELD = "launch failed requeued held"
+_LOOKS_AT_A_LIMIT = 3
+"""A job may have ended between the refusal and the look at the queue."""
+_USUAL_WAITS = ("None", "Priority", "Resources", "BeginTime", "Cleaning", "Prolog")
 
 
 class SlurmPool(Pool):
@@ -32,6 +35,8 @@ class SlurmPool(Pool):
         self._slurm = slurm
         self._pause, self._ask_at = _SOON, 0.0
         self._submit_at, self._refusals, self._has_had_a_job = 0.0, 0, False
+        self._hopeless_limits = 0
+        self._waits: set[tuple[str, str]] = set()
         self._is_silent = False
         self._seen: dict[RunFolder, tuple[str, bool]] = {}
         self._job_names: set[str] = set()
@@ -73,9 +78,10 @@ class SlurmPool(Pool):
         return time.monotonic() >= self._submit_at
 
     def _start(self, run: RunFolder) -> None:
-        slurm, name = hardware_of(run.config()), new_job_name(run.path.name)
+        slurm = hardware_of(run.config())
         if not isinstance(slurm, Slurm):
             raise RunError(f"{run.path} is set to run on this machine. Resume {self.root} to bring it back in line.")
+        name = new_job_name(run.path.name, slurm.run_options())
         run.update(job_name=name, job_id=None)
         self._job_names.add(name)
         try:
@@ -84,19 +90,36 @@ class SlurmPool(Pool):
             self._on_refusal(run, refusal)
             return
         run.update(job_id=job_id)
-        self._refusals, self._has_had_a_job = 0, True
+        self._refusals, self._hopeless_limits, self._has_had_a_job = 0, 0, True
         self.say(run, f"submitted as job {job_id}")
 
     def _on_refusal(self, run: RunFolder, refusal: Refused) -> None:
         """The run stays among the running until the queue has shown that there is no such job."""
         self._refusals += 1
-        if not refusal.will_pass and (not self._has_had_a_job or self._refusals > _MOST_REFUSALS):
+        if refusal.is_at_a_limit:
+            self._hopeless_limits = 0 if self._may_make_room(run, refusal) else self._hopeless_limits + 1
+            if self._hopeless_limits >= _LOOKS_AT_A_LIMIT:
+                run.set_status(Status.STOPPED, str(refusal))
+                raise RunError(
+                    f"{refusal} No job of yours is using that limit up. Check hardware.account and hardware.qos: a "
+                    "wrong or closed account gives this too. Then resume."
+                )
+        elif not refusal.will_pass and (not self._has_had_a_job or self._refusals > _MOST_REFUSALS):
             run.set_status(Status.STOPPED, str(refusal))
             raise RunError(f"{refusal} Correct the hardware settings; hardware.dry_run=true shows the request.")
         if self._refusals == 1:
             self.say(run, f"{refusal} It will be tried again.")
         self._submit_at = time.monotonic() + min(_SOON * 2 ** min(self._refusals, 10), 4 * self._slurm.poll)
         self._ask_soon()
+
+    def _may_make_room(self, run: RunFolder, refusal: Refused) -> bool:
+        """Whether a submission limit can pass, because jobs that count towards it will end."""
+        if "GrpSubmit" in str(refusal) and self._has_had_a_job:  # The account works, and colleagues have filled it.
+            return True
+        account = self._slurm.run_options().get("account") if "Assoc" in str(refusal) else None
+        with suppress(NoAnswer):
+            return scheduler.has_other_jobs(run.record()["job_name"], account)
+        return True
 
     def _end(self, run: RunFolder) -> None:
         super()._end(run)
@@ -112,9 +135,12 @@ class SlurmPool(Pool):
             if job.is_pending and record["status"] == Status.STOPPED:
                 run.set_status(Status.QUEUED, "requeued by the scheduler")
                 self.say(run, "was requeued by the scheduler")
-            is_useless = job.is_pending and ((request and request[0] in OVER) or job.reason == _HELD)
+            is_useless = job.is_stuck or (job.is_pending and request and request[0] in OVER)
             if is_useless and self._cancel(job):
-                self._retry(run, f"job {job.id} could not be launched", self._slurm.retries)
+                self._retry(run, f"job {job.id} could not be launched ({job.reason})", self._slurm.retries)
+            elif job.is_pending and job.reason not in _USUAL_WAITS and (job.id, job.reason) not in self._waits:
+                self._waits.add((job.id, job.reason))
+                self.say(run, f"waits in the queue: {job.reason}")
             return
         if not (job or job_id):
             self._put_back(run)
@@ -131,7 +157,7 @@ class SlurmPool(Pool):
 
     def _queue(self) -> dict[str, QueuedJob] | None:
         try:
-            queue = scheduler.queue()
+            queue = scheduler.queue(names=self._job_names)
         except NoAnswer as error:
             if not self._is_silent:
                 self.say(None, f"{error} The jobs go on, and it will be asked again.")
@@ -143,13 +169,15 @@ class SlurmPool(Pool):
 
     def _cancel(self, *jobs: QueuedJob) -> bool:
         with suppress(NoAnswer):
-            scheduler.cancel([job.id for job in jobs])
+            scheduler.cancel_jobs(jobs)
             return True
         return False
 
 
 def _cause(run: RunFolder, job_id: str | None, state: str | None) -> str:
     ending = f"job {job_id} ended as {state}" if state else f"job {job_id} left the queue"
+    if state == "OUT_OF_MEMORY" or (state == "FAILED" and ran_out_of_memory(run)):
+        return f"{ending}: {OUT_OF_MEMORY}"
     if state == "FAILED":
         with suppress(OSError, IndexError):
             return f"{ending}, and its log with: {run.log_file.read_text(errors='replace').splitlines()[-1]}"

@@ -2,10 +2,8 @@
 
 import dataclasses
 import json
-import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +13,7 @@ from components.errors import RunError
 from components.processes import start_module
 from orchestrator.config.hardware import Hardware
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.training.place import Place
+from orchestrator.training.place import Place, stay_on_loopback
 from orchestrator.training.stop import Stop
 from orchestrator.training.worker import STOPPED_EXIT_CODE, work
 
@@ -26,14 +24,13 @@ _GRACE = 5.0
 def run_here(folder: RunFolder, hardware: Hardware) -> int:
     """The exit code."""
     size = hardware.local_ranks()
+    stay_on_loopback(folder.config())
     if size == 1:
         return work(folder)
-    interface = "lo0" if sys.platform == "darwin" else "lo"
-    loopback = {name: os.environ.get(name, interface) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
     # The ranks meet through a file, so nothing listens on the network. A signal to this process reaches them by `Stop`.
     with tempfile.TemporaryDirectory(prefix="baton-") as scratch, Stop(folder).listening():
         places = [Place(rank, size, rank, size, Path(scratch, "rendezvous").as_uri()) for rank in range(size)]
-        codes = _watch([start_rank(folder, place, environment=loopback) for place in places])
+        codes = _watch([start_rank(folder, place) for place in places])
     status = folder.record()["status"]
     if status in (Status.QUEUED, Status.RUNNING) and not folder.is_held():
         if request := folder.stop_request():  # It came while the ranks were still finding each other.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import torch
 import torch.distributed as dist
@@ -33,8 +34,11 @@ class Ranks:
             yield cls(stop)
             return
         backend = "nccl" if device.type == "cuda" else "gloo"
-        meeting: dict[str, Any] = {"init_method": place.rendezvous} if place.rendezvous else {"store": dist.HashStore()}
-        dist.init_process_group(backend, timeout=_PATIENCE, world_size=place.size, rank=place.rank, **meeting)
+        store: dist.Store = dist.HashStore()
+        if place.rendezvous:  # Never a TCPStore, which takes no secret and listens on every interface.
+            store = dist.FileStore(unquote(urlsplit(place.rendezvous).path), place.size)
+        store.set_timeout(_PATIENCE)
+        dist.init_process_group(backend, timeout=_PATIENCE, world_size=place.size, rank=place.rank, store=store)
         groups = [dist.new_group(backend="gloo", timeout=_PATIENCE) for _ in range(2)]
         yield cls(stop, place.rank, place.size, *groups)
         dist.destroy_process_group()

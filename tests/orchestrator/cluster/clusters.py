@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,15 +60,22 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(user, *, accounting=False, conf=""):
-    """Without accounting there is no `sacct`."""
+def running_cluster(user, *, accounting=False, conf="", login=None):
+    """Without accounting there is no `sacct`. With a `login`, Baton runs as that user and not as root."""
     state, script = Path(tempfile.mkdtemp(prefix="slurm-", dir="/var/tmp")), ROOT / ".ci" / "slurm-local"
     settings = {"SLURM_LOCAL_DIR": str(state), "SLURM_LOCAL_ACCT": str(int(accounting)), "SLURM_LOCAL_CONF": conf}
+    if login:
+        state.chmod(0o755)
+        settings["SLURM_LOCAL_SHOW"] = ":".join([sys.base_prefix, sys.prefix, str(ROOT), str(user.path)])
+        user.program = (str(script), "as", login, *user.program)
+        user.variables |= {"SLURM_LOCAL_DIR": str(state), "HOME": str(user.path)}
     try:
         started = subprocess.run([script, "up"], env=os.environ | settings, capture_output=True, text=True)
         if started.returncode:
             pytest.skip(f"SLURM cannot start here: {started.stderr.strip()}")
         user.variables |= {"SLURM_CONF": f"{state}/run/slurm.conf", "PATH": f"{state}/run/bin:{os.environ['PATH']}"}
+        if login:
+            shutil.chown(user.path, login)
         yield Cluster(state, user)
     finally:
         user.close()

@@ -38,7 +38,7 @@ def test_a_server_on_a_node_of_its_own_outlives_a_kill_and_a_preemption(cluster)
     cluster.preempt()
     output = finish(victim.driver)
     assert (victim.run.status()[0], starts(victim.run)) == (Status.FINISHED, 2), output
-    assert "on node2, open to the cluster's network" in output and "Starting it again" in output
+    assert "on node2" in output and "Starting it again" in output
     assert [line["step"] for line in victim.run.metrics()] == list(range(13))
     assert max(line["policy/gap"] for line in victim.run.metrics()[1:]) < 1e-4
     assert not cluster.queue() and not cluster.user.processes()
