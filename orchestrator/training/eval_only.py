@@ -27,7 +27,7 @@ from orchestrator.config.job import Job
 from orchestrator.console import labelled, near
 from orchestrator.runs.files import json_lines, write_atomically
 from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.provenance import record_data
+from orchestrator.runs.provenance import record_data, was_trained_on
 from orchestrator.training import memory
 from orchestrator.training.devices import claim_device
 from orchestrator.training.display import Display
@@ -143,4 +143,4 @@ def _split(job: Job) -> str:
     if not isinstance(job.data, File) or job.data.test_path:
         return "test"
     trained = RunFolder.around(Path(job.model.path))
-    return "test" if trained and trained.config()["data"].get("path") == job.data.path else "all"
+    return "test" if trained and was_trained_on(trained, job.data.path) else "all"

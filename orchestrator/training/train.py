@@ -48,7 +48,8 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
     device = claim_device(job.hardware, place)
     checkpoints = Checkpoints(folder)
     with Ranks.joined(place, device, stop, sharded=job.hardware.is_sharded(place.size)) as ranks:
-        checkpoint = ranks.from_leader(lambda: _last_checkpoint(job, checkpoints))
+        saved_step = ranks.from_leader(lambda: _last_saved_step(job, checkpoints))
+        start, checkpoint = saved_step or 0, None if saved_step is None else checkpoints.path(saved_step).absolute()
         # With any of these, a resume needs the starting model again.
         if job.model.lora.rank or any(map(job.needs, _FROM_THE_START)) or job.algo.has_critic:
             path = ranks.from_leader(lambda: own_start_model(folder, job.model.path))
@@ -60,10 +61,10 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, place: Plac
             tasks = graph.parts.splits
             evaluated = {name: getattr(tasks, name)[: job.eval.problems] for name in ("validation", "test")}
             ranks.from_leader(lambda: record_data(folder, tasks.train, evaluated, templated=job.data.templated))
-            recorder = Recorder(graph, folder, display, checkpoint)
-            start = graph.completed.step
             graph.serving.sync(start)
             check_engine(job, graph.parts)
+            ranks.from_leader(lambda: _check_disk(graph, checkpoints, display))
+            recorder = Recorder(graph, folder, display, checkpoint)  # The first to change what a resumed run has.
             ranks.from_leader(lambda: _announce(graph, folder, display, estimate))
             if not start and job.guard.check_reward and job.scores_responses:
                 _check_reward(graph, folder, display)
@@ -103,10 +104,9 @@ def assembled(
                 yield graph
 
 
-def _last_checkpoint(job: Job, checkpoints: Checkpoints) -> Path | None:
+def _last_saved_step(job: Job, checkpoints: Checkpoints) -> int | None:
     checkpoints.create(job.checkpoint.dir)
-    step = checkpoints.recover()
-    return None if step is None else checkpoints.path(step).absolute()
+    return checkpoints.recover()
 
 
 def _check_reward(graph: TrainingGraph, folder: RunFolder, display: Display) -> None:
@@ -124,8 +124,12 @@ def _announce(graph: TrainingGraph, folder: RunFolder, display: Display, estimat
         earlier = (folder.path / f"model_earlier_{number}" for number in itertools.count(1))
         moved = folder.model_dir.rename(next(path for path in earlier if not path.exists()))
         display.say(f"The earlier result is now in {near(moved)}.")
-    one, most, room = disk = disk_need(graph, Checkpoints(folder))
+    disk = disk_need(graph, Checkpoints(folder))
     display.say(training_summary(graph.job, graph.parts, folder, graph.completed.step, disk, estimate))
+
+
+def _check_disk(graph: TrainingGraph, checkpoints: Checkpoints, display: Display) -> None:
+    one, most, room = disk_need(graph, checkpoints)
     advice = "Make room, lower checkpoint.keep_last, or start the run with checkpoint.dir on another disk."
     if room < one:
         raise RunError(f"With {decimal(room)} free, {NO_ROOM} of {decimal(one)}. {advice}")
