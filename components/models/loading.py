@@ -81,8 +81,8 @@ def require_embeddings(model: Any, tokenizer: Any, path: str) -> None:
     size = model.get_input_embeddings().weight.shape[0]
     if len(tokenizer) <= size:
         return
-    # Text never becomes padding or an image's placeholder, and Gemma 3's text models lack the latter.
-    names = ("pad_token", "image_token", "audio_token", "video_token")
+    # Text never becomes these. Tokenizer classes add the first two by themselves, and Gemma 3's text models lack one.
+    names = ("pad_token", "unk_token", "image_token", "audio_token", "video_token")
     unused = {getattr(tokenizer, name, None) for name in names} - {tokenizer.eos_token}
     if beyond := [token for token, index in tokenizer.get_vocab().items() if index >= size and token not in unused]:
         raise ConfigError(

@@ -97,7 +97,6 @@ def loaded(
         else:
             splits = _without_overlong(splits, prompts, limit, advice, SPLITS)
         splits = dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)])
-        scorer.template_opens_think = bool(prompts.thinking_opening)
         scorer.thinking_opening = prompts.thinking_opening
         longest = limit + job.longest_response
         site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer)

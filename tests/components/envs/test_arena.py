@@ -102,9 +102,7 @@ def test_a_stop_string_ends_the_reply_and_its_observation_stands_within_it():
 )
 def test_the_last_piece_of_a_reply_is_an_answer_only_outside_its_thinking(template, replies, correct):
     episodes, _, _ = play(Echo("[7]", stop=["<c>"]), saying(*replies), text=smollm(template))
-    scorer = Scorer(ExactReward(), AutoVerifier())
-    scorer.thinking_opening, scorer.template_opens_think = "<think>" * bool(template), bool(template)
-    scorer.score(episodes)
+    Scorer(ExactReward(), AutoVerifier(), thinking_opening="<think>" * bool(template)).score(episodes)
     assert episodes[0].score.correct is correct
 
 

@@ -57,7 +57,7 @@ def test_a_failed_verifier_is_counted_but_keeps_the_reward() -> None:
 
 
 def test_thinking_that_the_template_opened_does_not_count() -> None:
-    scorer = Scorer(MathReward(), AutoVerifier(), template_opens_think=True)
+    scorer = Scorer(MathReward(), AutoVerifier(), thinking_opening="<think>")
     assert [score(scorer, "7", response).reward for response in ("3 + 4 = 7", "Hm.</think>7")] == [0, 1]
 
 
