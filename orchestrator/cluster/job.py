@@ -59,7 +59,7 @@ def work(run: RunFolder, slurm: Slurm) -> int:
     try:
         code = worker.work(run, place)
     except BatonError:
-        if (record := run.record())["status"] == Status.FAILED and not attempts.is_disk_at_fault(record):
+        if (record := run.record())["status"] == Status.FAILED and not attempts.needs_the_user(record):
             attempts.note(run, given_up=True)  # Bad data or a NaN would only come again.
         raise
     for number in (signal.SIGTERM, signal.SIGUSR2):
@@ -91,7 +91,7 @@ def goes_on(run: RunFolder, slurm: Slurm, code: int, facts: str) -> bool:
     attempts.note(run, ended=time.time())
     if attempts.is_over(run):
         return False
-    if attempts.is_disk_at_fault(record := run.record()):
+    if attempts.needs_the_user(record := run.record()):
         run.set_status(Status.STOPPED, record["reason"])
         return False
     state, _, preempted = facts.strip().partition("|")

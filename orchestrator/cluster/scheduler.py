@@ -94,11 +94,6 @@ def recorded_state(job_id: str, name: str) -> str | None:
         return None
 
 
-def cancel(job_ids: Collection[str]) -> None:
-    if job_ids:
-        _ask(["scancel", "--quiet", *job_ids], 60.0)
-
-
 def cancel_jobs(jobs: Collection[QueuedJob]) -> None:
     for cluster in {job.cluster for job in jobs}:
         _ask(["scancel", "--quiet", *_on(cluster), *(job.id for job in jobs if job.cluster == cluster)], 60.0)

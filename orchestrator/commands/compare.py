@@ -93,10 +93,12 @@ def _print(report: "Report") -> None:
 
 
 def _print_best_model(report: "Report") -> None:
+    from orchestrator.reports.fairness import why_unranked
+
     comparison = report.comparison
     sign = -1 if comparison.options.lower_is_better else 1
     leaders = [run for variant in comparison.variants[:1] for run in variant.runs if run.folder.model_dir.is_dir()]
-    if leaders and len(comparison.compared) > 1:
+    if leaders and len(comparison.compared) > 1 and not why_unranked(comparison):
         best = max(leaders, key=lambda run: sign * (run.last(comparison.metric) or 0))
         whose = "winner" if report.conclusion.winner else "first row"
         console().print(f"The {whose}'s best model, in Hugging Face's format: {near(best.folder.model_dir)}")

@@ -8,6 +8,7 @@ from components.statistics.aggregates import mean
 from components.statistics.power import MOST_SEEDS, POWER, detectable_difference, seeds_needed
 from components.statistics.verdict import Pair, judge, possible_failures
 from orchestrator.reports.comparison import Comparison
+from orchestrator.reports.fairness import why_unranked
 from orchestrator.reports.runs import Study
 from orchestrator.reports.words import counted, listed, number, p_value, quoted
 from orchestrator.runs.folder import Status
@@ -28,6 +29,8 @@ class Conclusion:
 def conclude(comparison: Comparison) -> Conclusion:
     variants = comparison.variants
     adaptive = [run.study for run in comparison.compared if run.study and "adastop" in run.study.record]
+    if reason := why_unranked(comparison):
+        return Conclusion("No verdict: these runs cannot be ranked.", reason)
     if adaptive:
         return _adaptive(comparison, adaptive[0])
     if any(run.status != Status.FINISHED for run in comparison.compared):

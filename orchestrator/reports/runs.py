@@ -15,9 +15,12 @@ from components.errors import RunError
 from components.statistics.aggregates import Array
 from orchestrator.config.differences import align_arguments
 from orchestrator.keys import flatten
+from orchestrator.runs.contents import align_inputs
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.formats import NewerFormat, refuse_newer
+from orchestrator.runs.moving import Move
+from orchestrator.runs.secrets import without_secrets
 from orchestrator.runs.study_folder import StudyFolder
 
 TRAINED = "trained."
@@ -121,6 +124,7 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run],
     if not runs:
         raise RunError(f"No run can be read. {unreadable[0]}")
     align_arguments([run.config for run in runs])
+    align_inputs([(run.record, run.config) for run in runs])
     return runs, unreadable
 
 
@@ -141,7 +145,10 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
     columns["time/total"] = np.nancumsum(columns["time/step"]) if "time/step" in names else columns["time/step"]
     config = _settings(folder)
     if record.get("kind") == "eval":
+        if "working_dir" in record:  # The trained model may have been moved together with this evaluation.
+            config["model.path"] = Move.found(folder.path, record, config).path(str(config.get("model.path")))
         _add_training(record, config)
+    record, config = without_secrets(record, config)
     return Run(folder, name, record, status, reason, config, columns, names, study)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from components.engines.vllm import weight_warnings
 from components.engines.vllm.resuming import Weights, new_name
 from components.engines.vllm.server import Server, ServerError, ServerProcess
 from components.engines.vllm.transfer import NcclLink, buckets, load_adapter, load_files, write_files
@@ -153,6 +154,8 @@ class Fleet:
             server.post("/resume")
             server.post("/update_weight_version", {"new_version": self._label})
             member.label, member.weights, member.adapter, member.strikes = self._label, self._weights, self._adapter, 0
+            if member.process:
+                weight_warnings.report(member.process.new_log_lines())
 
     @contextmanager
     def _excused(self, member: Member) -> Iterator[None]:

@@ -60,6 +60,7 @@ def launch(
     if not (nccl or has_files):
         raise ConfigError("Weights reach these servers as files. Set engine.weights_dir to a folder that they see too.")
     variables = environment(device, networked=site.size > 1 or bool(spec.urls or site.server_nodes))
+    log_level = os.environ.get("VLLM_LOGGING_LEVEL", "WARNING")  # A server only warns of weights that it left out.
     if nccl:
         os.environ.update(variables)  # This process imports vLLM too.
     # Other nodes do not see this one's temporary folder, but the job runs in its working folder on all of them.
@@ -80,7 +81,7 @@ def launch(
         if nccl:
             arguments["weight_transfer_config"] = {"backend": "nccl"}
         variables |= {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_API_KEY": ""}
-        variables |= {"GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": LOOPBACK}
+        variables |= {"GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": LOOPBACK, "VLLM_LOGGING_LEVEL": log_level}
         places = list(itertools.product((site.server_nodes or {LOOPBACK: ()}).items(), shares))
         for port, ((host, through), own) in zip(free_ports(len(places)), places, strict=True):
             gpus = [visible.index(gpu) for gpu in own]

@@ -84,6 +84,7 @@ class ServerProcess:
         self.start()
 
     def start(self) -> None:
+        self._log_position = 0
         with self._log.open("wb") as log:
             self._keeper = start_module(
                 keeper.__name__,
@@ -110,6 +111,14 @@ class ServerProcess:
         with suppress(ProcessLookupError):  # In case it was the keeper that died.
             os.killpg(self._keeper.pid, signal.SIGKILL)
         self._keeper.wait()
+
+    def new_log_lines(self) -> list[str]:
+        """The whole lines that it has logged since the last call."""
+        with self._log.open("rb") as log:
+            log.seek(self._log_position)
+            lines, newline, _ = log.read().rpartition(b"\n")
+        self._log_position += len(lines + newline)
+        return lines.decode(errors="replace").splitlines()
 
     def last_words(self) -> str:
         """The errors in its log, or else the log's end. The cause often stands far above the last traceback."""

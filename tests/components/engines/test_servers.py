@@ -126,6 +126,12 @@ class TestTwoServers:
         assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
         assert {url for _, url in asked_of} == set(engine.urls)
 
+    def test_a_weight_that_a_server_leaves_unloaded_is_reported(self, policy, engine, caplog):
+        engine.sync(policy, version=2)
+        assert "vLLM says" not in caplog.text
+        engine._fleet.serve([("model.norm.weight", torch.ones(policy.model.config.hidden_size))], None)
+        assert "vLLM says" in caplog.text
+
 
 class TestYourOwnServer:
     @pytest.fixture(scope="class")
