@@ -72,7 +72,14 @@ class File(Tabular):
             decimal_mark=self.decimal_mark,
             literal=self.literal,
         )
-        return read_tasks(table, self._choices, self.bad_rows, notes, shards_of(Path(path).expanduser())[0].parent)
+        return read_tasks(
+            table,
+            self._choices,
+            self.bad_rows,
+            notes,
+            shards_of(Path(path).expanduser())[0].parent,
+            literal=self.literal,
+        )
 
 
 def _problem_with(path: str) -> str | None:

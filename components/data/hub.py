@@ -81,4 +81,4 @@ class Hub(Tabular):
         table = joined([read_dataset(available[split], name, literal=self.literal)], name)
         if not table.rows:
             raise DataError(f"{table.name} has no rows. Name another split.")
-        return read_tasks(table, self._choices, self.bad_rows, notes)
+        return read_tasks(table, self._choices, self.bad_rows, notes, literal=self.literal)

@@ -56,8 +56,9 @@ class TaskReader:
         needs_prompt: bool = True,
         pairs: PairLayout | None = None,
         images: ImageReader | None = None,
+        literal: bool = False,
     ) -> None:
-        self.layout, self.pairs, self.images = layout, pairs, images
+        self.layout, self.pairs, self.images, self.literal = layout, pairs, images, literal
         self.needs_prompt = needs_prompt and not pairs
         self._answer_is_working = layout.answer is not None and plain_name(layout.answer.name) in names.WORKING
         self._is_conversation = layout.prompt is not None and plain_name(layout.prompt.name) in names.CONVERSATION
@@ -122,7 +123,7 @@ class TaskReader:
                 rf"{row.origin}: the answer {text[:40]!r} has a control character where LaTeX was meant. "
                 r"In JSON, write each backslash twice, as in \\frac."
             )
-        answer, working = split_working(text.strip(), boxed=self._answer_is_working)
+        answer, working = split_working(text.strip(), boxed=self._answer_is_working, joins_boxes=not self.literal)
         if not answer and working and plain_name(self.layout.answer.name) == "output":
             return working, None  # Alpaca's reply, which happens to end like a line of GSM8K.
         if not answer:
@@ -146,7 +147,13 @@ class TaskReader:
 
 
 def read_tasks(
-    table: Table, choices: ColumnChoices, bad_rows: BadRows, notes: list[str], folder: Path = Path()
+    table: Table,
+    choices: ColumnChoices,
+    bad_rows: BadRows,
+    notes: list[str],
+    folder: Path = Path(),
+    *,
+    literal: bool = False,
 ) -> list[Task]:
     """A task for each row, in order. What the user should know is appended to `notes`. Paths start at `folder`."""
     notes += table.notes
@@ -159,7 +166,7 @@ def read_tasks(
             f"The model does not see the column {system!r} of {table.name}. "
             "Make it each prompt's first message, or set model.system_prompt."
         )
-    reader = TaskReader(layout, pairs=pairs, images=ImageReader(image, folder))
+    reader = TaskReader(layout, pairs=pairs, images=ImageReader(image, folder), literal=literal)
     read = _read_all(reader, GivenColumns.find(finder, layout, choices, pairs), table.rows, threads=bool(image))
     tasks = [each for each in read if isinstance(each, Task)]
     problems = [each for each in read if isinstance(each, str)]

@@ -17,6 +17,7 @@ _CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*
 _HASH_MARK = re.compile(r"(?:^|\s)####(?!#)(.*)")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _THINKING_PARTS = ("thinking", "reasoning")
+_BRACES = re.compile(r"\\.|[{}]")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
 
@@ -109,15 +110,16 @@ def json_or_python(text: str) -> Any:
             raise error from None
 
 
-def split_working(text: str, boxed: bool) -> tuple[str, str | None]:
+def split_working(text: str, boxed: bool, *, joins_boxes: bool = True) -> tuple[str, str | None]:
     r"""The final answer and the working, from text that ends in `#### 72` or, if `boxed`, holds `\boxed{72}`.
 
-    The working keeps its last line, so that a model trained on it learns to state the answer.
+    The working keeps its last line, so that a model trained on it learns to state the answer. With `joins_boxes`,
+    `\boxed{2} and \boxed{5}` at the end is the answer `2, 5`.
     """
     if "####" in text and (mark := _HASH_MARK.search(text, max(0, text.rfind("\n")))):
         return mark[1].strip(), text if mark.start() else None
-    if boxed and (answer := _last_box(text)) is not None:
-        return answer, text
+    if boxed and (answers := _last_boxes(text)):
+        return ", ".join(answers) if joins_boxes else answers[-1], text
     return text, None
 
 
@@ -125,16 +127,32 @@ def _is_text_part(item: Any) -> bool:
     return isinstance(item, dict) and item.get("type") in _TEXT_PARTS and "text" in item
 
 
-def _last_box(text: str) -> str | None:
-    boxes = list(_BOX.finditer(text))
-    if not boxes:
-        return None
-    start, depth = boxes[-1].end(), 1
-    for token in re.finditer(r"\\.|[{}]", text[start:]):
+def _last_boxes(text: str) -> list[str]:
+    """What the last box holds, after what the boxes hold that are listed with it."""
+    contents: list[str] = []
+    following = len(text)
+    for box in reversed(list(_BOX.finditer(text))):
+        end = _closing_brace(text, box.end(), following)
+        if end is None or (contents and not _is_listing(text[end + 1 : following])):
+            break
+        contents.insert(0, text[box.end() : end].strip())
+        following = box.start()
+    return contents if len(set(contents)) > 1 else contents[-1:]
+
+
+def _closing_brace(text: str, start: int, limit: int) -> int | None:
+    depth = 1
+    for token in _BRACES.finditer(text, start, limit):
         depth += {"{": 1, "}": -1}.get(token[0], 0)
         if not depth:
-            return text[start : start + token.start()].strip()
+            return token.start()
     return None
+
+
+def _is_listing(gap: str) -> bool:
+    """Whether this text between two boxes only lists them. A bare "or" may well offer another form of one value."""
+    words = re.sub(r"\\text|\\q?quad|\\[()\[\] ]|[\s${}]", "", gap) if len(gap) < 60 else ""
+    return bool(re.fullmatch(r"(?:,|,?and)(?:\w{1,3}=)?|,?or\w{1,3}=", words))
 
 
 def _whole_characters(text: str) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from components.data.formats.split_cells import mark_split_cells
-from components.data.formats.spreadsheet_cells import drop_totals
+from components.data.formats.spreadsheet_cells import drop_totals_and_units, mark_accountants_negatives
 from components.data.names import LONGEST_NAME, plain_name
 from components.data.rows import Row, Table, check_width
 from components.errors import DataError
@@ -79,7 +79,8 @@ def read_grid(
     if not literal:
         if separator == ",":
             mark_split_cells(table.rows, lengths, len(header), expected)
-        drop_totals(table)
+        drop_totals_and_units(table)
+        mark_accountants_negatives(table)
     return table
 
 

@@ -157,3 +157,17 @@ def test_the_fingerprint_covers_what_the_first_version_did_not(write):
         first, moved, second = (tasks_of(write(name, [row])) for name, row in [("a", one), ("b", one), ("a", other)])
         assert data_fingerprint(first) == data_fingerprint(moved) != data_fingerprint(second)
         assert data_fingerprint(second, like=fingerprint(first)) == fingerprint(first)
+
+
+@pytest.mark.parametrize(
+    ("ending", "answer"),
+    [
+        (r"The roots are $\boxed{2}$ and $\boxed{5}$.", "2, 5"),
+        (r"So \(\boxed{\frac{1}{2}}\), \(\boxed{2}\), and \(\boxed{5}\).", r"\frac{1}{2}, 2, 5"),
+        (r"So $x=\boxed{2}$ or $x = \boxed{5}$.", "2, 5"),
+        (r"That is $\boxed{1/2}$ or $\boxed{0.5}$.", "0.5"),
+        (r"First \boxed{2}, and adding 3 gives \boxed{5}.", "5"),
+    ],
+)
+def test_a_solution_that_ends_in_a_list_of_boxes_has_them_all_as_its_answer(write, ending, answer):
+    assert tasks_of(write("x.jsonl", [{"problem": "Q", "solution": ending}]))[0].answer == answer

@@ -88,6 +88,11 @@ def test_a_row_of_totals_is_no_task(write, last):
     assert "x.csv, line 4 is a row of totals" in splits.notes[0]
 
 
+@pytest.mark.parametrize("units", [",-", "[text],[kg]", "---,---"])
+def test_a_row_of_units_under_the_header_is_no_task(write, units):
+    assert answers_of(write("x.csv", f"question,answer\n{units}\na,1\n")) == ["1"]
+
+
 def test_a_workbooks_total_is_no_task_even_if_it_was_never_calculated(tmp_path):
     assert answers_of(workbook(tmp_path, [["question", "answer"], ["a", 1], ["Total", "=SUM(B2:B2)"]])) == ["1"]
 
@@ -101,7 +106,9 @@ def test_a_task_that_only_begins_like_a_total_stays(write):
     assert answers_of(write("x.csv", "question,answer\na,1\nTotal,5\n"), literal=True) == ["1", "5"]
 
 
-@pytest.mark.parametrize("answer", ["########", "#DIV/0!", "#N/A", "Err:502", "2-Jan", "Mar-15", "1.23457E+15"])
+@pytest.mark.parametrize(
+    "answer", ["########", "#DIV/0!", "#N/A", "Err:502", "2-Jan", "Mar-15", "1.23457E+15", "(7)", "7.5-"]
+)
 def test_what_a_spreadsheet_displayed_in_place_of_the_answer_is_a_bad_row(write, answer):
     path = write("x.csv", table(["1", answer], ","))
     with pytest.raises(DataError, match=r"x\.csv, line 3: the answer is .*data\.literal=true"):
@@ -154,6 +161,7 @@ def test_short_rows_alone_are_no_fault(write, rows, answers):
     [
         (["3,50 €", "1.000", "2,5", "7", "x = 1,5"], ["3.50 €", "1000", "2.5", "7", "x = 1,5"]),
         (["-1.234,5", "12,5 %", "1\xa0000,25", "2,5 kg"], ["-1234.5", "12.5 %", "1000.25", "2.5 kg"]),
+        (["-0,25", "1\xa0234"], ["-0.25", "1234"]),
         (["0.5", "1.000", "1,000"], ["0.5", "1.000", "1,000"]),
         (["1,2,3", "(1,2)", "1.2.2024"], ["1,2,3", "(1,2)", "1.2.2024"]),
     ],
@@ -164,7 +172,13 @@ def test_a_semicolon_files_own_numbers_decide_its_decimal_mark(write, written, r
 
 @pytest.mark.parametrize(
     ("written", "separator", "with_commas"),
-    [("1.000", ";", "1000"), ("1,000", ";", "1.000"), ("2,5", ";", "2.5"), ("3,50 €", ",", "3.50 €")],
+    [
+        ("1.000", ";", "1000"),
+        ("1,000", ";", "1.000"),
+        ("2,5", ";", "2.5"),
+        ("3,50 €", ",", "3.50 €"),
+        ("2,5", ",", "2.5"),
+    ],
 )
 def test_a_number_in_doubt_asks_for_the_mark(write, written, separator, with_commas):
     path = write("x.csv", table([written], separator))
@@ -175,6 +189,7 @@ def test_a_number_in_doubt_asks_for_the_mark(write, written, separator, with_com
 
 
 def test_other_files_keep_their_lists_and_a_workbooks_numbers_their_point(write, tmp_path):
-    assert answers_of(write("x.csv", table(["2,5", "1.000", "1,000"], ","))) == ["2,5", "1.000", "1,000"]
+    assert answers_of(write("x.csv", table(["2,5", "1.000", "x+1", "(3)"], ","))) == ["2,5", "1.000", "x+1", "(3)"]
+    assert answers_of(write("x.csv", table(["1,000", "1.000", "1 000"], ","))) == ["1,000", "1.000", "1 000"]
     path = workbook(tmp_path, [["question", "answer"], ["a", 1.125], ["b", "2,5"]])
     assert answers_of(path, decimal_mark="comma") == ["1.125", "2.5"]
