@@ -15,6 +15,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CHECKING_CALL = re.compile(r"assert\w*|fail\w*|raises|warns|_?exit")
 _CATCHES_ASSERTS = {"AssertionError", "Exception", "BaseException"}
 _LIBRARIES = {"np": "numpy", "numpy": "numpy", "pd": "pandas", "pandas": "pandas", "pytest": "pytest"}
+_PYTEST_FEATURES = re.compile(r"(?i)pytest|unittest|yield|def (?:setup|teardown)")
 _PATCHING = re.compile(r"""\bpatch(?:\.\w+)?\((?!["']sys\.stdout)|\bmonkeypatch\.""")
 
 
@@ -49,6 +50,8 @@ def prepare_test(source: str, entry_point: str | None, setup: str = "") -> Prepa
     functions = {node.name: node for node in statements if isinstance(node, _Function)}
     if any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) for node in statements):
         raise UnfitRow("a test compares without `assert`, so it could not fail")
+    if any(map(_swallows_asserts, nodes)):
+        raise UnfitRow("a test catches the failure of its own `assert`, so it could not fail there")
     if entry_point in functions:
         raise UnfitRow(f"a test defines `{entry_point}` itself, so it would never reach the response's")
     if _PATCHING.search(source):
@@ -60,12 +63,22 @@ def prepare_test(source: str, entry_point: str | None, setup: str = "") -> Prepa
     called = {name for name, function in functions.items() if name in used and _takes_arguments(function)}
     called |= {name for name in map(_called_name, statements) if isinstance(functions.get(name), ast.FunctionDef)}
     collected = [node for node in statements if _is_collected(node) and getattr(node, "name", "") not in called]
+    collected += [node for statement in statements for node in _conditional_tests(statement)]
     unused = [node for node in statements if isinstance(node, _Function | ast.ClassDef) and node.name not in used]
     run = [node for node in statements if node in collected or node not in unused]
+    for node in statements:
+        if _is_never_awaited(node) or (node in unused and node not in collected and _looks_like_a_test(node)):
+            raise UnfitRow(f"a test defines `{getattr(node, 'name', '')}`, whose checks no harness would run")
     helpers = [node for node in setup_tree.body if isinstance(node, _Function | ast.ClassDef) and node.name in used]
     if not any(map(_can_fail, [*run, *helpers])):
         raise UnfitRow("a test has no `assert` that would run and end it, so it could not fail")
     nodes += ast.walk(setup_tree)
+    if not _PYTEST_FEATURES.search(source) and all(
+        node in tree.body and _is_plain_function(node) for node in collected
+    ):
+        # Calling them is all that pytest would do, and it takes a while to start.
+        source += "".join(f"\n{name}()" for name, function in functions.items() if function in collected)
+        collected = []
     return PreparedTest(source, bool(collected), tuple(sorted(called)), _imports(nodes), _libraries(nodes))
 
 
@@ -105,6 +118,36 @@ def _is_collected(node: ast.stmt) -> bool:
     return isinstance(node, _Function) and node.name.startswith("test")
 
 
+def _conditional_tests(node: ast.AST) -> Iterator[ast.stmt]:
+    """The test functions and classes that are defined under an `if`, a `try` or a `with`."""
+    if isinstance(node, ast.If | ast.Try | ast.ExceptHandler | ast.With):
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.stmt) and _is_collected(child):
+                yield child
+            yield from _conditional_tests(child)
+
+
+def _looks_like_a_test(node: ast.stmt) -> bool:
+    """Whether it has asserts and is no helper, fixture or setup."""
+    if isinstance(node, ast.ClassDef):
+        return any(_is_collected(method) and _can_fail(method) for method in node.body)
+    if not isinstance(node, _Function) or node.decorator_list or _takes_arguments(node):
+        return False
+    has_asserts = any(isinstance(child, ast.Assert) for child in ast.walk(node))
+    return has_asserts and not node.name.lower().startswith(("setup", "teardown"))
+
+
+def _is_never_awaited(node: ast.stmt) -> bool:
+    """Whether it is a plain `TestCase` with an async test, which unittest passes without running it."""
+    if not isinstance(node, ast.ClassDef) or not {"TestCase", "unittest.TestCase"} & set(map(ast.unparse, node.bases)):
+        return False
+    return any(isinstance(method, ast.AsyncFunctionDef) and _is_collected(method) for method in node.body)
+
+
+def _is_plain_function(node: ast.stmt) -> bool:
+    return isinstance(node, ast.FunctionDef) and not node.decorator_list and not _takes_arguments(node)
+
+
 def _can_fail(node: ast.AST) -> bool:
     """Whether it holds a check whose failure is not caught again."""
     if isinstance(node, ast.Assert | ast.Raise):
@@ -116,6 +159,14 @@ def _can_fail(node: ast.AST) -> bool:
     if isinstance(node, ast.Try) and any(map(_catches_asserts, node.handlers)):
         return any(map(_can_fail, [*node.handlers, *node.orelse, *node.finalbody]))
     return any(map(_can_fail, ast.iter_child_nodes(node)))
+
+
+def _swallows_asserts(node: ast.AST) -> bool:
+    """Whether it is a `try` around an assert, with a handler that at most prints."""
+    if not isinstance(node, ast.Try) or not any(isinstance(child, ast.Assert) for child in node.body):
+        return False
+    catching = next(filter(_catches_asserts, node.handlers), None)
+    return bool(catching and all(isinstance(each, ast.Pass) or _called_name(each) == "print" for each in catching.body))
 
 
 def _catches_asserts(handler: ast.ExceptHandler) -> bool:

@@ -71,7 +71,7 @@ def _spread(tasks: Sequence[Task], count: int) -> Sequence[Task]:
 
 def _require_a_difference(reward: Reward, tasks: Sequence[Task]) -> None:
     for task in tasks:
-        if (reference := reward.reference(task)) is None:
+        if not (reference := reward.reference(task)):
             continue
         opening = "</think>" if opens_think(task.prompt_text) else ""
         right, empty = score_safely(reward, [Episode(task, response=opening + text) for text in (reference, "")])

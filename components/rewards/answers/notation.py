@@ -43,18 +43,13 @@ _REWRITES = [
         (r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox)\{([^{}]{0,200})\}", r" \1"),
         (r"\^ ?(?:\\circ|\{\\circ\})|\\degree", "°"),
         (r"\\%", "%"),
-        (r"(?<=\d)\${1,4}(?=\d)", " "),
+        (r"(?<=\d)\${1,4}(?=\d)", " "),  # or $3$$4$ would read as 34
         (r"(?:\bUS)?\\?\$|(?<!\\)\\[][()]", ""),  # currency signs and the delimiters of formulas
         (r"√ ?(\d{1,20}(?:\.\d{1,20})?|[a-z]|\([^()\n]{1,80}\))", r"\\sqrt{\1}"),
         (r" {2,}", " "),
         (r"(?i)(?<=\d) and a half\b", " 1/2"),
         (r"(?i)\b(?:negative|minus) (?=\d)", "-"),
-        (r"(?<=\d) plus (?=-?\d)", " + "),
-        (r"(?<=\d) (?:times|x|multiplied by) (?=-?\d)", r" \\times "),
-        (r"(?<=\d) divided by (?=-?\d)", r" \\div "),
         (r"(?<=\d) ?per ?cent\b", "%"),
-        (r"(?<=\d) squared\b", "^2"),
-        (r"(?<=\d) cubed\b", "^3"),
     ]
 ]
 

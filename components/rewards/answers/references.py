@@ -63,6 +63,8 @@ def read_reference(answer: str | None) -> Reference:
         return Reference(text, fault=f"{shown} is a placeholder, not an answer")
     if len(text) > LONGEST_ANSWER or r"\boxed" in text:
         return Reference(text, fault=f"{shown} does not mark one final answer")
+    if [box.content for box in boxes(rf"\boxed{{{text}}}")] != [" ".join(text.split())]:
+        return Reference(text, fault=f"{shown} has an unclosed bracket, or nothing that a box could hold")
     formula = without_label(text)
     if has_prose(formula) or _NOT_ARITHMETIC.fullmatch(text) or not re.search(r"[\d\\+^=<>]|\b[a-z] ?[-*/]", text):
         words = re.findall(r"(?<!\S)[^\W\d_]{2,}", text) if "\\" in text else text.split()
@@ -103,10 +105,9 @@ def members_of(task: Task) -> Any:
 
 
 def _is_unfinished(formula: str) -> bool:
-    """Whether a group or bracket is left open, or it ends in an operator. `[0, 1)` and `0^+` are whole."""
+    """Whether a bracket is left open, or it ends in an operator. `[0, 1)` and `0^+` are whole."""
     opened, closed = (sum(map(formula.count, brackets)) for brackets in ("([", ")]"))
-    is_open = opened > closed or formula.count("{") != formula.count("}")
-    return is_open or bool(re.search(r"(?<!\^)[-+*/^=]$", formula))
+    return opened > closed or bool(re.search(r"(?<!\^)[-+*/^=]$", formula))
 
 
 def reads_as_maths(answer: str) -> bool:

@@ -18,7 +18,7 @@ _WORD = re.compile(
     rf"""[("]?(?!(?:{FUNCTIONS})\b)(?:[^\W\d_]{{2,}}|[aAI](?=$|'))(?:[-/'.][^\W\d_]+)*(?:\^\{{?[23]\}}?)?[)",;:.]*"""
 )
 _OPERATOR = re.compile(r"[-+*/=<>^]|\\(?:times|div|cdot|approx)")
-_PART = re.compile(r"(?:hal(?:f|ves)|thirds?|fourths?|fifths?|tenths?|hundredths?|factorial|point|dozens|millions)")
+_PART = re.compile(r"(?:hal(?:f|ves)|thirds?|fourths?|fifths?|tenths?|hundredths?|factorial|squared|cubed|millions)")
 _EXPLANATION = re.compile(r"(?i),? \(?(?:because|since|as shown)\b|, not\b")
 _POINTS_BACK = re.compile(r"(?i)\d|^(?:this|that|it)(?: is|'s)$")
 _ASIDE = re.compile(r"(?<=[\w%]) \([^()]{1,200}\)$")

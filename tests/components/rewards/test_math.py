@@ -15,6 +15,7 @@ from components.rewards.math import MathReward
 from components.rewards.numeric_closeness import NumericCloseness
 from components.rewards.verifiers import AutoVerifier
 from components.types import Episode, Failure, Score, StopReason, Task
+from tests.runs import train
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +161,7 @@ FRAGMENTS = {
     "0.5%": [r"\boxed{0.5}"],
     r"[3, \infty)": [r"\boxed{x > 3}"],
     "2, 5": [r"\boxed{2}", r"\boxed{2} and \boxed{6}", r"\boxed{2} \boxed{5} \boxed{6}", r"\boxed{2} \boxed{5} or 6"],
+    "34": ["$3$$4$"],
     r"\sqrt{3}": [r"\boxed{\sqrt3} or \sqrt2", r"\sqrt2 or \boxed{\sqrt3}", r"\boxed{\sqrt3} \boxed{\sqrt2}"],
     "0": ["0.0000001", r"\boxed{10^{-30}}"],
     "5 cm": ["5 m", "The answer is 5 kilometers."],
@@ -363,3 +365,13 @@ def test_agreement_with_the_labelled_gsm8k_solutions(reward: MathReward) -> None
     print(f"{len(solutions) - len(disagreements)} of {len(solutions)} agree", *disagreements, sep="\n")
     assert len(solutions) == 5276
     assert disagreements == []
+
+
+def test_bad_rows_skip_gets_past_a_reference_that_the_reward_refuses(project) -> None:
+    answers = [OWN_BOXES[0], "2", "3", r"\frac{1}{2"]
+    rows = [json.dumps({"question": f"Question {number}?", "answer": answer}) for number, answer in enumerate(answers)]
+    (project / "rows.jsonl").write_text("\n".join(rows))
+    words = ("data=file", "data.path=rows.jsonl", "data.validation_size=0", "data.test_size=0", "reward=math")
+    words += ("verifier=auto", "steps=1", "eval.every=0", "batch.prompts=3", "sampling.max_tokens=4")
+    assert "rows.jsonl, line 4" in train(project / "refused", *words, code=1).record()["reason"]
+    assert train(project / "run", *words, "data.bad_rows=skip").record()["reward_check"]["the reference"] == 1

@@ -115,7 +115,8 @@ def test_training_goes_on_when_code_passes_its_limits(project, monkeypatch):
     if not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
     monkeypatch.setattr("components.rewards.code._code", lambda response: "while True: print('x' * 999)")
-    assert command(*SHORT, "reward=code", "eval.every=0", "guard.patience=1", "run_dir=run") == 0
+    words = ("eval.every=0", "guard.patience=1", "guard.check_reward=0")  # The reference is made to overrun too.
+    assert command(*SHORT, "reward=code", *words, "run_dir=run") == 0
     assert [(line["reward/mean"], line["score/timeouts"]) for line in RunFolder(project / "run").metrics()[1:]] == [
         (0, 4)
     ] * 2
