@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,14 +111,17 @@ class Request:
         return [secret for _, secret in secrets_in([self.overrides, self.axes, self._of_its_file()])]
 
     def _of_its_file(self) -> dict[str, Any]:
-        return {"sweep": self.sweep, "recipe": self.recipe}
+        """Under the keys by which the command line sets them."""
+        recipe = self.recipe or {}
+        return {"sweep": self.sweep, "recipe": recipe.get("stages"), **recipe.get("base", {})}
 
     def with_overrides(self, overrides: Sequence[str]) -> "Request":
         """A new choice of hardware takes none of the old one's settings."""
         keys = set(map(key_of, overrides))
         choices = {word for word in (*self.overrides, *overrides) if key_of(word) == "hardware"}
         kept = _without(self.overrides, "hardware") if len(choices) > 1 else self.overrides
-        return dataclasses.replace(self, overrides=[*(word for word in kept if key_of(word) not in keys), *overrides])
+        words = [*(word for word in kept if key_of(word) not in keys), *overrides]
+        return dataclasses.replace(self, overrides=words, recipe=self.recipe and _without_replaced(self.recipe, keys))
 
     def continuing(self, earlier: "Request", root: Path) -> "Request":
         """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
@@ -180,6 +183,18 @@ class Request:
 
 def _without(overrides: Sequence[str], key: str) -> list[str]:
     return [word for word in overrides if key_of(word) != key and not key_of(word).startswith((f"{key}.", f"{key}/"))]
+
+
+def _without_replaced(recipe: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """A stored recipe without the secrets that the command line now gives in another way."""
+
+    def kept(settings: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+        flat = dict(flatten(settings))
+        gone = [key for key in flat if (key in typed or prefix + key in typed) and any(secrets_in(flat[key], key))]
+        return {key: value for key, value in flat.items() if key not in gone} if gone else dict(settings)
+
+    stages = {name: kept(settings, f"recipe.{name}.") for name, settings in recipe["stages"].items()}
+    return {**recipe, "base": kept(recipe["base"], ""), "stages": stages}
 
 
 def _copy_without_secrets(file: Path, folder: Path) -> None:

@@ -10,7 +10,7 @@ from orchestrator.config.differences import describe, differences
 from orchestrator.config.inputs import guarded_inputs, moved_inputs, refuse_new_code
 from orchestrator.console import near
 from orchestrator.keys import flatten, laid_over
-from orchestrator.runs.contents import is_path_key
+from orchestrator.runs.contents import input_digests, is_path_key
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.moving import Move
 from orchestrator.runs.own_code import changed_files, own_code, scoring_part
@@ -67,6 +67,13 @@ def admitted(
         if is_first_version(fingerprint := before.get("data_fingerprint") or first.get("data_fingerprint", ":")):
             for_runs["data_fingerprint"] = fingerprint  # Later runs then read the data as the earlier ones did.
     return fields | {"for_runs": for_runs}
+
+
+def record_contents(root: Path, project: Path) -> None:
+    """For the runs that 0.1.0 began, once they are admitted: from now on their inputs are known by content."""
+    for run in RunFolder.find(root):
+        if "contents" not in (record := run.record()) and run.has_results():
+            run.update(contents=input_digests(Move.to(project, run.path, record).config(run.config())))
 
 
 def _record(root: Path) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from orchestrator.sweeps.maker import Maker
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.recipe import Recipe
 from orchestrator.sweeps.request import Request
-from orchestrator.sweeps.sameness import admitted
+from orchestrator.sweeps.sameness import admitted, record_contents
 
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)
 _QUICKLY_CHECKED = 12
@@ -115,6 +115,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         if earlier and isinstance(design, Grid) and request.overrides != earlier.overrides:
             revived += [Status.FINISHED]  # They may have more steps to go now.
         study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
+        record_contents(study.path, Path(request.working_dir))
         console().print(design.describe())
         plan = design.plan(Maker(study.path, request.frozen(study.path), revived, live, configs))
         scrub(study.path, old_secrets)

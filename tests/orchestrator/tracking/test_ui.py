@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 
 from components.errors import BatonError
 from orchestrator.commands import ui
@@ -44,6 +45,29 @@ def test_ui_listens_on_loopback_only_and_leaves_no_process(outputs: Path) -> Non
             assert b"<title>MLflow</title>" in answer.read()
 
 
+def test_without_the_secret_no_run_can_be_read_or_deleted(outputs: Path) -> None:
+    folder = make_run(outputs / "a")
+    mirror(outputs)
+    run = {"run_id": folder.record()["mlflow_run_id"]}
+    with open_ui(signal.SIGTERM) as (command, link), requests.Session() as owner:
+        site, secret = re.findall(r"(.*)/\?login=([\w-]+)", link)[0]
+        assert not any(secret in " ".join(child.cmdline()) for child in command.children())
+        guesses = [{}, {"Authorization": "Bearer wrong"}, {"Cookie": f"baton_ui_{site.rpartition(':')[2]}=wrong"}]
+        for headers in guesses:
+            for api in ("api", "ajax-api"):
+                runs = f"{site}/{api}/2.0/mlflow/runs"
+                assert requests.get(f"{runs}/get", run | {"login": ""}, headers=headers).status_code == 401
+                assert requests.post(f"{runs}/delete", json=run, headers=headers).status_code == 401
+            for path in ("", "graphql", "get-artifact", "static-files/index.html"):
+                assert requests.get(f"{site}/{path}", run | {"path": "config.yaml"}, headers=headers).status_code == 401
+
+        assert owner.get(link).ok
+        from_another_page = {"Origin": "http://127.0.0.1:1"}
+        assert owner.post(f"{runs}/delete", json=run, headers=from_another_page).status_code == 401
+        assert owner.get(f"{runs}/get", params=run).json()["run"]["info"]["lifecycle_stage"] == "active"
+        assert requests.post(f"{runs}/delete", json=run, headers={"Authorization": f"Bearer {secret}"}).ok
+
+
 def test_ui_explains_what_stands_in_its_way(
     silent_port: str, closed_port: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -72,7 +96,10 @@ def test_a_user_selects_runs_and_reaches_their_comparison(outputs: Path) -> None
         page.set_default_timeout(120_000)
         make_run(outputs / "later")  # It starts while the UI is open.
         wait_until(lambda: Progress.load(outputs / "later").stamp)
+        assert page.goto(link.partition("?")[0]).status == 401
         page.goto(link)
+        assert "login" not in page.url
+        page.reload()  # Logged in by the cookie alone.
         rows = [page.get_by_role("row").filter(has_text=f"algo.beta={beta}") for beta in (0.25, 0.5)]
         for column, values in {
             "params.`algo.beta`": {"0.25", "0.5"},
