@@ -18,6 +18,7 @@ from orchestrator.runs import attempts
 from orchestrator.runs.closing import closing_summary
 from orchestrator.runs.folder import OUTPUTS, RunFolder
 from orchestrator.runs.own_code import changed_files, own_code
+from orchestrator.runs.study_folder import Seat
 from orchestrator.runs.undoing import undo_if_refused
 from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, refuse_live_jobs, warn_of_local_locks
 from orchestrator.sweeps.plan import FixedRuns, Plan
@@ -53,6 +54,7 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
             console().print(f"There is nothing left to do.{closing_summary(folder)}")
             return 0
         attempts.start_afresh(folder)
+        Seat(folder.path).job_file.unlink(missing_ok=True)  # It has ended, or belongs to the original of a copy.
     if isinstance(job.hardware, Slurm):
 
         def make_plan(live: Mapping[str, QueuedJob]) -> Plan:

@@ -70,6 +70,12 @@ def has_stayed(place: Path, record: Mapping[str, Any]) -> bool:
     return place.resolve().is_relative_to(record["working_dir"])
 
 
+def is_copy(place: Path, record: Mapping[str, Any]) -> bool:
+    """Whether the original of this run or study is still where it was. Any job that the record names is that one's."""
+    original = Path(record.get("place") or place)
+    return original.exists() and not original.samefile(place)
+
+
 def is_folder_key(key: str) -> bool:
     """Whether the key names a folder that is written to."""
     return key.endswith((".dir", "_dir"))

@@ -15,9 +15,10 @@ from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.moving import is_copy
 from orchestrator.runs.scrubbing import scrub
 from orchestrator.runs.secrets import secrets_in
-from orchestrator.runs.study_folder import StudyFolder
+from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, warn_of_local_locks
 from orchestrator.sweeps.design import Design, Grid
@@ -105,6 +106,8 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
         if Request.stored_in(study.path) != earlier:
             raise RunError(f"Another command started in {study.path} at the same moment. See `status` there.")
+        if study.exists() and is_copy(study.path, study.record()):
+            Seat(study.path).job_file.unlink(missing_ok=True)
         has_failed = study.exists() and study.record()["status"] == Status.FAILED
         if not earlier or new_code:
             request.freeze_configs(study.path)
