@@ -12,6 +12,7 @@ from orchestrator.cluster.settings import Slurm
 from orchestrator.console import command_line, console, labelled, near
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.moving import is_copy
 from orchestrator.runs.study_folder import Seat, StudyFolder
 
 
@@ -24,8 +25,12 @@ def require_slurm() -> None:
 
 
 def job_names(root: Path, runs: Iterable[RunFolder]) -> set[str]:
-    """The names of the latest jobs of these runs, and of the driver of `root`."""
-    return {name for name in (Seat(root).job_name(), *(run.record().get("job_name") for run in runs)) if name}
+    """The names of the latest jobs of these runs, and of the driver of `root`. A copied folder has none yet."""
+    names = [record.get("job_name") for run in runs if not is_copy(run.path, record := run.record())]
+    if driver := Seat(root).job_name():
+        whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder(root)
+        names += [] if whole.exists() and is_copy(root, whole.record()) else [driver]
+    return set(filter(None, names))
 
 
 def live_jobs(root: Path) -> dict[str, QueuedJob]:

@@ -1,9 +1,12 @@
 """A copy of Baton's code and of the user's own modules, which jobs run in place of the originals."""
 
+import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from components.processes import CODE_ROOT
 from orchestrator.config import catalogue
@@ -22,7 +25,7 @@ def project_dir(root: Path) -> Path:
 
 
 def exists(root: Path) -> bool:
-    return code_dir(root).exists()
+    return project_dir(root).exists()
 
 
 def take(root: Path, working_dir: Path, configs: Iterable[Mapping[str, Any]]) -> None:
@@ -30,13 +33,41 @@ def take(root: Path, working_dir: Path, configs: Iterable[Mapping[str, Any]]) ->
     targets = [value for config in configs for key, value in flatten(config) if key.endswith("_target_")]
     remove_whole(root / ".code")
     with appearing_whole(root / ".code") as draft:
-        for package in _PACKAGES:
-            shutil.copytree(CODE_ROOT / package, draft / "baton" / package)
-        shutil.copytree(catalogue.shipped("conf"), draft / "baton/baton/conf", dirs_exist_ok=True)  # As in a wheel.
+        _copy_baton(draft / "baton")
         named = {part for target in targets for part in target.replace(":", ".").split(".")}
         _copy_modules(working_dir, draft / "project", named, root)
     # Linked only now, because a draft is flushed to disk with all that it holds.
     _link_the_rest(working_dir, project_dir(root), root)
+
+
+def is_outdated(root: Path) -> bool:
+    """Whether the snapshot's Baton is from before a change to the keys, and so could not read what this one writes."""
+
+    def keys(conf: Path) -> set[str]:
+        return {key for key, _ in flatten(yaml.safe_load((conf / "config.yaml").read_bytes()))}
+
+    then, now = (base / "orchestrator/runs/migrations.py" for base in (code_dir(root), CODE_ROOT))
+    has_migrated = not then.exists() or then.read_bytes() != now.read_bytes()
+    return has_migrated or keys(code_dir(root) / "baton/conf") != keys(catalogue.shipped("conf"))
+
+
+def refresh(root: Path, working_dir: Path) -> None:
+    """For a snapshot that no job is using. The user's modules stay as they are; their links follow a moved project."""
+    if is_outdated(root):
+        remove_whole(code_dir(root))
+        with appearing_whole(code_dir(root)) as draft:
+            _copy_baton(draft)
+    for folder, subfolders, files in os.walk(project_dir(root)):
+        for path in (Path(folder, name) for name in (*subfolders, *files)):
+            if path.is_symlink():
+                path.unlink()
+    _link_the_rest(working_dir, project_dir(root), root)
+
+
+def _copy_baton(target: Path) -> None:
+    for package in _PACKAGES:
+        shutil.copytree(CODE_ROOT / package, target / package)
+    shutil.copytree(catalogue.shipped("conf"), target / "baton/conf", dirs_exist_ok=True)  # As in a wheel.
 
 
 def _copy_modules(source: Path, target: Path, named: Collection[str], root: Path) -> None:
