@@ -13,12 +13,15 @@ from components.models.dialogue import DialogueFormat
 from components.rollouts.base import Hint, Order
 from components.rollouts.opener import Opener
 from components.seeds import derive_seed
-from components.thinking import without_thinking
+from components.thinking import thinking_opened_by, without_thinking
 from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
 
 Call = Callable[[], Any]
 Asking = Generator[Request | Call | None, Any, None]
 """Yields a request for its completion, a call for its result, or None to pause."""
+
+_LONGEST_OPENING = 48
+"""Tokens, even where each is a byte."""
 
 
 class Broken(Exception):
@@ -67,7 +70,7 @@ class Match:
         """Only a reply that ended the episode, or was cut off, is a response. A call that led nowhere is none."""
         self.is_over, moving = True, self._moving
         is_cut = reason in CUT_OFF and not self._replies.is_whole(moving)
-        cut_off = self._replies.text_of(moving) if is_cut else ""
+        cut_off = self._action(moving) if is_cut else ""
         if moving.stop_reason == StopReason.ABORTED:
             end = len(moving.tokens)
             moving.exchanges.append(Exchange(end, end, self._replies.text_of(moving), valid=not is_cut))
@@ -110,8 +113,7 @@ class Match:
         return replace(episode, task=first.task, group=first.group, shown=prompt, role=self.env.player)
 
     def _act(self, episode: Episode) -> Asking:
-        opening = "" if any(map(_goes_on, episode.exchanges[-1:])) else self._replies.text.thinking_opening
-        action = opening + self._replies.text_of(episode)
+        action = self._action(episode)
         within_reply, end = self._replies.ends_within_reply(episode), len(episode.tokens)
         step = self._noted((yield functools.partial(self.env.step, action)))
         episode.exchanges.append(Exchange(end, end, action, (), 0.0, step.valid, step.calls, step.failed_calls))
@@ -121,6 +123,13 @@ class Match:
             self.end(StopReason.STOP)
         elif limit := self._show(step.observation, within_reply):
             yield from self._cut_short(limit)
+
+    def _action(self, episode: Episode) -> str:
+        """The reply so far, behind the opening of a think block if the chat template wrote one for this reply."""
+        if any(map(_goes_on, episode.exchanges[-1:])):
+            return self._replies.text_of(episode)
+        before = episode.tokens[max(0, episode.reply_start - _LONGEST_OPENING) : episode.reply_start]
+        return thinking_opened_by(self._replies.text.decode(before)) + self._replies.text_of(episode)
 
     def _show(self, observation: Prompt, within_reply: bool) -> StopReason | None:
         """Give it to whoever moves next, or name the limit that forbids that."""
@@ -192,7 +201,7 @@ class Match:
         for exchange in episode.exchanges[:-1]:
             earlier = earlier + exchange.action if _goes_on(exchange) else ""
         by_template, markers = self._replies.text.thinking_opening, self._replies.text.thinking
-        if not (said and earlier):
+        if not said or (not earlier and said.startswith(by_template)):
             return said.removeprefix(by_template)  # The scorer puts that back.
         is_thinking = not without_thinking(f"{earlier}\0").endswith("\0")
         if is_thinking == bool(by_template):

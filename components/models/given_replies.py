@@ -26,6 +26,8 @@ class WrittenReply:
     message: Message
     has_added_thought: bool = False
     """Whether it holds reasoning that the template would have dropped."""
+    as_sampled: bool = False
+    """Whether the prompt has to keep the very tokens that sampling would begin with."""
 
 
 def write_reply(text: PromptFormat, task: Task, message: Message, *, as_sampled: bool = False) -> WrittenReply:
@@ -66,13 +68,13 @@ def write_reply(text: PromptFormat, task: Task, message: Message, *, as_sampled:
     for name, count in Counter(call["function"]["name"] for call in calls).items():
         if reply.count(name) < count:
             raise _refusal(text, task, f"does not write all {len(calls)} tool calls of a reply")
-    return WrittenReply(task, prompt, reply, message, is_dropped)
+    return WrittenReply(task, prompt, reply, message, is_dropped, as_sampled)
 
 
 def encode_reply(text: PromptFormat, written: WrittenReply) -> tuple[list[int], list[int]]:
     """The tokens that are read, and those that are trained. These end with the token that ends the turn."""
     task, message = written.task, written.message
-    if text.template and text.template.marks_turns:
+    if text.template and text.template.marks_turns and not written.as_sampled:
         # A token can span the boundary, so the conversation is encoded in one piece, as any server would encode it.
         asked, whole = text.encode_rendered([task, task], [written.prompt, written.prompt + written.reply])
         start = max(1, len(commonprefix([asked, whole])))  # noqa: RUF071

@@ -21,6 +21,8 @@ def _with_older_model_keys(config: Config) -> Config:
         if name.endswith("_config") and isinstance(value, dict)
     }
     older = {"torch_dtype": config["dtype"]} if config.get("dtype") else {}
+    if "num_local_experts" in config and config.get("model_type", "").startswith("qwen"):
+        older["num_experts"] = config["num_local_experts"]
     return config | inner | older | _older_rope_keys(config)
 
 

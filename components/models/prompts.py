@@ -145,10 +145,12 @@ class PromptFormat:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
-        text = tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens
+        has_ended = bool(tokens) and tokens[-1] in self.stop_tokens
+        kept = tokens[:-1] if has_ended else tokens
         if self._images:
-            text = [self._images.placeholder_id if token < 0 else token for token in text]
-        return str(self.tokenizer.decode(text, skip_special_tokens=False))
+            kept = [self._images.placeholder_id if token < 0 else token for token in kept]
+        text = str(self.tokenizer.decode(kept, skip_special_tokens=False))
+        return text.removesuffix(self._ends.closing) if has_ended else text
 
     def render(self, task: Task) -> str:
         """The text that the model reads. A last message of the assistant is left open, for it to go on with."""

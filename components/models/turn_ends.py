@@ -23,6 +23,8 @@ class TurnEnds:
 
     after_reply: int | None = None
     after_call: int | None = None
+    closing: str = ""
+    """What it writes between a reply's text and the token that ends the turn, such as `<|END_RESPONSE|>`."""
 
     @property
     def tokens(self) -> set[int]:
@@ -48,8 +50,10 @@ def turn_ends(template: ChatTemplate, declared: Collection[int]) -> TurnEnds:
     if is_closed and before_next.startswith(ending):  # All of it ends the turn, so the last token is the stop.
         possible.reverse()
     after_reply = next(iter([token for token in always if token in declared] + possible), None)
+    closing = ending if after_reply is None else ending.partition(tokenizer.decode([after_reply]))[0]
+    closing = closing if closing.strip() else ""
     if not template.writes_calls or after_reply is None:
-        return TurnEnds(after_reply, after_reply)
+        return TurnEnds(after_reply, after_reply, closing)
 
     call = template.probe(QUESTION, CALL)
     after_arguments = control_tokens(call.rpartition(VALUE)[2])
@@ -57,4 +61,4 @@ def turn_ends(template: ChatTemplate, declared: Collection[int]) -> TurnEnds:
         following = control_tokens(template.probe(QUESTION, CALL, CALL_RESULT).removeprefix(call))
         return TurnEnds(after_reply, next(iter(following), after_reply))
     known = [token for token in after_arguments if token == after_reply or token in declared]
-    return TurnEnds(after_reply, next(iter(known + after_arguments[-1:]), after_reply))
+    return TurnEnds(after_reply, next(iter(known + after_arguments[-1:]), after_reply), closing)

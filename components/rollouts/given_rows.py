@@ -1,6 +1,7 @@
 """Looks through the rows of a run on given responses before it starts: which fit, and what is trained of them."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from components.models.chat_template import (
 from components.models.given_replies import WrittenReply, encode_reply, write_response
 from components.models.prompts import PromptFormat
 from components.rollouts.offline import Offline
-from components.types import Message, Task, text_of
+from components.types import IMAGE_MARK, Message, Task, text_of
 
 _SHOWN = 400
 """Characters of an example's prompt, and of its response."""
@@ -68,7 +69,8 @@ class GivenRows:
         return [("Example prompt", self._shown(read)), ("Its response", self._shown(trained))]
 
     def _shown(self, tokens: Sequence[int]) -> str:
-        text = self.text.decode([*tokens, self.text.end_token])
+        runs = itertools.groupby(tokens, key=lambda token: token < 0)
+        text = "".join(IMAGE_MARK if is_image else self.text.tokenizer.decode(list(run)) for is_image, run in runs)
         return repr(text if len(text) <= _SHOWN else f"{text[: _SHOWN // 2]} … {text[-_SHOWN // 2 :]}")
 
     def _fits(self, task: Task) -> bool:

@@ -11,7 +11,7 @@ from components.rewards.answers.tool_calls import ToolCall
 from components.tools.formats import Attempt, Reader, Signatures, Unreadable, as_argument, attempted
 
 _NAME = r"([\w.-]+)"
-_LAST_MARKER = re.compile(r"(?:<[^<]*|\S+)\s*$")
+_LAST_MARKER = re.compile(r"<[^<]*$|(?<!\S)[^\s<]+\s*$")
 _FIRST_MARKER = re.compile(r"<[^<>]*>")
 _FLAG = re.compile("true|false")
 _NO_ANCHOR = "\0"
@@ -47,9 +47,8 @@ def inferred_readers(written: str) -> Iterator[Reader]:
     to_value, _, ending = rest.partition(VALUE)
     yield _NamedCalls(start, lambda text, name, signatures: _json_object(text))
     if delimiter := _FIRST_MARKER.match(ending):  # Gemma 4 writes bare keys, and its own token for a quotation mark.
-        dialect = {"unquoted_keys": True, "string_delims": [[delimiter[0], delimiter[0]]]}
         closing = _FIRST_MARKER.search(ending, delimiter.end())
-        yield _NamedCalls(start, lambda text, name, signatures: _parsed(text, "json", dialect), closing and closing[0])
+        yield _NamedCalls(start, lambda text, name, signatures: _bare_keyed(text, delimiter[0]), closing and closing[0])
     key_opening, closings = _LAST_MARKER.search(to_key), _FIRST_MARKER.findall(ending)
     if key_opening and len(closings) > 1:
         tag = rf"{_pattern(key_opening[0])}(?P<key>[^<>\"]+?){_pattern(to_value)}(?P<value>.*?){re.escape(closings[0])}"
@@ -116,6 +115,13 @@ def _json_object(text: str) -> Any:
     if "{" not in text:
         raise ValueError("it has no arguments")
     return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+
+
+def _bare_keyed(text: str, quote: str) -> Any:
+    """An object whose keys have no quotes. Outside its strings, some templates write Python's word for null."""
+    pieces = text.split(quote)
+    pieces[::2] = [re.sub(r"\bNone\b(?!:)", "null", piece) for piece in pieces[::2]]
+    return _parsed(quote.join(pieces), "json", {"unquoted_keys": True, "string_delims": [[quote, quote]]})
 
 
 def _parsed(text: str, content: str, settings: dict[str, Any]) -> Any:

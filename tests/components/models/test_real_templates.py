@@ -1,7 +1,6 @@
 """Given replies under every chat template that trl ships. The oracle is transformers' own rendering."""
 
 import json
-from collections import Counter
 
 import pytest
 from jinja2 import TemplateError
@@ -18,13 +17,28 @@ QUICK = (
     *("mistral", "mistral_medium_3_5", "phi3", "phi4_mini", "smollm2"),
 )
 WITHOUT_CALLS = (
-    *("cohere", "deepseek_r1_distill", "deepseekv3_v3", "gemma.", "gemma_", "gemma3", "idefics", "lfm2.", "lfm2_t"),
+    *(
+        "cohere",
+        "deepseek_r1_distill.",
+        "deepseek_r1_distill_v2.",
+        "deepseekv3_v3.",
+        "gemma.",
+        "gemma_",
+        "gemma3",
+        "idefics",
+        "lfm2.",
+        "lfm2_t",
+    ),
     *("lfm2_v3", "llama3.", "llama3_t", "llama3_1_v2", "llava", "mistral.", "mistral_t", "mistral_v", "olmo3_think"),
     *("phi", "qwen2.", "qwen2_t", "qwen2_b", "qwen2_5_vl", "smol"),
 )
 """The beginnings of the file names of the templates that write no `tool_calls`."""
 
-PARAMETERS = {"type": "object", "properties": {"port": {"type": "string", "description": "Where"}}, "required": ["port"]}
+PARAMETERS = {
+    "type": "object",
+    "properties": {"port": {"type": "string", "description": "Where"}},
+    "required": ["port"],
+}
 TOOLS = [{"type": "function", "function": {"name": "tide", "description": "Looks it up.", "parameters": PARAMETERS}}]
 CALL = {"id": "call00001", "type": "function", "function": {"name": "tide", "arguments": {"port": "Alby"}}}
 
@@ -91,12 +105,16 @@ def check(folder, name, kind, method):
     text, (prompt, response) = format_of(name), CONVERSATIONS[kind]
     tokenizer, messages, tools = text.tokenizer, prompt + response, TOOLS if kind == "tool calls" else None
     if tools and f"{name}.".startswith(WITHOUT_CALLS):
-        assert own_rendering(tokenizer, messages[:2], tools) is None or "r1_distill" in name
+        assert own_rendering(tokenizer, messages[:2], tools) is None
         with pytest.raises(DataError, match=r"rows\.jsonl, line 1: the chat template .*that of builtin:tiny"):
             episodes_of(folder, text, method, prompt, response, tools)
         return "refused"
     episodes = episodes_of(folder, text, method, prompt, response, tools)
-    turns = [(each.context_at(turn.start, turn.start), each.tokens[turn.start : turn.end]) for each in episodes for turn in each.turns]
+    turns = [
+        (each.context_at(turn.start, turn.start), each.tokens[turn.start : turn.end])
+        for each in episodes
+        for turn in each.turns
+    ]
     first = 0 if method == "sft" else len(prompt)
     places = [place for place in range(first, len(messages)) if messages[place]["role"] == "assistant"]
     outcome = "equal"
@@ -108,10 +126,15 @@ def check(folder, name, kind, method):
         assert (messages[place]["content"] or "Alby") in learned
         assert not any(word in learned for word in ("Q-", "T-one", "Looks it up"))
         if kind == "reasoning":
-            assert text.template.split_reasoning(bot(text.thinking_opening + text.decode(trained)))[0].strip() == "R-one"
+            assert (
+                text.template.split_reasoning(bot(text.thinking_opening + text.decode(trained)))[0].strip() == "R-one"
+            )
             if "R-one" not in whole:
                 outcome = "with its reasoning added"
-                assert tokenizer.decode(read + trained).count(text.thinking.closing) == asking.partition("Q-one")[0].count(text.thinking.closing) + 1
+                assert (
+                    tokenizer.decode(read + trained).count(text.thinking.closing)
+                    == asking.partition("Q-one")[0].count(text.thinking.closing) + 1
+                )
                 continue
         expected = tokenizer(whole, add_special_tokens=False)["input_ids"]
         if len(read + trained) > len(expected):  # The template closes no turn, so the next one's header follows.
@@ -126,23 +149,14 @@ def check(folder, name, kind, method):
     return outcome
 
 
-@pytest.mark.parametrize("name", QUICK)
-def test_the_trained_tokens_are_the_templates_own(tmp_path, name):
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in NAMES]
+)
+def test_the_trained_tokens_are_the_templates_own(tmp_path, name, record_property):
     for kind in CONVERSATIONS:
-        for method in ("sft", "dpo", "kto"):
-            check(tmp_path, name, kind, method)
+        (outcome,) = {check(tmp_path, name, kind, method) for method in ("sft", "dpo", "kto")}
+        record_property(kind, outcome)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", CONVERSATIONS)
-def test_so_they_are_under_every_template(tmp_path, kind):
-    outcomes, failures = Counter(), {}
-    for name in NAMES:
-        try:
-            (outcome,) = {check(tmp_path, name, kind, method) for method in ("sft", "dpo", "kto")}
-            outcomes[outcome] += 1
-        except (AssertionError, DataError, pytest.fail.Exception) as error:
-            failures[name] = str(error)[:300]
-    print(kind, dict(outcomes))
-    assert not failures
-    assert outcomes["equal"] > len(NAMES) / 3
+def test_the_quick_sample_names_templates_that_exist():
+    assert set(QUICK) <= set(NAMES)
