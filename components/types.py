@@ -81,6 +81,8 @@ class Task:
     """The responses that the row holds, by role: `response`, `chosen` or `rejected`."""
     answer_value: list[Any] | dict[str, Any] | None = None
     """The list or object that the row gives as its answer. `answer` is then its JSON text."""
+    has_decimal_comma: bool = False
+    """Whether the answer is a number from a table with decimal commas. `answer` itself has a point."""
     instruction: str = ""
     """What `data.instruction` has added to the prompt. It is no part of the problem when prompts are compared."""
     prompt_as_written: str | list[Message] | None = field(default=None, compare=False, repr=False)

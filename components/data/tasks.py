@@ -15,7 +15,7 @@ from components.data.given_columns import GivenColumns
 from components.data.image_cells import ImageReader
 from components.data.names import plain_name
 from components.data.pairs import PairLayout
-from components.data.rows import Row, Table
+from components.data.rows import AnswerCell, Row, Table
 from components.data.scripts import normal_form
 from components.data.splitting import count_and_first
 from components.data.values import BadValue, as_answer, as_prompt, as_text, list_or_object, reply_text, split_working
@@ -79,6 +79,7 @@ class TaskReader:
             columns |= pair
         prompt, pictures = self.images.read(row, prompt) if self.images else (prompt, ())
         answer, working = self._answer(row)
+        cell = self.layout.answer.read(row) if self.layout.answer else None
         solution = self._optional(row, self.layout.solution) if self.layout.solution != self.layout.answer else ""
         return Task(
             id=task_id(prompt, answer, pictures),
@@ -90,7 +91,8 @@ class TaskReader:
             origin=row.origin,
             is_dialogue=self._is_conversation,
             images=pictures,
-            answer_value=list_or_object(self.layout.answer.read(row)) if self.layout.answer else None,
+            answer_value=list_or_object(cell),
+            has_decimal_comma=isinstance(cell, AnswerCell),
             row=row,
         )
 

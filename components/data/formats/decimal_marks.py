@@ -13,7 +13,7 @@ _LONGEST = 40
 _SPACES = " \u00a0\u202f"
 _CURRENCY = r"[€$£¥₽₺₹₴]|R\$|EUR|USD|CHF|GBP"
 _AMOUNT = re.compile(
-    rf"(?P<before>[-−+]?(?:(?:{_CURRENCY})[{_SPACES}]?[-−]?)?)(?P<digits>\d[\d.,{_SPACES}]*\d)"
+    rf"(?P<before>[-−+]?(?:(?:{_CURRENCY})[{_SPACES}]?[-−]?)?)(?P<digits>\d(?:[\d.,{_SPACES}]*\d)?)"
     rf"(?P<after>(?:[eE][-+]?\d+)?(?:[{_SPACES}]?(?:{_CURRENCY}|[%‰°]C?)|[{_SPACES}][^\W\d]{{1,6}}(?:[./²³]\w?)?)?)"
 )
 _WITH_COMMA = re.compile(rf"(?:[1-9]\d{{0,2}}(?:[.{_SPACES}]\d{{3}})+|\d+)(?:,\d+)?")
@@ -35,7 +35,7 @@ def mark_decimal_commas(table: Table, chosen: DecimalMark | None, *, has_semicol
         (row, name, amount)
         for row in table.rows
         for name, cell in row.values.items()
-        if len(cell) <= _LONGEST and type(cell) is str and not cell.isdigit()
+        if len(cell) <= _LONGEST and type(cell) is str and (chosen or has_semicolons or not cell.isdigit())
         if (amount := _AMOUNT.fullmatch(cell.strip()))
     ]
     shown = {_mark_shown_by(amount) for _, _, amount in amounts} - {None}
@@ -45,7 +45,7 @@ def mark_decimal_commas(table: Table, chosen: DecimalMark | None, *, has_semicol
     numeric = {name for name in {name for _, name, _ in amounts} if holds_only_numbers(table, name)}
     for row, name, amount in amounts:
         cell, digits = row.values[name], amount["digits"]
-        if digits.isdigit() or not _WITH_COMMA.fullmatch(digits):
+        if not _WITH_COMMA.fullmatch(digits):
             continue
         plain = re.sub(f"[.{_SPACES}]", "", digits).replace(",", ".")
         plain = f"{amount['before']}{plain}{amount['after']}"

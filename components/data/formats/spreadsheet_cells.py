@@ -1,4 +1,4 @@
-"""What spreadsheets put into a table that is no data: rows of totals or units, and cells that have lost what was typed."""
+"""What spreadsheets put into a table that is no data: totals, units, and cells that have lost what was typed."""
 
 import re
 
