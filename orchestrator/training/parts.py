@@ -90,10 +90,11 @@ def loaded(
         dataclasses.replace(settings, stop_tokens=sorted(stops)).store_in(tokenizer)
         limit, advice = _prompt_limit(job, context)
         given = GivenRows(job.rollout, prompts) if trains and isinstance(job.rollout, Offline) else None
-        if given and not settings.keeps_rows_by_prompt:
+        if settings.keeps_rows_by_prompt:
+            splits = _as_kept_by_0_1_0(splits, prompts, limit, advice, with_tools=not job.rollout.samples)
+        elif given:
             sampled = SPLITS if job.rollout.samples else SPLITS[1:] if generates else ()
-            splits = _without_overlong(splits, prompts, limit, advice, sampled)
-            splits = _within_context(splits, given)
+            splits = _within_context(_without_overlong(splits, prompts, limit, advice, sampled), given)
         else:
             splits = _without_overlong(splits, prompts, limit, advice, SPLITS)
         splits = dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)])
@@ -208,6 +209,19 @@ def _without_overlong(splits: Splits, prompts: PromptFormat, limit: int, advice:
     """Without the tasks of the named splits whose prompt is too long to sample from."""
     fault = f"prompts are longer than {limit} tokens"
     return _filtered(splits, names, lambda tasks: prompts.fit(tasks, limit), fault, advice)
+
+
+def _as_kept_by_0_1_0(splits: Splits, prompts: PromptFormat, limit: int, advice: str, *, with_tools: bool) -> Splits:
+    """The tasks that a run of 0.1.0 began with, which its state refers to. It measured prompts without their tools."""
+
+    def bare(tasks: Sequence[Task]) -> list[Task]:
+        return [dataclasses.replace(task, tools=()) for task in tasks]
+
+    fault = f"prompts are longer than {limit} tokens"
+    kept = _filtered(splits, SPLITS, lambda tasks: prompts.fit(bare(tasks), limit), fault, advice)
+    if with_tools:
+        return kept
+    return dataclasses.replace(kept, train=bare(kept.train), validation=bare(kept.validation), test=bare(kept.test))
 
 
 def _within_context(splits: Splits, given: GivenRows) -> Splits:
