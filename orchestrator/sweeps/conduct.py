@@ -88,9 +88,13 @@ def conduct(work: Work) -> int:
     with Seat(root).taken():
         Seat(root).cancel_file.unlink(missing_ok=True)
         is_stale = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)
+        if slurm and live and not RunFolder(root).exists() and snapshot.exists(root) and snapshot.is_outdated(root):
+            refuse_live_jobs(root, live)  # They need their Baton, which could not read the runs that are yet to come.
         plan = work.make_plan(live)
         if is_stale:
             snapshot.take(root, Path(work.working_dir), work.configs)
+        elif slurm and not live:
+            snapshot.refresh(root, Path(work.working_dir))
         if slurm and slurm.detach:
             jobs.say_detached(root, jobs.detach(root, slurm, work.working_dir))
             return 0
