@@ -27,11 +27,13 @@ PLAIN = {
 }
 
 
+def small_config(name):
+    return AutoConfig.for_model(name, **_COMMON, **(FAST | PLAIN)[name])
+
+
 def save_small_model(name, folder, seed=0):
     torch.manual_seed(seed)
-    AutoModelForCausalLM.from_config(AutoConfig.for_model(name, **_COMMON, **(FAST | PLAIN)[name])).save_pretrained(
-        folder
-    )
+    AutoModelForCausalLM.from_config(small_config(name)).save_pretrained(folder)
     tiny_tokenizer().save_pretrained(folder)
     return folder
 

@@ -82,7 +82,7 @@ class NativeEngine(Engine):
         self._savings = savings
         # A GPU's step takes about as long with fewer lanes, and every new number of them would be recorded anew.
         self._shares_lanes = savings.shared_prompts and savings.shared_responses and not on_gpu
-        self._replay = Replay(model.device) if savings.cuda_graphs and on_gpu else None
+        self.replay = Replay(model.device) if savings.cuda_graphs and on_gpu else None
         self._projections = Projections(model) if savings.fused_projections else None
         if savings.shared_prompts:
             use_layouts(model)
@@ -101,7 +101,7 @@ class NativeEngine(Engine):
     def decoder(self) -> Decoder:
         """A new one, on the weights that are served."""
         if self._savings.shared_prompts:
-            return FastDecoder(self._model, self._replay, self._sight)
+            return FastDecoder(self._model, self.replay, self._sight)
         return PlainDecoder(self._model, self._sight)
 
     def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":

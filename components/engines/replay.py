@@ -15,7 +15,9 @@ class Replay:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
-        self.has_failed = False
+        self.failure: str | None = None
+        """Why it has stopped recording, if it has."""
+        self.replays = 0
         self._key: object = None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
@@ -23,7 +25,7 @@ class Replay:
 
     def __call__(self, function: Callable[..., Tensor], inputs: Sequence[Tensor], memory: object) -> Tensor:
         """The output lasts until the next call. `memory` has to change when any other tensor in use moves."""
-        if self.has_failed:
+        if self.failure:
             return function(*(each.to(self._device) for each in inputs))
         key = (memory, [each.shape for each in inputs])
         if key != self._key:
@@ -36,11 +38,12 @@ class Replay:
             try:
                 self._output = self._aside(lambda: self._record(function))
             except Exception as error:  # Such as a model that reads a value back in its forward pass.
-                _log.warning("Decoding goes on without CUDA graphs: %s", str(error).partition("\n")[0])
-                self.has_failed = True
+                self.failure = f"{type(error).__name__}: {error}".splitlines()[0]
+                _log.warning("Decoding goes on without CUDA graphs: %s", self.failure)
                 return function(*self._inputs)
         assert self._graph
         self._graph.replay()
+        self.replays += 1
         return self._output
 
     def _record(self, function: Callable[..., Tensor]) -> Tensor:

@@ -14,14 +14,20 @@ KEPT_ELEMENTS = {"cpu": 2**25, "cuda": 2**29}
 
 
 def chosen_logprobs(
-    hidden: Tensor, weight: Tensor, temperatures: Tensor, rows: Tensor, targets: Tensor, dtype: torch.dtype
+    hidden: Tensor,
+    weight: Tensor,
+    temperatures: Tensor,
+    rows: Tensor,
+    targets: Tensor,
+    dtype: torch.dtype,
+    *,
+    is_scaled: bool = True,
 ) -> Tensor:
     """`log_softmax(hidden @ weight.T / temperatures[:, None])[rows, targets]` in float32, multiplying in `dtype`.
 
     hidden is (rows, width) and weight (vocabulary, width). A row may have several targets: responses part there.
-    `temperatures` may be in main memory. Nothing is then read back from a GPU, which would wait for it.
+    Without `is_scaled` all temperatures are 1. The caller says so, since reading that from a GPU would wait for it.
     """
-    is_scaled, temperatures = bool((temperatures != 1).any()), temperatures.to(hidden.device)
     room = KEPT_ELEMENTS[hidden.device.type] if torch.is_grad_enabled() else 0
     logprobs: Tensor = _ChunkedHead.apply(hidden.to(dtype), weight, temperatures, rows, targets, room, is_scaled)
     return logprobs

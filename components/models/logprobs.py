@@ -68,19 +68,21 @@ def fast_forward(
         [path[np.array(episode.sampled) - 1] for path, episode in zip(tree.paths, episodes, strict=True)]
     )
     distributions, inverse = np.unique(np.stack([predictors, _temperatures(episodes)]), axis=1, return_inverse=True)
-    nodes, temperatures = torch.from_numpy(distributions)
+    nodes, temperatures = torch.from_numpy(distributions).to(device)
+    is_scaled = bool((distributions[1] != 1).any())
     rows = torch.from_numpy(inverse).flatten().to(device)
     targets = torch.tensor([episode.tokens[at] for episode in episodes for at in episode.sampled], device=device)
-    hidden = sight.packed_states(tree, tree, sequences, _pictures(episodes))[nodes.long().to(device)]
+    hidden = sight.packed_states(tree, tree, sequences, _pictures(episodes))[nodes.long()]
     weight = model.get_output_embeddings().weight
 
     def of_tokens(rows: Tensor, targets: Tensor, statistics: Sequence[Statistic]) -> Readings:
-        return _of_logits(hidden[rows] @ weight.T, temperatures.float().to(device)[rows], targets, statistics)
+        return _of_logits(hidden[rows] @ weight.T, temperatures[rows].float(), targets, statistics)
 
     def through_head(statistics: Sequence[Statistic]) -> Readings:
         at_once = max(1, KEPT_ELEMENTS[device.type] // len(weight))
         if savings.chunked_head and not statistics:
-            return {Need.LOGPROBS: chosen_logprobs(hidden, weight, temperatures.float(), rows, targets, dtype)}
+            chosen = chosen_logprobs(hidden, weight, temperatures.float(), rows, targets, dtype, is_scaled=is_scaled)
+            return {Need.LOGPROBS: chosen}
         if not savings.chunked_head or len(rows) <= at_once:
             return of_tokens(rows, targets, statistics)
         # A statistic needs the whole vocabulary at once, so here it is the tokens that are taken a few at a time.

@@ -14,5 +14,6 @@ COMMANDS = {
     "ui": ("", "the MLflow UI on this project's runs"),
     "list": ("[GROUP]", "every choice, one line each"),
     "doctor": ("[PART]", "check torch, GPUs, vLLM, SLURM, the sandbox and MLflow"),
+    "selftest": ("[CHECK]", "check every fast path on this machine against the plain computation"),
     "completion": ("", 'for bash and zsh: eval "$(baton completion)"'),
 }

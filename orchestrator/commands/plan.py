@@ -123,10 +123,18 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
         "cached_sequences": None if math.isinf(estimate.cached_sequences) else max(0, int(estimate.cached_sequences)),
         "parts": {phase: {name: _gb(size) for name, size in sizes.items()} for phase, sizes in parts.items() if sizes},
         "problems": wording.why_not(estimate),
-        "fits_with": [] if estimate.fits else advice.settings_that_fit(planner),
+        "fits_with": [] if estimate.fits else advice.settings_that_fit(planner) or _on_gpus(job, gpu, options),
         "split": split and dataclasses.asdict(split),
         "notes": notes,
     }
+
+
+def _on_gpus(job: Job, gpu: Gpu, options: argparse.Namespace) -> list[list[str]]:
+    """Settings for a run that is too large for the CPU on which it was planned."""
+    if job.hardware.accelerator != "cpu":
+        return []
+    plan = _plan(dataclasses.replace(job, hardware=dataclasses.replace(job.hardware, accelerator="gpu")), gpu, options)
+    return [["hardware.accelerator=gpu", *overrides] for overrides in ([[]] if plan["fits"] else plan["fits_with"])]
 
 
 def _gb(size: int) -> float:

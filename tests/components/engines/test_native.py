@@ -140,6 +140,20 @@ def test_steps_that_are_padded_for_a_gpu_have_few_shapes_and_draw_the_same(saved
         keys.append((memory, *(each.shape for each in inputs)))
         return function(*inputs)
 
-    engine._replay = unrecorded
+    engine.replay = unrecorded
     assert_drawn_by_seed(saved_model(name), forking_requests(72), engine.generate(forking_requests(72)))
     assert len(set(keys)) < len(keys) / 10
+
+
+@pytest.mark.parametrize("kernel", ["_linear_pointwise", "_reorder_linear_weight"])
+def test_decoding_goes_on_when_a_packed_kernel_fails(saved_model, monkeypatch, caplog, kernel):
+    def fails(*arguments):
+        raise RuntimeError("could not create a primitive")
+
+    monkeypatch.setattr(projections, "can_pack", lambda device, dtype: True)
+    monkeypatch.setattr(torch.ops.mkldnn, kernel, fails, raising=False)
+    policy, engine = served(saved_model("llama"))
+    for version in (1, 2):
+        assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
+        engine.sync(nudge(policy, version), version)
+    assert "without oneDNN's packed weights: could not create a primitive" in caplog.text

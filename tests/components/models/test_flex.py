@@ -1,13 +1,19 @@
-"""The mask that the GPU kernel gets. The kernel itself is tested in test_gpu.py."""
+"""The mask that the GPU kernel gets, and what happens when that kernel fails. `selftest` checks the kernel itself."""
 
 import random
 
 import pytest
 import torch
 from torch.nn.attention.flex_attention import create_mask
+from torch.nn.functional import scaled_dot_product_attention
 
+from components.fast_path import FastPath
 from components.models import flex
-from components.models.prefix_tree import PrefixTree, why_not_flex
+from components.models.policy import Policy
+from components.models.prefix_tree import PrefixTree
+from components.models.spec import ModelSpec
+from tests.episodes import random_groups
+from tests.small_models import assert_same_gradients
 
 
 @pytest.mark.parametrize("window", [None, 1, 100])
@@ -18,7 +24,7 @@ def test_a_token_sees_its_ancestors_and_no_block_that_it_needs_is_skipped(seed, 
     sequences = [
         prompt + [rng.randrange(3) for _ in range(rng.randint(1, 150))] for prompt in prompts for _ in range(3)
     ]
-    tree = PrefixTree(sequences, torch.device("cpu"), flex=True)
+    tree = PrefixTree(sequences, torch.device("cpu"))
     size = len(tree.tokens)
     expected = torch.zeros(size, size, dtype=torch.bool)
     for path in tree.paths:
@@ -32,6 +38,62 @@ def test_a_token_sees_its_ancestors_and_no_block_that_it_needs_is_skipped(seed, 
     assert computed.sum() < torch.ones_like(computed).tril().sum()
 
 
-def test_where_the_kernel_cannot_run_the_check_gives_a_reason_and_does_not_raise():
+class _FailsBackward(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, values):
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        raise RuntimeError("no backward kernel")
+
+
+def dense_kernel(query, key, value, block_mask, kernel_options, **options):
+    """What the kernel computes, from the same mask."""
+    mask = create_mask(block_mask.mask_mod, 1, 1, query.shape[2], key.shape[2], "cpu")
+    return scaled_dot_product_attention(query, key, value, mask, **options)
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+@pytest.mark.parametrize("fails", ["never", "forward", "backward", "in a later layer"])
+def test_a_kernel_that_fails_at_a_later_shape_is_left_with_a_warning_and_the_gradient_stays(
+    saved_model, monkeypatch, fails, recomputes
+):
+    lengths, warnings = [], []
+
+    def kernel(query, *arguments, **options):
+        lengths.append(length := query.shape[2])
+        is_due = length > 600
+        if is_due and (fails == "forward" or (fails == "in a later layer" and lengths.count(length) == 3)):
+            raise RuntimeError("no forward kernel")
+        output = dense_kernel(query, *arguments, **options)
+        return _FailsBackward.apply(output) if is_due and fails == "backward" else output
+
+    monkeypatch.setattr(flex, "_kernel", lambda: kernel)
+    spec = ModelSpec(str(saved_model("qwen2")), gradient_checkpointing=recomputes)
+    fast, plain = (Policy.load(spec, torch.float32, 0, savings=FastPath(on)) for on in (True, False))
+    fast.use_flex(warnings.append)
+    assert warnings == []
+    for seed, prompt_length in enumerate((10, 900, 10)):
+        groups = random_groups([[0] * 4] * 3, seed, prompt_length)
+        for policy in (fast, plain):
+            policy([each for group in groups for each in group.episodes]).sum().backward()
+    assert_same_gradients(*({name: weight.grad for name, weight in each.trainable().items()} for each in (fast, plain)))
+    assert max(lengths) > 600 and (lengths[-1] < 600) == (fails == "never")
+    assert len(warnings) == (fails != "never") and all("ward kernel" in warning for warning in warnings)
+
+
+def test_a_kernel_that_is_wrong_is_left_at_the_start(saved_model, monkeypatch):
+    monkeypatch.setattr(
+        flex, "_kernel", lambda: lambda *arguments, **options: 1.1 * dense_kernel(*arguments, **options)
+    )
+    policy, warnings = Policy.load(ModelSpec(str(saved_model("qwen2"))), torch.float32, 0), []
+    policy.use_flex(warnings.append)
+    assert len(warnings) == 1 and "disagrees" in warnings[0]
+
+
+def test_where_the_real_kernel_cannot_run_it_warns_and_does_not_raise():
     """FlexAttention has no backward pass on a CPU."""
-    assert why_not_flex(torch.device("cpu"), torch.float32, heads=2, key_heads=1, width=16)
+    warnings = []
+    flex.Flex(warnings.append).check(torch.device("cpu"), torch.float32, heads=2, key_heads=1, width=16)
+    assert len(warnings) == 1 and "block by block" in warnings[0]

@@ -1,0 +1,164 @@
+import functools
+import json
+import socket
+
+import pytest
+from transformers import AutoConfig
+
+from components.models.shape import Shape
+from components.models.spec import ModelSpec
+from orchestrator.config import catalogue
+from orchestrator.config.compose import compose
+from orchestrator.planning import machines
+from orchestrator.planning.shapes import config_of
+from tests.runs import command
+
+MODELS = sorted(catalogue.groups()["model"].keys() - {"custom"})
+HARDWARE = sorted(catalogue.groups()["hardware"])
+
+
+@pytest.fixture
+def plan(capsys, monkeypatch):
+    def no_network(*arguments):
+        raise AssertionError("`plan` reached for the network")
+
+    def planned(*words):
+        with monkeypatch.context() as patch:
+            patch.setattr(socket.socket, "connect", no_network)
+            assert command("plan", "--gpu", "h100", "--json", *" ".join(words).split()) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return planned
+
+
+def part(plan, phase, name):
+    return plan["parts"].get(phase, {}).get(name, 0)
+
+
+def assert_fits_or_names_settings_that_do(plan, *typed):
+    found = plan(*typed)
+    assert found["fits"] or (found["problems"] and found["fits_with"])
+    for overrides in found["fits_with"]:
+        assert plan(*typed, *overrides)["fits"], overrides
+
+
+@pytest.mark.parametrize(
+    ("model", "hardware"), [*zip(MODELS[::2], HARDWARE * 2, strict=False), ("qwen3-32b", "cpu"), ("qwen3-32b", "gpu")]
+)
+def test_a_preset_fits_or_plan_names_settings_that_do(plan, model, hardware):
+    assert_fits_or_names_settings_that_do(plan, f"model={model}", f"hardware={hardware}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_every_preset_fits_or_plan_names_settings_that_do(plan, model):
+    for hardware in HARDWARE:
+        for engine in ("native", "vllm") if "vision" not in model and "vlm" not in model else ("native",):
+            assert_fits_or_names_settings_that_do(plan, f"model={model}", f"hardware={hardware}", f"engine={engine}")
+
+
+@pytest.mark.parametrize("engine", ["native", "vllm"])
+@pytest.mark.parametrize("model", ["qwen3-1.7b", "qwen2.5-3b", "qwen3-4b"])
+def test_the_presets_for_one_gpu_fit_it_with_no_further_key(plan, model, engine):
+    found = plan(f"model={model} data=gsm8k engine={engine}")
+    assert found["fits"] and found["gpu_gb"] < 85.5 and found["cached_sequences"] >= 4
+
+
+@pytest.mark.parametrize(
+    ("path", "billions"),
+    # As the models' cards give them.
+    [("Qwen/Qwen2.5-0.5B-Instruct", 0.49), ("Qwen/Qwen2.5-7B-Instruct", 7.61), ("Qwen/Qwen3-32B", 32.8)],
+)
+def test_a_presets_shape_has_its_published_size(path, billions):
+    assert Shape.of(config_of(ModelSpec(path))).weights / 1e9 == pytest.approx(billions, rel=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct", "SmolVLM-256M-Instruct"])
+def test_a_presets_shape_is_that_of_its_config_on_the_hub(name):
+    path = f"HuggingFaceTB/{name}"
+    assert Shape.of(config_of(ModelSpec(path))) == Shape.of(AutoConfig.from_pretrained(path))
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "gigabytes"),
+    # Qwen3-8B has 8.191 billion weights, and an adapter of rank 16 has 43.6 million.
+    [
+        ("", "weights and optimiser", 16 * 8.191),
+        ("hardware=node", "weights and optimiser", 16 * 8.191 / 8),
+        ("hardware.offload=true", "weights and optimiser", 0),
+        ("model.lora.rank=16", "weights and optimiser", 2 * 8.191 + 16 * 0.0436),
+        ("algo.beta=0.1", "reference", 4 * 8.191),
+        ("algo.beta=0.1 model.lora.rank=16", "reference", 0),
+        ("algo.beta=0.1 model.lora.rank=16 algo/reference=moving_average", "reference", 4 * 0.0436),
+        ("algo=ppo algo/critic=own_model algo.critic.path=Qwen/Qwen3-0.6B", "critic", 16 * 0.596),
+        ("algo=on_policy_distill algo.teacher.path=Qwen/Qwen3-32B", "teacher", 2 * 32.762),
+        ("reward=judge reward.judge.model=Qwen/Qwen3-4B", "judges and reward models", 2 * 4.022),
+        ("watch=reward_model watch.model.path=Qwen/Qwen3-4B", "judges and reward models", 2 * 4.022),
+        ("reward=judge reward.judge.model=any reward.judge.url=http://localhost:1/v1", "judges and reward models", 0),
+    ],
+)
+def test_each_model_takes_what_is_worked_out_by_hand(plan, typed, name, gigabytes):
+    assert part(plan("model=qwen3-8b engine=native", typed), "resident", name) == pytest.approx(gigabytes, abs=0.02)
+
+
+def test_main_memory_and_disk_by_hand(plan):
+    found = plan("model=qwen3-32b hardware=nodes engine=vllm engine.tensor_parallel=4")
+    # Each of a node's 8 ranks loads 4 bytes a weight. Four checkpoints of 12 bytes a weight, and the download.
+    assert found["host_gb"] == pytest.approx(8 * (4 * 32.762 + 3), abs=0.1)
+    assert found["disk_gb"] == pytest.approx((4 * 12 + 2) * 32.762, abs=0.1)
+    assert not plan("model=qwen3-32b hardware=nodes engine=vllm engine.tensor_parallel=4 hardware.memory=500G")["fits"]
+
+
+def test_an_evaluation_with_longer_responses_counts(plan):
+    cache = functools.partial(part, phase="generating", name="KV cache")
+    small = "model=qwen3-0.6b engine=native batch.prompts=1 model.max_prompt_tokens=100 sampling.max_tokens=256"
+    # 114,688 bytes a token, and 1.6 places for each: 8 responses in training, 200 in an evaluation.
+    assert cache(plan(small, "eval.every=0")) == pytest.approx(8 * 356 * 114_688 * 1.6e-9, abs=0.01)
+    assert cache(plan(small, "eval.max_tokens=900")) == pytest.approx(200 * 1000 * 114_688 * 1.6e-9, abs=0.01)
+    bounded = plan(small, "eval.max_tokens=16000")
+    assert bounded["fits"] and 60 < cache(bounded) < 85.5 - 9.5
+
+
+def test_vllm_gets_what_the_trainer_leaves_unless_a_share_is_given(plan):
+    typed = "model=qwen3-8b hardware=node engine=vllm sampling.max_tokens=8192"
+    assert not plan(typed, "engine.gpu_share=0.2")["fits"]
+    found = plan(typed)
+    assert found["fits"] and 0.5 < found["settings"]["engine.gpu_share"] < 1 - 16.4 / 85.5
+
+
+def test_longer_responses_give_the_servers_more_of_the_gpus(plan):
+    short, long = (
+        plan(f"model=qwen3-8b hardware=node sampling.max_tokens={tokens}")["split"] for tokens in (256, 16384)
+    )
+    assert short["server_gpus"] < short["trainer_gpus"] and long["server_gpus"] > long["trainer_gpus"]
+    assert plan("model=qwen3-8b hardware=node sampling.max_tokens=16384", *long["overrides"])["fits"]
+
+
+def test_eval_needs_only_the_engine(plan):
+    assert plan("model=qwen3-14b engine=vllm --eval")["fits"] and not plan("model=qwen3-14b engine=vllm")["fits"]
+
+
+def test_it_speaks_plainly_of_a_model_that_is_only_a_config(tmp_path, capsys):
+    AutoConfig.for_model("qwen3_moe").save_pretrained(tmp_path)
+    assert command("plan", f"model.path={tmp_path}", "--gpu", "A100-40GB") == 0
+    said = capsys.readouterr().out
+    assert "15.4B weights, on 1 × A100 40 GB" in said and "It does not fit.\nEach GPU needs" in said
+    assert command("plan", "--gpu", "h1000") != 0 and "Did you mean h100?" in capsys.readouterr().err
+
+
+def test_lora_gets_a_higher_learning_rate_unless_one_is_typed():
+    def rate(*overrides):
+        return compose(overrides).config["optim"]["lr"]
+
+    assert (rate("model=qwen3-8b"), rate("model=qwen3-8b", "model.lora.rank=8")) == (1e-6, 1e-5)
+    assert rate("model=qwen3-8b", "model.lora.rank=8", "optim.lr=3e-6") == 3e-6
+
+
+def test_a_control_groups_limit_is_the_machines_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(machines, "_CGROUP_ROOT", tmp_path)
+    unlimited = machines.host_memory()
+    for file in (tmp_path / "memory.max", tmp_path / "memory" / "memory.limit_in_bytes"):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("1000000\n")
+    assert unlimited > 10**9 and machines.host_memory() == 10**6
