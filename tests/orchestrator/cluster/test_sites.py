@@ -98,24 +98,26 @@ def test_a_job_on_another_cluster_is_followed_and_cancelled_there(user, by_varia
 
 @pytest.mark.slow
 def test_a_closed_account_is_not_waited_for_and_a_full_one_is(user):
-    with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=associations,limits") as cluster:
-        for account, most in {"closed": 0, "lab": 1}.items():
-            cluster.ask("sacctmgr", "--immediate", "add", "account", account)
-            cluster.ask("sacctmgr", "--immediate", "add", "user", "root", f"account={account}", f"MaxSubmitJobs={most}")
-        other = cluster.ask("sbatch", "--parsable", "--hold", "--account=lab", "--wrap=true")
-        output = user.run(*SMALL, *SLURM, HELD, "hardware.account=closed", "run_dir=run", code=1)
+    with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=limits") as cluster:
+        limit = ("sacctmgr", "--immediate", "modify", "user", "root", "set")
+        cluster.ask(*limit, "MaxSubmitJobs=0")
+        output = user.run(*SMALL, *SLURM, HELD, "run_dir=run", code=1)
         assert "AssocMaxSubmitJobLimit" in output and "Check hardware.account" in output
 
-        driver = user.start("resume", "run", "hardware.account=lab")
-        wait_for(lambda: cluster.log().count("max submit job limit 1") > 3 or driver.poll())
+        cluster.ask(*limit, "MaxSubmitJobs=1")
+        other = cluster.ask("sbatch", "--parsable", "--hold", "--wrap=true")
+        driver = user.start("resume", "run")
+        # The three refusals so far, and more than three that it has sat out.
+        wait_for(lambda: cluster.log().count("limit for user 0: AssocMaxSubmitJobLimit") > 3 + 3 or driver.poll())
         cluster.ask("scancel", other)
         wait_for(lambda: "submitted as job" in driver.log.read_text() or driver.poll())
         assert driver.poll() is None
 
 
 def test_a_submission_limit_that_no_job_of_ours_uses_up_is_an_error(cluster):
+    cluster.ask("sbatch", "--hold", "--account=lab", "--wrap=true")
     wrap(cluster, "sbatch", "echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1")
-    output = cluster.user.run(*SMALL, *SLURM, "hardware.poll=0.2", "run_dir=run", code=1)
+    output = cluster.user.run(*SMALL, *SLURM, "hardware.poll=0.2", "hardware.account=wrong", "run_dir=run", code=1)
     assert "Check hardware.account" in output
     assert RunFolder(cluster.user.path / "run").status()[0] == Status.STOPPED
 

@@ -3,6 +3,7 @@
 import pytest
 
 from components.engines.vllm import keeper
+from components.engines.vllm.authentication import SECRET_VARIABLE
 from orchestrator.runs.folder import Status
 from tests.orchestrator.cluster.test_faults import Victim
 from tests.orchestrator.sweeps.projects import finish, starts, step, wait_for
@@ -28,10 +29,14 @@ def test_two_nodes_with_a_server_each_are_preempted_and_go_on(cluster):
 
 
 def test_a_server_on_a_node_of_its_own_outlives_a_kill_and_a_preemption(cluster):
-    victim = Victim(cluster, "engine=vllm_server", "hardware.server_nodes=1", "checkpoint.every=0")
+    cluster.user.variables["SBATCH_EXPORT"] = "NONE"  # The server needs the snapshot and its secret all the same.
+    setup = "hardware.setup=['export OMP_NUM_THREADS=1']"
+    victim = Victim(cluster, "engine=vllm_server", "hardware.server_nodes=1", "checkpoint.every=0", setup)
     wait_for(lambda: step(victim.run) >= 1)
     (first,) = keepers(cluster)
     assert first.environ()["SLURMD_NODENAME"] == "node2"
+    secret = first.environ()[SECRET_VARIABLE]
+    assert not any(secret in " ".join(process.info["cmdline"]) for process in cluster.user.processes())
     first.children()[0].kill()
     victim.hold(after=4)
     assert [each.pid != first.pid for each in keepers(cluster)] == [True]
@@ -43,3 +48,4 @@ def test_a_server_on_a_node_of_its_own_outlives_a_kill_and_a_preemption(cluster)
     assert max(line["policy/gap"] for line in victim.run.metrics()[1:]) < 1e-4
     assert not cluster.queue() and not cluster.user.processes()
     assert not list(cluster.user.path.glob("baton-vllm-*"))
+    assert not any(secret.encode() in file.read_bytes() for file in cluster.user.path.rglob("*") if file.is_file())
