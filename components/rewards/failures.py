@@ -9,6 +9,7 @@ from dataclasses import replace
 from components.data.refused import RefusedRows
 from components.errors import BatonError
 from components.rewards.base import Reward
+from components.rewards.decimal_commas import with_either_mark
 from components.types import Episode, Failure, Score, Task
 
 _ROWS_SHOWN = 5
@@ -59,7 +60,7 @@ def score_safely(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
     """One finite or missing score per episode, whatever the reward does. A `BatonError` is meant to stop the run."""
     name = type(reward).__name__
     try:
-        scores = list(reward.score(episodes))
+        scores = with_either_mark(reward, episodes, reward.score(episodes))
     except BatonError:
         raise
     except Exception as error:

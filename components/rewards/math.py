@@ -99,7 +99,8 @@ class MathReward(Reward):
         if fault := references[0].fault:
             return _Reading(references[0], fault=f"{task.origin or f'task {task.id}'}: {fault}")
         accept = accepted_from(episode, text, self.accept)
-        given, ways = None, []
+        given: str | None = None
+        ways: list[_Way] = []
         for reference in references:
             if reference.is_words:
                 words = final_words(text, accept, whole_line=". " in reference.text)

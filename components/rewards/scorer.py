@@ -54,7 +54,7 @@ class Scorer:
     def score(self, episodes: Sequence[Episode]) -> None:
         shown = episodes
         if self.thinking_opening:
-            shown = [replace(episode, response=self.thinking_opening + episode.response) for episode in episodes]
+            shown = [self._with_opening(episode) for episode in episodes]
         scores = score_safely(self.reward, shown)
         trusts_reward = isinstance(self.verifier, AutoVerifier)
         unverified = [index for index, score in enumerate(scores) if score.correct is None or not trusts_reward]
@@ -67,6 +67,11 @@ class Scorer:
             added = len(seen.response) - len(episode.response)
             score = checked(_with_outcome(score, episode.outcome), "the environment") if episode.outcome else score
             episode.score = replace(score, steps=tuple((end - added, value) for end, value in score.steps))
+
+    def _with_opening(self, episode: Episode) -> Episode:
+        """A prompt that ends within the assistant's own message gets no opening from the template."""
+        is_prefilled = episode.shown is None and episode.task.messages[-1]["role"] == "assistant"
+        return episode if is_prefilled else replace(episode, response=self.thinking_opening + episode.response)
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `DataError` for tasks that one of them cannot score."""

@@ -54,7 +54,8 @@ def read_suite(task: Task) -> Suite:
     given = column(task, "tests", "test_list", "test_cases", "input_output", "test")
     cases, function = structured(given, "the tests' column"), None
     if isinstance(cases, dict):
-        cases, function = _from_apps(cases), cases.get("fn_name")
+        function = cases.get("fn_name")
+        cases = _from_apps(cases)
     cases = [cases] if isinstance(cases, str) else cases
     if not isinstance(cases, list) or not cases:
         raise UnfitRow("it has no tests")

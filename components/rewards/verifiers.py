@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from components.bounds import Positive
 from components.rewards.answers.references import members_of, reads_as_maths
 from components.rewards.base import Reward
+from components.rewards.decimal_commas import with_either_mark
 from components.rewards.exact import ExactReward
 from components.rewards.math import MathReward
 from components.types import Episode, Score, Task
@@ -25,7 +26,8 @@ class AutoVerifier(Reward):
         scores = [Score(None)] * len(episodes)
         for verifier in (self.math, self.exact):
             indices = [index for index, choice in enumerate(chosen) if choice is verifier]
-            for index, score in zip(indices, verifier.score([episodes[index] for index in indices]), strict=True):
+            own = [episodes[index] for index in indices]
+            for index, score in zip(indices, with_either_mark(verifier, own, verifier.score(own)), strict=True):
                 scores[index] = score
         return scores
 

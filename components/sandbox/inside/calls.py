@@ -55,13 +55,13 @@ def _function(scope: dict[str, Any], name: str | None, arguments: Sequence[Any])
     functions = {key: item for key, item in reversed(scope.items()) if getattr(item, "__module__", "") == "candidate"}
     for key, function in (*methods.items(), *functions.items()):
         if key == name:
-            return function  # type: ignore[no-any-return]
+            return function
         if not name and not key.startswith("_") and not isinstance(function, type):
             with contextlib.suppress(TypeError):
                 inspect.signature(function).bind(*arguments)
-                return function  # type: ignore[no-any-return]
+                return function
     if name in scope:
-        return scope[name]  # type: ignore[no-any-return]
+        return scope[name]
     raise NameError(f"the code does not define {name or 'a function that takes these arguments'}")
 
 

@@ -24,7 +24,7 @@ _TYPES |= _COLLECTIONS | _MAPPINGS | _WRITTEN | _TIMES
 
 def encode(value: Any, refer: Callable[[Any], Any]) -> Any:
     """The value as JSON can hold it. `refer` describes an object that is not data."""
-    kind = type(value)
+    kind: type = type(value)
     if kind.__module__ == "numpy" and hasattr(value, "tolist"):
         items = encode(value.tolist(), refer)
         return ["array", [items, str(value.dtype)]] if kind.__name__ == "ndarray" else items

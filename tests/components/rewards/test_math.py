@@ -373,5 +373,5 @@ def test_bad_rows_skip_gets_past_a_reference_that_the_reward_refuses(project) ->
     (project / "rows.jsonl").write_text("\n".join(rows))
     words = ("data=file", "data.path=rows.jsonl", "data.validation_size=0", "data.test_size=0", "reward=math")
     words += ("verifier=auto", "steps=1", "eval.every=0", "batch.prompts=3", "sampling.max_tokens=4")
-    assert "rows.jsonl, line 4" in train(project / "refused", *words, code=1).record()["reason"]
+    assert "rows.jsonl, line 4" in train(project / "refused", *words, code=2).record()["reason"]
     assert train(project / "run", *words, "data.bad_rows=skip").record()["reward_check"]["the reference"] == 1
