@@ -8,6 +8,7 @@ from orchestrator.tracking.progress import Progress
 from tests.orchestrator.cluster.clusters import SLURM
 from tests.orchestrator.sweeps.projects import SMALL
 from tests.orchestrator.test_secrets import SECRET, TYPED, files_with, planted_files
+from tests.runs import command
 
 REWARD = """
 import os
@@ -19,7 +20,7 @@ def score(response, api_key):
 
 
 @pytest.mark.slow
-def test_no_planted_secret_reaches_any_file(cluster, tmp_path):
+def test_no_planted_secret_reaches_any_file(cluster, tmp_path, monkeypatch, capsys):
     user, private = cluster.user, tmp_path / "token"
     private.write_text(SECRET)
     (user.path / "keyed.py").write_text(REWARD)
@@ -36,8 +37,11 @@ def test_no_planted_secret_reaches_any_file(cluster, tmp_path):
     user.variables |= {"GRADER": SECRET}
     assert "hardware.setup holds" in user.run(*study, code=2)
     site.write_text(yaml.safe_dump({"setup": [f"export FROM_FILE_TOKEN=$(cat {private})"]}))
+    monkeypatch.chdir(user.path)
+    for name, value in user.environment().items():
+        monkeypatch.setenv(name, value)
     for words in [*([*study, word] for word in TYPED), *([*words, *SLURM] for words in refused)]:
-        assert "would be stored with the run" in user.run(*words, code=2)
+        assert command(*words) == 2 and "would be stored with the run" in capsys.readouterr().err
     assert cluster.submissions() == 0
 
     user.variables |= {"HF_TOKEN": SECRET, "MLFLOW_TRACKING_PASSWORD": SECRET}
