@@ -17,6 +17,7 @@ from components.types import GivenResponse, Message, Task
 
 _RESPONSE = ("response", "reply", "assistant")
 _MODEL_OUTPUT = ("model_response", "model_output", "generation", "prediction", "responses")
+_LABEL = ("label", "reward", "score", "is_correct", "correct")
 _REASONING = (
     *("reasoning_content", "reasoning", "thinking", "thought", "chain_of_thought", "cot", "complex_cot"),
     *("complex_co_t", "rationale", "explanation"),
@@ -54,13 +55,19 @@ class GivenColumns:
             reasoning = None
         if solution == reasoning:
             solution = None
-        written = [solution, *((answer, response) if choices.answer else (response, answer)), first(_MODEL_OUTPUT)]
-        if choices.solution or (choices.prompt and layout.prompt != conversation) or pairs:
+        completion, output = first(("completion",)), first((*_MODEL_OUTPUT, "output"))
+        if choices.solution:
+            written = [solution, answer]
+        elif first(_LABEL) and (completion or response or output):  # The label is of that, and not of a reference.
+            written = [completion, response, output]
+        else:
+            written = [completion, solution, *((answer, response) if choices.answer else (response, answer)), output]
+        if choices.solution or (choices.prompt and layout.prompt != conversation):
             responses = [*written, conversation]
         else:
             responses = [conversation, *written]
         if pairs:  # Its chosen response is a better demonstration than a bare answer.
-            responses = [solution]
+            responses = [completion, solution]
         tools, image = first(("tools", "functions")), first([name for tier in names.IMAGE for name in tier])
         read = {name for column in (layout.prompt, layout.input, tools, image) if column for name in column.spellings}
         return cls(

@@ -56,7 +56,8 @@ def write_reply(text: PromptFormat, task: Task, message: Message, *, as_sampled:
 
     thought, answer = template.split_reasoning(message)
     is_kept_inline = not reasoning and template.keeps_think_tags
-    is_dropped = bool(thought) and not is_kept_inline and not template.writes_reasoning(beside_calls=bool(calls))
+    has_thinking = bool(thought) or answer != said
+    is_dropped = has_thinking and not is_kept_inline and not template.writes_reasoning(beside_calls=bool(calls))
     if is_dropped:
         message = {key: value for key, value in message.items() if key not in REASONING_FIELDS} | {"content": answer}
     asking = text.render_turns(task, asks=True)

@@ -2,11 +2,14 @@
 
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from components.data.conversations import reasoning_and_text
+from components.data.given import Response
+from components.errors import DataError
 from components.models.chat_template import (
     ANSWER,
     CALL,
@@ -31,11 +34,16 @@ class GivenRows:
 
     rollout: Offline
     text: PromptFormat
+    skips_bad_rows: bool = False
+    rejected: dict[str, str] = field(default_factory=dict)
+    """By task, why the template cannot write it. Only filled where such rows are skipped."""
     longest: int = 0
     """The tokens of the row with the longest text among those that fit, prompt included."""
     columns: Counter[str] = field(default_factory=Counter)
     """By the columns that responses come from, the number of rows."""
     _longest_text: int = 0
+    _plain: dict[tuple[str, ...], tuple[int, set[str]]] = field(default_factory=dict)
+    """By its roles, the bytes of the longest plain conversation that surely fits, and the remarks on it."""
     _unused: dict[str, None] = field(default_factory=dict)
     _remarks: Counter[str] = field(default_factory=Counter)
 
@@ -74,16 +82,35 @@ class GivenRows:
         return repr(text if len(text) <= _SHOWN else f"{text[: _SHOWN // 2]} … {text[-_SHOWN // 2 :]}")
 
     def _fits(self, task: Task) -> bool:
-        replies = (reply for group in self.rollout.replies(task) for reply in group)
-        written = [each for asked, response, _ in replies for each in write_response(self.text, asked, response)]
-        if not all(map(self._reply_fits, written)):
-            return False
+        remarks: set[str] = set()
+        try:
+            replies = (reply for group in self.rollout.replies(task) for reply in group)
+            if not all(self._response_fits(asked, response, remarks) for asked, response, _ in replies):
+                return False
+        except DataError as error:
+            if not self.skips_bad_rows:
+                raise
+            self.rejected[task.id] = str(error)
+            return True
         sources = self.rollout.sources(task)
         used = dict.fromkeys(name for source in sources for name in source.columns)
         self.columns[" and ".join(map(repr, used))] += bool(used)
         self._unused |= dict.fromkeys(name for source in sources for name in source.unused if name not in used)
-        self._remarks.update({remark for each in written for remark in _remarks(self.text.template, each)})
+        self._remarks.update(remarks)
         return True
+
+    def _response_fits(self, task: Task, response: Response, remarks: set[str]) -> bool:
+        """Rendering takes a millisecond, so plain text is not rendered if a longer one with the same roles was."""
+        plain = _plain_shape(task, response)
+        if plain and plain[0] in self._plain and plain[1] <= self._plain[plain[0]][0]:
+            remarks |= self._plain[plain[0]][1]
+            return True
+        written = write_response(self.text, task, response)
+        own = {remark for each in written for remark in _remarks(self.text.template, each)}
+        remarks |= own
+        if plain and len((written[0].prompt + written[0].reply).encode()) + 8 <= (self.text.context or math.inf):
+            self._plain[plain[0]] = plain[1], own
+        return all(map(self._reply_fits, written))
 
     def _reply_fits(self, written: WrittenReply) -> bool:
         # A token has at least one byte, so most rows need not be encoded to know that they fit.
@@ -99,6 +126,17 @@ class GivenRows:
         return True
 
 
+def _plain_shape(task: Task, response: Response) -> tuple[tuple[str, ...], int] | None:
+    """The roles and the bytes of a conversation that is nothing but text, without any model's markers."""
+    messages = [*task.messages, {"role": "assistant", "content": response}]
+    if task.tools or task.images or not all(len(each) == 2 and isinstance(each["content"], str) for each in messages):
+        return None
+    text = "".join(each["content"] for each in messages)
+    if any(marker in text for marker in ("think>", "THINK]", "<|", "|>")):
+        return None
+    return tuple(each["role"] for each in messages), len(text.encode())
+
+
 def _remarks(template: ChatTemplate | None, written: WrittenReply) -> list[str]:
     """What the chat template makes of this reply that the user may not expect."""
     message, remarks = written.message, []
@@ -108,6 +146,8 @@ def _remarks(template: ChatTemplate | None, written: WrittenReply) -> list[str]:
         return remarks
     if message.get("tool_calls") and reasoning_and_text(message)[1].strip() and not _writes(template, "content"):
         remarks.append("The chat template leaves out the text beside a tool call, so that is not trained")
+    elif "".join(template.split_reasoning(message)[1].split()) not in "".join(written.reply.split()):
+        remarks.append("The chat template changes or shortens the text of a reply, which is trained as it writes it")
     for role in {each["role"] for each in written.task.messages if text_of(each.get("content") or "")}:
         if role in ("system", "developer", "tool") and not _writes(template, role):
             remarks.append(f"The chat template leaves out messages of the role {role}, so the model does not see them")

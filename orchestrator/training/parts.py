@@ -89,12 +89,13 @@ def loaded(
         stops = prompts.stop_tokens
         dataclasses.replace(settings, stop_tokens=sorted(stops)).store_in(tokenizer)
         limit, advice = _prompt_limit(job, context)
-        given = GivenRows(job.rollout, prompts) if trains and isinstance(job.rollout, Offline) else None
+        skips = getattr(job.data, "bad_rows", None) == "skip"
+        given = GivenRows(job.rollout, prompts, skips) if trains and isinstance(job.rollout, Offline) else None
         if settings.keeps_rows_by_prompt:
             splits = _as_kept_by_0_1_0(splits, prompts, limit, advice, with_tools=not job.rollout.samples)
         elif given:
             sampled = SPLITS if job.rollout.samples else SPLITS[1:] if generates else ()
-            splits = _within_context(_without_overlong(splits, prompts, limit, advice, sampled), given)
+            splits = _without_overlong(_within_context(splits, given), prompts, limit, advice, sampled)
         else:
             splits = _without_overlong(splits, prompts, limit, advice, SPLITS)
         splits = dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)])
@@ -227,6 +228,11 @@ def _as_kept_by_0_1_0(splits: Splits, prompts: PromptFormat, limit: int, advice:
 def _within_context(splits: Splits, given: GivenRows) -> Splits:
     fault = f"rows are longer than the model's context of {given.text.context} tokens"
     splits = _filtered(splits, SPLITS, given.fit, fault, "To keep them, shorten them or choose another model.")
+    if given.rejected:
+        fault, first = "rows cannot be written by the chat template", next(iter(given.rejected.values()))
+        splits = _filtered(
+            splits, SPLITS, lambda tasks: [each.id not in given.rejected for each in tasks], fault, first
+        )
     return dataclasses.replace(splits, notes=[*splits.notes, *given.notes()])
 
 

@@ -1,6 +1,7 @@
 """What is trained of rows in the layouts that people bring. The files are in `given/`."""
 
 import json
+import random
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,9 +10,11 @@ import pytest
 
 from components.data.file import File
 from components.errors import DataError
+from components.models.prompts import PromptFormat
+from components.models.spec import TINY, ModelSpec
 from components.rollouts.given_rows import GivenRows
 from components.rollouts.offline import Demonstrations, Labelled, Pairs
-from tests.chat_templates import format_of
+from tests.chat_templates import format_of, tokenizer_of
 from tests.plans import Scripted
 
 CASES = Path(__file__).parent / "given"
@@ -172,3 +175,35 @@ def test_the_summary_names_the_columns_and_shows_an_example():
     source, prompt, response = (words for _, words in rows.summary(tasks))
     assert (source.partition(";")[0], rows.notes()) == ("the responses in 'reasoning' and 'answer'", [])
     assert ((prompt, response),) == tuple((repr(read), repr(reply)) for read, reply in trained(tasks[0]))
+
+
+@pytest.mark.parametrize("column", ["completion", "response", "output"])
+def test_a_label_is_of_the_response_and_not_of_the_solution_beside_it(write, column):
+    (task,) = load(write("rows.jsonl", [{"prompt": "2+2", "solution": "4", column: "5", "label": False}]))
+    assert learned(task, "qwen2_5", Labelled()) == ["5<|im_end|>"]
+
+
+def test_a_reply_that_the_template_shortens_is_said(write):
+    rows = GivenRows(Demonstrations(), format_of("deepseek_r1_distill"))
+    rows.fit(load(write("rows.jsonl", [{"prompt": "Which?", "completion": "Use <think> and </think>."}])))
+    assert "shortens the text of a reply" in rows.notes()[0]
+
+
+def test_a_row_fits_exactly_if_its_tokens_do_although_most_are_not_rendered(write):
+    tokenizer = tokenizer_of("smollm2")
+    text, sampler = PromptFormat(tokenizer, ModelSpec(TINY), (), context=200), Scripted()
+    sampler.text = text
+    sizes = random.Random(0).sample(range(1, 200), 60)
+    tasks = load(write("rows.jsonl", [{"prompt": "q", "completion": each * size} for size in sizes for each in "a語"]))
+    fits = GivenRows(Demonstrations(), text).fit(tasks)
+    assert fits == [bool(Demonstrations().given([task], sampler)) for task in tasks]
+    assert 0 < sum(fits) < len(tasks)
+
+
+def test_a_row_that_the_template_rejects_stops_the_run_unless_bad_rows_are_skipped():
+    tasks, text = load("sft_two_tools.jsonl") + load("sft_plain.jsonl"), format_of("gemma3")
+    with pytest.raises(DataError, match=r"sft_two_tools\.jsonl, line 1"):
+        GivenRows(Demonstrations(), text).fit(tasks)
+    rows = GivenRows(Demonstrations(), text, skips_bad_rows=True)
+    rows.fit(tasks)
+    assert list(rows.rejected) == [task.id for task in tasks[:2]]

@@ -82,5 +82,5 @@ def test_a_tokenizer_larger_than_the_embedding_is_refused_with_both_sizes(tied):
     tokenizer.add_special_tokens({"pad_token": "<pad>"})
     require_embeddings(model, tokenizer, "mine")
     tokenizer.add_tokens(["<new>"])
-    with pytest.raises(ConfigError, match="mine has 259 tokens, but the model has embeddings for 257.*'<new>'"):
+    with pytest.raises(ConfigError, match=r"mine has 259 tokens, but the model has embeddings for 257.*'<new>'"):
         require_embeddings(model, tokenizer, "mine")

@@ -56,7 +56,9 @@ def test_a_call_that_the_template_writes_is_read_back_with_its_types(name):
     assert read(text, sampled(text, {"role": "assistant", "content": "It is {high} at six."})) == []
 
 
-@pytest.mark.parametrize("name", ["qwen3_coder", "glm4_7", "gemma4_v5", "deepseekv3_v5", "deepseekv4_1_flash", "lfm2_2_5_v4"])
+@pytest.mark.parametrize(
+    "name", ["qwen3_coder", "glm4_7", "gemma4_v5", "deepseekv3_v5", "deepseekv4_1_flash", "lfm2_2_5_v4"]
+)
 def test_so_are_two_calls_in_one_reply(name):
     calls = [("tide", ARGUMENTS), ("now", {})]
     assert read(format_of(name), sampled(format_of(name), calling(*calls))) == [ToolCall(*each) for each in calls]

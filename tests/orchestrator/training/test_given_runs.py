@@ -35,7 +35,7 @@ def test_every_row_that_fits_the_context_is_trained_and_the_rest_are_counted_at_
     )
     assert "the responses in 'response'" in said
     assert "these columns: 'source'" in said
-    assert (run.metrics()[-1]["data/too_long"], run.metrics()[-1]["length/max"]) == (0, 701)
+    assert (run.metrics()[-1]["data/too_long"], run.metrics()[-1]["tokens/trained"]) == (0, 701 + 2)
 
 
 def test_a_resume_on_another_day_gives_the_template_the_same_date(tmp_path, monkeypatch, capsys):
