@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from components.judges.base import Judge
-from components.judges.placing import context_of, loading, place_of
+from components.judges.placing import context_of, fix_date, loading, place_of
 from components.judges.question import Question, Ruling
 from components.models.loading import load_model, load_tokenizer
 from components.models.policy import Policy
@@ -22,6 +22,7 @@ class LocalJudge:
         device, dtype = place_of(judge.device)
         with loading("judge.model", spec.path):
             tokenizer, model = load_tokenizer(spec), load_model(spec, dtype, seed=0)
+        fix_date(tokenizer)
         self._model = Policy(model, dtype).requires_grad_(False).place(device)
         self._text = PromptFormat(tokenizer, spec, stop_tokens=())
         self._context = context_of(model, tokenizer)

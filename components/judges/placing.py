@@ -9,6 +9,10 @@ import transformers
 
 from components.errors import ConfigError
 from components.models.loading import model_source
+from components.models.run_settings import RunSettings
+
+_DATE = "2024-07-26"
+"""The one that Llama 3's templates write where they are given none."""
 
 
 def place_of(device: str | None) -> tuple[torch.device, torch.dtype]:
@@ -32,6 +36,12 @@ def loading(key: str, path: str) -> Iterator[None]:
         raise ConfigError(f"{key}={path} cannot be loaded: {cause}\nCheck it and the network.") from None
 
 
+def fix_date(tokenizer: Any) -> None:
+    """Some chat templates write today's date, with which a run that is resumed tomorrow would be scored otherwise."""
+    if not RunSettings.stored_in(tokenizer):
+        RunSettings(started=_DATE).store_in(tokenizer)
+
+
 def load_frozen(kind: Any, path: str, device: str | None, trusted: bool, *, may_lack: str = "\0") -> tuple[Any, Any]:
     """A model of that `Auto…` class, and its tokenizer. Only weights that begin with `may_lack` may be missing."""
     place, dtype = place_of(device)
@@ -44,6 +54,7 @@ def load_frozen(kind: Any, path: str, device: str | None, trusted: bool, *, may_
             f"{path} has no {missing[0]}, which would be random: it was not trained for this. "
             "Give reward.model.path a model that was."
         )
+    fix_date(tokenizer)
     return model.to(place).eval().requires_grad_(False), tokenizer
 
 

@@ -40,3 +40,8 @@ def test_the_verdict_stands_where_the_template_puts_an_answer(tmp_path, monkeypa
 def test_the_template_is_told_not_to_think_and_gets_the_users_arguments(tmp_path, monkeypatch):
     template = "{{ enable_thinking }} {{ effort }} {% for message in messages %}{{ message.content }}{% endfor %}"
     assert read_by_judge(tmp_path, monkeypatch, template, template_args={"effort": "low"}).startswith("False low ")
+
+
+def test_the_day_on_which_it_runs_changes_nothing(tmp_path, monkeypatch):
+    template = (files("trl") / "chat_templates" / "llama3_2.jinja").read_text()
+    assert "strftime_now" in template and "Today Date: 26 Jul 2024" in read_by_judge(tmp_path, monkeypatch, template)
