@@ -97,18 +97,20 @@ def test_a_job_on_another_cluster_is_followed_and_cancelled_there(user, by_varia
 
 
 @pytest.mark.slow
-def test_a_closed_account_is_not_waited_for_and_a_full_one_is(user):
+def test_a_closed_account_is_not_waited_for(user):
     with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=limits") as cluster:
-        limit = ("sacctmgr", "--immediate", "modify", "user", "root", "set")
-        cluster.ask(*limit, "MaxSubmitJobs=0")
+        cluster.ask("sacctmgr", "--immediate", "modify", "user", "root", "set", "MaxSubmitJobs=0")
         output = user.run(*SMALL, *SLURM, HELD, "run_dir=run", code=1)
         assert "AssocMaxSubmitJobLimit" in output and "Check hardware.account" in output
 
-        cluster.ask(*limit, "MaxSubmitJobs=1")
+
+@pytest.mark.slow
+def test_an_account_that_other_jobs_of_ours_fill_is_waited_for(user):
+    with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=limits") as cluster:
+        cluster.ask("sacctmgr", "--immediate", "modify", "user", "root", "set", "MaxSubmitJobs=1")
         other = cluster.ask("sbatch", "--parsable", "--hold", "--wrap=true")
-        driver = user.start("resume", "run")
-        # The three refusals so far, and more than three that it has sat out.
-        wait_for(lambda: cluster.log().count("limit for user 0: AssocMaxSubmitJobLimit") > 3 + 3 or driver.poll())
+        driver = user.start(*SMALL, *SLURM, HELD, "hardware.account=root", "run_dir=run")
+        wait_for(lambda: cluster.log().count("limit for user 0: AssocMaxSubmitJobLimit") > 3 or driver.poll())
         cluster.ask("scancel", other)
         wait_for(lambda: "submitted as job" in driver.log.read_text() or driver.poll())
         assert driver.poll() is None
