@@ -105,12 +105,12 @@ def test_a_closed_account_is_not_waited_for(user):
 
 
 @pytest.mark.slow
-def test_an_account_that_other_jobs_of_ours_fill_is_waited_for(user):
+def test_a_limit_that_other_jobs_of_ours_fill_is_waited_for(user):
     with running_cluster(user, accounting=True, conf="AccountingStorageEnforce=limits") as cluster:
-        cluster.ask("sacctmgr", "--immediate", "modify", "user", "root", "set", "MaxSubmitJobs=1")
-        other = cluster.ask("sbatch", "--parsable", "--hold", "--wrap=true")
-        driver = user.start(*SMALL, *SLURM, HELD, "hardware.account=root", "run_dir=run")
-        wait_for(lambda: cluster.log().count("limit for user 0: AssocMaxSubmitJobLimit") > 3 or driver.poll())
+        cluster.ask("sacctmgr", "--immediate", "modify", "qos", "normal", "set", "MaxSubmitJobsPerUser=1")
+        other = cluster.ask("sbatch", "--parsable", "--hold", "--time=10", "--wrap=true")
+        driver = user.start(*SMALL, *SLURM, HELD, "hardware.time=10m", "run_dir=run")
+        wait_for(lambda: cluster.log().count("limit for user 0: QOSMaxSubmitJobPerUserLimit") > 3 or driver.poll())
         cluster.ask("scancel", other)
         wait_for(lambda: "submitted as job" in driver.log.read_text() or driver.poll())
         assert driver.poll() is None
