@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from orchestrator.runs.files import write_atomically
-from orchestrator.runs.secrets import REDACTED, SHORTEST
+from orchestrator.runs.secrets import REDACTED, is_telling
 
 _TEXT = (".yaml", ".json", ".sh", ".txt", ".log", ".csv", ".html", ".tex", ".md")
 _MODELS = ("checkpoints", "model", "start_model")
@@ -13,9 +13,8 @@ _MODELS = ("checkpoints", "model", "start_model")
 
 def scrub(root: Path, secrets: Collection[str]) -> None:
     """Replace the secrets in the records, scripts, logs and reports below `root`."""
-    # A short secret, or a number, could be part of any other text.
-    telling = sorted((each for each in secrets if len(each) >= SHORTEST and not each.isdecimal()), key=len)
-    if not (telling := [each for each in reversed(telling) if each != REDACTED]):
+    telling = sorted(filter(is_telling, set(secrets) - {REDACTED}), key=len, reverse=True)
+    if not telling:
         return
     for folder, subfolders, names in os.walk(root):
         if "run.json" in names:

@@ -3,8 +3,10 @@
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
 MASK = "***"
 REDACTED = "REDACTED_SECRET"
@@ -107,6 +109,12 @@ def _assigned_in(text: str) -> Iterator[str]:
             yield value
 
 
+def is_telling(secret: str) -> bool:
+    """Whether it is unlikely to be part of any other text, as a number or a plain word such as `postgres` may be."""
+    is_plain = secret.isdecimal() or (secret.isalpha() and secret.islower())
+    return len(secret) >= (2 * SHORTEST if is_plain else SHORTEST)
+
+
 def secret_variables() -> dict[str, str]:
     """The environment's secrets by name. A shell may have put one into any setting."""
     variables = {name: value for name, value in os.environ.items() if _VARIABLE.search(name)}
@@ -140,6 +148,31 @@ class Secrets:
         for _, secret in list(secrets_in(value, key)):
             value = str(value).replace(secret, MASK)
         return self.hide(value) if isinstance(value, str) else value
+
+
+class _Masked:
+    """A text stream that writes no secret."""
+
+    def __init__(self, stream: TextIO, secrets: Secrets) -> None:
+        self._stream, self._secrets = stream, secrets
+
+    def write(self, text: str) -> int:
+        self._stream.write(self._secrets.hide(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def masked_output(config: Mapping[str, Any]) -> Iterator[None]:
+    """Where the config names secrets, keep them out of what is printed, which may go to the run's log."""
+    with ExitStack() as stack:
+        if any(_variables_named_in(config)):
+            secrets = Secrets(config)
+            stack.enter_context(redirect_stdout(cast(TextIO, _Masked(sys.stdout, secrets))))
+            stack.enter_context(redirect_stderr(cast(TextIO, _Masked(sys.stderr, secrets))))
+        yield
 
 
 def without_secrets(record: dict[str, Any], settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.runs.attempts import is_disk_at_fault
 from orchestrator.runs.files import read_json, write_atomically, write_json
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.formats import RUN
@@ -23,13 +24,20 @@ def forget(run: RunFolder) -> None:
 
 
 def undo_if_refused(run: RunFolder, *, only_finished: bool = False) -> None:
-    """For a run that no process is working on. In a grid or a study, an unfinished run has to show its failure."""
+    """For a run that no process is working on. An unfinished run still shows a full disk, or its failure in a study."""
     if not (run.path / BEFORE).exists():
         return
-    before, status = read_json(run.path / BEFORE), run.record()["status"]
-    was_finished = before["status"] == Status.FINISHED
-    is_refused = status == Status.FAILED or (was_finished and status == Status.STOPPED)
-    if is_refused and before["results"] == _results(run) and (was_finished or not only_finished):
+    status, was_finished = run.record()["status"], read_json(run.path / BEFORE)["status"] == Status.FINISHED
+    shows_failure = only_finished or is_disk_at_fault(run.record())
+    is_refused = status == Status.FAILED and (was_finished or not shows_failure)
+    if is_refused or (was_finished and status == Status.STOPPED):
+        undo(run)
+    forget(run)
+
+
+def undo(run: RunFolder) -> None:
+    """Put the config and the record back, unless an attempt has added to the run since."""
+    if (run.path / BEFORE).exists() and (before := read_json(run.path / BEFORE))["results"] == _results(run):
         for name, text in before["files"].items():
             write_atomically(run.path / name, text)
     forget(run)

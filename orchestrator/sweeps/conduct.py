@@ -18,7 +18,7 @@ from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.locks import why_locks_are_local, why_no_locks
 from orchestrator.runs.study_folder import Seat
 from orchestrator.sweeps.closing import closing_summary, exit_code
-from orchestrator.sweeps.driver import HUNG_UP, drive, undo_refused_resumes
+from orchestrator.sweeps.driver import HUNG_UP, drive, undoing_refused_resumes
 from orchestrator.sweeps.local_pool import LocalPool
 from orchestrator.sweeps.plan import Plan
 from orchestrator.sweeps.slurm_pool import SlurmPool
@@ -103,7 +103,7 @@ def conduct(work: Work) -> int:
         if not is_one_run:
             console().print(f"Up to {pool.parallel} at once, {'on SLURM' if slurm else 'here'}, in {near(root)}\n")
         is_tracked = any(config["tracking"]["enabled"] for config in work.configs)
-        with mirroring(root) if is_tracked else nullcontext():
+        with mirroring(root) if is_tracked else nullcontext(), undoing_refused_resumes(plan, pool):
             with following_log(RunFolder(root)) if is_one_run else live_table(pool) as show, _way_back(root):
                 outcome = drive(plan, pool, show)
             if slurm and outcome == HUNG_UP:  # The connection is lost, and the work is not.
@@ -112,7 +112,6 @@ def conduct(work: Work) -> int:
                     jobs.say_detached(root, job_id)
                 return 0
             console().print(closing_summary(root, has_jobs=bool(slurm and pool.running)))
-            undo_refused_resumes(plan, pool)
     return exit_code(outcome[0])
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 from components.errors import BatonError
-from orchestrator.runs.folder import Status
+from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.study_folder import Seat, StudyFolder
 from orchestrator.runs.undoing import undo_if_refused
 from orchestrator.sweeps.plan import Plan
@@ -36,8 +36,16 @@ def drive(plan: Plan, pool: Pool, show: Callable[[], None]) -> tuple[Status, str
     return outcome
 
 
-def undo_refused_resumes(plan: Plan, pool: Pool) -> None:
-    """A finished run that was asked to go on, and could not, is finished again. Call it once its failure is shown."""
+@contextmanager
+def undoing_refused_resumes(plan: Plan, pool: Pool) -> Iterator[None]:
+    """A finished run that was asked to go on, and could not, is finished again once its failure has been shown."""
+    try:
+        yield
+    except BatonError:
+        with suppress(OSError):  # The scheduler may not have accepted a lone run's job.
+            if (lone := RunFolder(pool.root)).exists() and not lone.record().get("job_id"):
+                undo_if_refused(lone, only_finished=True)
+        raise
     for run in plan.runs():
         if pool.is_over(run):
             with suppress(OSError):  # A full disk has been reported already.

@@ -167,6 +167,8 @@ class Request:
     def frozen(self, root: Path, *, own_files: bool = True) -> "Request":
         """The same request, reading the copies: of Baton's presets, and with `own_files` of the user's too."""
         copies, file = root / ".configs", self.config_file
+        if not own_files and not (copies / "shipped").exists():  # They are about to be copied anew.
+            return self
         folders = [str(copies / str(index)) if own_files else each for index, each in enumerate(self.config_dirs)]
         if file and own_files:
             file = str(copies / "root" / Path(file).name)

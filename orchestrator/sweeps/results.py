@@ -28,7 +28,7 @@ Row = dict[str, Any]
 def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: Tuning) -> None:
     """With several objectives, the best trial is the one on the front that leads in the first."""
     rows, objectives = list(map(_row, trials)), tuning.objectives
-    front = _pareto(_comparable(rows, folder.record().get("outdated", {})), objectives)
+    front = _pareto(_comparable(rows, _outdated(folder)), objectives)
     best = max(front, key=lambda row: objectives[0].sign * row["values"][0], default=None)
     folder.update(
         objectives=list(map(dataclasses.asdict, objectives)),
@@ -45,6 +45,10 @@ def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: T
     write_atomically(folder.path / "trials.csv", text.getvalue())
 
 
+def _outdated(folder: StudyFolder) -> dict[str, int]:
+    return dict(folder.record().get("outdated", {})) if folder.exists() else {}
+
+
 def _comparable(rows: Sequence[Row], outdated: Mapping[str, int]) -> list[Row]:
     """The finished trials that the latest version of the reward's code has scored. The others are told why not."""
     finished = [(outdated.get(str(row["number"]), math.inf), row) for row in rows if row["values"]]
@@ -57,7 +61,7 @@ def _comparable(rows: Sequence[Row], outdated: Mapping[str, int]) -> list[Row]:
 
 def publish_importances(folder: StudyFolder, study: optuna.Study, tuning: Tuning) -> None:
     finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    outdated = folder.record().get("outdated", {})
+    outdated = _outdated(folder)
     if any(str(trial.number) in outdated for trial in finished):
         finished = []
     importances = {}

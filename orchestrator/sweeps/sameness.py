@@ -16,7 +16,7 @@ from orchestrator.runs.moving import Move
 from orchestrator.runs.own_code import changed_files, own_code, scoring_part
 from orchestrator.runs.provenance import named_store
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.request import AS_GIVEN, Request
 from orchestrator.tracking.sources import Run
 
 MIXED = -1
@@ -63,7 +63,7 @@ def admitted(
     for_runs = {"expected": {"code": code, "files": files}, "tracking_store": named_store()}
     if begun:
         first = begun[0].record()
-        for_runs["tracking_store"] = before.get("tracking_store", Run(begun[0].path).began_with())
+        for_runs["tracking_store"] = Run(begun[0].path).began_with()
         if is_first_version(fingerprint := before.get("data_fingerprint") or first.get("data_fingerprint", ":")):
             for_runs["data_fingerprint"] = fingerprint  # Later runs then read the data as the earlier ones did.
     return fields | {"for_runs": for_runs}
@@ -89,10 +89,18 @@ def _refuse_other_inputs(begun: Sequence[RunFolder], request: Request) -> None:
             continue
         seen.add(inputs)
         stored = Move.to(Path(request.working_dir), run.path, record).config(run.config())
-        now = dict(flatten(request.compose(record.get("swept", {})).config))
+        now = dict(flatten(request.compose(_point_of(record, request)).config))
         config = laid_over(stored, {key: value for key, value in now.items() if is_path_key(key)})
         if changed := differences(stored, config, moved_inputs(run, stored, config, with_model=True)):
             raise ConfigError("\n".join([f"The run in {run.path} began with other inputs:", *describe(changed)]))
+
+
+def _point_of(record: Mapping[str, Any], request: Request) -> dict[str, Any]:
+    """Where a study leaves a key as it was given, its run records what that turned out to be, which is no choice."""
+    space = (request.sweep or {}).get("space", {})
+    open_keys = [key for key, choices in space.items() if AS_GIVEN in str(choices)]
+    swept = record.get("swept", {})
+    return {key: value for key, value in swept.items() if key not in open_keys or str(value) in str(space[key])}
 
 
 def _outdated(begun: Sequence[RunFolder], change: int) -> dict[str, int]:

@@ -1,10 +1,11 @@
 """Starting or resuming a grid or a study."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from components.errors import ConfigError, RunError
+from components.errors import BatonError, ConfigError, RunError
 from orchestrator.cluster.jobs import print_script
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
@@ -13,12 +14,14 @@ from orchestrator.config.hardware import hardware_of
 from orchestrator.config.preparing import folder_name, new_folder
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
+from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
-from orchestrator.runs.formats import refuse_newer
+from orchestrator.runs.formats import REQUEST, STUDY, refuse_newer
 from orchestrator.runs.moving import is_copy
 from orchestrator.runs.scrubbing import scrub
 from orchestrator.runs.secrets import secrets_in
 from orchestrator.runs.study_folder import Seat, StudyFolder
+from orchestrator.runs.undoing import undo
 from orchestrator.sweeps.axes import Point, label
 from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, warn_of_local_locks
 from orchestrator.sweeps.design import Design, Grid
@@ -54,6 +57,22 @@ def checked_configs(request: Request) -> dict[str, Composed]:
     if len({composed.config["run_dir"] for composed in configs.values()}) > 1:
         raise ConfigError("run_dir cannot be swept: it is the folder that holds all the runs. Give one.")
     return configs
+
+
+@contextmanager
+def _undone_if_refused(root: Path, live: Collection[str]) -> Iterator[None]:
+    """One of the runs may refuse what the command asks, such as fewer steps than it has taken."""
+    before = {file: file.read_text(encoding="utf-8") for name in (REQUEST, STUDY) if (file := root / name).exists()}
+    try:
+        yield
+    except BatonError:
+        with suppress(OSError):  # The disk may be what refused.
+            for file, text in before.items():
+                write_atomically(file, text)
+            for run in RunFolder.find(root):
+                if (record := run.record())["status"] == Status.QUEUED and record.get("job_name") not in live:
+                    undo(run)
+        raise
 
 
 def _secrets_of_runs(root: Path) -> list[str]:
@@ -106,6 +125,10 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
         if Request.stored_in(study.path) != earlier:
             raise RunError(f"Another command started in {study.path} at the same moment. See `status` there.")
+        with _undone_if_refused(study.path, live) if earlier else nullcontext():
+            return lay_out(live)
+
+    def lay_out(live: Mapping[str, QueuedJob]) -> Plan:
         if study.exists() and is_copy(study.path, study.record()):
             Seat(study.path).job_file.unlink(missing_ok=True)
         has_failed = study.exists() and study.record()["status"] == Status.FAILED
@@ -115,7 +138,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         revived = [*_UNFINISHED]
         if has_failed:  # Not those that failed while no driver looked on.
             revived += [Status.FAILED]
-        if earlier and isinstance(design, Grid) and request.overrides != earlier.overrides:
+        if earlier and isinstance(design, Grid) and (request.overrides != earlier.overrides or has_failed):
             revived += [Status.FINISHED]  # They may have more steps to go now.
         study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
         record_contents(study.path, Path(request.working_dir))

@@ -57,7 +57,7 @@ class Run:
 
     def began_with(self) -> str:
         """Empty for the project's own store. For a run of 0.1.0 it is where that was last mirrored, if anywhere."""
-        record = self.folder.record()
+        record = self._origin
         if "tracking_store" in record:
             return str(record["tracking_store"])
         if not (mirrored := Progress.load(self.path).store):
@@ -67,9 +67,14 @@ class Run:
         file = Path(mirrored.rpartition(" ")[0])
         return "" if file.match(str(OWN_FILE)) else f"sqlite:///{file}"
 
+    @cached_property
+    def _origin(self) -> dict[str, Any]:
+        """The record, for those of its fields that do not change during a pass."""
+        return self.folder.record()
+
     def _project(self) -> Path:
         """Where the run was started. One that has been moved goes with the `outputs/` that it is now in or beside."""
-        record = self.folder.record()
+        record = self._origin
         if "working_dir" not in record:
             return Path.cwd()
         old = Path(record["working_dir"])

@@ -20,7 +20,7 @@ from orchestrator.exits import run_plainly
 from orchestrator.runs.first_reading import read_as_begun
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.provenance import check_inputs, record_code, record_tasks
-from orchestrator.runs.secrets import Secrets
+from orchestrator.runs.secrets import Secrets, masked_output
 from orchestrator.training.place import Place
 from orchestrator.training.stop import Stop, Stopped
 
@@ -79,7 +79,7 @@ def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
     config = read_as_begun(folder.config(), record)
     job = check(config)
     check_inputs(folder, config)
-    with closing(job.scorer()) as scorer:
+    with masked_output(config), closing(job.scorer()) as scorer:
         with stop.interruptible():
             loaded = job.data.load()  # Before torch, so that a bad row is heard of at once.
             splits = _checked_data(job, loaded, scorer, record["kind"])

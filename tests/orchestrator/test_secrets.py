@@ -70,6 +70,8 @@ def test_a_variable_that_the_shell_has_expanded_is_refused(monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "correct-horse-battery")
     with pytest.raises(ConfigError, match=r"reward\.login holds .* reward\.login=env:NAME"):
         compose(["reward.login=correct-horse-battery"])
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    assert compose(["model.system_prompt=Write SQL for postgres"]).config
 
 
 def planted_files(folder):
@@ -115,7 +117,7 @@ def test_a_variable_is_read_for_the_users_code_and_a_prompt_stays_text(monkeypat
         build({"_target_": "json.dumps", "obj": "env:UNSET_ONE"}, "reward")
 
 
-def test_an_error_that_repeats_the_key_is_stored_without_it(project, monkeypatch):
+def test_an_error_that_repeats_the_key_is_stored_without_it(project, monkeypatch, capsys):
     monkeypatch.setenv("GRADER", SECRET)
     Path("own_leak.py").write_text(
         "import baton\n"
@@ -123,9 +125,10 @@ def test_an_error_that_repeats_the_key_is_stored_without_it(project, monkeypatch
         "    def __init__(self, login):\n"
         "        self.login = login\n"
         "    def draw(self, count):\n"
+        "        print('logging in with', self.login)\n"
         "        raise ValueError(f'401 for {self.login}')\n"
         "    state_dict, load_state_dict = (lambda self: {}), (lambda self, state: None)\n"
     )
     with pytest.raises(ValueError, match=r"401 for \*\*\*"):
         train(project / "run", "curriculum._target_=own_leak.Leak", "curriculum.login=env:GRADER", "eval.every=0")
-    assert not files_with(SECRET, project)
+    assert not files_with(SECRET, project) and "logging in with ***" in capsys.readouterr().out

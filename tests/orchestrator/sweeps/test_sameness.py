@@ -62,6 +62,17 @@ def test_a_run_that_starts_after_an_edit_stops_its_grid(project, fresh_command, 
     assert attempts.needs_the_user(run.record()) and not run.has_results()
 
 
+def test_a_grid_that_one_of_its_runs_refuses_is_left_as_it_was(project, fresh_command, monkeypatch, capsys):  # noqa: F811
+    write_project(project)
+    monkeypatch.setattr(start, "conduct", lambda work: work.make_plan({}) and 0)
+    assert fresh_command(project, "-m", *TINY, "seed=0,1", "run_dir=grid") == 0
+    first, second = RunFolder.find(project / "grid")
+    assert work(first) == 0 and fresh_command(project, "resume", second.path, "steps=3") == 0
+    before = files_of(project / "grid")
+    assert fresh_command(project, "resume", "grid", "steps=2") == 2
+    assert "is at step 3 already" in capsys.readouterr().err and files_of(project / "grid") == before
+
+
 @pytest.mark.slow
 def test_a_recipe_that_is_moved_in_the_middle_of_a_stage_goes_on(user):
     write_project(user.path)
