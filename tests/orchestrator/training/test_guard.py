@@ -56,7 +56,7 @@ def test_lasting_nan_gradients_stop_the_run_with_a_good_checkpoint(tmp_path):
 
 
 def test_episodes_that_cannot_be_scored_are_counted_and_are_not_zero(tmp_path, capsys):
-    run = train(tmp_path / "run", f"reward._target_={OWN}.sometimes_broken", "steps=2")
+    run = train(tmp_path / "run", f"reward._target_={OWN}.sometimes_broken", "steps=2", "guard.check_reward=0")
     assert "the judge is down" in capsys.readouterr().err
     for line in run.metrics()[1:]:
         assert line["score/errors"] > 0
@@ -64,7 +64,7 @@ def test_episodes_that_cannot_be_scored_are_counted_and_are_not_zero(tmp_path, c
 
 
 def test_scoring_that_keeps_failing_stops_the_run(tmp_path):
-    run = train(tmp_path / "run", f"reward._target_={OWN}.broken", code=1)
+    run = train(tmp_path / "run", f"reward._target_={OWN}.broken", "guard.check_reward=0", code=1)
     assert "could not be scored" in run.status()[1]
     assert "the judge is down" in run.status()[1]
     assert Checkpoints(run).steps() == [2, 3]
