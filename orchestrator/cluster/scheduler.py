@@ -58,7 +58,7 @@ def name_on_clusters(name: str, clusters: str | None) -> str:
 def queue(timeout: float = 60.0, names: Iterable[str] = ()) -> dict[str, QueuedJob]:
     """The user's jobs by name on the clusters of `names`, with those that ended in the last few minutes."""
     command = ["squeue", "--all", "--noheader", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"]
-    jobs = {}
+    jobs: dict[str, QueuedJob] = {}
     for cluster in _clusters(names):
         rows = (line.split("|", 3) for line in _ask([*command, *_on(cluster)], timeout).splitlines())
         jobs |= {row[3]: QueuedJob(row[0], row[1], row[2], cluster) for row in rows if len(row) == 4}
