@@ -1,5 +1,7 @@
 """Tables as spreadsheets and people save them are read as meant, or refused with the cell's place."""
 
+import re
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -193,3 +195,16 @@ def test_other_files_keep_their_lists_and_a_workbooks_numbers_their_point(write,
     assert answers_of(write("x.csv", table(["1,000", "1.000", "1 000"], ","))) == ["1,000", "1.000", "1 000"]
     path = workbook(tmp_path, [["question", "answer"], ["a", 1.125], ["b", "2,5"]])
     assert answers_of(path, decimal_mark="comma") == ["1.125", "2.5"]
+
+
+def test_raised_text_among_the_shared_strings_where_excel_keeps_it(tmp_path):
+    main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    raised = '<r><t>What is 2</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>10</t></r><r><t>?</t></r>'
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    declared = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/></Types>'
+    with zipfile.ZipFile(CASES / "superscript.xlsx") as source, zipfile.ZipFile(tmp_path / "x.xlsx", "w") as book:
+        for name in source.namelist():
+            text = source.read(name).decode().replace("</Types>", declared)
+            book.writestr(name, re.sub(r'<c r="A2".*?</c>', '<c r="A2" t="s"><v>0</v></c>', text))
+        book.writestr("xl/sharedStrings.xml", f"<sst {main}><si>{raised}</si><si><t/></si></sst>")
+    assert tasks_of(tmp_path / "x.xlsx")[0].prompt == "What is 2^{10}?"
