@@ -39,6 +39,7 @@ def study(folder: Path, pruner: str, seed: int) -> tuple[int, float]:
     """The steps that were trained, and the best trial's score. A study that is in the folder already is only read."""
     root = folder / f"{pruner}_{seed}"
     words = ["sweep=sweep.yaml", f"sweep.pruner={pruner}", f"sweep.sampler_seed={seed}", f"run_dir={root}"]
+    words += ["sweep.pruner.n_warmup_steps=0"] if pruner == "median" else []  # The most that it can save.
     subprocess.run([sys.executable, RUN, *words], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     record = json.loads((root / "study.json").read_text())
     steps = sum(json.loads(file.read_text().splitlines()[-1])["step"] for file in root.glob("trial_*/metrics.jsonl"))

@@ -46,10 +46,10 @@ def test_a_study_prunes_records_failures_survives_its_driver_and_is_extended(use
     assert [trial["params"] for trial in study["trials"]] == first[:6]
     assert [trial["values"] for trial in user.trials("study", "finished")] == [[about(5)], [about(6)], [about(7)]]
     reasons = [trial["reason"] for trial in study["trials"]]
-    assert "at step 2, behind other trials" in reasons[2] and "NaN" in reasons[3] and "SIGSEGV" in reasons[4]
+    assert "at step 4, behind other trials" in reasons[2] and "NaN" in reasons[3] and "SIGSEGV" in reasons[4]
     assert starts(RunFolder(root / "trial_0000")) == 1
     pruned = RunFolder(root / "trial_0002")
-    assert pruned.status()[0] == Status.PRUNED and 2 <= step(pruned) < 8 and not Checkpoints(pruned).steps()
+    assert pruned.status()[0] == Status.PRUNED and 4 <= step(pruned) < 8 and not Checkpoints(pruned).steps()
 
     finals = [run for run in user.runs("study") if run.record()["phase"] == "final"]
     assert [(run.config()["seed"], run.config()["reward"]["level"]) for run in finals] == [(1000, 7), (1001, 7)]
