@@ -71,7 +71,9 @@ def test_the_table_from_trl_names_its_settings_and_ours_that_exist(monkeypatch):
     from trl import GRPOConfig
 
     monkeypatch.setattr(VllmSpec, "check_installed", lambda self: None)
-    rows = [line.split("|")[1:-1] for line in (ROOT / "docs" / "moving.md").read_text().splitlines() if line[:1] == "|"]
+    settings = (ROOT / "docs" / "moving.md").read_text().partition("## Settings")[2]
+    rows = [line.split("|")[1:-1] for line in settings.splitlines() if line[:1] == "|"]
+    assert len(rows) > 30
     for theirs, _, ours in rows[2:]:
         assert set(re.findall(r"`(\w+)`", theirs)) <= {field.name for field in dataclasses.fields(GRPOConfig)}
         for typed in re.findall(r"`(.*?)`", ours):

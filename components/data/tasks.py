@@ -202,7 +202,8 @@ def _read_all(reader: TaskReader, given: GivenColumns, rows: Sequence[Row], *, t
 
 def _within_size(task: Task) -> Task:
     """A tokenizer takes over a hundred bytes for each character, and ends the process when there are none left."""
-    texts = [("prompt", task.prompt), ("answer", task.answer), ("solution", task.solution), ("tools", task.tools)]
+    texts: list[tuple[str, Any]] = [("prompt", task.prompt), ("answer", task.answer), ("solution", task.solution)]
+    texts += [("tools column", task.tools)]
     texts += [(f"{role} column", [given.prompt, given.messages]) for role, given in task.given.items()]
     texts += [(f"{role} column", task.columns.get(role)) for role in ("chosen", "rejected", "hint")]
     for role, value in texts:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ _ANSWER_NAMES = {name for tier in names.ANSWER for name in tier}
 _CATEGORY_NAMES = {name for tier in names.CATEGORY for name in tier}
 _OF_TRL = ("prompts", "completions", "completion_ids", "trainer_state", "log_extra", "log_metric")
 _WITHHELD_BY_TRL = ("prompt", "completion")
+_TEXT_AS_MESSAGE = re.compile(r"string indices must be integers|'str' object has no attribute '(get|items|keys)'")
+"""What Python says to `completion[0]["content"]` and the like where the completion is text."""
 _OF_VERL = ("data_source", "solution_str", "ground_truth", "extra_info")
 _VERLS_RESPONSE_NAMES = ("solution_str", "model_output", "predict_str", "completion", "predict", "prediction")
 """verl's own scorers, such as those of math_verify, geo3k and prime_code, do not agree on one."""
@@ -99,6 +102,8 @@ class _Log:
 class TrlReward(_Foreign):
     """`f(completions, prompts, COLUMN, …)` gets a list of each and returns one of numbers, or None for "not scored"."""
 
+    _expects_chats = False
+
     def check(self, tasks: Sequence[Task]) -> None:
         # A column that only some rows fill is None in the others.
         offered = {*_OF_TRL, *(name for task in _one_of_each_shape(tasks) for name in self._columns(task))}
@@ -107,14 +112,22 @@ class TrlReward(_Foreign):
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         if not episodes:
             return []
-        has_chats = any(isinstance(episode.task.prompt, list) for episode in episodes)
-        results, log = self._call(episodes, as_chats=has_chats)
-        if isinstance(results, TypeError) and not has_chats:
-            # In TRL a text prompt gets no chat template. Here it does, so the function may well expect a chat.
-            retried, retried_log = self._call(episodes, as_chats=True)
-            if not isinstance(retried, TypeError):
-                results, log = retried, retried_log
+        as_chats = self._expects_chats or any(isinstance(episode.task.prompt, list) for episode in episodes)
+        results, log = self._call(episodes, as_chats=as_chats)
+        if not as_chats and self._took_text_for_chats(results, episodes):
+            self._expects_chats = True
+            results, log = self._call(episodes, as_chats=True)
         return [log.added_to(score, index) for index, score in enumerate(self._scores(results, len(episodes)))]
+
+    def _took_text_for_chats(self, results: Any, episodes: Sequence[Episode]) -> bool:
+        """In TRL a text prompt gets no chat template. Here it does, so the function may well expect a chat.
+
+        No other error counts: given chats, a faulty function for text could find nothing in them and return 0.
+        """
+        if isinstance(results, IndexError):  # An empty response fails at `completion[0]`, one step sooner.
+            filled = [replace(episode, response=f"{episode.response} ", tokens=[]) for episode in episodes]
+            results, _ = self._call(filled, as_chats=False)
+        return isinstance(results, TypeError | AttributeError) and bool(_TEXT_AS_MESSAGE.match(str(results)))
 
     def _score_of(self, result: Any) -> Score:
         """TRL takes NaN for None."""
@@ -144,8 +157,12 @@ class TrlReward(_Foreign):
         """The row's own. An argument that names none of them gets what the reader took in that role."""
         row = {name: value for name, value in _row(task).items() if name not in _WITHHELD_BY_TRL}
         by_role = dict.fromkeys(_ANSWER_NAMES, task.answer) | dict.fromkeys(_CATEGORY_NAMES, task.category)
-        by_role["solution"] = task.solution or task.answer
-        known = {**by_role, **task.columns, **{plain_name(name): value for name, value in row.items()}}
+        known = {
+            **by_role,
+            "solution": task.solution or task.answer,
+            **task.columns,
+            **{plain_name(name): value for name, value in row.items()},
+        }
         return {name: value for name, value in known.items() if name in self._names} | row
 
 

@@ -42,7 +42,7 @@ class ForeignText:
 
     def _parsed(self, episode: Episode) -> Message | None:
         """With its reasoning and tool calls apart, where the tokenizer says how its model writes them."""
-        tokenizer, tokens = self._text and self._text.tokenizer, _last_reply(episode)
+        tokenizer, tokens = self._text.tokenizer if self._text else None, _last_reply(episode)
         if tokenizer is not None and getattr(tokenizer, "response_template", None) and tokens:
             prefix = [token for token in episode.tokens[: _last_reply_start(episode)] if token >= 0]
             with contextlib.suppress(ValueError, TypeError):  # The model may write a call that is not well formed.

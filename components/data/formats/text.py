@@ -19,7 +19,7 @@ def check_encoding(encoding: str | None, key: str) -> None:
 
 def decode(content: bytes, name: str, encoding: str | None) -> str:
     """Unicode text is read as such. `encoding` is for the other files, since one setting serves several."""
-    codec = json.detect_encoding(content)  # UTF-8, UTF-16 or UTF-32, by the byte-order mark or the zero bytes.
+    codec: str = json.detect_encoding(content)  # UTF-8, UTF-16 or UTF-32, by the byte-order mark or the zero bytes.
     if encoding and codec == "utf-8" and not _is_utf8_beyond_ascii(content):
         codec = encoding
     try:

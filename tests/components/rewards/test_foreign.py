@@ -205,6 +205,18 @@ def test_trls_hooks_give_parts_and_notes():
     ]
 
 
+@pytest.mark.parametrize("content", [lambda chat: chat[0]["content"], lambda chat: chat[-1].get("content")])
+def test_a_function_for_chats_gets_chats_though_the_prompts_are_text(content):
+    episodes = [replace(EPISODES[0], response=""), *EPISODES]
+    assert rewards(lambda completions: [len(content(chat)) for chat in completions], episodes) == [0, 1, 6, 1]
+
+
+@pytest.mark.parametrize("judge", [lambda text: 7 in text, lambda text: text[0] == "7"])
+def test_a_faulty_function_for_text_is_not_given_chats_in_which_it_would_find_nothing(judge):
+    episodes = [replace(EPISODES[0], response=""), *EPISODES]
+    assert rewards(lambda completions: list(map(judge, completions)), episodes) == [None] * 4
+
+
 def test_a_list_of_the_wrong_length_scores_nothing():
     assert all("each of its 3 responses" in score.detail for score in scores(lambda completions: [1.0]))
 
