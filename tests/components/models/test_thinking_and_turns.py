@@ -128,3 +128,10 @@ def test_a_template_writes_the_day_on_which_the_run_began(name, date):
     tokenizer = tokenizer_of(name)
     RunSettings("2001-02-03T04:05:06").store_in(tokenizer)
     assert date in PromptFormat(tokenizer, ModelSpec(TINY), ()).render(TASK)
+
+
+def test_a_response_that_continues_the_assistants_own_message_gets_no_opening():
+    task = Task("t", [{"role": "user", "content": "Six sevens?"}, {"role": "assistant", "content": "It is"}], "42")
+    episode = Episode(task, response="42")
+    Scorer(ExactReward(), AutoVerifier(), thinking_opening="<think>\n").score([episode])
+    assert episode.score.reward == 1
