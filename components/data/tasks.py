@@ -202,6 +202,8 @@ def _read_all(reader: TaskReader, given: GivenColumns, rows: Sequence[Row], *, t
 
 def _within_size(task: Task) -> Task:
     """A tokenizer takes over a hundred bytes for each character, and ends the process when there are none left."""
+    if task.row and _characters(task.row.values) <= MOST_CHARACTERS:
+        return task
     texts: list[tuple[str, Any]] = [("prompt", task.prompt), ("answer", task.answer), ("solution", task.solution)]
     texts += [("tools column", task.tools)]
     texts += [(f"{role} column", [given.prompt, given.messages]) for role, given in task.given.items()]
@@ -216,11 +218,11 @@ def _within_size(task: Task) -> Task:
 
 
 def _characters(value: Any) -> int:
+    if isinstance(value, str):
+        return len(value)
     if isinstance(value, dict):
         return sum(map(_characters, value.values()))
-    if isinstance(value, list | tuple):
-        return sum(map(_characters, value))
-    return len(value) if isinstance(value, str) else 0
+    return sum(map(_characters, value)) if isinstance(value, list | tuple) else 0
 
 
 def _layout(finder: ColumnFinder, choices: ColumnChoices, notes: list[str], *, has_pairs: bool) -> Layout:
