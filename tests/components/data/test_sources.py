@@ -89,7 +89,7 @@ def test_objects_from_parquet_are_those_of_the_json_that_it_was_made_from(write,
 
 
 def test_an_instruction_is_followed_by_its_input(write):
-    row = json.loads((CASES / "sft_alpaca.jsonl").read_text())
+    row = json.loads((CASES / "sft_alpaca.jsonl").read_text().splitlines()[0])
     assert tasks_of(CASES / "sft_alpaca.jsonl")[0].prompt == f"{row['instruction']}\n\n{row['input']}"
     made = [
         {"instruction": "Translate.", "input": "Good day", "output": "Guten Tag"},
