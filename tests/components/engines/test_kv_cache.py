@@ -1,7 +1,6 @@
 """The native engine's cache: its size follows the tokens that are alive, within a budget, and no token changes."""
 
 import gc
-import itertools
 import random
 import types
 
@@ -46,9 +45,9 @@ def cached_tokens(engine):
 def sizes_while_generating(engine, asked, every=1):
     """The completions, and now and then the cached tokens beside those of the requests in flight."""
     engine.submit(asked)
-    completions, sizes = [], []
-    for poll in itertools.takewhile(lambda _: len(completions) < len(asked), itertools.count()):
-        completions += engine.poll()
+    completions, sizes, poll = [], [], 0
+    while len(completions) < len(asked):
+        completions, poll = completions + engine.poll(), poll + 1
         if poll < 50 or poll % every == 0:
             live = sum(len(row.request.prompt) + len(row.completion.tokens) for row in engine._rows)
             sizes.append((cached_tokens(engine), live))
