@@ -1,6 +1,7 @@
 """What a release offered keeps working, and what it stored keeps opening."""
 
 import json
+import pkgutil
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.migrations import upgraded
 from tests.releases.record import PLACEHOLDER, relocate
 from tests.releases.surface import offered
 from tests.runs import command, results
@@ -29,6 +31,11 @@ def stored(release, project):
 
 def test_nothing_that_its_docs_showed_is_gone(release):
     assert sorted(set((release / "surface.txt").read_text().splitlines()) - offered()) == []
+
+
+def test_every_target_that_its_configs_name_is_found(release):
+    for name in (release / "targets.txt").read_text().split():
+        assert callable(pkgutil.resolve_name(upgraded({"_target_": name})["_target_"]))
 
 
 def test_its_run_goes_on_from_a_checkpoint_as_it_did_then(stored):

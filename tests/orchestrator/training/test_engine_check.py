@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from components.engines.native import NativeEngine
 from components.engines.vllm import weight_warnings
+from components.models.policy import Policy
 from components.models.tiny import tiny_tokenizer
 from components.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
@@ -64,7 +65,10 @@ def test_no_healthy_architecture_in_bfloat16_is_stopped(project, saved_model, wi
     assert start(kind, saved_model(name), with_bfloat16, f"model.lora.rank={rank}", *targets) == 0
 
 
-def test_a_model_whose_own_rounding_is_large_is_not_stopped_for_it(project, with_bfloat16, capsys):
+def test_a_model_whose_own_rounding_is_large_is_not_stopped_for_it(project, with_bfloat16, monkeypatch):
+    """The engine is healthy, but rounds otherwise than the trainer, as vLLM does."""
+    serving_model = Policy.serving_model
+    monkeypatch.setattr(Policy, "serving_model", lambda policy: serving_model(policy).float())
     torch.manual_seed(0)
     config = AutoConfig.for_model("llama", vocab_size=257, eos_token_id=256, initializer_range=1.0, **FAST["llama"])
     model = AutoModelForCausalLM.from_config(config)
