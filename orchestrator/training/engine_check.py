@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from components.engines.base import Decoding, NoEngine, Request
+from components.engines.vllm import weight_warnings
 from components.errors import RunError
 from components.models.policy import Policy
 from components.seeds import derive_seed
@@ -22,7 +23,9 @@ def check_engine(job: Job, parts: Parts) -> None:
     if not job.guard.check_engine or isinstance(parts.engine, NoEngine):
         return
     policy = parts.policy
-    limit = job.guard.max_gap or (FLOAT32_GAP if policy.dtype == torch.float32 else BFLOAT16_GAP)
+    # Where vLLM itself has doubts about its weights, only the rounding that is measured below is allowed.
+    is_doubted = any(parts.ranks.gather(weight_warnings.take())) and not policy.adapter
+    limit = job.guard.max_gap or (FLOAT32_GAP if policy.dtype == torch.float32 or is_doubted else BFLOAT16_GAP)
     if _compare(job, parts, _SAMPLES)[0] <= limit:
         return
     # One token can be far off in a healthy model, as where a router rounds to another expert. So it gets more tokens,

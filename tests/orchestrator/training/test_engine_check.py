@@ -70,7 +70,9 @@ def test_a_model_whose_own_rounding_is_large_is_not_stopped_for_it(project, with
     serving_model = Policy.serving_model
     monkeypatch.setattr(Policy, "serving_model", lambda policy: serving_model(policy).float())
     torch.manual_seed(0)
-    config = AutoConfig.for_model("llama", vocab_size=257, eos_token_id=256, initializer_range=1.0, **FAST["llama"])
+    config = AutoConfig.for_model(
+        "llama", vocab_size=257, eos_token_id=256, initializer_range=1.0, **FAST["llama"] | {"num_hidden_layers": 12}
+    )
     model = AutoModelForCausalLM.from_config(config)
     for layer in model.model.layers:  # Attention so sharp that rounding decides what it reads.
         layer.self_attn.q_proj.weight.data *= 20
@@ -84,6 +86,21 @@ def test_only_what_vllm_says_about_weights_is_shown(caplog):
     lines = ["WARNING [layerwise.py:266] RotaryEmbedding: Failed to load weights", "WARNING Using the default kernel"]
     weight_warnings.report([*lines, "WARNING [layerwise.py:266] FusedMoE: Failed to load weights"])
     assert caplog.messages == ["vLLM says: FusedMoE: Failed to load weights"]
+    assert weight_warnings.take() == ["FusedMoE: Failed to load weights"] and weight_warnings.take() == []
+
+
+@pytest.mark.parametrize(("share", "warned", "is_stopped"), [(0.8, False, False), (0.8, True, True), (1, True, False)])
+def test_after_a_warning_about_weights_only_rounding_is_allowed(
+    project, saved_model, monkeypatch, with_bfloat16, share, warned, is_stopped
+):
+    load = NativeEngine.load_weights
+
+    def slightly_wrong(engine, weights, version):
+        weight_warnings.report(["FusedMoE: Failed to load weights"] * warned)
+        load(engine, ((name, weight * (share if "mlp.down" in name else 1)) for name, weight in weights), version)
+
+    monkeypatch.setattr(NativeEngine, "load_weights", slightly_wrong)
+    assert (start("eval", saved_model("llama"), with_bfloat16) != 0) == is_stopped
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +116,7 @@ def gpt_oss(tmp_path_factory):
 
 
 @pytest.mark.vllm
-@COMMANDS
+@pytest.mark.parametrize("kind", [pytest.param("train", marks=pytest.mark.slow), "eval"])
 def test_gpt_oss_whose_experts_vllm_does_not_load_is_stopped(project, gpt_oss, kind):
     words = [kind, *QUICK, *RANDOM, f"model.path={gpt_oss}", "engine=vllm", "hardware.precision=auto", "run_dir=run"]
     done = subprocess.run([sys.executable, CODE_ROOT / "run.py", *words], capture_output=True, text=True)
