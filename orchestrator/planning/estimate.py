@@ -228,10 +228,10 @@ class Planner:
         """Under FSDP2: the embedding and the head throughout a pass, and the blocks that compute or travel."""
         if not self._is_sharded:
             return 0
-        copies = (3, 5) if with_gradient and not self.job.model.lora.rank else (2, 3)
-        return self._base_bytes * max(
-            copies[0] * shape.outer_weights, shape.outer_weights + copies[1] * shape.block_weights
-        )
+        if not with_gradient:  # A unit is gathered into one buffer, and copied from there.
+            return self._base_bytes * max(2 * shape.outer_weights, shape.outer_weights + 3 * shape.block_weights)
+        head_gradient = 0 if self.job.model.lora.rank else shape.largest_weight
+        return self._base_bytes * (shape.outer_weights + head_gradient + 3 * shape.block_weights)
 
     def _updating(self) -> Sizes:
         if not self._trains:

@@ -7,10 +7,11 @@ from unittest import mock
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed._tools.mem_tracker import MemTracker
+from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM
 
-from components.models import chunked_head, flex, origin, policy
+from components.models import chunked_head, flex, origin, policy, sharding
 from components.models.policy import Policy
 from orchestrator.planning.shapes import config_of
 from orchestrator.training.optimiser import Optimiser
@@ -33,9 +34,12 @@ def tracked_peak(job, lengths, ranks=1):
     """In bytes, for one micro-batch of responses of these lengths. With several ranks, under a process group."""
     episodes = [episode([row] * 16, [1] * (length - 16)) for row, length in enumerate(lengths)]
     statistics = [need for need in job.algo.loss_needs if isinstance(need, policy.Statistic)]
-    with _as_on_a_gpu():
-        model = fake_policy(job)
-        if job.hardware.is_sharded(ranks):
+    mode = FakeTensorMode(allow_non_fake_inputs=True)
+    model = with_fake_weights(_without_weights(job), mode, CPU)
+    is_sharded = job.hardware.is_sharded(ranks)
+    mesh = init_device_mesh("cpu", (ranks,)) if is_sharded else None  # It reads its own tensors.
+    with _as_on_a_gpu(), mock.patch.object(sharding, "init_device_mesh", lambda *unused: mesh), mode:
+        if is_sharded:
             model.place(CPU, sharded=True)
         model.flex = flex.Flex(print) if model.fast else None
         optimiser = Optimiser(model.trainable(), job.optim, None, sharded=False, fused=False)
@@ -48,9 +52,7 @@ def tracked_peak(job, lengths, ranks=1):
     return sum(device["Total"] for device in tracker.get_tracker_snapshot("peak").values())
 
 
-def fake_policy(job, device="cpu"):
-    """Only its weights are fake, and all that is computed from them. Token ids and masks stay real."""
-
+def _without_weights(job):
     def load(spec, dtype, seed):
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config_of(spec), dtype=dtype)
@@ -59,8 +61,8 @@ def fake_policy(job, device="cpu"):
 
     with mock.patch.object(policy, "load_model", load), mock.patch.object(origin, "fingerprint", lambda model: ""):
         loaded = Policy.load(job.model, torch.bfloat16, 0, savings=job.fast_path)
-    loaded.device = torch.device(device)
-    return with_fake_weights(loaded, FakeTensorMode(allow_non_fake_inputs=True), device)
+    loaded.device = CPU
+    return loaded
 
 
 def with_fake_weights(module, mode, device):

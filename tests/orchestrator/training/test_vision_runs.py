@@ -84,7 +84,8 @@ def test_an_environments_prompt_keeps_the_images(project, monkeypatch, history):
     )
     words = ("env=custom", f"env._target_={__name__}.Twice", f"episode.history={history}", "episode.max_turn_tokens=3")
     words += ("steps=1", "eval.every=0", "sampling.max_tokens=8", "guard.check_reward=0", "episode.patience=null")
-    assert_on_policy(train(project / "run", *SEEING, *words, "fast_path.skip_zero_advantage=false"))
+    words += ("guard.check_engine=false", "fast_path.skip_zero_advantage=false")
+    assert_on_policy(train(project / "run", *SEEING, *words))
     assert len(shown) == 2 * 4, "once by the engine and once by the policy, for each group"
 
 
