@@ -15,7 +15,7 @@ from orchestrator.training.guard import BFLOAT16_GAP, FLOAT32_GAP
 from orchestrator.training.parts import Parts
 
 _TOKENS, _SAMPLES, _FURTHER_SAMPLES, _CANDIDATE_TASKS = 8, 8, 32, 16
-_TIMES_OWN_ROUNDING = 3
+_PROMPT_TOKENS, _TIMES_OWN_ROUNDING = 256, 3
 
 
 def check_engine(job: Job, parts: Parts) -> None:
@@ -50,6 +50,8 @@ def _compare(job: Job, parts: Parts, samples: int) -> tuple[float, list[Episode]
     task, prompt = min(zip(tasks, parts.prompts.encode(tasks), strict=True), key=lambda pair: len(pair[1]))
     decoding = Decoding(min(_TOKENS, job.longest_response))
     prompt = prompt or parts.prompts.tokens("Hello")  # An environment's task may have none.
+    if not task.images:  # Any tokens will do, and a given row may be longer than an engine has room for.
+        prompt = prompt[: min(_PROMPT_TOKENS, job.model.max_prompt_tokens)]
     seeds = (derive_seed(job.seed, "engine check", samples, index) for index in range(samples))
     with parts.ranks.stop.interruptible():
         completions = parts.engine.generate([Request(tuple(prompt), seed, decoding, task.images) for seed in seeds])
