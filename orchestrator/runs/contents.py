@@ -39,12 +39,14 @@ def align_inputs(runs: Sequence[tuple[Mapping[str, Any], dict[str, Any]]]) -> No
     names: dict[tuple[str, str], str] = {}
     for record, flat in runs:
         for key in [key for key, value in flat.items() if str(value).startswith("/") and is_path_key(key)]:
-            marks = [(record.get("contents") or {}).get(key), is_data_key(key) and record.get("data_fingerprint")]
-            known = [(key, mark) for mark in marks if mark]
-            name = next((names[each] for each in known if each in names), flat[key])
-            is_other = marks[0] and not any(each in names for each in known) and (key, name) in names
-            flat[key] = f"{name} ({marks[0][:6]})" if is_other else name
-            names |= dict.fromkeys([*known, *([(key, name)] if marks[0] else [])], flat[key])
+            content = (record.get("contents") or {}).get(key)
+            tasks = record.get("data_fingerprint") if is_data_key(key) else None
+            marks = [(key, mark) for mark in (content, tasks) if mark]
+            if same := [names[mark] for mark in marks if mark in names]:
+                flat[key] = same[0]
+            elif content and (key, flat[key]) in names:  # Another run had other content under this path.
+                flat[key] = f"{flat[key]} ({content[:6]})"
+            names |= dict.fromkeys([*marks, (key, flat[key])] if content else marks, flat[key])
 
 
 def digest(key: str, value: object) -> str | None:

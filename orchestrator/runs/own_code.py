@@ -88,7 +88,7 @@ def _base_outside(package: str, project: Path) -> Path | None:
         spec = importlib.util.find_spec(package)
     except ValueError:  # Such as `__main__` in a notebook.
         return None
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     if not (place := next(iter(places), None)) or not Path(place).is_absolute():
         return None
     base = Path(place).parent
