@@ -12,6 +12,7 @@ from components.rewards.judged import JudgeReward, NextSegment, Rubric
 from components.rewards.sql import SqlPartial
 from components.rewards.tournament import TournamentRank
 from components.types import Episode, Failure
+from orchestrator.runs.folder import RunFolder
 from tests.judges import api_error, completion, stand_in, texts_of, verdict
 from tests.plans import score, task
 from tests.runs import command, train
@@ -98,8 +99,8 @@ def test_settings_that_the_server_refuses_stop_the_run_before_its_first_step(pro
         words = ["reward=judge", "reward.judge.model=m", f"reward.judge.url={server.url}", "steps=1"]
         assert command("model=tiny", "data=toy", "tracking.enabled=false", "run_dir=refused", *words) == 1
         assert "judge.options.temperature=null" in capfd.readouterr().err and len(server.requests) == 1
-        run = train(project / "run", *words, "reward.judge.options.temperature=null")
-    assert run.metrics()[-1]["reward/mean"] == 3 / 4
+        assert command("resume", "refused", "reward.judge.options.temperature=null") == 0
+    assert RunFolder(project / "refused").metrics()[-1]["reward/mean"] == 3 / 4
     assert server.requests[-1]["max_completion_tokens"] == 512
 
 
