@@ -1,5 +1,6 @@
 """The final scores: aggregates, pairs and profiles."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -24,10 +25,19 @@ Aggregates = Sequence[tuple[Interval, Interval]]
 """Each variant's mean and IQM."""
 
 _MOST_IMPROVEMENTS = 200
+_ACCURACY = re.compile(r"(eval|test|train)/(pass_at_\d+|majority|(pair_)?accuracy)")
 
 
 def aggregate(comparison: Comparison) -> Aggregates:
-    return [(mean_interval(v.scores, v.by_seed), iqm_interval(v.scores, v.by_seed)) for v in comparison.variants]
+    intervals = [(mean_interval(v.scores, v.by_seed), iqm_interval(v.scores, v.by_seed)) for v in comparison.variants]
+    return [(_possible(comparison, average), _possible(comparison, middle)) for average, middle in intervals]
+
+
+def _possible(comparison: Comparison, interval: Interval) -> Interval:
+    """An accuracy's interval ends at 0 and at 1, which costs it none of its level."""
+    if interval.low is None or interval.high is None or not _ACCURACY.fullmatch(comparison.metric):
+        return interval
+    return Interval(interval.value, max(interval.low, 0.0), min(interval.high, 1.0))
 
 
 def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
@@ -46,7 +56,7 @@ def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregate
     yield score_table(comparison, aggregates)
     if len(variants[0].tasks) > 1:
         rows: list[list[Cell]] = [
-            [variant.label, *(mean_interval([scores], scores[:, None]) for scores in variant.scores)]
+            [variant.label, *(_possible(comparison, mean_interval([runs], runs[:, None])) for runs in variant.scores)]
             for variant in variants
         ]
         yield Table("scores_by_data", "The mean on each data set.", ["variant", *variants[0].tasks], rows)

@@ -8,6 +8,7 @@ from orchestrator.reports.comparison import Options, compare
 from orchestrator.reports.conclusion import Conclusion, conclude
 from orchestrator.reports.report import build_report
 from orchestrator.reports.sections import spending
+from orchestrator.reports.sections.scores import aggregate
 from orchestrator.runs.files import append_lines
 from tests.orchestrator.reports.made_up import (
     CHOICES,
@@ -41,6 +42,12 @@ def test_a_winner_comes_with_the_failures_that_its_seeds_could_have_missed(tmp_p
     write_study_record(tmp_path, adastop=verdict, objectives=[{"metric": "eval/loss", "direction": "minimize"}])
     explanation = conclude(compare([tmp_path], Options())).explanation
     assert "None of the winner's 5 seeds" in explanation and "up to 46%" in explanation
+
+
+def test_an_accuracys_interval_stays_within_what_is_possible(tmp_path: Path) -> None:
+    write_seeds(tmp_path, "math", [0.7, 1.0, 1.0])
+    [(mean, _)] = aggregate(compare([tmp_path], Options()))
+    assert mean == pytest.approx((0.9, 0.9 - 4.303 * 0.1, 1), abs=1e-3)
 
 
 def test_tokens_to_reach_a_score_are_those_of_an_evaluation_that_reached_it(tmp_path: Path) -> None:
