@@ -58,7 +58,7 @@ class PlainDecoder:
         live: dict[_Batch, list[int]] = {}
         for batch, row in self._lanes:
             live.setdefault(batch, []).append(row)
-        moved = {}
+        moved: dict[tuple[_Batch, int], tuple[_Batch, int]] = {}
         for batch, rows in live.items():
             caches = batch.cache.values()
             if 3 * len(rows) <= 2 * len(batch.tokens) and all(hasattr(cache, "reorder_cache") for cache in caches):

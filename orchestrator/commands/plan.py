@@ -52,19 +52,18 @@ def _gpu(name: str) -> Gpu:
 
 def _machine(job: Job, gpu: Gpu, options: argparse.Namespace) -> tuple[Machine, int]:
     """Also the GPUs of each node, among which are those of any servers."""
-    hardware, nodes, engine = job.hardware, getattr(job.hardware, "nodes", 1), job.engine
-    shares_nodes = isinstance(engine, VllmServer) and not (engine.urls or getattr(hardware, "server_nodes", 0))
-    asked = hardware.sbatch.get("gpus-per-node") if isinstance(hardware, Slurm) else None
+    hardware, engine = job.hardware, job.engine
+    slurm = hardware if isinstance(hardware, Slurm) else None
+    nodes, asked = (slurm.nodes, slurm.sbatch.get("gpus-per-node")) if slurm else (1, None)
+    shares_nodes = isinstance(engine, VllmServer) and not (engine.urls or (slurm and slurm.server_nodes))
     gpus = options.gpus or (int(str(asked).rpartition(":")[2]) if asked else None)
     if shares_nodes or (hardware.strategy != "auto" and not hardware.devices):
         gpus = gpus or _GPUS_PER_NODE
     gpus = max(gpus or 1, hardware.devices or 1)
     ranks = hardware.devices or gpus
     host = (options.host_gb or gpu.host_gb * gpus) * GB
-    if not options.host_gb and (
-        asked := re.fullmatch(r"([1-9]\d*)(.)B?", (getattr(hardware, "memory", "") or "").upper())
-    ):
-        host = int(asked[1]) * 1024 ** (2 + "MGT".index(asked[2]))
+    if slurm and not options.host_gb and (size := re.fullmatch(r"([1-9]\d*)(.)B?", (slurm.memory or "").upper())):
+        host = int(size[1]) * 1024 ** (2 + "MGT".index(size[2]))
     if hardware.accelerator == "cpu":
         return Machine(None, int(host), False, hardware.local_ranks(), nodes), 0
     if (

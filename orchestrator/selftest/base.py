@@ -79,7 +79,7 @@ def nudged(policy: Policy, seed: int) -> Policy:
     """Moves every trained weight, as training would. A new adapter is zero, which hides half of its gradient."""
     generator = torch.Generator().manual_seed(seed)
     for weight in policy.trainable().values():
-        weight += 0.02 * torch.randn(weight.shape, generator=generator).to(weight.device)
+        weight.add_(0.02 * torch.randn(weight.shape, generator=generator).to(weight.device))
     return policy
 
 

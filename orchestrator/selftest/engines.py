@@ -31,7 +31,7 @@ _STOPS = range(250, 257)
 
 def decoding(bench: Bench) -> str:
     """Long and short responses that join and leave, in a cache so small that some are sent back to wait."""
-    errors = defaultdict(list)
+    errors: dict[torch.dtype, list[float]] = defaultdict(list)
     for architecture, rank in [*((name, 0) for name in ARCHITECTURES), ("qwen3", 4)]:
         for dtype in bench.dtypes:
             policy = bench.policy(architecture, dtype, rank=rank)
@@ -44,15 +44,16 @@ def decoding(bench: Bench) -> str:
 def cuda_graphs(bench: Bench) -> str:
     if bench.device.type != "cuda":
         raise NotHere("it needs a GPU")
-    errors, replays = defaultdict(list), 0
+    errors: list[float] = []
+    replays = 0
     for architecture, rank in [*((name, 0) for name in ARCHITECTURES), ("qwen3", 4)]:
         policy = bench.policy(architecture, bench.dtypes[-1], rank=rank)
         engine = Native(max_sequences=12).start(policy, bench.device, _STOPS)
-        errors[policy.dtype] += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2)
+        errors += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2)
         if not engine.replay or engine.replay.failure or not engine.replay.replays:
             raise Mismatch(f"no step of {architecture} was replayed: {engine.replay and engine.replay.failure}")
         replays += engine.replay.replays
-    return f"{replays:,} replayed steps, {largest(errors)}"
+    return f"{replays:,} replayed steps, {largest({bench.dtypes[-1]: errors})}"
 
 
 def vllm(bench: Bench) -> str:

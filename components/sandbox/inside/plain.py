@@ -45,7 +45,7 @@ def encode(value: Any, refer: Callable[[Any], Any]) -> Any:
     if isinstance(value, type) and _TYPES.get(value.__name__) is value:
         return ["type", value.__name__]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return ["namedtuple", [kind.__name__, value._fields, encode(list(value), refer)]]
+        return ["namedtuple", [type(value).__name__, value._fields, encode(list(value), refer)]]
     for name, known in (*_COLLECTIONS.items(), *_MAPPINGS.items(), *_WRITTEN.items(), *_TIMES.items()):
         if not isinstance(value, known):
             continue
