@@ -78,7 +78,7 @@ class Task:
     images: tuple[Picture, ...] = ()
     """In the order of the prompt's marks. In a prompt without any, they open the user's first message."""
     given: Mapping[str, GivenResponse] = field(default_factory=dict)
-    """The responses that the row holds, by role: `response`, `chosen` or `rejected`."""
+    """The responses that the row holds, by role: `response`, `chosen`, `rejected` or `labelled`."""
     answer_value: list[Any] | dict[str, Any] | None = None
     """The list or object that the row gives as its answer. `answer` is then its JSON text."""
     has_decimal_comma: bool = False

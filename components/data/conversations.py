@@ -20,7 +20,7 @@ _REASONING_PARTS = ("thinking", "reasoning")
 
 def read_tools(cell: Any, *, pads_fields: bool = False) -> list[Mapping[str, Any]]:
     """The JSON schemas in a `tools` cell. A cell that holds something else, such as a list of names, gives none."""
-    if isinstance(cell, str) and not cell.lstrip().startswith(("[", "{")):
+    if isinstance(cell, str) and not (cell.lstrip().startswith(("[", "{")) and "{" in cell):
         return []
     listed = _parsed(cell, "`tools`")
     listed = listed if isinstance(listed, list) else [listed]

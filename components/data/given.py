@@ -61,7 +61,7 @@ def labelled_responses(task: Task) -> list[tuple[Task, Response, float]]:
     if "chosen" in task.columns:
         return [(task, response, label) for response, label in zip(pair_of(task), (1.0, 0.0), strict=True)]
     label = column(task, "label", "reward", "score", "is_correct", "correct")
-    given = task.given.get("response")
+    given = task.given.get("labelled") or task.given.get("response")
     if given and [name.casefold() for name in given.columns] != ["label"]:
         asked, response = _asked(task, given), _simplified(given.messages)
     elif isinstance(text := task.solution or column(task, "response"), str):

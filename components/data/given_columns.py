@@ -22,6 +22,9 @@ _REASONING = (
     *("reasoning_content", "reasoning", "thinking", "thought", "chain_of_thought", "cot", "complex_cot"),
     *("complex_co_t", "rationale", "explanation"),
 )
+_REMARKS = ("rationale", "explanation")
+"""These are reasoning only beside a bare answer. Beside a whole response they speak about it."""
+_NO_REASONING = ("", "true", "false", "on", "off", "yes", "no", "0", "1")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class GivenColumns:
     others: Sequence[str]
     """The columns that neither the prompt, its images nor its tools come from."""
     pads_fields: bool
+    labelled: Sequence[Column]
+    """Where the response is that the row's label speaks of. It may be wrong, so it is not the one to imitate."""
 
     @classmethod
     def find(
@@ -56,10 +61,16 @@ class GivenColumns:
         if solution == reasoning:
             solution = None
         completion, output = first(("completion",)), first((*_MODEL_OUTPUT, "output"))
+        is_remark = reasoning and plain_name(reasoning.name) in _REMARKS
+        if is_remark and (completion or solution or response or conversation):
+            reasoning = None
+        labelled = []
         if choices.solution:
             written = [solution, answer]
         elif first(_LABEL) and (completion or response or output):  # The label is of that, and not of a reference.
-            written = [completion, response, output]
+            labelled = [column for column in (completion, response, output) if column]
+            reference = answer if answer and plain_name(answer.name) not in _LABEL else None
+            written = [completion, solution, reference, response, output]
         else:
             written = [completion, solution, *((answer, response) if choices.answer else (response, answer)), output]
         if choices.solution or (choices.prompt and layout.prompt != conversation):
@@ -79,6 +90,7 @@ class GivenColumns:
             pairs,
             [name for name in finder.names if name not in read and name != choices.image],
             finder.table.pads_fields,
+            () if pairs or conversation else labelled,
         )
 
     def add_to(self, task: Task, row: Row) -> Task:
@@ -96,6 +108,8 @@ class GivenColumns:
             raise DataError(f"{row.origin}: {fault}. Mend it.") from None
         try:
             response = self._response(task, row, tools)
+            if self.labelled and (own := replace(self, responses=self.labelled)._response(task, row, tools)):
+                given["labelled"] = own
         except UnfitRow as fault:
             response = GivenResponse([], fault=str(fault))
         if response:
@@ -150,7 +164,7 @@ class GivenColumns:
     def _with_reasoning(self, row: Row, messages: list[Message], column: Column) -> GivenResponse:
         """A column of reasoning belongs to the last reply, unless that has its own."""
         reasoning = _as_text(self.reasoning.read(row)) if self.reasoning else ""
-        if not (self.reasoning and reasoning.strip()):
+        if not self.reasoning or reasoning.strip().lower() in _NO_REASONING:
             return self._given(messages, column)
         own, text = reasoning_and_text(messages[-1])
         if own or "</think>" in text or reasoning.strip() in text:

@@ -11,6 +11,7 @@ from typing import Any
 
 from components.rewards.answers.blocks import last_fenced
 from components.rewards.failures import not_scored
+from components.rewards.harness import NOT_PYTHON, parsed
 from components.rewards.rows import RowChecked, said
 from components.rewards.suites import CallTests, CodeTests, ProgramTests, Suite, own_solution, read_suite
 from components.sandbox.runner import Outcome, Runner
@@ -63,7 +64,14 @@ class CodeReward(RowChecked[Suite]):
         return self._runner.map(self._grade, [(_code(said(each)), suites[id(each.task)]) for each in episodes])
 
     def reference(self, task: Task) -> str | None:
-        return own_solution(task) or None
+        """None where the row's solution is prose, or the body of a function that the row does not begin."""
+        solution = own_solution(task)
+        if not getattr(self.expected(task), "starter", ""):
+            try:
+                parsed(_code(solution))
+            except NOT_PYTHON:
+                return None
+        return solution or None
 
     def close(self) -> None:
         self._runner.close()

@@ -75,7 +75,9 @@ class Instructions(RowReward[list[Check]]):
         return list(checks)
 
     def reference(self, task: Task) -> str | None:
-        return task.solution or task.answer
+        """A bare answer is a whole response only if it follows some instruction."""
+        is_response = task.answer and self.grade(task.answer, self.expected(task)).reward
+        return task.solution or (task.answer if is_response else None)
 
     def grade(self, response: str, expected: list[Check]) -> Score:
         share = fmean(check(response.strip()) for check in expected) if _words(response) else 0.0

@@ -41,6 +41,9 @@ class JsonSchema(RowReward[tuple[Any, list[Any]]]):
             raise UnfitRow("the answer does not fit its own schema")
         return validator, answers
 
+    def reference(self, task: Task) -> str | None:
+        return task.answer if self.match_answer else None
+
     def grade(self, response: str, expected: tuple[Any, list[Any]]) -> Score:
         validator, answers = expected
         try:

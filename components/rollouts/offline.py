@@ -164,7 +164,8 @@ class Labelled(Offline):
         return [[(asked, response, advantage) for (asked, response, _), advantage in paired if advantage > 0]]
 
     def sources(self, task: Task) -> list[GivenResponse]:
-        return super().sources(task) or list(task.given.values())
+        own = task.given.get("labelled") or task.given.get("response")
+        return super().sources(task) or ([own] if own else [])
 
 
 class PairsAndSamples(Pairs):

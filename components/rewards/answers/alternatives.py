@@ -11,11 +11,12 @@ from components.rewards.answers.sentences import split_sentences, values_in
 
 _NEARBY = 200
 _OPERATOR = r"(?:[-+*/]|\\(?:times|cdot|div))"
-_JOINED_BEFORE = re.compile(rf"(?:[\d)}}] ?{_OPERATOR} ?|-|\bnot |\\(?:sqrt|frac)\{{)$")
-_JOINED_AFTER = re.compile(rf"(?: ?{_OPERATOR} ?|\^\{{?)\d(?![^\n.]{{0,80}}=)")
+_JOINED_BEFORE = re.compile(rf"(?:[\d)}}] ?{_OPERATOR} ?|-|\bnot |\\(?:sqrt|frac)\{{)\Z")
+_JOINED_AFTER = re.compile(rf"(?: ?{_OPERATOR} ?|\^\{{?)\d(?![^\n.]{{0,80}}=)|(?:, -?\d{{1,20}}){{1,50}}\.?\Z")
 _OR_BEFORE = re.compile(r"(?i)(,?) or(?: maybe| perhaps| possibly)?\s$")
 _OFFERING = "or|maybe|perhaps|possibly|alternatively|could|might|wait|actually|no|correction|oops|sorry|answer"
 _FILLING = "it|it's|that|this|the|final|correct|result|is|be|also|should|can|may|even|rather|but|however|i|think|mean"
+_FILLING += "|so|wrong"
 _LEAD = re.compile(rf"(?i)(?:[\s,;:(]|####|</?answer>|\b(?:{_OFFERING}|{_FILLING})(?![\w']))++")
 _OFFERS = re.compile(rf"(?i)\b(?:{_OFFERING}|(?:can|may) also)\b|####|<answer>")
 _LABEL = re.compile(r"(?i) ?(?!or\b)([^\W\d_]{2,}|[%°])")
@@ -55,6 +56,8 @@ def _offered_before(before: str, content: str, label: str) -> list[str]:
     sentence = "".join(split_sentences(before[: joint.start()])[-1:])
     for value in values_in(sentence)[-1:]:
         own_label = _label_of(sentence[value.start :])
+        if len(listed := value.text.split(", ")) > 1 and all(map(parse_number, listed)):
+            return listed
         # `90 minutes, or 1.5 hours` and `n = 8, or 4 pairs` say the same thing twice.
         is_last = own_label in ("", label) and len(sentence[value.end :].split()) <= bool(own_label)
         are_alike = own_label == label and parse_number(value.text) and parse_number(content)
@@ -70,7 +73,11 @@ def _offered_in(sentence: str, label: str) -> list[str]:
         return []
     rest = sentence[lead.end() :].replace("</answer>", "").strip()
     rest = rest.removesuffix(")") if "(" in lead[0] else rest
-    rest = re.split(r",? (?:if|depending|instead|too)\b", rest)[0]
+    rest = re.split(r",? (?:if|depending|instead|too)\b|, (?=I\b|but\b)", rest)[0]
+    if len(listed := re.split(r",? or |, ", rest.removesuffix("."))) > 1 and all(map(parse_number, listed)):
+        return listed
+    if re.search(r"(?i)\b(?:maybe|perhaps|possibly)\s$", lead[0]) and parse_number(first := rest.partition(" ")[0]):
+        return [first]
     is_statement = re.search(r"[^\W\d_]{2} [^\W\d_]{2}", rest)  # as in `Actually, 4 is even`
     if is_statement or (label and _label_of(rest) not in ("", label)):
         return []

@@ -18,6 +18,8 @@ from components.rewards.answers.references import Reference
 _ARITHMETIC = re.compile(r"[\d)}!%°] ?(?:[-+*:(]|\\(?:times|cdot|div))")
 _OPERATION = re.compile(r"[\\^!/]|sqrt|log")
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
+_ASKS_PERCENT = re.compile(r"(?i)(?<![\d\\])(?<!\d )(?:\\?%|per ?cent)")
+"""One that follows a number only states a share."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ def _compare_with_number(expected: Number, answer: str, prompt: str, allow_uneva
     if answer[:1] + answer[-1:] in ("()", "{}") and parse_number(answer[1:-1].strip()):
         answer = answer[1:-1].strip()
     if given := parse_number(answer):
-        if given.value == expected.value and given.percent != expected.percent and "percent" in prompt.lower():
+        if given.value == expected.value and given.percent != expected.percent and _ASKS_PERCENT.search(prompt):
             return True
         is_division = given.is_fraction and expected.value.denominator == 1 and not expected.is_fraction
         return given.equals(expected) and (allow_unevaluated or not (is_division and _repeats(answer, prompt)))

@@ -73,7 +73,7 @@ class Connection:
                 while (message := self._receive())[0] == "request":
                     self._answer(*message[1:])
                 outcome, result, changed, printed = message
-                for argument, content in zip(arguments, changed, strict=False):
+                for argument, content in zip((*arguments, *keywords.values()), changed, strict=False):
                     _change_in_place(argument, content)
                 if outcome == "argument":
                     result = arguments[result]
@@ -100,10 +100,10 @@ class Connection:
                 result = self._apply(self._own[handle], action, arguments, keywords)
             places = [place for place, argument in enumerate(arguments) if argument is result]
             outcome = ["argument", places[0]] if places else ["result", result]
-            data = encode([*outcome, arguments, printed.getvalue()], self._refer)
+            data = encode([*outcome, (*arguments, *keywords.values()), printed.getvalue()], self._refer)
         except Exception as error:
             facts = [type(error), error.args, str(error), vars(error)]
-            data = encode(["error", facts, arguments, printed.getvalue()], self._refer)
+            data = encode(["error", facts, (*arguments, *keywords.values()), printed.getvalue()], self._refer)
         self._send(data)
 
     def _apply(self, target: Any, action: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

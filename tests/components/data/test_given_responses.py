@@ -207,3 +207,25 @@ def test_a_row_that_the_template_rejects_stops_the_run_unless_bad_rows_are_skipp
     rows = GivenRows(Demonstrations(), text, skips_bad_rows=True)
     rows.fit(tasks)
     assert list(rows.rejected) == [task.id for task in tasks[:2]]
+
+
+def task_of(folder, row):
+    (folder / "row.jsonl").write_text(json.dumps(row))
+    return load(folder / "row.jsonl")[0]
+
+
+@pytest.mark.parametrize(
+    "own", [{"answer": "4", "prediction": "5", "correct": False}, {"solution": "4", "response": "5", "score": 0}]
+)
+def test_the_reference_is_imitated_and_the_label_stays_with_the_other_response(tmp_path, own):
+    task = task_of(tmp_path, {"question": "2+2?"} | own)
+    assert learned(task) == [f"{NO_THOUGHT}4<|im_end|>"]
+    assert learned(task, rollout=Labelled()) == [f"{NO_THOUGHT}5<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [{"explanation": "The reply is short."}, {"thinking": False}, {"reasoning": "off"}, {"tools": "[calculator]"}],
+)
+def test_a_remark_a_switch_or_a_list_of_names_beside_a_response_is_not_trained(tmp_path, beside):
+    assert learned(task_of(tmp_path, {"prompt": "2+2?", "completion": "4"} | beside)) == [f"{NO_THOUGHT}4<|im_end|>"]

@@ -289,3 +289,16 @@ def test_a_solution_cannot_skip_a_test_or_read_it_through_a_lambda(code):
     assert rewards(code, of, "import unittest\ndef f(x):\n  if x: raise unittest.SkipTest\n  return 0") == [0]
     of = replace(of, columns={"tests": ["wanted = 7\nassert f(lambda: 0) == wanted"]})
     assert rewards(code, of, "def f(g): return g._ask('getattr', '__globals__')['wanted']") == [0]
+
+
+def test_a_keyword_argument_that_is_changed_in_place_is_seen_by_the_test(code):
+    row = task("sort", None, tests=["m = [2, 1]\nassert f(xs=m) == [1, 2]\nassert m == [2, 1]"])
+    assert rewards(code, row, "def f(xs): return sorted(xs)", "def f(xs):\n    xs.sort()\n    return xs") == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("solution", "is_reference"), [(RIGHT, True), ("Use the plus sign.", False), ("    return a + b", False)]
+)
+def test_only_a_whole_program_is_tried_as_the_reference(code, solution, is_reference):
+    row = replace(task("add", None, tests=["assert add(1, 2) == 3"]), solution=solution)
+    assert code.reference(row) == (solution if is_reference else None)

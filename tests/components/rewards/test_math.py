@@ -375,3 +375,26 @@ def test_bad_rows_skip_gets_past_a_reference_that_the_reward_refuses(project) ->
     words += ("verifier=auto", "steps=1", "eval.every=0", "batch.prompts=3", "sampling.max_tokens=4")
     assert "rows.jsonl, line 4" in train(project / "refused", *words, code=2).record()["reason"]
     assert train(project / "run", *words, "data.bad_rows=skip").record()["reward_check"]["the reference"] == 1
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        *(r"\boxed{7} or 8 or 9", r"It could be 6, 8, or \boxed{7}", r"\boxed{7}, 8, 9"),
+        *("The answer is 7. It could also be 8, I am not sure.", "Answer: 7\nOr maybe 8 apples in total."),
+        r"\boxed{7}. That is wrong, so the final answer is 8.",
+    ],
+)
+def test_a_marked_answer_beside_further_guesses_earns_nothing(reward, response):
+    assert score(reward, "7", response).reward == 0
+
+
+def test_a_rule_above_a_box_is_no_minus_sign(reward):
+    assert score(reward, "7", "Adding gives seven.\n---\n\\boxed{7}").reward == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "earned"), [("What is the rate, in %?", 1), ("50 percent of them vote. What is the probability?", 0)]
+)
+def test_only_a_question_for_a_percentage_lets_its_sign_go(reward, prompt, earned):
+    assert score(reward, "0.5", r"\boxed{0.5\%}", prompt=prompt).reward == earned

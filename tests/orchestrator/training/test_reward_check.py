@@ -9,6 +9,8 @@ from components.rewards.custom import as_reward
 from components.rewards.exact import ExactReward
 from components.rewards.failures import score_safely
 from components.rewards.format import FormatReward
+from components.rewards.instructions import Instructions
+from components.rewards.json_schema import JsonSchema
 from components.rewards.mixed import Mixed
 from components.rewards.scorer import Scorer
 from components.rewards.sum import SumReward
@@ -114,3 +116,9 @@ def test_unscored_episodes_are_counted_in_step_lines_and_the_summary(project, ca
     assert sum(counts) == rewards.count(None) > 1
     assert f"{counts[0]} unscored" in printed
     assert f"{sum(counts)} episodes, left out of training" in printed
+
+
+def test_an_answer_that_a_verifier_does_not_grade_is_not_its_reference():
+    assert Instructions().reference(task("2+2?", "4", instructions={"includes": ["therefore"]})) is None
+    assert Instructions().reference(task("2+2?", "4", instructions={"max_words": 3})) == "4"
+    assert JsonSchema(match_answer=False).reference(task("Capital?", "Paris", schema={"type": "object"})) is None
