@@ -59,7 +59,7 @@ class SignalsOnce(baton.Loss):
         self.calls = 0
 
     def __call__(self, tokens):
-        self.calls += 1
+        self.calls += tokens.logprobs.requires_grad  # Other calls only give the metrics of skipped samples.
         if Path("signal_at").exists() and self.calls == int(Path("signal_at").read_text()):
             Path("signal_at").unlink()
             os.kill(os.getpid(), signal.SIGTERM)

@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import os
 import re
+import ssl
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
 
 import httpx2
 import openai
@@ -90,7 +93,7 @@ class Endpoint:
                 api_key=self._key or "none",
                 timeout=None,
                 max_retries=0,
-                http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+                http_client=_http_client(str(self._judge.url)),
             ) as client:
                 return await asyncio.gather(*map(ask_one, questions))
 
@@ -196,3 +199,13 @@ class Endpoint:
     def _excerpt(self, text: str) -> str:
         """Servers quote a key that they refuse."""
         return repr((text.replace(self._key, "***") if self._key else text)[:300])
+
+
+def _http_client(url: str) -> httpx2.AsyncClient:
+    """It trusts the certificates that sites name for `requests`, and leaves out proxies that this host bypasses."""
+    bundle = next(filter(None, map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))), None)
+    return openai.DefaultAsyncHttpxClient(
+        follow_redirects=False,
+        trust_env=not proxy_bypass(urlsplit(url).netloc),
+        verify=ssl.create_default_context(cafile=bundle) if bundle and url.startswith("https") else True,
+    )

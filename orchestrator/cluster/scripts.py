@@ -112,8 +112,10 @@ def run_script(run: RunFolder, name: str, slurm: Slurm, root: Path, working_dir:
 
 def driver_script(root: Path, name: str, slurm: Slurm, working_dir: str) -> Script:
     """Outside any image, because it has to reach `sbatch`."""
+    clusters = slurm.run_options().get("clusters")  # A variable may have chosen them, and no job inherits that.
     lines = [
         *_entering(root, working_dir),
+        *([join(["export", f"SBATCH_CLUSTERS={clusters}"])] if clusters else []),
         "trap 'kill -KILL $driver' USR2  # The time limit is near, and the driver has nothing to save.",
         "trap 'kill $driver; wait; exit' TERM",
         f"{join([sys.executable, '-u', '-P', '-m', 'orchestrator.sweeps.detached', str(root)])} &",

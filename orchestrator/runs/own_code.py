@@ -68,7 +68,8 @@ def refuse_hidden(code: Code) -> None:
     for file, expected in code.items():
         module = sys.modules.get(file.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
         loaded = Path(getattr(module, "__file__", None) or "")
-        if loaded.is_file() and _hash(loaded.read_bytes()) != expected:
+        is_library = bool({"site-packages", "dist-packages"} & set(loaded.parts))  # A namesake, such as datasets.py.
+        if loaded.is_file() and not is_library and _hash(loaded.read_bytes()) != expected:
             raise RunError(f"{loaded} hides this run's own {file}. Start Baton from the run's own project.")
 
 

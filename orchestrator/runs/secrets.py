@@ -19,13 +19,17 @@ REFERENCE = re.compile(r"env:([A-Za-z_]\w*)")
 _SERVICES = "api|access|auth|hf|hub|wandb|openai|anthropic|azure|aws|github|gh|slack|tracking"
 _SURE_NAME = re.compile(
     rf"(^|_)(({_SERVICES}|bearer|refresh|session|bot)_?token|({_SERVICES}|secret|private|license|subscription)_?key"
-    r"|(client|app|api)_?secret|password|passwd|passphrase|authorization)(_?\d+)?$",
+    r"|(client|app|api)_?secret|(pg|db)?password|passwd|passphrase|authorization)(_?\d+)?$",
     re.IGNORECASE,
 )
 _LIKELY_NAME = re.compile(r"(token|secret|credentials?|auth|cookie)|[A-Z\d_]+_(TOKEN|SECRET)|TOKEN|SECRET")
 _POSSIBLE_NAME = re.compile(r"(key|token|secret|credentials?|auth|pass|pwd|pat)(_?\d+)?s?$", re.IGNORECASE)
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{16,}")
-_NOT_A_VALUE = re.compile(r"[$`]|(~|\.{0,2})/\w|<.*>$|\[.*\]$|\?\?\?$|(none|null|true|false|EMPTY)$")
+_RANDOM = re.compile(r"(?=.*(?:[A-Za-z\d]{16}|[\da-f]{8}(?:-[\da-f]{4}){3}))(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]+")
+"""A long run of letters and digits, or a UUID. A file's or a project's name has separators."""
+_NOT_A_VALUE = re.compile(
+    r"[$`]|(~|\.{1,2})/|/[\w.-]{1,15}/|[\w./-]+\.(json|ya?ml|txt|pem)$|<.*>$|\[.*\]$|\?\?\?$|~$|\.\.\."
+    r"|(?i:none|null|true|false|yes|no|empty)$"
+)
 
 _KNOWN_SHAPES = re.compile(
     r"(?<![\w-])(?:sk-(?=[\w-]*[\dA-Z])[\w-]{16,}|hf_[A-Za-z\d]{20,}|gh[pousr]_[A-Za-z\d]{20,}|github_pat_\w{20,}"
@@ -36,6 +40,7 @@ _IN_CONTEXT = re.compile(
     r"://[^\s/?#:@]*:([^\s/?#]+)@|https?://([^\s/?#:@]{16,})@|hooks\.slack\.com/services/([\w/]+)"
     r"|[?&][\w-]*(?:api[_-]?key|token|secret|password|signature)=([^\s&\"'<>]+)|[?&](?:key|sig)=([^\s&\"'<>]+)"
     r"|\bAuthorization: *(?:Bearer|Basic|token) +([^\s\"']+)|\bBearer +((?=\S*\d)[\w.~+/=-]{8,})"
+    r"|\bX-[\w-]*(?:key|token): *([^\s\"']+)"
     r"|\bwandb +login +(?:--\w+ +)*(\w{8,})|\b(?:curl|wget)\b[^\n]{0,500}? (?:-u|--user)[ =][\"']?[^\s:]+:([^\s\"']+)",
     re.IGNORECASE,
 )
@@ -45,7 +50,7 @@ _ASSIGNMENT = re.compile(
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^\s/?#\"<>]+(?=@)")
 _URL_QUERY = re.compile(r"([?&][\w-]*(?:key|token|secret|password|signature|sig)=)[^\s&\"'<>]+", re.IGNORECASE)
-_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_?\d+)?$", re.IGNORECASE)
+_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|(PG|DB)?PASSWORD|PASSWD|CREDENTIALS?)(_?\d+)?$", re.IGNORECASE)
 
 
 @functools.cache
@@ -70,7 +75,9 @@ def secrets_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 @functools.lru_cache(maxsize=4096)  # The runs of a study share nearly all their settings.
 def _secrets_under(key: str, text: str) -> list[str]:
-    return [text] if _is_secret(key, text) else list(_secrets_in_text(text))
+    # Only a shell reads `$name` as a variable, and no shell reads a setting of its own.
+    has_dollar = bool(re.match(r"\$[a-z\d]", text) and _SURE_NAME.search(_last_part(key)))
+    return [text] if has_dollar or _is_secret(key, text) else list(_secrets_in_text(text))
 
 
 def holds_secret(key: str, value: Any) -> bool:
@@ -145,6 +152,8 @@ class Secrets:
             return {name: self.hide_in(item, str(name)) for name, item in value.items()}
         if isinstance(value, list):
             return [self.hide_in(item, key) for item in value]
+        if _last_part(key) == "token" and isinstance(value, str) and value and not REFERENCE.fullmatch(value):
+            return MASK  # Too short to be refused, perhaps, but no loss to a report.
         for _, secret in list(secrets_in(value, key)):
             value = str(value).replace(secret, MASK)
         return self.hide(value) if isinstance(value, str) else value

@@ -22,7 +22,7 @@ from orchestrator.runs.checkpoints import appearing_whole, remove_whole
 from orchestrator.runs.contents import is_path_key
 from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
 from orchestrator.runs.moving import Move, is_folder_key
-from orchestrator.runs.secrets import REDACTED, holds_secret, secrets_in
+from orchestrator.runs.secrets import REDACTED, holds_secret, is_telling, secrets_in
 from orchestrator.sweeps.axes import Point, as_overrides, label
 from orchestrator.sweeps.stages import STAGE, Stage, stages
 
@@ -203,13 +203,22 @@ def _copy_without_secrets(file: Path, folder: Path) -> None:
     """The runs' own configs hold none, but a file beside theirs may, or a comment."""
     text = file.read_text(encoding="utf-8", errors="surrogateescape")
     if not file.is_relative_to(catalogue.shipped("conf")):
-        found = {secret for _, secret in secrets_in(text)}
-        for line in text.splitlines():
-            name, _, value = line.lstrip("#- ").partition(": ")
-            found |= {secret for _, secret in secrets_in(value.partition(" #")[0].strip("\"', "), name.strip("\"'"))}
+        found = {secret for _, secret in secrets_in(text)}.union(*map(_secrets_of_line, text.splitlines()))
         for secret in found:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
+            # A plain word may also be the value of another key, so it goes only from the lines that name it a secret.
+            pattern = re.compile(rf"(?<!\w){re.escape(secret)}(?!\w)")
+            lines = [
+                pattern.sub(REDACTED, line) if is_telling(secret) or secret in _secrets_of_line(line) else line
+                for line in text.splitlines(keepends=True)
+            ]
+            text = "".join(lines)
     (folder / file.name).write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def _secrets_of_line(line: str) -> set[str]:
+    name, _, value = line.lstrip("#- ").partition(":")
+    found = [*secrets_in(line), *secrets_in(value.partition(" #")[0].strip("\"', \r\n"), name.strip("\"'"))]
+    return {secret for _, secret in found}
 
 
 def _copy_configs(source: Path, target: Path) -> None:

@@ -202,3 +202,13 @@ def test_locks_that_hold_on_one_machine_are_named(project, monkeypatch, capsys):
     train(project / "run", *SHORT)
     assert "localflock" in capsys.readouterr().err
     assert json.loads((project / "run/run.json").read_text())["status"] == "finished"
+
+
+def test_a_project_file_that_is_named_like_a_library_stops_no_run(project):
+    (project / "yaml.py").write_text("UNRELATED = True\n")
+    (project / "reads_yaml.py").write_text(
+        "import yaml\n\n\ndef length(response):\n    return len(yaml.dump(response))\n"
+    )
+    assert (
+        train(project / "run", "reward._target_=reads_yaml.length", "steps=1", "eval.every=0").status()[0] == "finished"
+    )

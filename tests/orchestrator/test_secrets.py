@@ -9,7 +9,8 @@ import yaml
 from components.errors import ConfigError
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose
-from orchestrator.runs.secrets import secrets_in
+from orchestrator.runs.secrets import REDACTED, secrets_in
+from orchestrator.sweeps.request import _copy_without_secrets
 from tests.runs import QUICK, command, train
 
 SECRET = "planted7f3a9c1e5b2d4086"
@@ -41,12 +42,19 @@ TYPED = [
     f"hardware.sbatch.export='ALL,MY_SERVICE_TOKEN={SECRET}'",
     f"hardware.image_options=[--env,AWS_SECRET_ACCESS_KEY={SECRET}]",
     f"run_dir=sk-{SECRET}",
+    f"hardware.setup=['export PGPASSWORD={SECRET}']",
+    f"reward.api_key=/{SECRET}/x",
+    f"reward.password='${SECRET}'",
+    f"reward.header='X-API-Key: {SECRET}'",
 ]
 HARMLESS = {
     "model": {"eos_token": "</s>", "think_token": "<think>", "system_prompt": "Use the PRIMARY KEY=id. Token: 5"},
     "reward": {"sort_key": "difficulty", "max_tokens": 512, "token": "yes", "secret": 42, "api_key": "env:MY_KEY"},
     "judge": {"api_key_env": "OPENAI_API_KEY", "url": "http://localhost:8000/v1?api-version=2024-10-21"},
     "data": {"path": "/data/task-specific-evaluation-set.csv", "answer_column": "password", "revision": "a1" * 20},
+    "own": {"answer_key": "data/answers_2024.json", "cache_key": "gsm8k-qwen3-0.6b-run1", "api_key": "None"},
+    "paths": ["/p/max_tokens=256_lr=1e-06_seed=0/model", "export GOOGLE_APPLICATION_CREDENTIALS=keys/gcp-2024.json"],
+    "sbatch": {"wckey": "project-2024-llm-rl", "use_auth_token": "True", "comment": "login(password=...)"},
     "setup": ["export HF_TOKEN=$(cat ~/.token)", "export API_KEY=$OTHER", "git clone ssh://git@host/sk-learn"],
 }
 
@@ -132,3 +140,11 @@ def test_an_error_that_repeats_the_key_is_stored_without_it(project, monkeypatch
     with pytest.raises(ValueError, match=r"401 for \*\*\*"):
         train(project / "run", "curriculum._target_=own_leak.Leak", "curriculum.login=env:GRADER", "eval.every=0")
     assert not files_with(SECRET, project) and "logging in with ***" in capsys.readouterr().out
+
+
+def test_a_frozen_config_loses_its_secrets_and_no_other_value(tmp_path):
+    (tmp_path / "copy").mkdir()
+    kept = "api_key: ~\ntoken: # given later\nuse_auth_token: False\nstrict: False\nsplit: test\n"
+    (tmp_path / "own.yaml").write_text(f"{kept}# password: test\n# hf_token: {SECRET}\n")
+    _copy_without_secrets(tmp_path / "own.yaml", tmp_path / "copy")
+    assert (tmp_path / "copy" / "own.yaml").read_text() == f"{kept}# password: {REDACTED}\n# hf_token: {REDACTED}\n"

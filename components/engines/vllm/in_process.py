@@ -30,6 +30,9 @@ class InProcessEngine(ResumingEngine):
         self._scratch = tempfile.TemporaryDirectory(prefix="baton-vllm-")
         arguments = engine_arguments(spec, policy, device, site, Path(self._scratch.name, "model"))
         self._core = Core(arguments, device, stop_tokens, site, policy.images)
+        # Where vLLM runs the model's own classes, it has rewritten them to read this, the trainer's too.
+        for module in policy.model.modules():
+            vars(module)["do_not_compile"] = True
         self._lockstep = Lockstep(self._core, device, spec.tensor_parallel) if spec.tensor_parallel > 1 else None
         self._sampler = self._lockstep or self._core
         self._version = -1

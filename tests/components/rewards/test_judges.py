@@ -295,3 +295,10 @@ def test_a_response_that_is_too_long_for_the_judge_is_cut_and_still_graded():
 
     with stand_in(answer) as server:
         assert grade(server, "ramble " * 2000).reward == 0
+
+
+def test_a_proxy_that_the_judges_host_bypasses_is_left_alone(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    with stand_in(lambda *request: "I like turtles.") as server:
+        assert "gave no verdict" in grade(server, retries=0).detail

@@ -123,3 +123,15 @@ def test_gpt_oss_whose_experts_vllm_does_not_load_is_stopped(project, gpt_oss, k
     print(done.stderr)
     assert "vLLM says: " in done.stderr and done.returncode != 0
     assert_stopped_with_nothing_recorded(RunFolder(project / "run"))
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_model_whose_classes_vllm_rewrites_passes_the_check(project):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
+    tokens = {"vocab_size": 257, "bos_token_id": None, "eos_token_id": 256, "pad_token_id": None}
+    config = AutoConfig.for_model("smollm3", num_key_value_heads=1, **sizes, **tokens)
+    AutoModelForCausalLM.from_config(config).save_pretrained("own")
+    tiny_tokenizer().save_pretrained("own")
+    words = ["eval", *QUICK, *RANDOM, "model.path=own", "engine=vllm", "run_dir=run"]
+    assert subprocess.run([sys.executable, CODE_ROOT / "run.py", *words]).returncode == 0
