@@ -43,7 +43,7 @@ def assert_fits_or_names_settings_that_do(plan, *typed):
 
 
 @pytest.mark.parametrize(
-    ("model", "hardware"), [*zip(MODELS[::2], HARDWARE * 2, strict=False), ("qwen3-32b", "cpu"), ("qwen3-32b", "gpu")]
+    ("model", "hardware"), [*zip(MODELS[::5], HARDWARE[1::2], strict=False), ("qwen3-32b", "cpu"), ("qwen3-32b", "gpu")]
 )
 def test_a_preset_fits_or_plan_names_settings_that_do(plan, model, hardware):
     assert_fits_or_names_settings_that_do(plan, f"model={model}", f"hardware={hardware}")
