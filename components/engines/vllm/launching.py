@@ -60,7 +60,8 @@ def launch(
     if not (nccl or has_files):
         raise ConfigError("Weights reach these servers as files. Set engine.weights_dir to a folder that they see too.")
     variables = environment(device, networked=site.size > 1 or bool(spec.urls or site.server_nodes))
-    log_level = os.environ.get("VLLM_LOGGING_LEVEL", "WARNING")  # A server only warns of weights that it left out.
+    # A server only warns of weights that it left out, so its log is never quieter than that.
+    log_level = level if (level := variables["VLLM_LOGGING_LEVEL"].upper()) in ("DEBUG", "INFO") else "WARNING"
     if nccl:
         os.environ.update(variables)  # This process imports vLLM too.
     # Other nodes do not see this one's temporary folder, but the job runs in its working folder on all of them.
