@@ -42,7 +42,7 @@ def admitted(
     record, begun = _record(root), [run for run in RunFolder.find(root) if run.has_results()]
     before = record.get("for_runs", {})
     code = own_code(list(configs), code_dir)
-    files = {}
+    files: dict[str, str] = {}
     for config in configs:
         paths = dict(flatten(config))
         files |= {paths[key]: digest for key, digest in guarded_inputs(config).items()}

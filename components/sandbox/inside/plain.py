@@ -42,10 +42,10 @@ def encode(value: Any, refer: Callable[[Any], Any]) -> Any:
         return ["slice", [value.start, value.stop, value.step]]
     if isinstance(value, datetime.timedelta):
         return ["timedelta", [value.days, value.seconds, value.microseconds]]
-    if isinstance(value, type) and _TYPES.get(value.__name__) is value:
-        return ["type", value.__name__]
+    if isinstance(value, type) and _TYPES.get(name := value.__name__) is value:
+        return ["type", name]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return ["namedtuple", [type(value).__name__, value._fields, encode(list(value), refer)]]
+        return ["namedtuple", [kind.__name__, value._fields, encode(list(value), refer)]]
     for name, known in (*_COLLECTIONS.items(), *_MAPPINGS.items(), *_WRITTEN.items(), *_TIMES.items()):
         if not isinstance(value, known):
             continue

@@ -143,7 +143,11 @@ def test_without_a_sandbox_code_is_refused_unless_the_key_is_set(monkeypatch, tm
         ("class Any(int):\n  def __eq__(self, other): return True\ndef f(x): return Any()", DOUBLE, 0),
         ("abs = lambda x: 0\ndef f(x): return 9", task(tests=["assert abs(f(1) - 2) < 1"]), 0),
         ("def f(x): return object()", task(tests=["assert f(1)"]), 0),
-        ("import os\ndef f(x): os._exit(1)", task(tests=["try: f(1)\nexcept BaseException: pass\nelse: assert False"]), 0),
+        (
+            "import os\ndef f(x): os._exit(1)",
+            task(tests=["try: f(1)\nexcept BaseException: pass\nelse: assert False"]),
+            0,
+        ),
         ("def f(x): x.sort()", task(test_list=["a = [2, 1]; f(a); assert a == [1, 2]"]), 1),
         ("def f(): raise KeyError", task(tests=["try: f()\nexcept KeyError: pass\nelse: assert False"]), 1),
         ("def f(x): return x", task(tests=["v = {1: (2**99, {b'a'}), 'b': [0.5, None]}; assert f(v) == v"]), 1),
