@@ -53,13 +53,13 @@ def hangs_on_request(episode):
 class SignalsOnce(baton.Loss):
     """Adds nothing. Sends SIGTERM at the call that the file `signal_at` names, and deletes the file."""
 
-    vanishes_without_advantage = True
+    vanishes_without_advantage = metrics_vanish_too = True
 
     def __init__(self):
         self.calls = 0
 
     def __call__(self, tokens):
-        self.calls += tokens.logprobs.requires_grad  # Other calls only give the metrics of skipped samples.
+        self.calls += 1
         if Path("signal_at").exists() and self.calls == int(Path("signal_at").read_text()):
             Path("signal_at").unlink()
             os.kill(os.getpid(), signal.SIGTERM)

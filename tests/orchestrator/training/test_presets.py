@@ -85,6 +85,7 @@ def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
         assert expected[presets.index(name)][1][metric] > 0.02
 
 
+@pytest.mark.slow  # `test_everything.py` has a quick sample.
 def test_a_seeded_sample_of_combinations_covers_every_choice_and_trains(project, saved_model, other_llama):
     common = [f"model.path={saved_model('llama')}", "batch.samples=6", "batch.updates=2", "steps=2", "eval.every=0"]
     common += ["data.problems=50", "data.validation_size=0", "data.test_size=0", "sampling.max_tokens=48"]
