@@ -6,7 +6,6 @@ from typing import Literal
 
 from components.advantages.base import Advantage, AdvantageModifier, Advantages
 from components.advantages.reward import RewardToGo
-from components.bounds import NonNegative
 from components.critics.losses import ClippedMse, ValueLoss
 from components.critics.spec import Critic, OwnModel
 from components.errors import ConfigError
@@ -14,12 +13,13 @@ from components.filters.base import Filter
 from components.losses.aggregation import Aggregation
 from components.losses.base import Loss, Term, TokenStats, TokenWeight, bounded
 from components.losses.corrections import Automatic, Uncorrected
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Declaring, Key, Need, Of
 from components.regularisers.kl import KlEstimator, KlPenalty
 from components.regularisers.kl_control import Fixed, KlControl
 from components.regularisers.reference import Reference
 from components.shapers.base import Shaper
 from components.types import Episode, Group
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Declaring, Key, Need, Of
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

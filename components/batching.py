@@ -9,7 +9,7 @@ import numpy as np
 
 from components.advantages.base import Advantages
 from components.losses.aggregation import Aggregation
-from components.models.prefix_tree import shared_length
+from components.models.fast.prefix_tree import shared_length
 from components.types import Episode, Group, Source
 
 
@@ -82,7 +82,7 @@ def micro_batches(
 
 def _size(sample: Sample) -> int:
     """At most. A turn with a context of its own is another sequence."""
-    return sum(len(part.tokens) for part in sample.episode.as_read())
+    return sum(len(part.tokens) for part in sample.episode.sequences())
 
 
 def _fill(priced: Iterable[tuple[list[Sample], int, int]], max_tokens: int, packed: bool) -> list[list[Sample]]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from components.errors import RunError
 from components.filters.base import Filter, Round, Selected
-from components.rollouts.base import Order, StepPlan
-from components.seeds import derive_seed
+from components.rollouts.base import GroupRequest, StepPlan
 from components.shapers.base import Shaper
 from components.types import Group
+from components.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Selection:
 
     def add_greedy(self, groups: Sequence[Group], plan: StepPlan) -> None:
         decoding = replace(plan.decoding, temperature=0.0)
-        orders = [Order(group.task, [derive_seed(plan.seed, "greedy", n)], decoding) for n, group in enumerate(groups)]
+        orders = [
+            GroupRequest(group.task, [derive_seed(plan.seed, "greedy", n)], decoding) for n, group in enumerate(groups)
+        ]
         answered = plan.probe(orders)
         self.shape(answered, plan)
         for group, greedy in zip(groups, answered, strict=True):

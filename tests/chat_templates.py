@@ -8,7 +8,7 @@ from pathlib import Path
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 
 FOLDER = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"

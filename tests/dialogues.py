@@ -7,13 +7,13 @@ import sys
 import threading
 
 from components.engines.base import Completion, Decoding, Engine
-from components.envs.arena import Arena
 from components.envs.base import Env, Limits, Step
-from components.envs.match import Rules
+from components.envs.dialogue import DialogueSetup
+from components.envs.event_loop import EnvLoop
 from components.envs.replies import Replies
-from components.models.dialogue import DialogueFormat
-from components.rollouts.base import Order
-from components.rollouts.opener import Opener
+from components.models.chat.dialogue import DialogueFormat
+from components.rollouts.base import GroupRequest
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import StopReason
 from tests.plans import TEXT, task
 
@@ -120,15 +120,17 @@ class Parrot(Engine):
 
 def arena_of(env, engine, **limits):
     text = engine.text
-    rules = Rules(Opener(text, 1000, 1000), DialogueFormat(text), Replies(text, Limits(**limits), env.stop, False))
-    return Arena(engine, env, rules), rules.opener
+    rules = DialogueSetup(
+        EpisodeBuilder(text, 1000, 1000), DialogueFormat(text), Replies(text, Limits(**limits), env.stop, False)
+    )
+    return EnvLoop(engine, env, rules), rules.opener
 
 
 def play(env, say, tasks=None, most_sampled=1000, text=TEXT, **limits):
     """The episodes in the order in which they ended, the arena and the engine."""
     engine, decoding, ended = Parrot(say, text), Decoding(most_sampled), []
     arena, opener = arena_of(env, engine, **limits)
-    for group in opener.open([Order(each, [seed], decoding) for seed, each in enumerate(tasks or [task()])]):
+    for group in opener.open([GroupRequest(each, [seed], decoding) for seed, each in enumerate(tasks or [task()])]):
         arena.submit(group.episodes[0], None, decoding, None)
     while arena.busy:
         ended += [episode for match in arena.poll() for episode in match]

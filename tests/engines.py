@@ -10,7 +10,7 @@ import psutil
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from components.engines.base import Decoding, Request, Site
+from components.engines.base import Decoding, EngineContext, Request
 from components.engines.vllm import keeper
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
@@ -19,7 +19,7 @@ from tests.episodes import episode
 
 STOPS = {254, 255}
 """Not the end token that the model's config names. A response runs to some 130 tokens."""
-SITE = Site(longest=1024)
+SITE = EngineContext(longest=1024)
 
 
 def save_tied_model(folder):

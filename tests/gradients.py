@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from components.models import chunked_head
+from components.models.fast import chunked_head
 from components.models.sharding import local, local_rows, whole
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check

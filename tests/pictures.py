@@ -7,7 +7,7 @@ from PIL import Image
 
 from components.data.images import picture_of
 from components.models.tiny import tiny_tokenizer
-from components.models.tiny_vision import tiny_vision_config, tiny_vision_processor, tiny_vision_tokenizer
+from components.models.vision.tiny import tiny_vision_config, tiny_vision_processor, tiny_vision_tokenizer
 
 FAMILIES = ("idefics3", "qwen2_5_vl")
 

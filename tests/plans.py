@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from components.engines.base import Decoding
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.rollouts.base import StepPlan
-from components.rollouts.opener import Opener
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import Author, Episode, Group, Score, StopReason, Task
 
 _TOKENIZER = tiny_tokenizer()
@@ -48,7 +48,7 @@ class Scripted:
     def __init__(self, write=lambda context, episode: "0", reward=None, read=None):
         self.write, self.read, self.contexts = write, read, []
         self.reward = reward or (lambda episode: float(episode.response.endswith(episode.task.answer)))
-        self.opener = Opener(TEXT, 200, 40)
+        self.opener = EpisodeBuilder(TEXT, 200, 40)
         self.open, self.demonstration, self.starting = self.opener.open, self.opener.demonstration, self
 
     def sample(self, orders):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from components.engines.replay import Replay
+from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.spec import Native
 from orchestrator.config.hardware import Hardware
 from orchestrator.runs.folder import RunFolder
@@ -37,7 +37,7 @@ def test_replayed_steps_draw_the_tokens_that_their_seeds_pick(saved_model, name)
 
 
 def test_a_step_that_cannot_be_recorded_is_computed_all_the_same(caplog):
-    replay = Replay(GPU)
+    replay = CudaGraphs(GPU)
     found = [
         replay(lambda values: values * values.sum().item(), [torch.tensor([1.0, n])], None).tolist() for n in range(4)
     ]

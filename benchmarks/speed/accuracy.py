@@ -65,11 +65,11 @@ def trl(shared: dict[str, Any], seed: int) -> dict[str, Any]:
 def _pass_at_1(job: Any, model: Any, tasks: Any, step: int) -> float:
     from components.engines.base import Decoding, Request
     from components.engines.spec import Native
+    from components.models.chat.prompts import PromptFormat
     from components.models.loading import load_tokenizer, stop_tokens
     from components.models.policy import Policy
-    from components.models.prompts import PromptFormat
-    from components.seeds import derive_seed
     from components.types import Episode
+    from components.utils.seeds import derive_seed
 
     tokenizer, policy = load_tokenizer(job.model), Policy.load(job.model, model.dtype, job.seed)
     stops = stop_tokens(policy.model, tokenizer)

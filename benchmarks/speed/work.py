@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from components.advantages.base import Advantages
-from components.models.prefix_tree import PrefixTree
+from components.models.fast.prefix_tree import PrefixTree
 from components.types import Episode, Group
 
 

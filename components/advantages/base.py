@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from components.needs import Declaring
 from components.types import Episode, Group
+from components.types.needs import Declaring
 
 if TYPE_CHECKING:
     import numpy as np

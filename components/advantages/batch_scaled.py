@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import Advantage, Advantages, centred, deviation, on_tokens
-from components.bounds import Positive
 from components.types import Group
+from components.utils.bounds import Positive
 
 if TYPE_CHECKING:
     import numpy as np

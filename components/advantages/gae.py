@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from components.advantages.base import Advantage, Advantages, to_go, token_rewards, whitened
 from components.advantages.turns import first_tokens
-from components.bounds import Share
-from components.needs import OLD_VALUES
 from components.types import Episode, Group
+from components.types.needs import OLD_VALUES
+from components.utils.bounds import Share
 
 if TYPE_CHECKING:
     import numpy as np

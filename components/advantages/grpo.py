@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import GroupAdvantage, centred, deviation
-from components.bounds import Positive
+from components.utils.bounds import Positive
 
 if TYPE_CHECKING:
     import numpy as np

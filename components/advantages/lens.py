@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import Advantage, Advantages, centred, deviation, on_tokens
-from components.bounds import NonNegative, Positive
-from components.needs import OLD_LOGPROBS
 from components.types import Group
+from components.types.needs import OLD_LOGPROBS
+from components.utils.bounds import NonNegative, Positive
 
 if TYPE_CHECKING:
     import numpy as np

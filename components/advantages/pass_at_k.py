@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import GroupAdvantage
-from components.bounds import Positive, PositiveInt
+from components.utils.bounds import Positive, PositiveInt
 
 if TYPE_CHECKING:
     import numpy as np

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from components.advantages.base import Advantage, Advantages, on_tokens
-from components.curves import logistic
 from components.types import Episode, Group, Source
+from components.utils.curves import logistic
 
 
 class Preference(Advantage):

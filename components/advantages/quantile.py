@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import GroupAdvantage, deviation
-from components.bounds import Portion, Positive
+from components.utils.bounds import Portion, Positive
 
 if TYPE_CHECKING:
     import numpy as np

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from components.advantages.base import Advantage, Advantages, to_go, token_rewards, whitened
 from components.advantages.dr_grpo import DrGrpo
-from components.bounds import Share
 from components.types import Group
+from components.utils.bounds import Share
 
 
 @dataclass(frozen=True)

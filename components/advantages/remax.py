@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.advantages.base import Advantage, Advantages, to_go, token_rewards
-from components.needs import Need
 from components.types import Group
+from components.types.needs import Need
 
 
 @dataclass(frozen=True)

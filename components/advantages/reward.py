@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.advantages.base import Advantage, Advantages, to_go, token_rewards
-from components.bounds import Share
 from components.types import Group
+from components.utils.bounds import Share
 
 
 @dataclass(frozen=True)

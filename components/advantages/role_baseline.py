@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from components.advantages.base import Advantage, Advantages, on_tokens
-from components.bounds import Share
 from components.types import Group
+from components.utils.bounds import Share
 
 
 class RoleBaseline(Advantage):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import Advantage, Advantages, centred, deviation, to_go, whitened
-from components.bounds import NonNegative, Positive, Share
-from components.needs import OLD_VALUES
 from components.types import Episode, Group
+from components.types.needs import OLD_VALUES
+from components.utils.bounds import NonNegative, Positive, Share
 
 if TYPE_CHECKING:
     import numpy as np

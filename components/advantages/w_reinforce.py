@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.advantages.base import GroupAdvantage
-from components.bounds import NonNegative
+from components.utils.bounds import NonNegative
 
 if TYPE_CHECKING:
     import numpy as np

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Ge
 
-from components.bounds import Positive
 from components.errors import ConfigError
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import OLD_VALUES, Need
+from components.types.needs import OLD_VALUES, Need
+from components.utils.bounds import Positive
 
 if TYPE_CHECKING:
     from torch import Tensor

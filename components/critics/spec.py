@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from components.bounds import Count, Positive
+from components.utils.bounds import Count, Positive
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from components.advantages.base import Advantages
-from components.needs import Declaring
 from components.rollouts.base import StepPlan
 from components.types import Group, Task
+from components.types.needs import Declaring
 
 
 class Curriculum(Declaring, ABC):

@@ -11,14 +11,14 @@ from statistics import fmean
 from typing import Any
 
 from components.advantages.base import Advantages
-from components.bounds import NonNegative, Portion, Positive
 from components.curricula.base import Curriculum
 from components.curricula.epochs import Epochs
 from components.errors import ConfigError, did_you_mean
-from components.notices import notice
 from components.rollouts.base import StepPlan
-from components.seeds import derive_seed
 from components.types import Group, Task
+from components.utils.bounds import NonNegative, Portion, Positive
+from components.utils.notices import notice
+from components.utils.seeds import derive_seed
 
 _MOST_LOGGED = 20
 

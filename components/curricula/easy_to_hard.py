@@ -10,13 +10,13 @@ from typing import Annotated, Any
 from annotated_types import Ge, Le
 
 from components.advantages.base import Advantages
-from components.bounds import Portion
 from components.curricula.uniform import Uniform
 from components.errors import did_you_mean
-from components.rewards.failures import refuse_tasks
+from components.rewards.scoring.failures import refuse_tasks
 from components.rollouts.base import StepPlan
-from components.tally import Tally
 from components.types import Group, Task
+from components.utils.bounds import Portion
+from components.utils.task_counts import TaskCounts
 
 _PRIOR = 4
 """A category's pass rate weighs as much as so many of a task's own attempts."""
@@ -42,7 +42,7 @@ class EasyToHard(Uniform):
         import numpy as np
 
         super().start(tasks, seed)
-        self._tally = Tally(tasks)
+        self._tally = TaskCounts(tasks)
         self._stated = np.array(self._read(self.column, tasks)) if self.column else None
         self._categories: dict[str | None, tuple[int, int]] = {}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from components.seeds import derive_seed
+from components.utils.seeds import derive_seed
 
 if TYPE_CHECKING:
     import numpy as np

@@ -14,14 +14,14 @@ from typing import Annotated, Any
 
 from annotated_types import Le
 
-from components.bounds import PositiveInt
 from components.curricula.epochs import Epochs
 from components.curricula.uniform import Uniform
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError, DataError
-from components.notices import notice
 from components.rollouts.base import StepPlan
 from components.types import Task
+from components.utils.bounds import PositiveInt
+from components.utils.notices import notice
 
 Curves = Mapping[str, Sequence[float]]
 """By task, its pass rate at each visit."""

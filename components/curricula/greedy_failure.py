@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from components.curricula.uniform import Uniform
-from components.needs import Need
-from components.notices import notice
-from components.rollouts.base import Order, StepPlan
+from components.rollouts.base import GroupRequest, StepPlan
 from components.types import Task
+from components.types.needs import Need
+from components.utils.notices import notice
 
 
 class GreedyFailure(Uniform):
@@ -23,7 +23,7 @@ class GreedyFailure(Uniform):
     def draw(self, count: int) -> list[Task]:
         plan = self._plan
         greedy = replace(plan.decoding, temperature=0.0)
-        answered = plan.probe([Order(task, plan.seeds(1), greedy) for task in super().draw(count)])
+        answered = plan.probe([GroupRequest(task, plan.seeds(1), greedy) for task in super().draw(count)])
         failed = [group.task for group in answered if group.pass_rate != 1]
         plan.ledger.metrics["curriculum/greedy_accuracy"] = 1 - len(failed) / count
         if not failed:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from components.advantages.base import Advantages
-from components.bounds import Portion, PositiveInt
 from components.curricula.epochs import Epochs
 from components.curricula.uniform import Uniform
 from components.errors import ConfigError
 from components.rollouts.base import StepPlan
-from components.seeds import derive_seed
-from components.tally import Tally
 from components.types import Group, Task
+from components.utils.bounds import Portion, PositiveInt
+from components.utils.seeds import derive_seed
+from components.utils.task_counts import TaskCounts
 
 
 class HardFocus(Uniform):
@@ -36,7 +36,7 @@ class HardFocus(Uniform):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
-        self._tally = Tally(tasks)
+        self._tally = TaskCounts(tasks)
 
     def adjust(self, plan: StepPlan) -> StepPlan:
         phase = sum(plan.progress >= start for start in self.starts)

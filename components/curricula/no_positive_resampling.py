@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from components.advantages.base import Advantages
-from components.bounds import Portion
 from components.curricula.uniform import Uniform
-from components.notices import notice
 from components.types import Group, Task
+from components.utils.bounds import Portion
+from components.utils.notices import notice
 
 
 class NoPositiveResampling(Uniform):

@@ -11,8 +11,8 @@ from components.curricula.base import Curriculum
 from components.data.cells import UnfitRow
 from components.data.given import advantages_over_values
 from components.errors import DataError
-from components.seeds import derive_seed
 from components.types import Task
+from components.utils.seeds import derive_seed
 
 
 class Priority(Curriculum):

@@ -12,14 +12,14 @@ from typing import Annotated, Any
 from annotated_types import Ge
 
 from components.advantages.base import Advantages
-from components.bounds import Portion, PositiveInt, Share
 from components.curricula.uniform import Uniform
 from components.errors import ConfigError, did_you_mean
-from components.notices import notice
-from components.rewards.custom import as_reward
+from components.rewards.functions.custom import as_reward
 from components.rollouts.base import StepPlan
-from components.tally import Tally
 from components.types import Group, Stateful, Task
+from components.utils.bounds import Portion, PositiveInt, Share
+from components.utils.notices import notice
+from components.utils.task_counts import TaskCounts
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Staged(Uniform):
         import numpy as np
 
         super().start(tasks, seed)
-        self._tally, self._chosen = Tally(tasks), []
+        self._tally, self._chosen = TaskCounts(tasks), []
         known = {str(task.category) for task in tasks}
         for name, stage in self.stages:
             if unknown := set(stage.categories or ()) - known:

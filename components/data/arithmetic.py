@@ -10,13 +10,13 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from components.bounds import Count, PositiveInt
 from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import content_hash, task_id
 from components.data.splitting import split_tasks
 from components.errors import ConfigError, did_you_mean
-from components.seeds import derive_seed
 from components.types import Task
+from components.utils.bounds import Count, PositiveInt
+from components.utils.seeds import derive_seed
 
 Operation = Literal["add", "subtract", "multiply", "divide"]
 

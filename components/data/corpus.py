@@ -13,7 +13,7 @@ from components.data.rows import Row
 from components.data.tables import read_table
 from components.data.values import BadValue, as_text
 from components.errors import DataError
-from components.notices import notice
+from components.utils.notices import notice
 
 _TEXT: Tiers = (("text", "contents", "content", "passage", "document", "body"), ("paragraph", "context", "abstract"))
 _TITLE: Tiers = (("title",), ("heading", "name"))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from components.data.scripts import normal_form
-from components.types import Message, Picture, Task
+from components.types import ImageSource, Message, Task
 
 _canonical_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 
@@ -16,12 +16,12 @@ def content_hash(*parts: Any) -> str:
     return _hash(_canonical_json(parts))
 
 
-def task_id(prompt: str | list[Message], answer: str | None, images: Sequence[Picture] = ()) -> str:
+def task_id(prompt: str | list[Message], answer: str | None, images: Sequence[ImageSource] = ()) -> str:
     text = prompt if isinstance(prompt, str) else _canonical_json(prompt)
     return _hash(f"{text}\0{answer or ''}{image_ids(images)}")
 
 
-def image_ids(images: Sequence[Picture]) -> str:
+def image_ids(images: Sequence[ImageSource]) -> str:
     return "".join(f"\0{picture.id}" for picture in images)
 
 

@@ -11,7 +11,7 @@ from components.data.images import checked_picture
 from components.data.rows import Row
 from components.data.values import BadValue, as_text, json_or_python
 from components.errors import DataError
-from components.types import IMAGE_MARK, Message, Picture
+from components.types import IMAGE_MARK, ImageSource, Message
 
 Prompt = str | list[Message]
 
@@ -25,9 +25,9 @@ class ImageReader:
 
     def __init__(self, column: Column | None, folder: Path) -> None:
         self.column, self._folder = column, folder
-        self._files: dict[str, Picture] = {}
+        self._files: dict[str, ImageSource] = {}
 
-    def read(self, row: Row, prompt: Prompt) -> tuple[Prompt, tuple[Picture, ...]]:
+    def read(self, row: Row, prompt: Prompt) -> tuple[Prompt, tuple[ImageSource, ...]]:
         """The prompt as text, with a mark where it had an image part, and the pictures in the order of the marks."""
         if not self.column and not _has_image_parts(prompt):
             return prompt, ()
@@ -45,7 +45,7 @@ class ImageReader:
         sources = [next(unplaced) if place is None else place for place in places] or listed
         return prompt, tuple(self._picture(row, source) for source in sources)
 
-    def _picture(self, row: Row, source: Any) -> Picture:
+    def _picture(self, row: Row, source: Any) -> ImageSource:
         name = f" {source[:80]!r}" if isinstance(source, str) and not source.startswith("data:") else ""
         try:
             if isinstance(source, bytes):

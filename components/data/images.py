@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from components.data.values import BadValue
 from components.errors import DataError
-from components.types import Picture
+from components.types import ImageSource
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,7 +24,7 @@ _ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)
 _THUMBNAIL_SIDE = 192
 
 
-def checked_picture(source: bytes | Path) -> Picture:
+def checked_picture(source: bytes | Path) -> ImageSource:
     """Raises `BadValue` unless the whole image decodes. A file's content is not kept in memory."""
     from PIL import Image
 
@@ -43,16 +43,16 @@ def checked_picture(source: bytes | Path) -> Picture:
         raise BadValue(f"is damaged ({error}). Replace it") from None
     if not is_small:
         raise BadValue(_TOO_LARGE)
-    return Picture(_digest(content), source if isinstance(source, bytes) else str(source.absolute()))
+    return ImageSource(_digest(content), source if isinstance(source, bytes) else str(source.absolute()))
 
 
-def picture_of(image: Image) -> Picture:
+def picture_of(image: Image) -> ImageSource:
     """For an image that a program has drawn."""
     image.save(file := io.BytesIO(), "PNG")
-    return Picture(_digest(file.getvalue()), file.getvalue())
+    return ImageSource(_digest(file.getvalue()), file.getvalue())
 
 
-def decoded(picture: Picture) -> Image:
+def decoded(picture: ImageSource) -> Image:
     """As a viewer shows it: upright, in RGB, and white where it is transparent."""
     from PIL import Image, ImageOps
 
@@ -65,7 +65,7 @@ def decoded(picture: Picture) -> Image:
 
 
 @functools.lru_cache(maxsize=4096)
-def size_of(picture: Picture) -> tuple[int, int]:
+def size_of(picture: ImageSource) -> tuple[int, int]:
     """The width and height of `decoded`."""
     with _opened(_content(picture)) as image:
         # Pillow turns a TIFF by itself.
@@ -73,7 +73,7 @@ def size_of(picture: Picture) -> tuple[int, int]:
         return (image.height, image.width) if is_turned else image.size
 
 
-def thumbnail_url(picture: Picture) -> str:
+def thumbnail_url(picture: ImageSource) -> str:
     """A data: URL of a few kilobytes."""
     image = decoded(picture)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
@@ -81,7 +81,7 @@ def thumbnail_url(picture: Picture) -> str:
     return _data_url("image/jpeg", file.getvalue())
 
 
-def as_cell(picture: Picture) -> str:
+def as_cell(picture: ImageSource) -> str:
     """Text that `data=file` reads as the same picture."""
     if isinstance(picture.source, str):
         return picture.source
@@ -94,7 +94,7 @@ def _opened(content: bytes) -> Image:
     return Image.open(io.BytesIO(content), formats=_FORMATS)
 
 
-def _content(picture: Picture) -> bytes:
+def _content(picture: ImageSource) -> bytes:
     if isinstance(picture.source, bytes):
         return picture.source
     try:

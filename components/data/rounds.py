@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from components.bounds import Count, PositiveInt
 from components.data.base import DataSource, Splits
 from components.data.fingerprint import task_id
 from components.types import Task
+from components.utils.bounds import Count, PositiveInt
 
 
 @dataclass

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from components.bounds import Count
 from components.data.base import DataSource, Splits
 from components.data.columns import ColumnChoices
 from components.data.instruction import with_instruction
 from components.data.splitting import split_tasks
 from components.data.tasks import BadRows
 from components.types import Task
+from components.utils.bounds import Count
 
 
 @dataclass(kw_only=True)

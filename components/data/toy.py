@@ -7,13 +7,13 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from components.bounds import Count, PositiveInt
 from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import task_id
 from components.data.splitting import split_tasks
 from components.errors import ConfigError
-from components.seeds import derive_seed
 from components.types import Task
+from components.utils.bounds import Count, PositiveInt
+from components.utils.seeds import derive_seed
 
 
 @dataclass

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from components.notices import notice
+from components.utils.notices import notice
 
 Values = Sequence[dict[str, Any]]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from components.errors import ConfigError
-from components.types import Picture, StopReason
+from components.types import ImageSource, StopReason
 
 if TYPE_CHECKING:
     import torch
@@ -36,7 +36,7 @@ class Request:
     seed: int
     """With the weights, it decides the response, whatever else is in the batch."""
     decoding: Decoding
-    images: tuple[Picture, ...] = ()
+    images: tuple[ImageSource, ...] = ()
     """Those whose places the prompt holds, in order."""
     dialogue: int | None = None
     """Names a series of requests that each go on from the last. An engine may keep its cache until told to `forget`."""
@@ -60,7 +60,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Site:
+class EngineContext:
     """What an engine has to know of the run that it serves."""
 
     longest: int = 2048
@@ -79,7 +79,7 @@ class Site:
         return {rank: theirs for rank, (node, theirs) in enumerate(self.gather((here, value))) if node == here}
 
 
-ALONE = Site()
+ALONE = EngineContext()
 
 
 class Engine(ABC):
@@ -154,7 +154,9 @@ class EngineSpec(ABC):
     """Whether it generates on devices of its own, also between two calls to `poll`."""
 
     @abstractmethod
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+    def start(
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
+    ) -> Engine:
         """An engine for this policy's architecture. It gets its weights before its first request."""
 
     def chosen(self, *, gpu: bool) -> EngineSpec:

@@ -6,14 +6,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import PositiveInt
-from components.engines.base import ALONE, Engine, EngineSpec, Site
+from components.engines.base import ALONE, Engine, EngineContext, EngineSpec
 from components.engines.vllm.spec import GpuShare, Vllm, why_unusable
+from components.utils.bounds import PositiveInt
 
 if TYPE_CHECKING:
     import torch
 
-    from components.engines.native import NativeEngine
+    from components.engines.native.engine import NativeEngine
     from components.models.policy import Policy
 
 
@@ -24,9 +24,9 @@ class Native(EngineSpec):
     """None sets no limit. A run replaces it at its start with what its memory has room for."""
 
     def start(
-        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
     ) -> NativeEngine:
-        from components.engines.native import NativeEngine
+        from components.engines.native.engine import NativeEngine
 
         model = policy.serving_model().to(device)
         return NativeEngine(model, stop_tokens, self.max_sequences, self.cache_tokens, policy.savings)
@@ -48,5 +48,7 @@ class Auto(EngineSpec):
             return Vllm(self.max_sequences, self.gpu_share)
         return Native(self.max_sequences, self.cache_tokens)
 
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+    def start(
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
+    ) -> Engine:
         return self.chosen(gpu=device.type == "cuda" and not policy.images).start(policy, device, stop_tokens, site)

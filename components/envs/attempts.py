@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import NonNegative, PositiveInt, Share
 from components.envs.base import Env, Step
-from components.rewards.custom import as_reward
-from components.rewards.failures import score_safely
-from components.thinking import without_thinking
+from components.rewards.functions.custom import as_reward
+from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score, Task
+from components.utils.bounds import NonNegative, PositiveInt, Share
+from components.utils.thinking import without_thinking
 
 
 @dataclass

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge
 
-from components.bounds import NonNegative, PositiveInt
 from components.envs.base import Env, Step
 from components.envs.choices import chosen_number
 from components.types import Task
+from components.utils.bounds import NonNegative, PositiveInt
 
 
 @dataclass

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from components.bounds import NonNegative, Positive, PositiveInt
 from components.errors import ConfigError
 from components.types import Message, Task
+from components.utils.bounds import NonNegative, Positive, PositiveInt
 
 if TYPE_CHECKING:
-    from components.models.prompts import PromptFormat
+    from components.models.chat.prompts import PromptFormat
 
 Prompt = str | list[Message]
 

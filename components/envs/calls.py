@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from components.event_loop import on_shared_loop
+from components.utils.event_loop import on_shared_loop
 
 
 class Caller:

@@ -2,7 +2,7 @@
 
 import re
 
-from components.thinking import without_thinking
+from components.utils.thinking import without_thinking
 
 _MARKED = re.compile(r"\\boxed\{([^{}]{0,80})\}|<answer>([^<]{0,80})</answer>")
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from components.envs.base import Env, Step
 from components.envs.choices import chosen_number
 from components.errors import ConfigError
-from components.optional import require
-from components.thinking import without_thinking
 from components.types import Task
+from components.utils.optional import require
+from components.utils.thinking import without_thinking
 
 if TYPE_CHECKING:
-    from components.models.prompts import PromptFormat
+    from components.models.chat.prompts import PromptFormat
 
 
 @dataclass

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from components.engines.base import Completion, Decoding, Request
 from components.envs.base import Limits
-from components.models.prompts import PromptFormat
-from components.seeds import derive_seed
+from components.models.chat.prompts import PromptFormat
 from components.types import Author, Episode, StopReason
+from components.utils.seeds import derive_seed
 
 _BETWEEN_LOOKS = 64
 """Tokens, where the engine cannot look for a stop string itself. What follows the string is thrown away."""

@@ -5,18 +5,18 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import MinLen
 
-from components.bounds import PositiveInt
 from components.envs.base import Env, Prompt, Step
 from components.errors import ConfigError
-from components.models.chat_template import call_id
-from components.models.prompts import PromptFormat
+from components.models.chat.chat_template import call_id
+from components.models.chat.prompts import PromptFormat
 from components.rewards.answers.blocks import tagged
 from components.rewards.answers.markers import announcements, boxes
-from components.thinking import without_thinking
 from components.tools.briefing import Briefing, by_messages, by_tags
 from components.tools.formats import Attempt, Unreadable
 from components.tools.toolbox import Result, Toolbox
 from components.types import Task
+from components.utils.bounds import PositiveInt
+from components.utils.thinking import without_thinking
 
 Text = Annotated[str, MinLen(1)]
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from components.bounds import PositiveInt
 from components.filters.base import Filter, Round, Selected
 from components.filters.dynamic_sampling import DynamicSampling
 from components.rollouts.base import StepPlan
 from components.types import Group
+from components.utils.bounds import PositiveInt
 
 
 class AdaptiveDynamicSampling(Filter):

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import PositiveInt, Share
 from components.errors import ConfigError
 from components.filters.base import Filter, Selected
-from components.notices import notice
 from components.rollouts.base import StepPlan
 from components.types import Group
+from components.utils.bounds import PositiveInt, Share
+from components.utils.notices import notice
 
 
 @dataclass(frozen=True)

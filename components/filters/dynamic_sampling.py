@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import PositiveInt
 from components.filters.base import Filter
 from components.types import Group
+from components.utils.bounds import PositiveInt
 
 
 @dataclass(frozen=True)

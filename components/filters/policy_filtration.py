@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from components.bounds import Portion
 from components.filters.base import Filter
 from components.types import Episode, Group
+from components.utils.bounds import Portion
 
 
 @dataclass(frozen=True)

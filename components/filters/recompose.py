@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.bounds import Portion, Share
-from components.curves import half_cosine
 from components.filters.base import Filter, Selected
 from components.rollouts.base import Lesson, StepPlan
-from components.seeds import derive_seed
 from components.types import Episode, Group, Source, Task
+from components.utils.bounds import Portion, Share
+from components.utils.curves import half_cosine
+from components.utils.seeds import derive_seed
 
 _BATCHES_HELD = 2
 

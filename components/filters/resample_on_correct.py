@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from components.bounds import Portion
 from components.filters.base import Filter
-from components.seeds import derive_seed
 from components.types import Episode, Group
+from components.utils.bounds import Portion
+from components.utils.seeds import derive_seed
 
 _FEWEST = 2
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
-from components.bounds import NonNegative, PositiveInt, Share
 from components.filters.base import Filter, Selected
 from components.rollouts.base import StepPlan
 from components.types import Group
+from components.utils.bounds import NonNegative, PositiveInt, Share
 
 
 class RewardStdFilter(Filter):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import Count, Portion
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
 from components.rollouts.base import Hint, RolloutStrategy, StepPlan
 from components.types import Group, Task
+from components.utils.bounds import Count, Portion
 
 
 @dataclass(frozen=True)

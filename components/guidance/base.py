@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from components.losses.aggregation import Aggregation
 from components.losses.base import Loss
-from components.needs import Declaring
-from components.rollouts.base import Hint, Order, RolloutStrategy, StepPlan
+from components.rollouts.base import GroupRequest, Hint, RolloutStrategy, StepPlan
 from components.types import Group, Task
+from components.types.needs import Declaring
 
 
 class Guidance(Declaring, ABC):
@@ -36,10 +36,10 @@ class Guidance(Declaring, ABC):
         """The metrics of the step's updates."""
 
 
-def hinted(plan: StepPlan, task: Task, hint: Hint | None, samples: int | None = None) -> Order:
+def hinted(plan: StepPlan, task: Task, hint: Hint | None, samples: int | None = None) -> GroupRequest:
     """An order for a group whose episodes all get the hint."""
     seeds = plan.seeds(samples or plan.samples)
-    return Order(task, seeds, plan.decoding, [hint] * len(seeds))
+    return GroupRequest(task, seeds, plan.decoding, [hint] * len(seeds))
 
 
 class NoGuidance(Guidance):

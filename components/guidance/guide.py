@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import Portion
 from components.data.cells import column
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
 from components.rollouts.base import Hint, RolloutStrategy, StepPlan
 from components.types import Group, Source, Task
+from components.utils.bounds import Portion
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 from annotated_types import Gt, Lt
 
-from components.bounds import NonNegative, PositiveInt
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, require_solutions
 from components.losses.aggregation import TokenMean
 from components.losses.imitation import Imitation
 from components.rollouts.base import Hint, Lesson, RolloutStrategy, StepPlan
-from components.seeds import derive_seed
 from components.types import Author, Episode, Group, Score, Task
+from components.utils.bounds import NonNegative, PositiveInt
+from components.utils.seeds import derive_seed
 
 _FLOORS, _STEEPNESS = (0.0, 0.1, 0.2, 0.3, 0.4), (2.0, 4.0, 8.0, 16.0, 32.0)
 _AS_GOOD = 1e-3

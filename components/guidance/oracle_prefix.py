@@ -6,12 +6,12 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from components.bounds import Portion
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
-from components.rollouts.base import Hint, Order, RolloutStrategy, StepPlan
-from components.seeds import derive_seed
+from components.rollouts.base import GroupRequest, Hint, RolloutStrategy, StepPlan
 from components.types import Group, Task
+from components.utils.bounds import Portion
+from components.utils.seeds import derive_seed
 
 
 class OraclePrefix(Guidance):
@@ -56,7 +56,7 @@ class OraclePrefix(Guidance):
         self._found |= {task.id: random.Random(derive_seed(plan.seed, task.id)).uniform(0.01, 0.25) for task in tasks}
         return solved
 
-    def _order(self, task: Task, share: float, plan: StepPlan) -> Order:
+    def _order(self, task: Task, share: float, plan: StepPlan) -> GroupRequest:
         return hinted(plan, task, Hint(self.lead + beginning(task, share)))
 
     def state_dict(self) -> dict[str, Any]:

@@ -8,16 +8,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from components.bounds import Positive, Share
-from components.curves import logistic
 from components.data.cells import UnfitRow
 from components.errors import DataError
 from components.guidance.base import Guidance
 from components.guidance.solutions import require_solutions
 from components.rewards.judged import criteria_of
 from components.rollouts.base import Hint, RolloutStrategy, StepPlan
-from components.seeds import derive_seed
 from components.types import Group, Source, Task
+from components.utils.bounds import Positive, Share
+from components.utils.curves import logistic
+from components.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from components.errors import DataError
-from components.notices import notice
 from components.rollouts.base import StepPlan
 from components.types import Episode, Group, Task
+from components.utils.notices import notice
 
 
 def require_solutions(tasks: Sequence[Task]) -> None:

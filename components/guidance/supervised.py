@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.bounds import NonNegative, Positive, PositiveInt
 from components.guidance.base import Guidance
 from components.guidance.solutions import demonstrations, never_solved, require_solutions
 from components.losses.aggregation import TokenMean
 from components.losses.imitation import Imitation
 from components.rollouts.base import Lesson, RolloutStrategy, StepPlan
-from components.seeds import derive_seed
 from components.types import Group, Task
+from components.utils.bounds import NonNegative, Positive, PositiveInt
+from components.utils.seeds import derive_seed
 
 
 class InterleavedSft(Guidance):

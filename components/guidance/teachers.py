@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from components.bounds import NonNegative, Positive, PositiveInt
 from components.data.cells import UnfitRow, column, structured
 from components.errors import DataError
 from components.guidance.base import Guidance
@@ -14,6 +13,7 @@ from components.losses.imitation import MixtureRatio, ShapedImitation
 from components.rewards.reference_probability import answer_probabilities
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Episode, Group, Task
+from components.utils.bounds import NonNegative, Positive, PositiveInt
 
 
 class MultiTeacher(Guidance):

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from components.bounds import Count, Positive, PositiveInt
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError
 from components.judges.question import Question, Ruling
+from components.utils.bounds import Count, Positive, PositiveInt
 
 if TYPE_CHECKING:
     from components.judges.endpoint import Endpoint

@@ -10,16 +10,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from components.errors import ConfigError
 from components.judges.encoding import encode_dialogue
-from components.judges.placing import batches, context_of, load_frozen
+from components.judges.loading import batches, context_of, load_frozen
 from components.judges.question import inert
-from components.judges.spec import ScoringModel
+from components.judges.spec import RewardModelSpec
 from components.types import Task
 
 Encoded = dict[str, list[int]]
 
 
 class _Frozen:
-    def __init__(self, spec: ScoringModel, kind: Any, **options: str) -> None:
+    def __init__(self, spec: RewardModelSpec, kind: Any, **options: str) -> None:
         self._spec = spec
         self._model, self._tokenizer = load_frozen(kind, spec.path, spec.device, spec.trust_remote_code, **options)
         self._context = context_of(self._model, self._tokenizer)
@@ -52,7 +52,7 @@ class _Frozen:
 
 
 class SequenceClassifier(_Frozen):
-    def __init__(self, spec: ScoringModel) -> None:
+    def __init__(self, spec: RewardModelSpec) -> None:
         super().__init__(spec, transformers.AutoModelForSequenceClassification)
 
     def __call__(self, pairs: Sequence[tuple[Task, str]], label: int) -> list[tuple[float, bool]]:
@@ -82,7 +82,7 @@ class SequenceClassifier(_Frozen):
 class StepClassifier(_Frozen):
     """Labels the last token of each step, as the models of TRL's PRM trainer do."""
 
-    def __init__(self, spec: ScoringModel) -> None:
+    def __init__(self, spec: RewardModelSpec) -> None:
         super().__init__(spec, transformers.AutoModelForTokenClassification)
 
     def __call__(self, pairs: Sequence[tuple[Task, Sequence[str]]], separator: str, label: int) -> list[list[float]]:
@@ -107,7 +107,7 @@ class StepClassifier(_Frozen):
 
 
 class Embedder(_Frozen):
-    def __init__(self, spec: ScoringModel) -> None:
+    def __init__(self, spec: RewardModelSpec) -> None:
         super().__init__(spec, transformers.AutoModel, may_lack="pooler.")
 
     def __call__(self, texts: Sequence[str]) -> list[Tensor]:

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from components.judges.question import inert
-from components.models.chat_template import ChatTemplate
+from components.models.chat.chat_template import ChatTemplate
 from components.types import Task
 
 _template_of = functools.lru_cache(maxsize=4)(ChatTemplate)

@@ -22,7 +22,7 @@ from components.data.nesting import load_json
 from components.errors import RunError
 from components.judges.base import Judge
 from components.judges.question import YES_NO, Question, Ruling
-from components.threads import in_threads
+from components.utils.threads import in_threads
 
 _WORTH_RETRYING = (408, 409, 429)
 _TOO_LONG = re.compile(r"context.(length|size|window)|too (long|large)|max\w{0,20}.model.len", re.IGNORECASE)

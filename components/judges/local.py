@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 
 from components.judges.base import Judge
-from components.judges.placing import context_of, fix_date, loading, place_of
+from components.judges.loading import context_of, fix_date, loading, place_of
 from components.judges.question import Question, Ruling
+from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_model, load_tokenizer
 from components.models.policy import Policy
-from components.models.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.types import Author, Episode, Task
 

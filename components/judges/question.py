@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from components.data.fingerprint import content_hash
-from components.thinking import without_thinking
 from components.types import Failure, Score
+from components.utils.thinking import without_thinking
 
 YES_NO = ("yes", "no")
 _SHORTEST_KEPT = 50

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from components.bounds import PositiveInt
+from components.utils.bounds import PositiveInt
 
 
 @dataclass(frozen=True)
-class ScoringModel:
+class RewardModelSpec:
     path: str
     device: str | None = None
     max_tokens: PositiveInt = 4096

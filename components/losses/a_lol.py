@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from components.bounds import Share
 from components.losses.base import Loss, Term, TokenStats, bounded
 from components.losses.pairs import reference_log_ratio
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import Share
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from components.assessor import Assessor
 from components.errors import ConfigError
-from components.needs import Declaring, Key
+from components.models.run_context import RunContext
 from components.types import Group
+from components.types.needs import Declaring, Key
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -122,7 +122,7 @@ class Loss(Declaring, ABC):
     @abstractmethod
     def __call__(self, tokens: TokenStats) -> Term: ...
 
-    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
         """Once for a batch, on every rank: fill in the `Prepared` needs of its scored episodes."""
 
     def observe(self, metrics: Mapping[str, float]) -> None:

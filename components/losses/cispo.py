@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge
 
-from components.bounds import Share
 from components.losses.base import Loss, Term, TokenStats, bounded, clip_metrics
+from components.utils.bounds import Share
 
 
 @dataclass(frozen=True)

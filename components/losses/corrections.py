@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge
 
-from components.bounds import Share
 from components.losses.base import TokenStats, TokenWeight, bounded
+from components.utils.bounds import Share
 
 if TYPE_CHECKING:
     from torch import Tensor

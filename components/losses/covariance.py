@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import NonNegative, Portion, Share
 from components.errors import ConfigError
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.ppo_clip import PpoClip
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import NonNegative, Portion, Share
 
 if TYPE_CHECKING:
     from torch import Tensor

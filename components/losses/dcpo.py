@@ -5,9 +5,9 @@ from typing import Annotated
 
 from annotated_types import Gt
 
-from components.bounds import NonNegative
 from components.losses.base import Loss, Term, TokenStats, bounded, clip_metrics
 from components.losses.ppo_clip import pessimistic
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

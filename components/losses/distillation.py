@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Share
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Need, Of
-from components.vocabulary import AllLogprobs
+from components.types.needs import Need, Of
+from components.utils.bounds import Share
+from components.utils.vocabulary import AllLogprobs
 
 if TYPE_CHECKING:
     from torch import Tensor

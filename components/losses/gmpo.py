@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats, clip_metrics
 from components.losses.ppo_clip import pessimistic
+from components.utils.bounds import Positive
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Share
 from components.losses.base import Loss, Term, TokenStats, clip_metrics
 from components.losses.ppo_clip import DualClip
+from components.utils.bounds import NonNegative, Share
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Share
 from components.losses.base import Term, TokenStats
 from components.losses.ppo_clip import PpoClip
+from components.utils.bounds import NonNegative, Share
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import OLD_LOGPROBS, Key
-from components.vocabulary import Entropy
+from components.types.needs import OLD_LOGPROBS, Key
+from components.utils.bounds import NonNegative, Positive
+from components.utils.vocabulary import Entropy
 
 _ENTROPY = Entropy(gradient=True)
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from components.assessor import Assessor
-from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.pairs import reference_log_ratio, spread_over
-from components.needs import OLD_LOGPROBS, Need, Prepared
+from components.models.run_context import RunContext
 from components.types import Author, Episode, Group
+from components.types.needs import OLD_LOGPROBS, Need, Prepared
+from components.utils.bounds import NonNegative, Positive
 
 _DRIFT = Prepared("mismatched log-ratio")
 
@@ -30,7 +30,7 @@ class Kto(Loss):
     needs = (Need.REFERENCE_MEAN, _DRIFT)
     reads_advantages = False
 
-    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
         mismatched = []
         for group, other in zip(groups, [*groups[-1:], *groups[:-1]], strict=True):
             for response in other.scored if other is not group else ():
@@ -38,7 +38,7 @@ class Kto(Loss):
                 mismatched.append(episode := Episode(group.task))
                 episode.append(own.tokens[: own.prompt_length], Author.PROMPT)
                 episode.demonstrate([response.tokens[position] for position in response.sampled])
-        assessor.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
+        run_context.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
         ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
         drift = max(0.0, fmean(ratios or [0]))
         spread_over(groups, _DRIFT, lambda episode: drift)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from components.bounds import NonNegative
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

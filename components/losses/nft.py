@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats
+from components.utils.bounds import Positive
 
 _SUREST = 0.98
 

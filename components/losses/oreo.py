@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Positive
 from components.losses.base import Loss, Term, TokenStats
 from components.losses.distillation import OWN, alike, divergence
-from components.needs import Key, Need, Of
+from components.types.needs import Key, Need, Of
+from components.utils.bounds import NonNegative, Positive
 
 _REFERENCES = Of(Need.REFERENCE, OWN)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import Positive
 
 
 @dataclass(frozen=True)

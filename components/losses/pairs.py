@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from annotated_types import Ge, Lt
 
-from components.assessor import Assessor
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Key, Need, Prepared
+from components.models.run_context import RunContext
 from components.types import Episode, Group
+from components.types.needs import Key, Need, Prepared
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -74,7 +74,7 @@ class PairLoss(Loss):
     def needs(self) -> tuple[Key, ...]:
         return (Need.GROUPS_TOGETHER, LENGTH, *self.more_needs)
 
-    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
         spread_over(groups, LENGTH, lambda episode: episode.response_length)
 
     def __call__(self, tokens: TokenStats) -> Term:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Gt
 
-from components.bounds import NonNegative, Share
 from components.losses.base import Loss, Term, TokenStats, clip_metrics
+from components.utils.bounds import NonNegative, Share
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from components.assessor import Assessor
-from components.bounds import NonNegative, Positive, Share
 from components.losses.base import Term, TokenStats
 from components.losses.pairs import Pair, PairLoss, Smoothing, ranking_loss, reference_log_ratio, spread_over
-from components.needs import Need, Prepared
+from components.models.run_context import RunContext
 from components.types import Group, Source
+from components.types.needs import Need, Prepared
+from components.utils.bounds import NonNegative, Positive, Share
 
 _IS_GIVEN = Prepared("is given")
 
@@ -76,8 +76,8 @@ class Inpo(PairLoss):
 class _BesideGiven(PairLoss):
     more_needs = (Need.REFERENCE_MEAN, _IS_GIVEN)
 
-    def prepare(self, groups: Sequence[Group], assessor: Assessor) -> None:
-        super().prepare(groups, assessor)
+    def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
+        super().prepare(groups, run_context)
         spread_over(groups, _IS_GIVEN, lambda episode: episode.source == Source.GIVEN)
 
 

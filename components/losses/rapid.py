@@ -6,7 +6,7 @@ from typing import Annotated
 from annotated_types import Ge
 
 from components.losses.base import Loss, Term, TokenStats, bounded
-from components.needs import Need
+from components.types.needs import Need
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Old
-from components.vocabulary import MeanLogprob
+from components.types.needs import Old
+from components.utils.bounds import Positive
+from components.utils.vocabulary import MeanLogprob
 
 
 @dataclass(frozen=True)

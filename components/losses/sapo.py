@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats
+from components.utils.bounds import Positive
 
 
 @dataclass(frozen=True)

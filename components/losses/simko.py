@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Positive, PositiveInt, Share
 from components.losses.base import Term, TokenStats
 from components.losses.ppo_clip import PpoClip
-from components.needs import Key
-from components.vocabulary import Entropy, TopLogprobs
+from components.types.needs import Key
+from components.utils.bounds import Positive, PositiveInt, Share
+from components.utils.vocabulary import Entropy, TopLogprobs
 
 if TYPE_CHECKING:
     from torch import Tensor

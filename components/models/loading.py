@@ -20,12 +20,12 @@ from transformers.utils import cached_file
 from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.adapter_loading import adapter_config, merged_with_adapter
-from components.models.image_formats import PROCESSOR_FILE, ImageFormat
 from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, Vision
 from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
-from components.models.vision_loading import config_at, family_at, load_format, processor_template
-from components.models.whole_model import note_whole_model
+from components.models.vision.image_formats import PROCESSOR_FILE, ImageFormat
+from components.models.vision.loading import config_at, family_at, load_format, processor_template
+from components.models.vision.whole_model import note_whole_model
 
 
 def model_source(path: str) -> str:
@@ -106,7 +106,7 @@ def _has_tokenizer(source: str, revision: str | None) -> bool:
 
 def _tokenizer(source: str, revision: str | None, trusted: bool) -> Any:
     if source.startswith(TINY_VISION):
-        from components.models.tiny_vision import tiny_vision_tokenizer
+        from components.models.vision.tiny import tiny_vision_tokenizer
 
         return tiny_vision_tokenizer()
     if source.startswith(TINY):
@@ -132,7 +132,7 @@ def _plain_base(spec: ModelSpec) -> tuple[str, str | None]:
 def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int) -> Any:
     # An adapter's built-in base carries the seed that drew it.
     if source.startswith(TINY_VISION):
-        from components.models.tiny_vision import tiny_vision_model
+        from components.models.vision.tiny import tiny_vision_model
 
         return _cast(tiny_vision_model(int(source.removeprefix(TINY_VISION).lstrip(":") or seed)), dtype)
     if source.startswith(TINY):

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from components.errors import ConfigError, did_you_mean
-from components.models.image_formats import image_format
 from components.models.sharding import whole
 from components.models.spec import TINY, TINY_VISION, ModelSpec
-from components.seeds import derive_seed
+from components.models.vision.image_formats import image_format
+from components.utils.seeds import derive_seed
 
 _NAME = "default"
 _WEIGHTS = "adapter_model.safetensors"

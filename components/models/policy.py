@@ -15,24 +15,30 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.initialization import no_init_weights
 
-from components.fast_path import ALL_SAVINGS, FastPath
 from components.models import origin, sharding
-from components.models.attention import use_layouts, why_not_fast
-from components.models.image_formats import image_format, text_tower, tower_weights
-from components.models.lean_layers import use_lean_layers
+from components.models.fast.attention import use_layouts, why_not_fast
+from components.models.fast.lean_layers import use_lean_layers
 from components.models.loading import load_model
-from components.models.logprobs import Readings, fast_forward, plain_forward
-from components.models.sight import Sight
+from components.models.logprobs import TokenOutputs, fast_forward, plain_forward
 from components.models.spec import ModelSpec
-from components.needs import Key, Need, Statistic
-from components.types import Episode
+from components.models.vision.image_formats import image_format, text_tower, tower_weights
+from components.models.vision.inputs import VisionInputs
+from components.types import TokenSequence
+from components.types.needs import Key, Need, Statistic
+from components.utils.fast_path import ALL_SAVINGS, FastPath
 
 if TYPE_CHECKING:
-    from components.models.flex import Flex
+    from components.models.fast.flex import Flex
 
 
-class Scoring(Protocol):
-    def __call__(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
+class ModelInput(Protocol):
+    """An episode, or what a rank is sent of one."""
+
+    def sequences(self) -> Sequence[TokenSequence]: ...
+
+
+class LogprobModel(Protocol):
+    def __call__(self, episodes: Sequence[ModelInput], wanted: Key = Need.LOGPROBS) -> Tensor:
         """The float32 log-probability of every sampled token, or a statistic there, episode after episode."""
 
 
@@ -45,7 +51,7 @@ class Policy(nn.Module):
         self.dtype = dtype
         self.images = image_format(model)
         """None for a model that reads only text."""
-        self._sight = Sight(model)
+        self._vision = VisionInputs(model)
         self.adapter = adapter
         """PEFT's config, where only an adapter is trained."""
         self.plain_reason = why_not_fast(model.config) if savings.enabled else "fast_path.enabled=false"
@@ -105,12 +111,12 @@ class Policy(nn.Module):
         if not sharded:
             return self.to(device)
         sharding.shard(self, self.model, device, offload=offload)
-        register_fsdp_forward_method(self, "read")
+        register_fsdp_forward_method(self, "outputs")
         return self
 
     def use_flex(self, warn: Callable[[str], None]) -> None:
         """Use FlexAttention for as long as it works. `warn` hears if it does not."""
-        from components.models.flex import Flex
+        from components.models.fast.flex import Flex
 
         config = self.model.config.get_text_config()
         heads = config.num_attention_heads
@@ -130,38 +136,38 @@ class Policy(nn.Module):
         """`make` gets the model's width. The head is no part of the Hugging Face model, and so not of `trainable`."""
         self.value_head = make(self.model.get_output_embeddings().in_features)
 
-    def forward(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
-        return self._read(episodes, [wanted])[wanted]
+    def forward(self, episodes: Sequence[ModelInput], wanted: Key = Need.LOGPROBS) -> Tensor:
+        return self._outputs(episodes, [wanted])[wanted]
 
-    def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
+    def outputs(self, episodes: Sequence[ModelInput], wanted: Collection[Key]) -> TokenOutputs:
         """In one pass, any of the log-probabilities, statistics of the vocabulary, and the value head's outputs."""
         # FSDP wraps this and `forward` alike, so neither may call the other. Hooks run only for `forward`.
-        readings: Readings = sharding.without_views(self._read(episodes, wanted))
-        return readings
+        outputs: TokenOutputs = sharding.without_views(self._outputs(episodes, wanted))
+        return outputs
 
-    def _read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
+    def _outputs(self, episodes: Sequence[ModelInput], wanted: Collection[Key]) -> TokenOutputs:
         statistics = [key for key in wanted if isinstance(key, Statistic)]
-        episodes = [part for episode in episodes for part in episode.as_read()]
+        sequences = [sequence for episode in episodes for sequence in episode.sequences()]
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             if self.fast:
                 done = fast_forward(
-                    self.model, self._sight, episodes, self.device, self.dtype, self.savings, flex=self.flex
+                    self.model, self._vision, sequences, self.device, self.dtype, self.savings, flex=self.flex
                 )
             else:
-                done = plain_forward(self.model, self._sight, episodes, self.device)
-            readings = done.through_head(statistics) if statistics or Need.LOGPROBS in wanted else {}
+                done = plain_forward(self.model, self._vision, sequences, self.device)
+            outputs = done.through_head(statistics) if statistics or Need.LOGPROBS in wanted else {}
         if Need.VALUES in wanted:
-            readings[Need.VALUES] = self.value_head(done.hidden().float())
-        return readings
+            outputs[Need.VALUES] = self.value_head(done.hidden().float())
+        return outputs
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
 
-    def frozen(self) -> Scoring:
+    def frozen(self) -> LogprobModel:
         """The starting policy, for good. With an adapter that is the base model, so no copy is made."""
         return self._without_adapter if self.adapter else copy.deepcopy(self).requires_grad_(False)
 
-    def _without_adapter(self, episodes: Sequence[Episode], wanted: Key = Need.LOGPROBS) -> Tensor:
+    def _without_adapter(self, episodes: Sequence[ModelInput], wanted: Key = Need.LOGPROBS) -> Tensor:
         from components.models import lora
 
         with lora.adapter_off(self.model):

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.run_settings import OWN_TEMPLATE, RunSettings
 from components.models.spec import ModelSpec
 

@@ -10,9 +10,9 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageTextT
 from transformers.pytorch_utils import Conv1D
 
 from components.models import sharding
-from components.models.attention import why_not_fast
-from components.models.image_formats import FORMATS
+from components.models.fast.attention import why_not_fast
 from components.models.spec import Lora
+from components.models.vision.image_formats import FORMATS
 
 
 @dataclass(frozen=True)

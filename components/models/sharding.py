@@ -9,7 +9,7 @@ from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
 
-from components.models.image_formats import image_format, text_tower
+from components.models.vision.image_formats import image_format, text_tower
 
 
 def blocks(model: Any) -> list[nn.Module]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError
+from components.utils.bounds import Count, Positive, PositiveInt
 
 TINY = "builtin:tiny"
 TINY_VISION = f"{TINY}_vision"

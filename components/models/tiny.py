@@ -7,7 +7,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from components.seeds import derive_seed
+from components.utils.seeds import derive_seed
 
 _END = "<|end|>"
 _WIDTH = 64

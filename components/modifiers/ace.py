@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.advantages.base import GroupScaling
-from components.bounds import NonNegative
-from components.needs import OLD_LOGPROBS, Need
 from components.types import Episode
+from components.types.needs import OLD_LOGPROBS, Need
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

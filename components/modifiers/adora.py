@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from components.advantages.base import GroupScaling
-from components.bounds import NonNegative
 from components.types import CUT_OFF, Episode
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.advantages.base import AdvantageModifier, Advantages, whitened
-from components.bounds import Positive
 from components.types import Group
+from components.utils.bounds import Positive
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Lt
 
-from components.bounds import Count, NonNegative
 from components.errors import ConfigError
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Key
-from components.vocabulary import Entropy
+from components.types.needs import Key
+from components.utils.bounds import Count, NonNegative
+from components.utils.vocabulary import Entropy
 
 
 @dataclass

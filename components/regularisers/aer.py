@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import NonNegative, Positive, Share
 from components.losses.base import Loss, Term, TokenStats
-from components.vocabulary import Entropy
+from components.utils.bounds import NonNegative, Positive, Share
+from components.utils.vocabulary import Entropy
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from components.losses.base import Loss, Term, TokenStats
-from components.vocabulary import Entropy
+from components.utils.vocabulary import Entropy
 
 
 @dataclass(frozen=True)

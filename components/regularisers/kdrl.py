@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from components.bounds import NonNegative
 from components.losses.base import Loss, Term, TokenStats, bounded
-from components.needs import Need
 from components.regularisers.kl import K2
+from components.types.needs import Need
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

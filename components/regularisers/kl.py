@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Positive
 from components.losses.base import Loss, Term, TokenStats, bounded
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import Positive
 
 if TYPE_CHECKING:
     from torch import Tensor

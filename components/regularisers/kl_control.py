@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import Positive, PositiveInt
+from components.utils.bounds import Positive, PositiveInt
 
 
 class KlControl(ABC):

@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Portion
 from components.losses.base import Loss, Term, TokenStats, bounded
-from components.needs import Key, Need, Old
 from components.regularisers.kl import K3
-from components.vocabulary import ProxyLogprob
+from components.types.needs import Key, Need, Old
+from components.utils.bounds import NonNegative, Portion
+from components.utils.vocabulary import ProxyLogprob
 
 _MOST_KL = 10.0
 

@@ -7,23 +7,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Portion, PositiveInt, Share
 from components.errors import ConfigError
+from components.utils.bounds import Portion, PositiveInt, Share
 
 if TYPE_CHECKING:
-    from components.models.policy import Policy, Scoring
+    from components.models.policy import LogprobModel, Policy
 
 
 class Reference(ABC):
     @abstractmethod
-    def create(self, start: Policy, load: Callable[[str], Policy]) -> Scoring:
+    def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         """`start` has the starting weights, under any adapter. `load` gives the model at a path."""
 
 
 class Frozen(Reference):
     """The starting policy. With LoRA it is the same model with the adapter off."""
 
-    def create(self, start: Policy, load: Callable[[str], Policy]) -> Scoring:
+    def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         return start.frozen()
 
 
@@ -34,7 +34,7 @@ class Soup(Reference):
     path: str
     share: Share = 0.5
 
-    def create(self, start: Policy, load: Callable[[str], Policy]) -> Scoring:
+    def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         soup = load(self.path).requires_grad_(False)
         own, other = dict(start.base_weights()), dict(soup.model.named_parameters())
         if unlike := [name for name, weight in other.items() if name not in own or own[name].shape != weight.shape]:
@@ -57,7 +57,7 @@ class Following(Reference):
     def pull(self, step: int) -> float:
         """The share of the way to the policy that it moves after this step."""
 
-    def create(self, start: Policy, load: Callable[[str], Policy]) -> Scoring:
+    def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         return start
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import NonNegative
 from components.losses.base import Loss, Term, TokenStats
-from components.needs import Need
+from components.types.needs import Need
+from components.utils.bounds import NonNegative
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from components.types import Episode, Group, Score, Task
 
 if TYPE_CHECKING:
-    from components.assessor import Assessor
+    from components.models.run_context import RunContext
 
 
 class Reward(ABC):
@@ -36,7 +36,7 @@ class Reward(ABC):
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         """One score per episode, in order. The episodes of a group stand side by side."""
 
-    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:  # noqa: B027
+    def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:  # noqa: B027
         """Before `score`, and on every rank with every group: put what the policy has to say into `measured`."""
 
     def check(self, tasks: Sequence[Task]) -> None:  # noqa: B027

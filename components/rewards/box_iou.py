@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from components.bounds import Positive, PositiveInt, Share
 from components.data.cells import UnfitRow, answer_of
 from components.data.images import size_of
 from components.errors import ConfigError
 from components.rewards.answers.blocks import tagged
 from components.rewards.rows import RowReward
 from components.types import Score, Task
+from components.utils.bounds import Positive, PositiveInt, Share
 
 Box = tuple[float, ...]
 """Left, top, right and bottom."""

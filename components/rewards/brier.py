@@ -7,8 +7,8 @@ from typing import Any
 
 from components.rewards.answers.blocks import tagged
 from components.rewards.composite import Composite
-from components.rewards.failures import score_safely
 from components.rewards.rows import said
+from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score, Task
 
 _CONFIDENCE = re.compile(r"\s*(\d{1,3}(?:\.\d{1,30})?|\.\d{1,30})\s*+(%?)\s*")

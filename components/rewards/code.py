@@ -10,10 +10,10 @@ from enum import StrEnum
 from typing import Any
 
 from components.rewards.answers.blocks import last_fenced
-from components.rewards.failures import not_scored
-from components.rewards.harness import NOT_PYTHON, parsed
+from components.rewards.code_tests.harness import NOT_PYTHON, parsed
+from components.rewards.code_tests.suites import CallTests, CodeTests, ProgramTests, Suite, own_solution, read_suite
 from components.rewards.rows import RowChecked, said
-from components.rewards.suites import CallTests, CodeTests, ProgramTests, Suite, own_solution, read_suite
+from components.rewards.scoring.failures import not_scored
 from components.sandbox.runner import Outcome, Runner
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Failure, Score, Task

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from components.rewards.base import Reward
-from components.rewards.custom import as_reward
+from components.rewards.functions.custom import as_reward
 from components.types import Group, Stateful, Task
 
 if TYPE_CHECKING:
-    from components.assessor import Assessor
+    from components.models.run_context import RunContext
 
 
 class Composite(Reward):
@@ -27,9 +27,9 @@ class Composite(Reward):
             self.state_dict = self._state_dict
             self.load_state_dict = self._load_state_dict
 
-    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:
         for part in self.parts.values():
-            part.measure(groups, assessor)
+            part.measure(groups, run_context)
 
     def check(self, tasks: Sequence[Task]) -> None:
         for part in self.parts.values():

@@ -10,8 +10,8 @@ from components.rewards.answers.extraction import final_words
 from components.rewards.answers.notation import fold, trim_lines
 from components.rewards.answers.references import members_of
 from components.rewards.base import Reward
-from components.rewards.failures import not_scored, refuse_tasks
 from components.rewards.rows import said
+from components.rewards.scoring.failures import not_scored, refuse_tasks
 from components.types import Episode, Score, Task
 
 _LATEX_TEXT = re.compile(r"\\text(?:bf)?\{([^{}]*)\}")

@@ -7,8 +7,8 @@ from typing import Literal
 from components.errors import ConfigError, did_you_mean
 from components.rewards.answers.markers import boxes
 from components.rewards.base import Reward
-from components.thinking import whole_response, with_think_tags, without_thinking
 from components.types import Episode, Score
+from components.utils.thinking import whole_response, with_think_tags, without_thinking
 
 Preset = Literal["boxed", "hashes", "think", "think_answer"]
 

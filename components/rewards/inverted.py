@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from components.rewards.composite import Composite
-from components.rewards.failures import score_safely
+from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from components.bounds import Positive, PositiveInt
 from components.errors import ConfigError, did_you_mean
 from components.rewards.answers.comparison import Question, compare
 from components.rewards.answers.extraction import Accept, Answer, final_answer, final_words
@@ -14,11 +13,12 @@ from components.rewards.answers.notation import LONGEST_ANSWER, fold, tidy
 from components.rewards.answers.numbers import parse_number
 from components.rewards.answers.references import Lists, Reference, read_references
 from components.rewards.base import Reward
-from components.rewards.failures import not_scored, refuse_tasks
 from components.rewards.rows import said
+from components.rewards.scoring.failures import not_scored, refuse_tasks
 from components.rewards.symbolic.pool import WorkerPool
 from components.rewards.symbolic.process import Limits, Verdict
 from components.types import CUT_OFF, Episode, Failure, Score, StopReason, Task
+from components.utils.bounds import Positive, PositiveInt
 
 _LEAST_MEMORY_MB = 256
 _NO_ROOM_FOR_WORKING = 64

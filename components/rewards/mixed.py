@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from components.errors import ConfigError
 from components.rewards.base import Reward
 from components.rewards.composite import Composite
-from components.rewards.failures import refuse_tasks, score_safely
+from components.rewards.scoring.failures import refuse_tasks, score_safely
 from components.types import Episode, Group, Score, Task
 
 if TYPE_CHECKING:
-    from components.assessor import Assessor
+    from components.models.run_context import RunContext
 
 
 class Mixed(Composite):
@@ -43,9 +43,9 @@ class Mixed(Composite):
         for name, part in self.parts.items():
             yield from part.verifying_parts([task for task in tasks if self._domain(task) == name])
 
-    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:
         for name, part in self.parts.items():
-            part.measure([group for group in groups if self._domain(group.task) == name], assessor)
+            part.measure([group for group in groups if self._domain(group.task) == name], run_context)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         domains = [self._domain(episode.task) for episode in episodes]

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.curves import logistic
 from components.rewards.composite import Composite
-from components.rewards.failures import refuse_tasks, score_safely
+from components.rewards.scoring.failures import refuse_tasks, score_safely
 from components.types import Episode, Score, Task
+from components.utils.curves import logistic
 
 
 class MixtureOfJudges(Composite):

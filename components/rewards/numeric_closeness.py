@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from components.bounds import NonNegative
 from components.data.cells import UnfitRow, answer_of
 from components.rewards.answers.extraction import final_value
 from components.rewards.answers.formulas import result
@@ -13,6 +12,7 @@ from components.rewards.answers.numbers import parse_number
 from components.rewards.math import accepted_from
 from components.rewards.rows import RowReward, said
 from components.types import Episode, Score, Task
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from components.data.cells import UnfitRow, column, structured
-from components.optional import require
 from components.rewards.answers.blocks import tagged
 from components.rewards.code import in_sandbox
 from components.rewards.rows import RowChecked, said
@@ -15,6 +14,7 @@ from components.sandbox.cell import Cell
 from components.sandbox.runner import Outcome, Runner, recorded
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Score, Task
+from components.utils.optional import require
 
 
 class PuzzleReward(RowChecked[dict[str, Any]]):

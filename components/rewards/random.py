@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from components.bounds import Share
 from components.errors import ConfigError
 from components.rewards.base import Reward
-from components.seeds import derive_seed
 from components.types import Episode, Score
+from components.utils.bounds import Share
+from components.utils.seeds import derive_seed
 
 
 class RandomReward(Reward):

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from components.bounds import Share
 from components.data.cells import answer_of
-from components.needs import OLD_LOGPROBS
 from components.rewards.answers.blocks import tagged
-from components.rewards.failures import not_scored
 from components.rewards.rows import RowChecked, said
+from components.rewards.scoring.failures import not_scored
 from components.types import Author, Episode, Group, Score, Task
+from components.types.needs import OLD_LOGPROBS, Prepared
+from components.utils.bounds import Share
 
 if TYPE_CHECKING:
-    from components.assessor import Assessor
+    from components.models.run_context import RunContext
 
-_OPENS, _GAIN = "<answer>", "reference probability"
+_OPENS, _GAIN = "<answer>", Prepared("reference probability")
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,15 @@ class ReferenceProbability(RowChecked[str]):
     def reference(self, task: Task) -> str | None:
         return f"<think>{task.solution or task.answer}</think>{_OPENS}{task.answer}</answer>"
 
-    def measure(self, groups: Sequence[Group], assessor: Assessor) -> None:
+    def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:
+        import numpy as np
+
         episodes = [episode for group in groups for episode in group.episodes if _is_well_formed(episode)]
         reasoned = [(each.task, each.response.rpartition(_OPENS)[0] + _OPENS) for each in episodes]
         unreasoned = [(each.task, self.no_reasoning + _OPENS) for each in episodes]
-        found = answer_probabilities(assessor, [*reasoned, *unreasoned])
+        found = answer_probabilities(run_context, [*reasoned, *unreasoned])
         for episode, after, before in zip(episodes, found, found[len(episodes) :], strict=False):
-            episode.measured[_GAIN] = after - before
+            episode.measured[_GAIN] = np.full(1, after - before)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         return [self._score_one(episode) for episode in episodes]
@@ -58,19 +60,19 @@ class ReferenceProbability(RowChecked[str]):
             return Score(0.0, parts={"format": 0.0})
         if _GAIN not in episode.measured:
             return not_scored("reference_probability needs the policy, so it works in training and in `eval`")
-        gain = max(0.0, episode.measured[_GAIN])
+        gain = max(0.0, float(episode.measured[_GAIN][0]))
         return Score((1 - self.format_weight) * gain + self.format_weight, parts={"format": 1.0, "gain": gain})
 
 
-def answer_probabilities(assessor: Assessor, contexts: Sequence[tuple[Task, str]]) -> list[float]:
+def answer_probabilities(run_context: RunContext, contexts: Sequence[tuple[Task, str]]) -> list[float]:
     """The policy's mean token probability of each task's answer, after a response that begins with that text."""
     distinct = {(id(task), before): task for task, before in contexts}
     readings = {}
-    for (key, task), prompt in zip(distinct.items(), assessor.text.encode(list(distinct.values())), strict=True):
+    for (key, task), prompt in zip(distinct.items(), run_context.text.encode(list(distinct.values())), strict=True):
         readings[key] = reading = Episode(task)
-        reading.append(prompt + assessor.text.tokens(key[1]), Author.PROMPT)
-        reading.demonstrate(assessor.text.tokens(str(task.answer)))
-    assessor.measure(list(readings.values()), [OLD_LOGPROBS])
+        reading.append(prompt + run_context.text.tokens(key[1]), Author.PROMPT)
+        reading.demonstrate(run_context.text.tokens(str(task.answer)))
+    run_context.measure(list(readings.values()), [OLD_LOGPROBS])
     return [fmean(map(math.exp, readings[id(task), before].measured[OLD_LOGPROBS])) for task, before in contexts]
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Positive
-from components.judges.spec import ScoringModel
+from components.judges.spec import RewardModelSpec
 from components.rewards.base import Reward
 from components.rewards.rows import said
 from components.types import Episode, Score
+from components.utils.bounds import Positive
 
 if TYPE_CHECKING:
     from components.judges.classifiers import Embedder
@@ -25,7 +25,7 @@ class RegularizedRelevance(Reward):
     A row with an answer is closed-ended: R = closed_scale × rel(answer, y) × that share.
     """
 
-    model: ScoringModel
+    model: RewardModelSpec
     closed_scale: Positive = 5.12 / 3.5
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from components.curves import logistic
 from components.errors import ConfigError
-from components.judges.spec import ScoringModel
+from components.judges.spec import RewardModelSpec
 from components.rewards.base import Reward, by_group
 from components.rewards.composite import Composite
-from components.rewards.failures import score_safely
 from components.rewards.rows import said
+from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score
+from components.utils.curves import logistic
 
 if TYPE_CHECKING:
     from components.judges.classifiers import SequenceClassifier, StepClassifier
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Classified(Reward):
-    model: ScoringModel
+    model: RewardModelSpec
 
     @functools.cached_property
     def _classifier(self) -> SequenceClassifier:
@@ -73,7 +73,7 @@ class ProcessReward(Composite):
 
     def __init__(
         self,
-        model: ScoringModel,
+        model: RewardModelSpec,
         base: Any,
         weight: float = 0.0,
         summary: Literal["min", "mean", "last"] = "min",

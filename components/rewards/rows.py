@@ -6,9 +6,9 @@ from typing import ClassVar, Generic, TypeVar
 
 from components.data.cells import UnfitRow
 from components.rewards.base import Reward
-from components.rewards.failures import not_scored, refuse_tasks
-from components.thinking import whole_response, without_thinking
+from components.rewards.scoring.failures import not_scored, refuse_tasks
 from components.types import Episode, Score, Task
+from components.utils.thinking import whole_response, without_thinking
 
 Expected = TypeVar("Expected")
 

@@ -14,8 +14,8 @@ from components.judges.base import Judge
 from components.judges.question import Question
 from components.rewards.answers.blocks import last_fenced, tagged
 from components.rewards.code import in_sandbox
-from components.rewards.failures import not_scored
 from components.rewards.rows import RowChecked, said
+from components.rewards.scoring.failures import not_scored
 from components.sandbox.inside.sql import allow_only_reading, connect
 from components.sandbox.runner import Runner
 from components.sandbox.spec import Sandbox

@@ -6,7 +6,7 @@ from typing import Any
 
 from components.errors import ConfigError, did_you_mean
 from components.rewards.composite import Composite
-from components.rewards.failures import score_safely
+from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score
 
 

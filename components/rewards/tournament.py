@@ -11,8 +11,8 @@ from components.rewards.judged import Judged
 from components.rewards.rows import said
 from components.types import Episode, Score
 
-Match = tuple[int, int]
-Bracket = Generator[list[Match], list[float], list[float]]
+Dialogue = tuple[int, int]
+Bracket = Generator[list[Dialogue], list[float], list[float]]
 """Yields a round's matches, is sent the first player's share of each, and returns the rewards."""
 
 _SHARES = {"A": 1.0, "tie": 0.5, "B": 0.0}
@@ -60,7 +60,7 @@ class TournamentRank(Judged):
         """Each response against itself, which shows whose text the judge refuses."""
         return self.judge.rule(self._questions(group, [(player, player) for player in range(len(group))])[::2])
 
-    def _questions(self, group: Sequence[Episode], matches: Sequence[Match]) -> list[Question]:
+    def _questions(self, group: Sequence[Episode], matches: Sequence[Dialogue]) -> list[Question]:
         prompt = {"prompt": group[0].task.prompt_text}
         return [
             Question(self.instructions, prompt | {"A": said(group[first]), "B": said(group[second])}, list(_SHARES))
@@ -72,7 +72,7 @@ class TournamentRank(Judged):
 def bracket(size: int) -> Bracket:
     scores: list[list[float]] = [[] for _ in range(size)]
 
-    def play(matches: list[Match]) -> Generator[list[Match], list[float], list[float]]:
+    def play(matches: list[Dialogue]) -> Generator[list[Dialogue], list[float], list[float]]:
         shares = yield matches
         for (first, second), share in zip(matches, shares, strict=True):
             scores[first].append(share)
@@ -96,7 +96,7 @@ def bracket(size: int) -> Bracket:
     return [1 - rank / (size - 1) for rank in ranks]
 
 
-def _shares(matches: Sequence[Match], rulings: Sequence[Ruling], refused: Container[int]) -> list[float]:
+def _shares(matches: Sequence[Dialogue], rulings: Sequence[Ruling], refused: Container[int]) -> list[float]:
     """The first player's share of each match, which has one ruling for each order."""
     shares = []
     for (first, second), forth, back in zip(matches, rulings[::2], rulings[1::2], strict=True):

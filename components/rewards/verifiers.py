@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from components.bounds import Positive
 from components.rewards.answers.references import members_of, reads_as_maths
 from components.rewards.base import Reward
-from components.rewards.decimal_commas import with_either_mark
 from components.rewards.exact import ExactReward
 from components.rewards.math import MathReward
+from components.rewards.scoring.decimal_commas import with_either_mark
 from components.types import Episode, Score, Task
+from components.utils.bounds import Positive
 
 
 class AutoVerifier(Reward):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from components.bounds import Portion
-from components.needs import Need
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Author, Group, Source
+from components.types.needs import Need
+from components.utils.bounds import Portion
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class AgainstStart(RolloutStrategy):
         (sampler.starting if self.share == 1 else sampler.blended(self.share)).generate(theirs, plan.decoding)
         for episode in theirs:
             plan.ledger.probe_tokens += episode.generated
-            episode.authors = [Author.TEACHER if author == Author.POLICY else author for author in episode.authors]
+            episode.reattribute(Author.POLICY, Author.TEACHER)
             episode.source, episode.masked = Source.GIVEN, not self.trained
         sampler.score(groups)
         return groups

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from components.bounds import Count, NonNegative, Positive
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Group
+from components.utils.bounds import Count, NonNegative, Positive
 
 _LONGEST_DECAY = 40_000
 

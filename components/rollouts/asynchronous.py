@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from components.bounds import Count
 from components.losses.base import TokenWeight
 from components.losses.corrections import Masked
 from components.rollouts.base import Sampler, StepPlan
 from components.rollouts.carrying import Carried, CarryingRollout
+from components.utils.bounds import Count
 
 
 class Asynchronous(CarryingRollout):

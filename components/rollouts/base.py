@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from components.assessor import Assessor
 from components.engines.base import Decoding
 from components.losses.base import TokenWeight
-from components.needs import Declaring
-from components.seeds import derive_seed
+from components.models.run_context import RunContext
 from components.types import Episode, Group, Source, Task
+from components.types.needs import Declaring
+from components.utils.seeds import derive_seed
 
 if TYPE_CHECKING:
     from components.rewards.base import Reward
@@ -29,7 +29,7 @@ class Hint:
 
 
 @dataclass(frozen=True)
-class Order:
+class GroupRequest:
     """Asks for one group: an episode of `task` for each seed."""
 
     task: Task
@@ -92,27 +92,27 @@ class StepPlan:
     hints: Callable[[Task, Sequence[int]], Sequence[Hint | None]] = lambda task, seeds: ()
     ledger: Ledger = field(default_factory=Ledger)
 
-    def orders(self, count: int) -> list[Order]:
+    def orders(self, count: int) -> list[GroupRequest]:
         """Orders for new tasks."""
         return [self.order(task, self.samples) for task in (self.draw(count) if count > 0 else [])]
 
-    def order(self, task: Task, samples: int) -> Order:
+    def order(self, task: Task, samples: int) -> GroupRequest:
         seeds = self.seeds(samples)
-        return Order(task, seeds, self.decoding, self.hints(task, seeds))
+        return GroupRequest(task, seeds, self.decoding, self.hints(task, seeds))
 
     def seeds(self, count: int) -> list[int]:
         """Slots are numbered on through the step, so no two calls give the same."""
         slot = next(self.ledger.slots)
         return [derive_seed(self.seed, slot, index) for index in range(count)]
 
-    def probe(self, orders: Sequence[Order], sampler: Sampler | None = None) -> list[Group]:
+    def probe(self, orders: Sequence[GroupRequest], sampler: Sampler | None = None) -> list[Group]:
         """Scored groups that are neither trained nor reported. Their tokens count as generated."""
         groups = (sampler or self.sampler).sample(orders)
         self.ledger.probe_tokens += sum(episode.generated for group in groups for episode in group.episodes)
         return groups
 
 
-class Sampler(Assessor, Protocol):
+class Sampler(RunContext, Protocol):
     """Turns orders into episodes. Here too, every rank makes the same calls."""
 
     @property
@@ -126,10 +126,10 @@ class Sampler(Assessor, Protocol):
     def blended(self, share: float) -> Sampler:
         """The same, from (1 - share) × the policy's logits + share × the starting model's."""
 
-    def sample(self, orders: Sequence[Order]) -> list[Group]:
+    def sample(self, orders: Sequence[GroupRequest]) -> list[Group]:
         """A finished, scored group per order. Its parts are `open`, `generate` and `score`."""
 
-    def open(self, orders: Sequence[Order]) -> list[Group]:
+    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
         """Groups whose episodes hold only their prompt and any hint."""
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from components.bounds import NonNegative, Portion, PositiveInt
-from components.needs import Old
 from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
-from components.seeds import derive_seed
 from components.types import Author, Episode, Group
-from components.vocabulary import Entropy
+from components.types.needs import Old
+from components.utils.bounds import NonNegative, Portion, PositiveInt
+from components.utils.seeds import derive_seed
+from components.utils.vocabulary import Entropy
 
 _ENTROPY = Old(Entropy())
 
@@ -35,7 +35,10 @@ class CriticalTokenBranch(RolloutStrategy):
         groups = _trunks(plan, math.ceil(plan.samples / (1 + self.branches)))
         plan.sampler.measure([trunk for group in groups for trunk in group.episodes if trunk.length], [_ENTROPY])
         for group in groups:
-            cuts = [(trunk, self.cut(trunk.measured.get(_ENTROPY, ()), trunk.seed)) for trunk in group.episodes]
+            cuts = [
+                (trunk, self.cut(trunk.measured[_ENTROPY].tolist() if trunk.length else [], trunk.seed))
+                for trunk in group.episodes
+            ]
             seeds = plan.seeds(plan.samples - len(cuts))
             group.episodes += [trunk.branch(cut, seed) for seed, (trunk, cut) in zip(seeds, itertools.cycle(cuts))]
         return _finished(groups, plan)

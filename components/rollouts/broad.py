@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from components.bounds import Portion, PositiveInt
 from components.rollouts.base import StepPlan
 from components.rollouts.group import GroupRollout
+from components.utils.bounds import Portion, PositiveInt
 
 
 @dataclass(frozen=True)

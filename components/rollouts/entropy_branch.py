@@ -8,12 +8,12 @@ import random
 from dataclasses import dataclass, replace
 
 from components.advantages.turns import first_tokens
-from components.bounds import NonNegative, Portion, PositiveInt, Share
-from components.needs import Old
 from components.rollouts.base import RolloutStrategy, StepPlan
-from components.seeds import derive_seed
 from components.types import Episode, Group
-from components.vocabulary import TopLogprobs
+from components.types.needs import Old
+from components.utils.bounds import NonNegative, Portion, PositiveInt, Share
+from components.utils.seeds import derive_seed
+from components.utils.vocabulary import TopLogprobs
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Lt
 
-from components.bounds import Portion
-from components.curves import half_cosine
 from components.errors import ConfigError
 from components.losses.base import TokenWeight
 from components.rollouts.base import RolloutStrategy, StepPlan
 from components.types import Group, Stateful, Task
+from components.utils.bounds import Portion
+from components.utils.curves import half_cosine
 
 _FURTHEST = 4.0
 """The factor by which the temperature may stray from `sampling.temperature`."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from components.data.conversations import reasoning_and_text
 from components.data.given import Response
 from components.errors import DataError
-from components.models.chat_template import (
+from components.models.chat.chat_template import (
     ANSWER,
     CALL,
     CALL_RESULT,
@@ -19,8 +19,8 @@ from components.models.chat_template import (
     SAID,
     ChatTemplate,
 )
-from components.models.given_replies import WrittenReply, encode_reply, write_response
-from components.models.prompts import PromptFormat
+from components.models.chat.given_replies import WrittenReply, encode_reply, write_response
+from components.models.chat.prompts import PromptFormat
 from components.rollouts.offline import Offline
 from components.types import IMAGE_MARK, Message, Task, text_of
 
@@ -72,8 +72,9 @@ class GivenRows:
         if not (replies := next(filter(None, listed), None)):
             return []
         asked, response, _ = max(reversed(replies), key=lambda reply: reply[2])
-        episode = self.rollout.episode(asked, response, self.text).as_read()[-1]
-        read, trained = episode.tokens[: episode.turns[-1].start], episode.tokens[episode.turns[-1].start :]
+        sequence = self.rollout.episode(asked, response, self.text).sequences()[-1]
+        tokens, (start, _) = sequence.tokens.tolist(), sequence.spans[-1]
+        read, trained = tokens[:start], tokens[start:]
         return [("Example prompt", self._shown(read)), ("Its response", self._shown(trained))]
 
     def _shown(self, tokens: Sequence[int]) -> str:

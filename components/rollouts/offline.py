@@ -17,12 +17,12 @@ from components.data.given import (
     pair_of,
 )
 from components.judges.encoding import encode_dialogue
-from components.models.given_replies import given_episode, write_response
-from components.models.prompts import PromptFormat
-from components.notices import notice
-from components.rewards.failures import refuse_tasks
+from components.models.chat.given_replies import given_episode, write_response
+from components.models.chat.prompts import PromptFormat
+from components.rewards.scoring.failures import refuse_tasks
 from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
 from components.types import Author, Episode, GivenResponse, Group, Score, StopReason, Task
+from components.utils.notices import notice
 
 Reply = tuple[Task, Response, float]
 """A prompt, a response to it, and its reward."""

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Lt
 
-from components.bounds import NonNegative
 from components.rollouts.base import RolloutStrategy, StepPlan
-from components.tally import Tally
 from components.types import Group, Task
+from components.utils.bounds import NonNegative
+from components.utils.task_counts import TaskCounts
 
 
 class RankBudget(RolloutStrategy):
@@ -25,7 +25,7 @@ class RankBudget(RolloutStrategy):
         self._drawn = 0
 
     def start(self, tasks: Sequence[Task]) -> None:
-        self._tally = Tally(tasks)
+        self._tally = TaskCounts(tasks)
 
     def roll_out(self, plan: StepPlan) -> list[Group]:
         tasks, epoch = plan.draw(plan.prompts), self._drawn // len(self._tally.attempts)

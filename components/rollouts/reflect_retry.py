@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, replace
 
 from components.advantages.turns import first_tokens
-from components.bounds import PositiveInt
 from components.rewards.base import by_group
-from components.rollouts.base import Lesson, Order, RolloutStrategy, StepPlan
+from components.rollouts.base import GroupRequest, Lesson, RolloutStrategy, StepPlan
 from components.types import Author, Episode, Group, Score, Source, Turn
+from components.utils.bounds import PositiveInt
 
 _QUESTION = (
     "Here is an attempt at a task, which earned {reward}.\n\n{attempt}\n\n"
@@ -73,7 +73,7 @@ class ReflectRetry(RolloutStrategy):
             whole = "\n".join([replace(episode.task, prompt=episode.shown or episode.task.prompt).prompt_text, *turns])
             attempt = plain.text.as_plain_text(plain.text.decode(plain.text.tokens(whole)[-self.attempt_tokens :]))
             prompt = self.question.replace("{reward}", f"{episode.score.reward:g}").replace("{attempt}", attempt)
-            orders.append(Order(replace(episode.task, prompt=prompt), plan.seeds(1), decoding))
+            orders.append(GroupRequest(replace(episode.task, prompt=prompt), plan.seeds(1), decoding))
         reflections = [group.episodes[0] for group in plain.open(orders)]
         plain.generate(reflections, decoding)
         return reflections

@@ -2,9 +2,9 @@
 
 import math
 
-from components.bounds import PositiveInt
 from components.rollouts.base import Sampler, StepPlan
 from components.rollouts.carrying import Carried, CarryingRollout
+from components.utils.bounds import PositiveInt
 
 
 class SegmentRollout(CarryingRollout):

@@ -16,8 +16,8 @@ from typing import Any
 
 import psutil
 
+from components.sandbox.backends import NoWalls, Walls, libraries, python
 from components.sandbox.spec import Sandbox
-from components.sandbox.walls import NoWalls, Walls, libraries, python
 
 _START_SECONDS = 120.0
 _WATCH_SECONDS = 0.1

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from components.errors import RunError
+from components.sandbox.backends import NoWalls, Walls, candidates
 from components.sandbox.cell import Cell, Overrun, StartFailed
 from components.sandbox.spec import Backend, Sandbox
-from components.sandbox.walls import NoWalls, Walls, candidates
-from components.threads import in_threads
+from components.utils.threads import in_threads
 
 Item = TypeVar("Item", bound=Hashable)
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from components.bounds import Positive, PositiveInt
+from components.utils.bounds import Positive, PositiveInt
 
 Backend = Literal["auto", "bubblewrap", "apptainer"]
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Le
 
-from components.bounds import Positive, PositiveInt
-from components.curves import logistic
-from components.needs import Need
-from components.rollouts.base import Order, StepPlan
+from components.rollouts.base import GroupRequest, StepPlan
 from components.shapers.base import Shaper, in_place_of_raw, rewarded
 from components.types import Group
+from components.types.needs import Need
+from components.utils.bounds import Positive, PositiveInt
+from components.utils.curves import logistic
 
 
 class AgainstStart(Shaper):
@@ -30,7 +30,7 @@ class AgainstStart(Shaper):
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         new = {group.task.id: group.task for group in groups if group.scored and not self._rewards.get(group.task.id)}
-        orders = [Order(task, plan.seeds(self.samples), plan.decoding) for task in new.values()]
+        orders = [GroupRequest(task, plan.seeds(self.samples), plan.decoding) for task in new.values()]
         self._rewards |= {group.task.id: group.rewards for group in plan.probe(orders, plan.sampler.starting)}
         rewards = []
         for episode, _ in rewarded(groups):

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
-from components.needs import Declaring
 from components.rollouts.base import StepPlan
 from components.types import Episode, Group, Task
+from components.types.needs import Declaring
 
 
 class Shaper(Declaring, ABC):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from components.bounds import NonNegative, Portion
-from components.needs import Need
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, response_positions, rewarded
 from components.types import Episode, Group
+from components.types.needs import Need
+from components.utils.bounds import NonNegative, Portion
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.curves import half_cosine
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, in_place_of_raw, rewarded
 from components.types import Group
+from components.utils.curves import half_cosine
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from components.bounds import NonNegative, PositiveInt, Share
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Group
+from components.utils.bounds import NonNegative, PositiveInt, Share
 
 _FORMULA = re.compile(r"\\\[(.+?)\\\]|\\\((.+?)\\\)|\$\$(.+?)\$\$|\$(.+?)\$", re.DOTALL)
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import NonNegative
-from components.needs import Need
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Group
+from components.types.needs import Need
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Share
 from components.errors import ConfigError, did_you_mean
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Episode, Group
+from components.utils.bounds import NonNegative, Share
 
 
 @dataclass(frozen=True)

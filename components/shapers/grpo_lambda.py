@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
 
-from components.bounds import NonNegative, Portion
-from components.curves import logistic
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Group
+from components.utils.bounds import NonNegative, Portion
+from components.utils.curves import logistic
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import NonNegative, Portion, PositiveInt
-from components.needs import Need
 from components.rewards.answers.markers import boxes
 from components.rewards.rows import said
-from components.rollouts.base import Order, StepPlan
+from components.rollouts.base import GroupRequest, StepPlan
 from components.shapers.base import Shaper, in_place_of_raw, rewarded
 from components.shapers.repetition import looping_tokens
 from components.types import CUT_OFF, Episode, Group, Task
+from components.types.needs import Need
+from components.utils.bounds import NonNegative, Portion, PositiveInt
 
 _CANDIDATES = 16
 """Targets are multiples of this part of the longest response: 1,024 of 16,384 tokens in the paper."""
@@ -71,7 +71,9 @@ class LaserD(Shaper):
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         if plan.step >= self._due:
-            monitored = plan.probe([Order(task, plan.seeds(plan.samples), plan.decoding) for task in self._tasks])
+            monitored = plan.probe(
+                [GroupRequest(task, plan.seeds(plan.samples), plan.decoding) for task in self._tasks]
+            )
             self._targets, self._due = (
                 targets(monitored, plan.samples, plan.decoding.max_tokens, needs_box=self.needs_box),
                 plan.step + self.every,

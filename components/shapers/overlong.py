@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, Portion
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Group
+from components.utils.bounds import NonNegative, Portion
 
 
 @dataclass(frozen=True)

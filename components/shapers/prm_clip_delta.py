@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from components.bounds import NonNegative
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, response_positions, rewarded
 from components.types import Episode, Group
+from components.utils.bounds import NonNegative
 
 
 @dataclass(frozen=True)

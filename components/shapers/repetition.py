@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import NonNegative, PositiveInt
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Episode, Group, StopReason
+from components.utils.bounds import NonNegative, PositiveInt
 
 _SHORTEST_LOOP = 8
 

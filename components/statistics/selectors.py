@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from components.curves import logistic
 from components.statistics.sampling import Problem, curve_ks, mean_estimate, scored_samples, share_estimate
+from components.utils.curves import logistic
 
 _BINS = 10
 

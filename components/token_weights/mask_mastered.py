@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import NonNegative, Share
 from components.losses.base import TokenStats, TokenWeight
-from components.vocabulary import Entropy
+from components.utils.bounds import NonNegative, Share
+from components.utils.vocabulary import Entropy
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.bounds import Portion
 from components.losses.base import TokenStats, TokenWeight
-from components.needs import Need
-from components.vocabulary import Entropy
+from components.types.needs import Need
+from components.utils.bounds import Portion
+from components.utils.vocabulary import Entropy
 
 if TYPE_CHECKING:
     from torch import Tensor

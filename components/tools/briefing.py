@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from components.models.prompts import PromptFormat
-from components.notices import notice
+from components.models.chat.prompts import PromptFormat
 from components.tools import templates
 from components.tools.formats import READERS, Reader, Signatures
 from components.tools.tags import Tags
 from components.types import Message, Task
+from components.utils.notices import notice
 
 _FORMS = {
     "hermes": '<tool_call>\n{"name": NAME, "arguments": {KEY: VALUE}}\n</tool_call>',

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from components.models.chat_template import ARGUMENT, TOOL, VALUE
+from components.models.chat.chat_template import ARGUMENT, TOOL, VALUE
 from components.rewards.answers.tool_calls import ToolCall
 from components.tools.formats import Attempt, Reader, Signatures, Unreadable, as_argument, attempted
 

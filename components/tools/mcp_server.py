@@ -7,14 +7,14 @@ import shutil
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Self
 
-from components.bounds import Positive
 from components.errors import ConfigError, RunError, did_you_mean
-from components.event_loop import on_shared_loop
-from components.optional import require
 from components.rewards.answers.tool_calls import ToolCall
 from components.tools.base import ToolOutage, Toolset
 from components.tools.signatures import Signature
 from components.types import Task
+from components.utils.bounds import Positive
+from components.utils.event_loop import on_shared_loop
+from components.utils.optional import require
 
 if TYPE_CHECKING:
     from components.tools.mcp_link import Link

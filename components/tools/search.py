@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from components.bounds import PositiveInt
 from components.data.corpus import Corpus, Passage
 from components.data.formats.text import check_encoding
 from components.data.paths import missing_file
 from components.data.scripts import UNSPACED, normal_form
 from components.errors import ConfigError, DataError
-from components.notices import notice
 from components.tools.base import Tool, ToolError
 from components.types import Task
+from components.utils.bounds import PositiveInt
+from components.utils.notices import notice
 
 _WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
 """Thai, Japanese and Chinese go by the character. The vowel signs of Indian scripts stay in their words."""

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from components.errors import DataError
-from components.models.chat_template import ARGUMENT, CALL, QUESTION, RESULT, TOOL, VALUE, calling
-from components.models.given_replies import encode_reply, write_reply
-from components.models.prompts import PromptFormat
+from components.models.chat.chat_template import ARGUMENT, CALL, QUESTION, RESULT, TOOL, VALUE, calling
+from components.models.chat.given_replies import encode_reply, write_reply
+from components.models.chat.prompts import PromptFormat
 from components.rewards.answers.tool_calls import ToolCall
-from components.thinking import without_thinking
 from components.tools.formats import READERS, Reader
 from components.tools.learned_formats import declared_reader, inferred_readers
 from components.tools.signatures import Signature
 from components.types import Message, Task
+from components.utils.thinking import without_thinking
 
 _ARGUMENTS = {"count": 3, ARGUMENT: VALUE}
 _PARAMETERS = {"count": {"type": "integer", "description": "A"}, ARGUMENT: {"type": "string", "description": "B"}}

@@ -12,10 +12,10 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from components.errors import BatonError, ConfigError, did_you_mean
-from components.event_loop import on_shared_loop
 from components.tools.base import FunctionTool, Tool, ToolError, ToolOutage, Toolset
 from components.tools.formats import Attempt, Unreadable
 from components.tools.signatures import Signature
+from components.utils.event_loop import on_shared_loop
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 # checked: the authors' code
 # deviation: The reward reads text, so it needs no shared tokenizer. eval.temperature=0 gives the greedy form.
 # suggests: engine=native
-_target_: components.engines.steering.Args
+_target_: components.engines.decoders.Args
 reward: {_from_: reward/reward_model}
 k: 10
 weight: 1.0

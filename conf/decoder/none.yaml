@@ -1,2 +1,2 @@
 # The model's own logits
-_target_: components.engines.steering.Unguided
+_target_: components.engines.decoders.Unguided

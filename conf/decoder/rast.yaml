@@ -2,7 +2,7 @@
 # paper: Ouyang et al. 2025, arXiv 2506.15710
 # checked: the authors' code
 # suggests: engine=native
-_target_: components.engines.steering.Rast
+_target_: components.engines.decoders.Rast
 trained_path: ???
 base_path: ???
 weight: 1.0

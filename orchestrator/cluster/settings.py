@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError
+from components.utils.bounds import Count, Positive, PositiveInt
 from orchestrator.config.hardware import Hardware
 
 Options = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 from orchestrator.config import catalogue
 from orchestrator.keys import flatten
 from orchestrator.runs.checkpoints import appearing_whole, remove_whole

@@ -9,10 +9,10 @@ from typing import Any
 
 from components.data.responses import read_responses
 from components.errors import ConfigError
-from components.rewards.custom import as_reward
-from components.rewards.scorer import Scorer
-from components.seeds import derive_seed
+from components.rewards.functions.custom import as_reward
+from components.rewards.scoring.scorer import Scorer
 from components.types import Episode, Failure, Score
+from components.utils.seeds import derive_seed
 from orchestrator.commands._arguments import Parser, add_config_dir
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose

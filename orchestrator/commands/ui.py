@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from components.errors import BatonError, ConfigError, RunError
-from components.processes import start_module
+from components.utils.processes import start_module
 from orchestrator.console import command_line, console, warn
 from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.provenance import named_store

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from components.bounds import PositiveInt
 from components.errors import ConfigError
+from components.utils.bounds import PositiveInt
 from orchestrator.config.build import build, construct
 
 

@@ -8,29 +8,29 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Le, Lt
 
 from components.algorithm import Algorithm
-from components.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.curricula.base import Curriculum
 from components.data.base import DataSource
 from components.engines.base import EngineSpec
-from components.engines.steering import Steering, Unguided
+from components.engines.decoders import GuidedDecoding, Unguided
 from components.envs.base import Env, Limits, SingleTurn
 from components.errors import ConfigError
-from components.fast_path import FastPath
 from components.filters.base import Filter
 from components.guidance.base import Guidance
 from components.losses.corrections import Truncated
-from components.losses.scorers import ScorerLoss
+from components.losses.reward_models import RewardModelLoss
 from components.models.spec import ModelSpec
-from components.needs import Key, Need
-from components.rewards.custom import as_reward
-from components.rewards.scorer import Scorer
+from components.rewards.functions.custom import as_reward
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.base import RolloutStrategy
 from components.rollouts.offline import Offline
-from components.schedules import Schedule
 from components.selection import Selection
 from components.shapers.base import Shaper
 from components.types import Task
+from components.types.needs import Key, Need
+from components.utils.bounds import Count, NonNegative, Positive, PositiveInt, Share
+from components.utils.fast_path import FastPath
+from components.utils.schedules import Schedule
 from orchestrator.config.build import construct
 from orchestrator.config.episode_limit import with_episode_limit
 from orchestrator.config.hardware import Hardware
@@ -193,7 +193,7 @@ class Job:
     curriculum: Curriculum
     guidance: Guidance
     rollout: RolloutStrategy
-    decoder: Steering
+    decoder: GuidedDecoding
     engine: EngineSpec
     hardware: Hardware
 
@@ -239,8 +239,8 @@ class Job:
         return self.episode.max_tokens if self.has_env else max(self.sampling.max_tokens, self.eval_max_tokens)
 
     @property
-    def trains_scorer(self) -> bool:
-        return isinstance(self.algo.loss, ScorerLoss)
+    def trains_reward_model(self) -> bool:
+        return isinstance(self.algo.loss, RewardModelLoss)
 
     @property
     def scores_responses(self) -> bool:
@@ -250,7 +250,7 @@ class Job:
     def evaluates_by_generating(self, tasks: Sequence[Task]) -> bool:
         """Not where nothing could score the responses."""
         can_score = not isinstance(self.reward, NoVerifier) or any(task.answer for task in tasks)
-        return self.eval.generate and not self.trains_scorer and can_score
+        return self.eval.generate and not self.trains_reward_model and can_score
 
     def check_for(self, kind: str) -> None:
         if kind == "train" and not isinstance(self.decoder, Unguided):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from components.engines.steering import Args
+from components.engines.decoders import Args
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
-from components.needs import OLD_VALUES, Need
 from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.offline import Offline, ScoredPairs
 from components.rollouts.reflect_retry import ReflectRetry
+from components.types.needs import OLD_VALUES, Need
 
 if TYPE_CHECKING:
     from orchestrator.config.job import Job
@@ -61,9 +61,9 @@ def meaningless(job: Job) -> Iterator[str]:
 
 def _given_responses(job: Job) -> Iterator[str]:
     algo, rollout = job.algo, job.rollout
-    if job.trains_scorer != isinstance(rollout, ScoredPairs):
+    if job.trains_reward_model != isinstance(rollout, ScoredPairs):
         yield "A reward model's loss and rollout=scored_pairs need each other. Use algo=bradley_terry, odin or gpm."
-    if job.trains_scorer and (algo.beta or algo.regularisers or algo.needs(OLD_VALUES)):
+    if job.trains_reward_model and (algo.beta or algo.regularisers or algo.needs(OLD_VALUES)):
         yield "A reward model is no policy, so a KL term, a regulariser or a critic means nothing for it. Take it out."
     if rollout.gives and not isinstance(job.guidance, NoGuidance):
         yield "This rollout strategy brings responses of its own, which guidance would take for its. Set guidance=none."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from components.errors import ConfigError, did_you_mean
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 
 _OUR_PACKAGES = ("baton", "components", "orchestrator")
 

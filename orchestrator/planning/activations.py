@@ -5,10 +5,10 @@ The factors for short-lived tensors are fitted to peaks that `tests/simulated_gp
 
 from dataclasses import dataclass
 
-from components.fast_path import FastPath
-from components.models.chunked_head import KEPT_ELEMENTS, SLICE_ELEMENTS
+from components.models.fast.chunked_head import KEPT_ELEMENTS, SLICE_ELEMENTS
 from components.models.shape import Shape
 from components.models.spec import ModelSpec
+from components.utils.fast_path import FastPath
 
 _FLOAT32 = 4
 

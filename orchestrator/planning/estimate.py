@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, field, replace
 
 from components.engines.base import EngineSpec
-from components.engines.fast_decoder import PREFILL_TOKENS
-from components.engines.kv_cache import HELD_PER_LIVE_TOKEN
+from components.engines.native.fast_decoder import PREFILL_TOKENS
+from components.engines.native.kv_cache import HELD_PER_LIVE_TOKEN
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
 from components.models.shape import Shape
-from components.needs import Need, Of, Old, Statistic
 from components.regularisers.reference import Following, Frozen, Soup
+from components.types.needs import Need, Of, Old, Statistic
 from orchestrator.config.job import Job
 from orchestrator.config.preparing import Kind
 from orchestrator.planning.activations import Activations
@@ -124,7 +124,7 @@ class Planner:
     @property
     def _generates(self) -> bool:
         job = self.job
-        evaluates = (job.eval.every > 0 or job.eval.test) and job.eval.generate and not job.trains_scorer
+        evaluates = (job.eval.every > 0 or job.eval.test) and job.eval.generate and not job.trains_reward_model
         return not self._trains or job.rollout.samples or evaluates
 
     @property

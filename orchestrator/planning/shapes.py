@@ -9,14 +9,14 @@ import yaml
 from transformers import AutoConfig
 
 from components.critics.spec import OwnModel
-from components.engines.steering import Rast
+from components.engines.decoders import Rast
 from components.errors import ConfigError
 from components.judges.base import Judge
-from components.judges.spec import ScoringModel
+from components.judges.spec import RewardModelSpec
 from components.models.loading import load_config
 from components.models.shape import Shape
 from components.models.spec import ModelSpec
-from components.needs import Need
+from components.types.needs import Need
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
 
@@ -47,11 +47,11 @@ class Shapes:
         teacher = critic = None
         if job.needs(Need.TEACHER):
             teacher = other("algo.teacher.path", str(algo.teacher.path), algo.teacher.revision)
-        if algo.has_critic and isinstance(algo.critic, OwnModel) and not job.trains_scorer:
+        if algo.has_critic and isinstance(algo.critic, OwnModel) and not job.trains_reward_model:
             critic = other("algo.critic.path", algo.critic.path) if algo.critic.path else policy
         frozen = []
         for found in _descendants(job, set()):
-            if isinstance(found, ScoringModel):
+            if isinstance(found, RewardModelSpec):
                 spec = ModelSpec(found.path, trust_remote_code=found.trust_remote_code)
                 frozen.append(FrozenModel(_shape(spec, "reward.model.path"), found.device))
             elif isinstance(found, Judge) and found.model and not found.url:

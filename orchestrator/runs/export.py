@@ -64,11 +64,11 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
 def _make_ready_to_serve(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import transformers
 
-    from components.models.image_formats import PROCESSOR_FILE
     from components.models.loading import load_image_format, load_tokenizer
     from components.models.serving import write_serving_files
     from components.models.spec import ModelSpec
-    from components.models.whole_model import restore_whole_model
+    from components.models.vision.image_formats import PROCESSOR_FILE
+    from components.models.vision.whole_model import restore_whole_model
 
     transformers.logging.disable_progress_bar()
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
@@ -109,9 +109,9 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import torch
     import transformers
 
-    from components.models.image_formats import image_format
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
+    from components.models.vision.image_formats import image_format
 
     transformers.logging.disable_progress_bar()
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
@@ -128,10 +128,10 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     from transformers.initialization import no_init_weights
 
     from components.judges.encoding import encode_dialogue
-    from components.models import whole_model
     from components.models.heads import unit_rows
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
+    from components.models.vision import whole_model
     from components.types import Task
     from orchestrator.runs.rows import load_rows
 

@@ -69,6 +69,8 @@ MIGRATIONS: list[MovedTarget | MovedKey | AddedKey] = [
     AddedKey("lists", "literal", target="components.rewards.math.MathReward"),
     AddedKey("needs_box", False, target="components.shapers.laser.Laser"),
     AddedKey("needs_box", False, target="components.shapers.laser.LaserD"),
+    MovedTarget("components.engines.steering", "components.engines.decoders"),
+    MovedTarget("components.losses.scorers", "components.losses.reward_models"),
 ]
 
 _SECTIONS = {"model", "data", "reward", "algo", "engine", "hardware", "batch", "optim", "checkpoint"}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 
 
 def shipped(name: str) -> Path:

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from components.fast_path import FastPath
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.types import Author, Episode, Task
+from components.utils.fast_path import FastPath
 from orchestrator.training.devices import has_bfloat16
 
 _SIZES = {"hidden_size": 128, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 4}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import torch
 
-from components.engines.base import Decoding, Engine, Request, Site
+from components.engines.base import Decoding, Engine, EngineContext, Request
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, why_unusable
 from components.models.policy import Policy
@@ -69,7 +69,7 @@ def _vllm(bench: Bench, rank: int) -> str:
         raise NotHere(reason)
     policy = bench.policy("qwen3", bench.dtypes[-1], rank=rank)
     with closing(
-        Vllm(max_sequences=16, gpu_share=0.15).start(policy, bench.device, _STOPS, Site(longest=512))
+        Vllm(max_sequences=16, gpu_share=0.15).start(policy, bench.device, _STOPS, EngineContext(longest=512))
     ) as engine:
         gaps = _gaps_over_syncs(bench, "qwen3", policy, engine, syncs=3)
     return (

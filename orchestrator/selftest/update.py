@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from components.models import chunked_head
-from components.models.flex import Flex
+from components.models.fast import chunked_head
+from components.models.fast.flex import Flex
+from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
-from components.models.prefix_tree import PrefixTree
 from components.types import Episode
 from orchestrator.config.job import Optim
 from orchestrator.runs.folder import RunFolder

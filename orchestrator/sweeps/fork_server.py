@@ -15,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from components.processes import die_with_parent
+from components.utils.processes import die_with_parent
 from orchestrator.config.hardware import hardware_of
 from orchestrator.exits import run_plainly
 from orchestrator.runs import attempts

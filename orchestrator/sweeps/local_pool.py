@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from components.errors import RunError
-from components.processes import start_module
+from components.utils.processes import start_module
 from orchestrator.config.hardware import Hardware, hardware_of
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status

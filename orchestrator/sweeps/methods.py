@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from optuna import pruners, samplers
 
 from components.errors import ConfigError, did_you_mean
-from components.seeds import derive_seed
+from components.utils.seeds import derive_seed
 from orchestrator.sweeps.axes import Point
 from orchestrator.sweeps.space import storable
 from orchestrator.sweeps.sweep_file import Tuning

@@ -7,8 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from components.bounds import Positive
 from components.errors import ConfigError, did_you_mean
+from components.utils.bounds import Positive
 from orchestrator.config.build import construct
 from orchestrator.sweeps.axes import MOST_RUNS, Point, spelled
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar
 
 from annotated_types import Le
 
-from components.bounds import Count, Positive, PositiveInt
 from components.errors import ConfigError, did_you_mean
+from components.utils.bounds import Count, Positive, PositiveInt
 from orchestrator.config.build import construct
 from orchestrator.config.compose import Composed
 from orchestrator.config.overrides import key_of

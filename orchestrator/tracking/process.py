@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from components.processes import start_module
+from components.utils.processes import start_module
 from orchestrator.console import command_line, warn
 
 

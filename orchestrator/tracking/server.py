@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from components.processes import die_with_parent
+from components.utils.processes import die_with_parent
 from orchestrator.runs.secrets import Secrets
 from orchestrator.tracking.login import SECRET_VARIABLE, Login
 from orchestrator.tracking.stores import Store

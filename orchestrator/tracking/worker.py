@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from components.processes import die_with_parent
+from components.utils.processes import die_with_parent
 from orchestrator.tracking.passes import mirror_once
 
 _PAUSE = 3.0

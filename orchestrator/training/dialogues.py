@@ -7,17 +7,17 @@ from dataclasses import fields, replace
 from typing import Any
 
 from components.engines.base import Decoding, Engine
-from components.envs.arena import Arena
 from components.envs.base import Env, Limits
-from components.envs.match import Rules
+from components.envs.dialogue import DialogueSetup
+from components.envs.event_loop import EnvLoop
 from components.envs.replies import Replies
-from components.models.dialogue import DialogueFormat
-from components.notices import notice
-from components.rewards.scorer import Scorer
-from components.rollouts.base import Hint, Order
-from components.rollouts.opener import Opener
+from components.models.chat.dialogue import DialogueFormat
+from components.rewards.scoring.scorer import Scorer
+from components.rollouts.base import GroupRequest, Hint
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.tools.templates import as_message
 from components.types import Episode, Group, Task
+from components.utils.notices import notice
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.sampler import POLLS_PER_ROUND, SharedSampler
@@ -30,7 +30,7 @@ class DialogueSampler(SharedSampler):
     def __init__(
         self,
         engine: Engine,
-        opener: Opener,
+        opener: EpisodeBuilder,
         scorer: Scorer,
         ranks: Ranks,
         stopwatch: Stopwatch,
@@ -50,7 +50,7 @@ class DialogueSampler(SharedSampler):
         self._hints: dict[int, Hint] = {}
         self._other_seats: dict[int, list[Episode]] = {}
         """By the seed of a game's first episode, until they join its group."""
-        self._arenas: dict[Engine, Arena] = {}
+        self._arenas: dict[Engine, EnvLoop] = {}
 
     @property
     def single_turn(self) -> SharedSampler:
@@ -64,7 +64,7 @@ class DialogueSampler(SharedSampler):
             self._arenas.pop(earlier).close()
         return super().on(engine)
 
-    def open(self, orders: Sequence[Order]) -> list[Group]:
+    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
         """The environment may give another prompt, which then gets the hint."""
         hinted = (pair for order in orders for pair in zip(order.seeds, order.hints, strict=False))
         self._hints |= {seed: hint for seed, hint in hinted if hint}
@@ -104,10 +104,12 @@ class DialogueSampler(SharedSampler):
         self.advance() if self._concurrent else self._take(self._play_until_idle)
 
     @property
-    def _arena(self) -> Arena:
+    def _arena(self) -> EnvLoop:
         if self._engine not in self._arenas:
             replies = Replies(self.text, self._limits, tuple(self._env.stop), self._engine.stops_early)
-            self._arenas[self._engine] = Arena(self._engine, self._env, Rules(self._opener, self.format, replies))
+            self._arenas[self._engine] = EnvLoop(
+                self._engine, self._env, DialogueSetup(self._opener, self.format, replies)
+            )
         return self._arenas[self._engine]
 
     def _play_until_idle(self) -> list[list[Episode]]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from components.notices import LOG
+from components.utils.notices import LOG
 from orchestrator.console import console, duration, warn
 
 _COLUMNS = {

@@ -8,8 +8,8 @@ from components.engines.base import Decoding, NoEngine, Request
 from components.engines.vllm import weight_warnings
 from components.errors import RunError
 from components.models.policy import Policy
-from components.seeds import derive_seed
 from components.types import Author, Episode, Task
+from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.training.guard import BFLOAT16_GAP, FLOAT32_GAP
 from orchestrator.training.parts import Parts

@@ -15,14 +15,14 @@ from components.data.base import Splits
 from components.data.file import File
 from components.data.images import as_cell
 from components.data.names import plain_name
-from components.engines.native import NativeEngine
-from components.engines.steering import Unguided
+from components.engines.decoders import Unguided
+from components.engines.native.engine import NativeEngine
 from components.errors import ConfigError, DataError
 from components.models.policy import Policy
-from components.needs import Key, Old
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.statistics.sampling import counts
 from components.types import Episode, StopReason, Task
+from components.types.needs import Key, Old
 from orchestrator.config.job import Job
 from orchestrator.console import labelled, near
 from orchestrator.runs.files import json_lines, write_atomically
@@ -132,7 +132,7 @@ def _profiled(task: Task, problem: Problem) -> str:
 def _read_policy(policy: Policy, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
     olds = [need for need in needs if isinstance(need, Old)]
     for episode in episodes:
-        readings = policy.read([episode], [old.of for old in olds])
+        readings = policy.outputs([episode], [old.of for old in olds])
         episode.measured |= {old: readings[old.of].cpu().numpy() for old in olds}
 
 

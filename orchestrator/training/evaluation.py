@@ -6,12 +6,12 @@ from typing import Any
 
 from components.data.images import thumbnail_url
 from components.engines.base import Decoding
-from components.needs import Need
-from components.rollouts.base import Order
-from components.seeds import derive_seed
+from components.rollouts.base import GroupRequest
 from components.statistics.sampling import pass_at_k
 from components.statistics.selectors import calibration
 from components.types import CUT_OFF, Episode, Group, Task
+from components.types.needs import Need
+from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.runs.files import json_lines, read_lines, write_atomically
 from orchestrator.runs.folder import RunFolder
@@ -49,7 +49,9 @@ def evaluate(
         report(done)
         seed_global_generators(job.seed, "eval", split, step, done, ranks.rank)
         orders = [
-            Order(task, [derive_seed(job.seed, "eval", split, step, slot, n) for n in range(samples[slot])], decoding)
+            GroupRequest(
+                task, [derive_seed(job.seed, "eval", split, step, slot, n) for n in range(samples[slot])], decoding
+            )
             for slot, task in enumerate(tasks[done : done + at_once], start=done)
         ]
         groups = parts.sampler.sample(orders)

@@ -12,9 +12,9 @@ from torch import Tensor
 from components.algorithm import Algorithm
 from components.batching import Sample
 from components.losses.base import TokenStats
-from components.models.logprobs import Readings
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Key, Need, Of, Old, Prepared, Statistic
+from components.models.logprobs import TokenOutputs
 from components.types import Episode, Source
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Key, Need, Of, Old, Prepared, Statistic
 from orchestrator.training.passes import Passes
 
 Backward = Callable[[Tensor], None]
@@ -105,7 +105,7 @@ class Gradient:
                 backward(torch.stack([(readings[key] * push).sum() for key, push in ours.items()]).sum())
         return own
 
-    def _loss(self, samples: Sequence[Sample], readings: Readings) -> tuple[Tensor, dict[str, float]]:
+    def _loss(self, samples: Sequence[Sample], readings: TokenOutputs) -> tuple[Tensor, dict[str, float]]:
         tokens = self._tokens(samples, readings)
         term = self.algo.objective(tokens)
         loss = (term.values * tokens.weights).sum()
@@ -118,7 +118,7 @@ class Gradient:
         sums[COMPARED_TOKENS] = sum(episode.length for episode in trained if episode.source == Source.SAMPLED)
         return loss, sums | {"optim/loss": loss.item(), "policy/gap": gap.sum().item(), "tokens/trained": len(gap)}
 
-    def _tokens(self, samples: Sequence[Sample], readings: Readings) -> TokenStats:
+    def _tokens(self, samples: Sequence[Sample], readings: TokenOutputs) -> TokenStats:
         episodes, logprobs = _episodes(samples), readings[Need.LOGPROBS]
         measured = readings | {old: readings[old.of].detach() for old in self._copied}
         measured |= {need: self._joined([episode.measured[need] for episode in episodes]) for need in self._fixed}

@@ -9,10 +9,10 @@ from lightning.pytorch import LightningModule
 from components.advantages.base import Advantages
 from components.engines.base import Decoding
 from components.filters.base import Selected
-from components.needs import Key, Need
 from components.rollouts.base import StepPlan, sampled_groups
-from components.seeds import derive_seed
 from components.types import Episode
+from components.types.needs import Key, Need
+from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.training.background import Background
 from orchestrator.training.devices import UPDATING_ADVICE, out_of_memory_advice, peak_memory_gb

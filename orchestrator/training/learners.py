@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from components.critics.spec import OwnModel, ValueHead
-from components.losses.scorers import ScorerLoss
+from components.losses.reward_models import RewardModelLoss
 from components.models import origin
 from components.models.heads import CriticHead, ScoreHead
 from components.models.loading import load_model
-from components.models.logprobs import Readings
-from components.models.policy import Policy, Scoring
+from components.models.logprobs import TokenOutputs
+from components.models.policy import LogprobModel, Policy
 from components.models.sharding import local
 from components.models.spec import ModelSpec
-from components.needs import Key, Need, Of
 from components.regularisers.reference import Following, Frozen
-from components.seeds import derive_seed
 from components.types import Episode
+from components.types.needs import Key, Need, Of
+from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.console import warn
 from orchestrator.training.optimiser import Optimiser
@@ -55,9 +55,9 @@ class Learners:
     def optimisers(self) -> list[Optimiser]:
         return [self.optimiser, *self.critic_optimisers.values()]
 
-    def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
+    def read(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> TokenOutputs:
         """From the models that are trained and, for an `Of`, from another."""
-        readings: Readings = {}
+        readings: TokenOutputs = {}
         for key in (key for key in wanted if isinstance(key, Of)):  # First: a moving reference borrows the weights.
             other = self.reference() if key.model is Need.REFERENCE else nullcontext(self.teacher)
             with torch.no_grad(), other as model:
@@ -65,14 +65,14 @@ class Learners:
                 readings[key] = model(episodes, key.statistic)
         return readings | self._read_trained(episodes, [key for key in wanted if key not in readings])
 
-    def _read_trained(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> Readings:
+    def _read_trained(self, episodes: Sequence[Episode], wanted: Collection[Key]) -> TokenOutputs:
         if not self._critic or self._critic is self.policy or Need.VALUES not in wanted:
-            return self.policy.read(episodes, wanted)
+            return self.policy.outputs(episodes, wanted)
         others = [key for key in wanted if key is not Need.VALUES]
-        return (self.policy.read(episodes, others) if others else {}) | self._critic.read(episodes, [Need.VALUES])
+        return (self.policy.outputs(episodes, others) if others else {}) | self._critic.outputs(episodes, [Need.VALUES])
 
     @contextmanager
-    def reference(self) -> Iterator[Scoring]:
+    def reference(self) -> Iterator[LogprobModel]:
         assert self._reference
         self._swap_reference()
         try:
@@ -112,12 +112,12 @@ class Learners:
         origin.require(self.policy.origin, start.origin, self._job.model.path)
         return start
 
-    def _load_start(self, resumed: bool) -> Scoring:
+    def _load_start(self, resumed: bool) -> LogprobModel:
         if self._reference and isinstance(self._job.algo.reference, Frozen):
             return self._reference
         return self._starting_policy(resumed).frozen()
 
-    def _load_reference(self, resumed: bool) -> Scoring:
+    def _load_reference(self, resumed: bool) -> LogprobModel:
         start = self.policy if self._following else self._starting_policy(resumed)
         return self._job.algo.reference.create(start, lambda path: self._load(self._other("reference", path)))
 
@@ -128,7 +128,7 @@ class Learners:
 
     def _load_critic(self) -> Policy:
         spec, critic, loss = self._job.algo.critic, self.policy, self._job.algo.loss
-        if isinstance(loss, ScorerLoss):
+        if isinstance(loss, RewardModelLoss):
             seed = derive_seed(self._job.seed, "score head")
             critic.add_value_head(lambda width: ScoreHead(width, loss.outputs, seed, unit=loss.unit_rows))
             return critic

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from components.errors import RunError
-from components.processes import start_module
+from components.utils.processes import start_module
 from orchestrator.config.hardware import Hardware
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.training.place import Place, stay_on_loopback

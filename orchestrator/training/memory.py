@@ -7,8 +7,8 @@ import torch
 
 from components.data.base import Splits
 from components.errors import ConfigError, RunError
-from components.notices import notice
 from components.types import Task
+from components.utils.notices import notice
 from orchestrator.config.job import Job
 from orchestrator.config.preparing import Kind
 from orchestrator.planning.advice import settings_that_fit

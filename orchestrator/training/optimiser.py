@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from components.models.sharding import local
-from components.schedules import lr_share
+from components.utils.schedules import lr_share
 from orchestrator.config.job import Optim
 from orchestrator.training.ranks import Ranks
 

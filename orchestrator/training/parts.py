@@ -13,24 +13,24 @@ import torch
 import transformers
 
 from components.data.base import Splits
-from components.engines.base import Engine, NoEngine, Site
-from components.engines.native import NativeEngine
+from components.engines.base import Engine, EngineContext, NoEngine
+from components.engines.native.engine import NativeEngine
 from components.engines.spec import Native
 from components.errors import ConfigError, DataError
-from components.models.image_formats import FORMATS
+from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
-from components.models.prompts import PromptFormat
 from components.models.run_settings import RunSettings
 from components.models.spec import Lora, ModelSpec
-from components.rewards.scorer import Scorer
+from components.models.vision.image_formats import FORMATS
+from components.rewards.scoring.scorer import Scorer
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.rollouts.given_rows import GivenRows
 from components.rollouts.offline import Offline
-from components.rollouts.opener import Opener
-from components.seeds import derive_seed
-from components.thinking import recognising
 from components.tools.templates import offers_tools
 from components.types import Task
+from components.utils.seeds import derive_seed
+from components.utils.thinking import recognising
 from orchestrator.config.job import Job
 from orchestrator.training.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
 from orchestrator.training.dialogues import DialogueSampler
@@ -101,10 +101,12 @@ def loaded(
         splits = dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)])
         scorer.thinking_opening = prompts.thinking_opening
         longest = limit + job.longest_response
-        site = Site(longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer)
+        site = EngineContext(
+            longest, ranks.rank, ranks.size, ranks.gather, job.hardware.reach_server_nodes(), tokenizer
+        )
         engine = job.engine.start(policy, device, stops, site) if generates else NoEngine()
     stopwatch = Stopwatch(device)
-    opener = Opener(prompts, limit, job.sampling.max_tokens)
+    opener = EpisodeBuilder(prompts, limit, job.sampling.max_tokens)
     with (
         closing(engine),
         recognising(prompts.thinking),
@@ -131,7 +133,7 @@ def _run_settings(job: Job, tokenizer: Any, ranks: Ranks, *, resumed: bool) -> R
 
 @contextmanager
 def _sampler(
-    job: Job, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, stopwatch: Stopwatch
+    job: Job, engine: Engine, opener: EpisodeBuilder, scorer: Scorer, ranks: Ranks, stopwatch: Stopwatch
 ) -> Iterator[SharedSampler]:
     common, concurrent = (engine, opener, scorer, ranks, stopwatch), job.engine.concurrent
     if not job.has_env:
@@ -182,7 +184,7 @@ def seed_global_generators(*names: int | str) -> None:
 
 
 def _check_images(job: Job, policy: Policy, splits: Splits) -> None:
-    if policy.images and job.trains_scorer:
+    if policy.images and job.trains_reward_model:
         raise ConfigError("A reward model cannot be trained from a vision-language model. Give a text-only model.")
     tasks = (task for split in (splits.train, splits.validation, splits.test) for task in split)
     if not policy.images and (first := next((task for task in tasks if task.images), None)):

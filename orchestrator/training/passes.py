@@ -11,10 +11,10 @@ import torch
 
 from components.batching import Sample, micro_batches
 from components.errors import ConfigError
-from components.models.logprobs import Readings
-from components.needs import OLD_VALUES, Key, Need, Old
+from components.models.logprobs import TokenOutputs
 from components.regularisers.reference import Following
 from components.types import Episode, Source
+from components.types.needs import OLD_VALUES, Key, Need, Old
 from orchestrator.config.job import Job
 from orchestrator.training.learners import Learners
 from orchestrator.training.ranks import Ranks
@@ -67,7 +67,7 @@ class Passes:
                 self._store(episodes, functools.partial(_read_as, need, model))
 
     @torch.no_grad()
-    def run(self, episodes: Sequence[Episode], read: Callable[[list[Episode]], Readings]) -> list[Arrays]:
+    def run(self, episodes: Sequence[Episode], read: Callable[[list[Episode]], TokenOutputs]) -> list[Arrays]:
         """What `read` gives for each episode. The ranks share the work, and each gets all of it."""
         places = {Sample(episode, np.empty(0), 1.0): place for place, episode in enumerate(episodes)}
         found: dict[int, Arrays] = {}
@@ -92,17 +92,17 @@ class Passes:
                     self.reference_cache.add(episode, mean)
             episode.measured[Need.REFERENCE_MEAN] = np.full(episode.length, mean)
 
-    def _store(self, episodes: Sequence[Episode], read: Callable[[list[Episode]], Readings]) -> None:
+    def _store(self, episodes: Sequence[Episode], read: Callable[[list[Episode]], TokenOutputs]) -> None:
         for episode, arrays in zip(episodes, self.run(episodes, read), strict=True):
             episode.measured.update(arrays)
 
-    def _read_as_old(self, wanted: Collection[Any], episodes: list[Episode]) -> Readings:
+    def _read_as_old(self, wanted: Collection[Any], episodes: list[Episode]) -> TokenOutputs:
         readings = self.learners.read(episodes, wanted)
-        olds: Readings = {Old(key): readings[key] for key in wanted}
+        olds: TokenOutputs = {Old(key): readings[key] for key in wanted}
         if OLD_VALUES in olds:
             olds[OLD_VALUES] = self.job.algo.value_loss.value(olds[OLD_VALUES])
         return olds
 
 
-def _read_as(need: Key, model: Any, episodes: list[Episode]) -> Readings:
+def _read_as(need: Key, model: Any, episodes: list[Episode]) -> TokenOutputs:
     return {need: model(episodes)}

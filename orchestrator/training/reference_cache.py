@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from components.seeds import derive_seed
 from components.types import Episode
+from components.utils.seeds import derive_seed
 
 
 class ReferenceCache:

@@ -6,19 +6,19 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from components.assessor import Progress
 from components.engines.base import Completion, Decoding, Engine, Request
-from components.engines.guided import Blend
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
+from components.engines.native.guided import Blend
 from components.errors import ConfigError
-from components.models.prompts import PromptFormat
-from components.needs import Key
+from components.models.chat.prompts import PromptFormat
+from components.models.run_context import Progress
 from components.rewards.base import Reward
-from components.rewards.scorer import Scorer
-from components.rollouts.base import Hint, Order
-from components.rollouts.opener import Opener
-from components.seeds import derive_seed
+from components.rewards.scoring.scorer import Scorer
+from components.rollouts.base import GroupRequest, Hint
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import Episode, Group, Score, Source, StopReason, Task
+from components.types.needs import Key
+from components.utils.seeds import derive_seed
 from orchestrator.training.devices import out_of_memory_advice
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stopwatch import Stopwatch
@@ -31,7 +31,14 @@ _HUNG = "Scoring one batch took longer than guard.max_score_time. Mend the rewar
 
 class SharedSampler:
     def __init__(
-        self, engine: Engine, opener: Opener, scorer: Scorer, ranks: Ranks, stopwatch: Stopwatch, *, concurrent: bool
+        self,
+        engine: Engine,
+        opener: EpisodeBuilder,
+        scorer: Scorer,
+        ranks: Ranks,
+        stopwatch: Stopwatch,
+        *,
+        concurrent: bool,
     ) -> None:
         self.text: PromptFormat = opener.text
         self.read: Callable[[Sequence[Episode], Collection[Key]], None]
@@ -86,7 +93,7 @@ class SharedSampler:
         other._scorer = self._scorer.with_reward(reward)
         return other
 
-    def sample(self, orders: Sequence[Order]) -> list[Group]:
+    def sample(self, orders: Sequence[GroupRequest]) -> list[Group]:
         groups = self.open(orders)
         for decoding, run in itertools.groupby(zip(orders, groups, strict=True), key=lambda pair: pair[0].decoding):
             self.start([episode for _, group in run for episode in group.episodes], decoding)
@@ -101,14 +108,14 @@ class SharedSampler:
                 waiting = [group for group, done in zip(waiting, ended, strict=True) if not done]
         return groups
 
-    def open(self, orders: Sequence[Order]) -> list[Group]:
+    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
         return self._opener.open(orders)
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
         return self._opener.demonstration(task, response, seed)
 
     def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
-        order = Order(self._as_shown(episode), [0], decoding, [Hint(hint, source=Source.ADOPTED)])
+        order = GroupRequest(self._as_shown(episode), [0], decoding, [Hint(hint, source=Source.ADOPTED)])
         return self._opener.open([order])[0].episodes[0].sampling_prompt
 
     def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
@@ -199,7 +206,7 @@ def _room(episode: Episode, decoding: Decoding) -> int:
 
 def _request(episode: Episode, decoding: Decoding, budget: int | None) -> Request:
     """A continuation gets a stream of its own: the episode's first would repeat its numbers."""
-    room, tokens = _room(episode, decoding), episode.tokens
+    room, tokens = _room(episode, decoding), episode.tokens[:]
     if episode.sampling_prompt is not None:
         tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
     seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from components.errors import RunError
+from components.types import TokenArray
 
 SAVABLE = "A state_dict may hold numbers, text, lists, tuples, sets, dicts, tensors, and NumPy scalars and arrays."
 
 _NUMPY_BUILDERS: list[Any] = [np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0], np.ndarray, np.dtype]
 _NUMPY_TYPES = {type(np.dtype(code)) for code in np.typecodes["All"] if code != "O"}
-torch.serialization.add_safe_globals([*_NUMPY_BUILDERS, *_NUMPY_TYPES])
+torch.serialization.add_safe_globals([TokenArray, *_NUMPY_BUILDERS, *_NUMPY_TYPES])
 
 
 def load_safely(file: Path | io.BytesIO) -> Any:

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from components.errors import RunError
-from components.losses.scorers import ScorerLoss
+from components.losses.reward_models import RewardModelLoss
 from components.models.older_configs import add_older_keys
 from orchestrator.runs.checkpoints import Checkpoints, checksums
 from orchestrator.runs.export import SCORER_FILE
@@ -51,7 +51,7 @@ def _write(
                 graph.policy.save(draft / "model", _on_leader(weights, ranks.leads))
                 graph.parts.tokenizer.save_pretrained(draft / "model")
                 add_older_keys(draft / "model")
-                if isinstance(loss := graph.job.algo.loss, ScorerLoss):
+                if isinstance(loss := graph.job.algo.loss, RewardModelLoss):
                     write_json(draft / SCORER_FILE, loss.exported())
                 require_savable(state["completed"]["states"])  # Better to hear it now than at the resume.
                 with (draft / "state.pt").open("wb") as file:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from components.engines.spec import Native
-from components.rollouts.base import Order, StepPlan
-from components.seeds import derive_seed
+from components.rollouts.base import GroupRequest, StepPlan
 from components.types import Episode, Task
+from components.utils.seeds import derive_seed
 from orchestrator.training.parts import Parts
 
 _PROBE_SAMPLES, _PROBE_TOKENS = 4, 8
@@ -37,6 +37,6 @@ class Serving:
         """A few tokens from the weights that the engine serves now."""
         decoding = replace(plan.decoding, max_tokens=min(_PROBE_TOKENS, plan.decoding.max_tokens))
         seeds = [derive_seed(plan.seed, "probe", index) for index in range(_PROBE_SAMPLES)]
-        (group,) = self._parts.sampler.open([Order(task, seeds, decoding)])
+        (group,) = self._parts.sampler.open([GroupRequest(task, seeds, decoding)])
         self._parts.sampler.generate(group.episodes, decoding)
         return [episode for episode in group.episodes if episode.length]  # An environment may have crashed.

@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.types import Group, Stateful
 from orchestrator.config.job import Job
 from orchestrator.training.metrics import Metrics

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import torch
 from rich.filesize import decimal
 
-from components.rewards.custom import FunctionReward
+from components.rewards.functions.custom import FunctionReward
+from components.rewards.scoring.startup_check import as_good_as_the_reference
 from components.rewards.sum import SumReward
-from components.rewards.tricks import as_good_as_the_reference
 from components.rollouts.offline import Offline
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
@@ -59,7 +59,11 @@ def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> l
     algo, preset = job.algo, choices.get("algo", "custom")
     added = [*algo.modifiers, *algo.token_weights, *algo.regularisers]
     added += [f"KL to the reference in the {algo.kl_in} at beta {algo.beta:g}"] if algo.beta else []
-    added += [f"a critic ({choices.get('algo/critic', 'custom')})"] if algo.has_critic and not job.trains_scorer else []
+    added += (
+        [f"a critic ({choices.get('algo/critic', 'custom')})"]
+        if algo.has_critic and not job.trains_reward_model
+        else []
+    )
     terms = f"with {', '.join(added)}" if added else "no KL term"
     if isinstance(job.rollout, Offline):
         rows = [("Method", f"{preset} on the data's own responses{f', {terms}' if added else ''}")]

@@ -11,9 +11,9 @@ from rich.filesize import decimal
 
 from components.data.base import Splits
 from components.errors import RunError
-from components.needs import Need
-from components.rewards import tricks
-from components.rewards.scorer import Scorer
+from components.rewards.scoring import startup_check as tricks
+from components.rewards.scoring.scorer import Scorer
+from components.types.needs import Need
 from orchestrator.config.job import Job
 from orchestrator.console import near
 from orchestrator.planning.estimate import Estimate

@@ -11,10 +11,10 @@ import torch
 from components.advantages.base import Advantages, on_tokens
 from components.batching import Sample, split_into_updates
 from components.losses.imitation import Imitation
-from components.needs import OLD_LOGPROBS
 from components.rollouts.base import Lesson, Sampler
-from components.seeds import derive_seed
 from components.types import Episode, Group, Source
+from components.types.needs import OLD_LOGPROBS
+from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.training.gradient import COMPARED_TOKENS, WEIGHTED, Backward, Gradient, sampler_logprobs
 from orchestrator.training.learners import Learners

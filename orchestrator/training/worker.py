@@ -11,9 +11,9 @@ from pathlib import Path
 from components.data.base import Splits
 from components.data.refused import without_refused
 from components.errors import BatonError, DataError, RunError
-from components.processes import die_with_parent
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.types import Task
+from components.utils.processes import die_with_parent
 from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly

@@ -14,11 +14,11 @@ from components.losses.cispo import Cispo
 from components.losses.corrections import Truncated, Uncorrected
 from components.losses.ppo_clip import PpoClip
 from components.losses.rover import Rover
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Need
 from components.regularisers.kl import K1, K2
 from components.regularisers.kl_control import Adaptive
 from components.regularisers.reference import Frozen
-from components.vocabulary import Entropy
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Need
+from components.utils.vocabulary import Entropy
 from tests.episodes import group
 from tests.tokens import stats
 

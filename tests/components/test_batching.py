@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from components.advantages.dr_grpo import DrGrpo
 from components.batching import micro_batches, split_into_updates
 from components.losses.aggregation import TokenMean
-from components.models.prefix_tree import PrefixTree
+from components.models.fast.prefix_tree import PrefixTree
 from tests.episodes import group, random_groups
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from components.schedules import lr_share
+from components.utils.schedules import lr_share
 
 
 @pytest.mark.parametrize(

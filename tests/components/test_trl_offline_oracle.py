@@ -16,7 +16,7 @@ from components.losses.distillation import OWN, Distillation
 from components.losses.pairs import LENGTH
 from components.losses.preference import Simpo
 from components.models.tiny import tiny_tokenizer
-from components.needs import Need, Of
+from components.types.needs import Need, Of
 from orchestrator.config.job import check
 from orchestrator.training.ranks import Ranks
 from orchestrator.training.stop import Stop
@@ -105,7 +105,7 @@ def test_loss_and_gradient_are_trls(preset, saved_model, tmp_path):
     with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
         graph.policy.model.model.norm.weight.data /= 2  # Any text is likelier now, so KTO's drift is above 0.
         weights = copy.deepcopy(nudge(graph.policy).model.state_dict())
-        head = graph.policy.value_head.weight.detach().normal_().clone() if job.trains_scorer else None
+        head = graph.policy.value_head.weight.detach().normal_().clone() if job.trains_reward_model else None
         for optimiser in graph.updater.learners.optimisers:
             optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
         groups = job.rollout.given(graph.parts.splits.train, graph.parts.sampler)

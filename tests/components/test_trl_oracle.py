@@ -12,9 +12,9 @@ from trl.rewards import get_soft_overlong_punishment
 
 from components.batching import split_into_updates
 from components.models.tiny import tiny_model, tiny_tokenizer
-from components.needs import Need
 from components.types import Group, StopReason
-from components.vocabulary import Entropy
+from components.types.needs import Need
+from components.utils.vocabulary import Entropy
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from tests.episodes import TASK, episode

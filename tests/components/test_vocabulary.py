@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from components.vocabulary import Entropy, MeanLogprob, ProxyLogprob, TopLogprobs
+from components.utils.vocabulary import Entropy, MeanLogprob, ProxyLogprob, TopLogprobs
 
 LN2 = math.log(2)
 

@@ -55,7 +55,7 @@ def test_latex():
 def test_errors_tracebacks_and_warnings(ending):
     program = f"""
 from components.errors import DataError
-from components.notices import LOG
+from components.utils.notices import LOG
 from orchestrator.exits import run_plainly
 text = {CODES!r}
 def program():

@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer, GenerationConfig
 
+from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_model, load_tokenizer
 from components.models.older_configs import add_older_keys
-from components.models.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.types import Task

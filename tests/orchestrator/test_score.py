@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from components.errors import ConfigError, DataError
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 from orchestrator.commands.score import main
 
 ROWS = [("1/2", r"So \boxed{0.5}"), ("42", "17 + 25 = 42"), ("7", "3 or 7")]

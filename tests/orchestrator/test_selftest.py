@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import baton
-from components.engines import paged_attention
-from components.models import chunked_head, lean_layers
-from components.models.prefix_tree import PrefixTree
-from components.processes import CODE_ROOT
+from components.engines.native import paged_attention
+from components.models.fast import chunked_head, lean_layers
+from components.models.fast.prefix_tree import PrefixTree
+from components.utils.processes import CODE_ROOT
 from orchestrator.selftest import base, runner
 from tests.runs import forks
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 import baton
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 from orchestrator.commands import COMMANDS
 from orchestrator.commands._arguments import choices
 from orchestrator.config import catalogue

@@ -9,16 +9,16 @@ import traceback
 import torch
 from transformers import AutoModelForCausalLM
 
-from components.engines.fast_decoder import FastDecoder
-from components.engines.next_turns import Past
-from components.engines.projections import Projections
-from components.fast_path import FastPath
-from components.models.attention import use_layouts
+from components.engines.native.fast_decoder import FastDecoder
+from components.engines.native.next_turns import Past
+from components.engines.native.projections import Projections
+from components.models.fast.attention import use_layouts
+from components.models.fast.lean_layers import use_fused_norms
 from components.models.heads import CriticHead
-from components.models.lean_layers import use_fused_norms
 from components.models.policy import Policy
-from components.needs import Need
-from components.vocabulary import Entropy
+from components.types.needs import Need
+from components.utils.fast_path import FastPath
+from components.utils.vocabulary import Entropy
 from tests.episodes import random_groups
 from tests.simulated_gpu.fake_cuda import GPU, fake_cuda
 from tests.simulated_gpu.peak_memory import with_fake_weights
@@ -31,7 +31,7 @@ def update(name, savings, wanted):
     episodes = [each for group in random_groups([[0] * 5] * 3, prompt_length=600) for each in group.episodes]
     with fake_cuda() as mode, torch.no_grad():
         policy.device = GPU
-        readings = with_fake_weights(policy, mode, GPU).read(episodes, wanted)
+        readings = with_fake_weights(policy, mode, GPU).outputs(episodes, wanted)
     assert all(each.is_cuda and len(each) == sum(one.length for one in episodes) for each in readings.values())
 
 

@@ -16,7 +16,7 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
 from torch.nn.attention.flex_attention import flex_attention
 
-from components.models import flex
+from components.models.fast import flex
 from tests.simulated_gpu.fake_cuda import GPU, fake_cuda
 
 

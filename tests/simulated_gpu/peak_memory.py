@@ -11,7 +11,8 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM
 
-from components.models import chunked_head, flex, origin, policy, sharding
+from components.models import origin, policy, sharding
+from components.models.fast import chunked_head, flex
 from components.models.policy import Policy
 from orchestrator.planning.shapes import config_of
 from orchestrator.training.optimiser import Optimiser
@@ -47,7 +48,7 @@ def tracked_peak(job, lengths, ranks=1):
         tracker.track_external(model, *optimiser.state().values())
         with tracker:
             sum(
-                values.sum() for values in model.read(episodes, [policy.Need.LOGPROBS, *statistics]).values()
+                values.sum() for values in model.outputs(episodes, [policy.Need.LOGPROBS, *statistics]).values()
             ).backward()
     return sum(device["Total"] for device in tracker.get_tracker_snapshot("peak").values())
 

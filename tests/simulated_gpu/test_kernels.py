@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="fake CUDA tensors need g++, for a device guard")
 TRITON = str(Path(sys.prefix, "triton-site"))

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributed.tensor import DTensor
 
-from components.models import flex
+from components.models.fast import flex
 from orchestrator.config import catalogue
 from orchestrator.config.compose import compose
 from orchestrator.runs.folder import RunFolder

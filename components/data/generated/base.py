@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from components.bounds import Count, PositiveInt
 from components.data.base import DataSource, Splits
 from components.data.fingerprint import task_id
 from components.data.splitting import split_tasks
-from components.seeds import derive_seed
 from components.types import Message, Task
+from components.utils.bounds import Count, PositiveInt
+from components.utils.seeds import derive_seed
 
 _DRAWS_PER_PROBLEM = 10
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from components.data.corpus import Passage
 from components.data.generated.base import Generated, row
 from components.data.generated.words import CITIES, JOBS, NAMES
-from components.seeds import derive_seed
 from components.types import Task
+from components.utils.seeds import derive_seed
 
 _STEMS = ("Ash", "Birch", "Cold", "Fair", "Glen", "Hart", "Moss", "Stone")
 _ENDINGS = ("brook", "by", "field", "ford", "wick")

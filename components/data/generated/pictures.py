@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from annotated_types import Ge, Le
 
-from components.bounds import Count, PositiveInt
 from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import task_id
 from components.data.images import picture_of
 from components.data.splitting import split_tasks
 from components.errors import ConfigError
-from components.seeds import derive_seed
 from components.types import Task
+from components.utils.bounds import Count, PositiveInt
+from components.utils.seeds import derive_seed
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -6,8 +6,8 @@ from typing import Any
 
 from components.data.generated.base import Generated, row
 from components.errors import ConfigError, did_you_mean
-from components.optional import require
 from components.types import Task
+from components.utils.optional import require
 
 
 @dataclass

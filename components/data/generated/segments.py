@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from components.bounds import PositiveInt, Share
 from components.data.formats.text import check_encoding, decode
 from components.data.generated.base import Generated, row
 from components.data.generated.words import CITIES, JOBS, NAMES, THINGS
 from components.errors import ConfigError
 from components.types import Task
+from components.utils.bounds import PositiveInt, Share
 
 _FOLLOWING = 3
 

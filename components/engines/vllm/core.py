@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import torch
 from torch._dynamo.exc import TorchDynamoException
 
-from components.engines.base import Request, Site
+from components.engines.base import EngineContext, Request
 from components.engines.vllm import weight_warnings
-from components.engines.vllm.pictures import VisionPrompts
+from components.engines.vllm.images import VisionPrompts
 from components.engines.vllm.resuming import Weights
 from components.engines.vllm.settings import environment, sampling_parameters
 from components.errors import RunError
-from components.models.image_formats import ImageFormat
-from components.notices import notice
+from components.models.vision.image_formats import ImageFormat
+from components.utils.notices import notice
 
 
 class Piece(NamedTuple):
@@ -37,7 +37,7 @@ class Core:
         arguments: dict[str, Any],
         device: torch.device,
         stop_tokens: Collection[int],
-        site: Site,
+        site: EngineContext,
         images: ImageFormat | None = None,
     ) -> None:
         self._with_images = VisionPrompts(images) if images else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from components.engines.base import Site
+from components.engines.base import EngineContext
 from components.engines.vllm.core import Core
 from components.engines.vllm.lockstep import Lockstep
 from components.engines.vllm.resuming import ResumingEngine, Row, Weights, new_name
@@ -19,7 +19,7 @@ from components.models.policy import Policy
 
 class InProcessEngine(ResumingEngine):
     def __init__(
-        self, spec: Vllm, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site
+        self, spec: Vllm, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext
     ) -> None:
         super().__init__(policy, as_adapter=serves_adapter(spec, policy, device))
         if (ranks := len(site.gather_on_node(None))) % spec.tensor_parallel:

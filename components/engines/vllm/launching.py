@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import torch
 
-from components.engines.base import Site
+from components.engines.base import EngineContext
 from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.engines.vllm.dispatcher import GENERATE
 from components.engines.vllm.fleet import Fleet, Member
@@ -49,7 +49,12 @@ def share_out_gpus(spec: VllmServer, visible: Sequence[str], taken: Collection[s
 
 
 def launch(
-    spec: VllmServer, policy: Policy, device: torch.device, site: Site, taken: Collection[str], stack: ExitStack
+    spec: VllmServer,
+    policy: Policy,
+    device: torch.device,
+    site: EngineContext,
+    taken: Collection[str],
+    stack: ExitStack,
 ) -> tuple[Fleet, list[str], str]:
     """Servers that answer, their addresses and their secret. Closing `stack` ends all that was started."""
     if spec.transfer == "nccl" and device.type != "cuda":

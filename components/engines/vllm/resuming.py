@@ -12,8 +12,8 @@ from torch import Tensor
 from components.engines.base import Completion, Engine, Request
 from components.errors import RunError
 from components.models.policy import Policy
-from components.seeds import derive_seed
 from components.types import StopReason
+from components.utils.seeds import derive_seed
 
 Weights = Iterable[tuple[str, Tensor]]
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 
 import torch
 
-from components.engines.base import Site
+from components.engines.base import EngineContext
 from components.engines.vllm.dispatcher import Dispatcher, Serving
 from components.engines.vllm.fleet import Fleet
 from components.engines.vllm.launching import launch, visible_gpus
@@ -24,7 +24,7 @@ _MOMENT = 0.03
 
 class ServedEngine(ResumingEngine):
     def __init__(
-        self, spec: VllmServer, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site
+        self, spec: VllmServer, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext
     ) -> None:
         super().__init__(policy, as_adapter=serves_adapter(spec, policy, device))
         self._site = site

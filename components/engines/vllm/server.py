@@ -17,7 +17,7 @@ from components.engines.vllm import keeper
 from components.engines.vllm.authentication import SECRET_VARIABLE, RequireSecret, headers
 from components.engines.vllm.spec import LOOPBACK
 from components.errors import RunError
-from components.processes import start_module
+from components.utils.processes import start_module
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

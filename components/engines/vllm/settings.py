@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from components.engines.base import Request, Site
-from components.engines.vllm.pictures import vision_arguments
+from components.engines.base import EngineContext, Request
+from components.engines.vllm.images import vision_arguments
 from components.engines.vllm.spec import LOOPBACK, VllmSpec
-from components.models.image_formats import tower_weights
 from components.models.policy import Policy
+from components.models.vision.image_formats import tower_weights
 
 _ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The sizes that vLLM has kernels for. A smaller adapter is padded."""
@@ -42,7 +42,9 @@ def serves_adapter(spec: VllmSpec, policy: Policy, device: torch.device) -> bool
     return has_kernels and policy.adapter.r <= _ADAPTER_RANKS[-1] and not policy.adapter.fan_in_fan_out
 
 
-def engine_arguments(spec: VllmSpec, policy: Policy, device: torch.device, site: Site, folder: Path) -> dict[str, Any]:
+def engine_arguments(
+    spec: VllmSpec, policy: Policy, device: torch.device, site: EngineContext, folder: Path
+) -> dict[str, Any]:
     """vLLM starts from a config alone, written to `folder`, so it needs no download and no tokenizer."""
     config = copy.deepcopy(policy.model.config)
     config.architectures = [type(policy.model).__name__]

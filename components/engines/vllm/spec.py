@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from annotated_types import Gt, Le
 
-from components.bounds import Positive, PositiveInt
-from components.engines.base import ALONE, Engine, EngineSpec, Site
+from components.engines.base import ALONE, Engine, EngineContext, EngineSpec
 from components.errors import ConfigError
+from components.utils.bounds import Positive, PositiveInt
 
 if TYPE_CHECKING:
     import torch
@@ -84,7 +84,9 @@ class VllmSpec(EngineSpec):
 
 @dataclass(frozen=True)
 class Vllm(VllmSpec):
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+    def start(
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
+    ) -> Engine:
         if policy.images and (reason := policy.images.why_not_vllm()):
             raise ConfigError(f"engine=vllm cannot serve this model: {reason}. Use engine=native.")
         from components.engines.vllm.in_process import InProcessEngine
@@ -121,7 +123,9 @@ class VllmServer(VllmSpec):
                 "engine.options would do nothing. Give those settings to your own servers."
             )
 
-    def start(self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: Site = ALONE) -> Engine:
+    def start(
+        self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
+    ) -> Engine:
         if policy.images:
             raise ConfigError("engine=vllm_server cannot serve a vision-language model. Use engine=native.")
         from components.engines.vllm.served import ServedEngine

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from components.notices import notice
+from components.utils.notices import notice
 
 _ABOUT_WEIGHTS = re.compile(r"\w+: Failed to load weights|Following weights were not loaded.*")
 _LONGEST = 400

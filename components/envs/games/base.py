@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from components.envs.base import Env, Step
-from components.rewards.failures import refuse_tasks
+from components.rewards.scoring.failures import refuse_tasks
 from components.types import Task
 
 OPPONENTS = ("self", "random", "optimal")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from components.bounds import PositiveInt
 from components.envs.choices import chosen
 from components.envs.games.base import Game
+from components.utils.bounds import PositiveInt
 
 CARDS = "JQK"
 EQUILIBRIUM = {

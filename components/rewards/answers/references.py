@@ -12,8 +12,8 @@ from components.rewards.answers.formulas import canonical, has_prose, without_de
 from components.rewards.answers.markers import announcements, boxes
 from components.rewards.answers.notation import LONGEST_ANSWER, tidy
 from components.rewards.answers.numbers import Number, parse_number
-from components.thinking import without_thinking
 from components.types import Task
+from components.utils.thinking import without_thinking
 
 Lists = Literal["ask", "any", "all", "literal"]
 """What an answer that is a list means."""

@@ -12,9 +12,9 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 
-from components.processes import start_module
 from components.rewards.answers.comparison import Question
 from components.types import Failure
+from components.utils.processes import start_module
 
 GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 """A terminal or a scheduler sends these to every process. What they mean is for the trainer to decide."""

@@ -9,8 +9,8 @@ import signal
 import sys
 from collections.abc import Iterator
 
-from components.processes import die_with_parent
 from components.rewards.symbolic.process import GROUP_SIGNALS, Reply
+from components.utils.processes import die_with_parent
 
 
 def main(memory_mb: int) -> None:

@@ -16,8 +16,8 @@ from components.advantages.reinforce_pp import ReinforcePp, ReinforcePpBaseline
 from components.advantages.remax import ReMax
 from components.advantages.reward import RewardToGo
 from components.advantages.w_reinforce import WReinforce
-from components.needs import OLD_LOGPROBS, OLD_VALUES
 from components.types import Group, Score
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES
 from tests.episodes import TASK, episode, group
 
 ROOT_HALF = math.sqrt(0.5)

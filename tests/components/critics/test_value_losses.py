@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from components.critics.losses import ClippedMse, HlGauss
-from components.needs import OLD_VALUES, Need
+from components.types.needs import OLD_VALUES, Need
 from tests.tokens import stats
 
 

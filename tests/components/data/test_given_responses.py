@@ -10,7 +10,7 @@ import pytest
 
 from components.data.file import File
 from components.errors import DataError
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.rollouts.given_rows import GivenRows
 from components.rollouts.offline import Demonstrations, Labelled, Pairs

@@ -4,11 +4,11 @@ import pytest
 
 from components.data.file import File
 from components.errors import DataError
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.rollouts.offline import Demonstrations, Labelled, Pairs
-from components.rollouts.opener import Opener
 from tests.plans import TEXT, Scripted
 
 
@@ -152,7 +152,7 @@ def test_tool_calls_are_trained_as_the_template_writes_them_and_their_results_ar
         Demonstrations().given(tasks, sampler)
     tokenizer.chat_template = CALLING
     sampler.text = PromptFormat(tokenizer, ModelSpec(TINY), {256})
-    sampler.demonstration = Opener(sampler.text, 99, 99).demonstration
+    sampler.demonstration = EpisodeBuilder(sampler.text, 99, 99).demonstration
     (group,) = Demonstrations().given(tasks, sampler)
     assert [each.response for each in group.episodes] == ["[f 1]", "[f 2]"]
     assert TEXT.decode(group.episodes[1].tokens) == "f:a<|end|>[f 1]<|end|>7<|end|>[f 2]"

@@ -14,7 +14,7 @@ from components.data.mixed import Mixed
 from components.data.refused import without_refused
 from components.data.tasks import MOST_CHARACTERS
 from components.errors import ConfigError, DataError
-from components.rewards.failures import refuse_tasks
+from components.rewards.scoring.failures import refuse_tasks
 
 CASES = Path(__file__).parent / "cases"
 

@@ -3,9 +3,9 @@ import torch
 
 from components.engines.base import Decoding, Request
 from components.engines.spec import Native
-from components.fast_path import FastPath
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
+from components.utils.fast_path import FastPath
 from tests.episodes import episode
 from tests.small_models import nudge
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from components.engines.base import Decoding, Request
-from components.engines.kv_cache import KvCache
+from components.engines.native.kv_cache import KvCache
 from components.engines.spec import Native
-from components.fast_path import FastPath
 from components.models.policy import Policy
 from components.models.spec import ModelSpec
+from components.utils.fast_path import FastPath
 from tests.engines import assert_drawn_by_seed, forking_requests, gaps
 from tests.small_models import small_config
 

@@ -6,12 +6,12 @@ import shutil
 import pytest
 import torch
 
-from components.engines import projections
 from components.engines.base import Decoding, Request
+from components.engines.native import projections
 from components.engines.spec import Native
-from components.fast_path import FastPath
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
+from components.utils.fast_path import FastPath
 from tests.engines import assert_drawn_by_seed, forking_requests, gaps, requests
 from tests.small_models import FAST, PLAIN, nudge
 

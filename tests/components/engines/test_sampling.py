@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from components.engines.base import Decoding
-from components.engines.sampling import draw
+from components.engines.native.sampling import draw
 from components.errors import RunError
 
 LIKELY = {3: 0.5, 255: 0.25, 256: 0.15, 600: 0.1}

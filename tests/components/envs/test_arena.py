@@ -9,13 +9,13 @@ from components.engines.base import Decoding
 from components.envs.base import Env, Step
 from components.errors import ConfigError
 from components.filters.mask_truncated import MaskTruncated
-from components.models.dialogue import DialogueFormat
-from components.models.prompts import PromptFormat
+from components.models.chat.dialogue import DialogueFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.rewards.exact import ExactReward
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
-from components.rollouts.base import Hint, Order
+from components.rollouts.base import GroupRequest, Hint
 from components.types import Author, Failure, Group, StopReason
 from tests.dialogues import DROPS_REASONING, Obedient, Parrot, arena_of, play, saying
 from tests.plans import TEXT, task
@@ -57,7 +57,7 @@ def test_history_is_what_the_template_would_write_also_after_a_reply_that_was_cu
 def test_a_hint_that_fills_the_turn_leaves_the_policy_one_token():
     engine, decoding = Parrot(saying("xyz"), TEXT), Decoding(100)
     arena, opener = arena_of(Echo(), engine, max_turn_tokens=3)
-    (group,) = opener.open([Order(task(), [0], decoding)])
+    (group,) = opener.open([GroupRequest(task(), [0], decoding)])
     arena.submit(group.episodes[0], Hint("abcd", "response"), decoding, None)
     ended = []
     while arena.busy:
@@ -79,7 +79,7 @@ def test_a_template_that_drops_reasoning_is_noticed_and_followed_on_request(hist
     (episode,), _, engine = play(env, saying("secret</think>Yes", "hm</think>No"), text=text, history=history)
     assert DialogueFormat(text).rewrites_history
     assert ("secret" in engine.contexts[1], "Yes<|im_end|>" in engine.contexts[1]) == (remembers, True)
-    read = [text.tokenizer.decode(part.tokens[: part.turns[-1].start]) for part in episode.as_read()]
+    read = [text.tokenizer.decode(part.tokens[: part.spans[-1][0]]) for part in episode.sequences()]
     assert read[-1] == engine.contexts[1]
     assert (env.heard[0], episode.response) == ("<think>\nsecret</think>Yes", "hm</think>No")
 
@@ -177,7 +177,7 @@ def test_the_last_of_the_patience_is_used_up_by_one_wait(monkeypatch):
         waits.extend([seconds] if found.not_done and until == futures.ALL_COMPLETED else [])
         return found
 
-    monkeypatch.setattr("components.envs.arena.wait", counted)
+    monkeypatch.setattr("components.envs.event_loop.wait", counted)
     play(Obedient(), lambda context: "1", [task("hang")], timeout=0.3, patience=0.001)
     Obedient.released.set()
     assert len(waits) == 1

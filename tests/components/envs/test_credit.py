@@ -9,13 +9,13 @@ from components.advantages.role_baseline import RoleBaseline
 from components.advantages.turns import MtGrpo, Trloo, TurnGae
 from components.filters.resample_on_correct import ResampleOnCorrect, flaws
 from components.filters.void_turns import VoidTurns
-from components.needs import OLD_LOGPROBS, OLD_VALUES, Need, Old
 from components.rollouts.entropy_branch import EntropyBranch
 from components.rollouts.reflect_retry import ReflectRetry
 from components.shapers.prm_clip_delta import PrmClipDelta
 from components.shapers.turns import FirstTurnKl, GatedReward
 from components.types import Author, Episode, Exchange, Group, Score, StopReason
-from components.vocabulary import TopLogprobs
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Need, Old
+from components.utils.vocabulary import TopLogprobs
 from tests.plans import Scripted, outcomes, plan, task
 
 

@@ -17,7 +17,7 @@ from components.losses.base import TokenStats
 from components.losses.imitation import Imitation, MixtureRatio, ShapedImitation
 from components.rollouts.group import GroupRollout
 from components.types import Author, Source
-from components.vocabulary import Entropy
+from components.utils.vocabulary import Entropy
 from tests.plans import TEXT, Scripted, plan, task
 
 EASY, HARD = task("easy", "0", "abcdefg0"), task("hard", "1", "abcdefg1")

@@ -18,8 +18,8 @@ from components.losses.reinforce import Reinforce
 from components.losses.rover import Rover
 from components.losses.sapo import Sapo
 from components.losses.stable_reinforce import PreClip
-from components.needs import Old
-from components.vocabulary import MeanLogprob
+from components.types.needs import Old
+from components.utils.vocabulary import MeanLogprob
 from tests.tokens import stats
 
 CLIPPED = [PpoClip(dual_clip=3), Gspo(), Gmpo(), Cispo(), Sapo(), Gppo(), DynamicClip(), PreClip(), KlCov()]

@@ -15,11 +15,11 @@ from components.losses.nash_md import NashMd
 from components.losses.oreo import Oreo
 from components.losses.pairs import LENGTH
 from components.losses.preference import Dpo, Hypo, Inpo, Ipo, Simpo, Xpo
-from components.losses.scorers import BradleyTerry, Gpm, Odin
-from components.needs import OLD_LOGPROBS, Need, Of, Prepared
+from components.losses.reward_models import BradleyTerry, Gpm, Odin
 from components.rollouts.offline import RewardAugmented
 from components.shapers.dpo_tokens import DpoTokens
 from components.types import Author, Episode, Group, Score, Source
+from components.types.needs import OLD_LOGPROBS, Need, Of, Prepared
 from tests.plans import TEXT, Scripted, outcomes, plan, said, task
 from tests.tokens import assert_term, stats
 

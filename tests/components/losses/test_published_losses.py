@@ -21,8 +21,8 @@ from components.losses.rover import Rover
 from components.losses.sapo import Sapo
 from components.losses.simko import SimKo
 from components.losses.stable_reinforce import PreClip
-from components.needs import Old
-from components.vocabulary import Entropy, MeanLogprob, TopLogprobs
+from components.types.needs import Old
+from components.utils.vocabulary import Entropy, MeanLogprob, TopLogprobs
 from tests.tokens import assert_term, at_ratios, stats
 
 LN2, LN3 = math.log(2), math.log(3)

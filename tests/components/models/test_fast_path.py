@@ -2,13 +2,13 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from components.fast_path import FastPath
-from components.models import chunked_head
-from components.models.attention import FAST_ARCHITECTURES, why_not_fast
+from components.models.fast import chunked_head
+from components.models.fast.attention import FAST_ARCHITECTURES, why_not_fast
+from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
-from components.models.prefix_tree import PrefixTree
 from components.models.spec import Lora, ModelSpec
 from components.types import Author
+from components.utils.fast_path import FastPath
 from tests.episodes import episode, random_groups
 from tests.small_models import END, FAST, PLAIN, assert_same_gradients, nudge
 

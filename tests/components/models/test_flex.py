@@ -7,11 +7,11 @@ import torch
 from torch.nn.attention.flex_attention import create_mask
 from torch.nn.functional import scaled_dot_product_attention
 
-from components.fast_path import FastPath
-from components.models import flex
+from components.models.fast import flex
+from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
-from components.models.prefix_tree import PrefixTree
 from components.models.spec import ModelSpec
+from components.utils.fast_path import FastPath
 from tests.episodes import random_groups
 from tests.small_models import assert_same_gradients
 

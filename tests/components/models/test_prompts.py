@@ -2,7 +2,7 @@ import pytest
 from tokenizers.processors import TemplateProcessing
 
 from components.errors import DataError
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.types import Task

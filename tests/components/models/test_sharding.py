@@ -5,8 +5,8 @@ import torch.distributed as dist
 from components.models.policy import Policy
 from components.models.sharding import whole
 from components.models.spec import Lora, ModelSpec
-from components.needs import Need
-from components.vocabulary import Entropy
+from components.types.needs import Need
+from components.utils.vocabulary import Entropy
 from tests.episodes import episode
 from tests.small_models import assert_same_gradients, nudge
 
@@ -25,7 +25,7 @@ def one_rank():
 def test_a_loss_may_change_a_sharded_policys_readings_in_place(one_rank, saved_model, name, rank):
     def gradients(sharded):
         policy = nudge(Policy.load(ModelSpec(str(saved_model(name)), lora=Lora(rank)), torch.float32, 0))
-        readings = policy.place(torch.device("cpu"), sharded=sharded).read(EPISODES, [Need.LOGPROBS, Entropy()])
+        readings = policy.place(torch.device("cpu"), sharded=sharded).outputs(EPISODES, [Need.LOGPROBS, Entropy()])
         readings[Need.LOGPROBS].mul_(2).sum().backward()
         return {name: whole(weight.grad) for name, weight in policy.trainable().items()}
 

@@ -2,18 +2,18 @@
 
 import pytest
 
-from components.models.given_replies import write_reply
-from components.models.prompts import PromptFormat
+from components.models.chat.given_replies import write_reply
+from components.models.chat.prompts import PromptFormat
 from components.models.run_settings import RunSettings
 from components.models.spec import TINY, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.rewards.exact import ExactReward
 from components.rewards.format import FormatReward
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
-from components.rollouts.opener import Opener
-from components.thinking import ThinkingMarkers, recognising, without_thinking
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import Episode, Task
+from components.utils.thinking import ThinkingMarkers, recognising, without_thinking
 from tests.chat_templates import format_of, source, tokenizer_of
 
 TASK = Task("t", "Six sevens?", "42")
@@ -37,7 +37,7 @@ def written(text, content, **fields):
 )
 def test_a_cut_off_thought_earns_nothing_and_a_corrected_answer_counts(name):
     text = format_of(name)
-    response = Opener(text, 999, 999).demonstration(TASK, "<think>It is 41</think>42", 0).response
+    response = EpisodeBuilder(text, 999, 999).demonstration(TASK, "<think>It is 41</think>42", 0).response
     assert "It is 41" in response
     assert scored(text, response) == scored(text, response, FormatReward("think")) == 1
     assert scored(text, response.partition("It is 41")[0] + "42") == 0
@@ -46,7 +46,7 @@ def test_a_cut_off_thought_earns_nothing_and_a_corrected_answer_counts(name):
 @pytest.mark.parametrize("name", ["gptoss", "cohere2", "inkling", "deepseek_r1_distill", "glm4_7", "nemotron_3_nano"])
 def test_a_teachers_plain_answer_follows_the_sampled_prompt_and_is_scored_as_right(name):
     text = format_of(name)
-    episode = Opener(text, 999, 999).demonstration(TASK, "42", 0)
+    episode = EpisodeBuilder(text, 999, 999).demonstration(TASK, "42", 0)
     assert episode.tokens[: episode.prompt_length] == text.encode([TASK])[0]
     assert scored(text, episode.response) == scored(text, text.as_response("42")) == 1
 
@@ -116,7 +116,7 @@ def test_the_templates_ends_of_turn_stop_a_model_that_declares_only_an_end_of_te
 def test_a_model_without_the_templates_tokens_spells_the_end_of_turn_and_then_stops():
     tokenizer = tiny_tokenizer()
     tokenizer.chat_template = source("qwen2_5")
-    episode = Opener(PromptFormat(tokenizer, ModelSpec(TINY), {256}), 999, 999).demonstration(TASK, "42", 0)
+    episode = EpisodeBuilder(PromptFormat(tokenizer, ModelSpec(TINY), {256}), 999, 999).demonstration(TASK, "42", 0)
     assert (tokenizer.decode(episode.tokens[episode.prompt_length :]), episode.response) == (
         "42<|im_end|>\n<|end|>",
         "42",

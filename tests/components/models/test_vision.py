@@ -9,12 +9,12 @@ from components.engines.base import Decoding, Request
 from components.engines.spec import Native, Vllm
 from components.engines.vllm.spec import VllmServer
 from components.errors import ConfigError, DataError
-from components.fast_path import FastPath
+from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer
 from components.models.policy import Policy
-from components.models.prompts import PromptFormat
 from components.models.spec import Lora, ModelSpec, Vision
 from components.types import Author, Episode, Task
+from components.utils.fast_path import FastPath
 from orchestrator.training.reference_cache import ReferenceCache
 from tests.pictures import FAMILIES, picture, save_vision_model
 from tests.small_models import END, assert_same_gradients, nudge

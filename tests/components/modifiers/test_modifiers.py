@@ -7,8 +7,8 @@ from components.modifiers.ace import Ace
 from components.modifiers.adora import Adora
 from components.modifiers.stcr import Stcr
 from components.modifiers.trim import Trim
-from components.needs import OLD_LOGPROBS, Need
 from components.types import Group, StopReason
+from components.types.needs import OLD_LOGPROBS, Need
 from tests.episodes import TASK, episode, group
 
 

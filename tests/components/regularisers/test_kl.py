@@ -4,8 +4,8 @@ import math
 import pytest
 import torch
 
-from components.needs import Need
 from components.regularisers.kl import K2, K3, KlPenalty
+from components.types.needs import Need
 from tests.tokens import stats
 
 POLICY, REFERENCE = torch.tensor([0.5, 0.3, 0.2]), torch.tensor([0.25, 0.25, 0.5])

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from components.errors import ConfigError
-from components.needs import Need, Old
 from components.regularisers.aent import AEnt
 from components.regularisers.aer import Aer
 from components.regularisers.dads import Dads
@@ -13,7 +12,8 @@ from components.regularisers.kdrl import Kdrl
 from components.regularisers.lp_reg import LpReg
 from components.regularisers.reference import MovingAverage, Reset
 from components.regularisers.sqrt_chi2 import SqrtChi2
-from components.vocabulary import Entropy, ProxyLogprob
+from components.types.needs import Need, Old
+from components.utils.vocabulary import Entropy, ProxyLogprob
 from tests.tokens import assert_term, stats
 
 LN2 = math.log(2)

@@ -6,8 +6,8 @@ from typing import Any
 import pytest
 
 from components.errors import ConfigError, DataError
-from components.rewards.custom import as_reward
 from components.rewards.format import FormatReward
+from components.rewards.functions.custom import as_reward
 from components.rewards.math import MathReward
 from components.rewards.sum import SumReward
 from components.types import Episode, Failure, Score, Stateful, Task

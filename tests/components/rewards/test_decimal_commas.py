@@ -5,7 +5,7 @@ import pytest
 from components.data.responses import read_responses
 from components.rewards.exact import ExactReward
 from components.rewards.math import MathReward
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
 from components.types import Episode
 

@@ -15,9 +15,9 @@ import pytest
 from components.data.file import File
 from components.data.responses import read_responses
 from components.errors import ConfigError
-from components.rewards.custom import as_reward
+from components.rewards.functions.custom import as_reward
 from components.rewards.qa import QuestionAnswering
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier
 from components.types import Episode, Exchange, Score, Stateful, Task
 

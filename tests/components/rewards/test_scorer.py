@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pytest
 
 from components.rewards.base import Reward
-from components.rewards.custom import as_reward
 from components.rewards.exact import ExactReward
+from components.rewards.functions.custom import as_reward
 from components.rewards.math import MathReward
 from components.rewards.random import RandomReward
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import AutoVerifier, NoVerifier
 from components.types import Episode, Failure, Group, Score, Task
 

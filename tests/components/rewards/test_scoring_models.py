@@ -8,7 +8,7 @@ from pytest import approx
 from components.errors import ConfigError
 from components.judges.base import Judge
 from components.judges.question import Question
-from components.judges.spec import ScoringModel
+from components.judges.spec import RewardModelSpec
 from components.models.tiny import tiny_model
 from components.rewards.exact import ExactReward
 from components.rewards.mixture_of_judges import MixtureOfJudges
@@ -31,7 +31,7 @@ def alone(kind, folder, text):
 def test_a_reward_model_gives_what_transformers_gives_for_each_response_alone(tmp_path, labels, template):
     folder = save_scoring_model("ForSequenceClassification", tmp_path, labels, template)
     texts = ["a long response", "short", "", "x" * 600]
-    scores = RewardModel(ScoringModel(folder)).score([Episode(task(), response=text) for text in texts])
+    scores = RewardModel(RewardModelSpec(folder)).score([Episode(task(), response=text) for text in texts])
     logits = [alone("ForSequenceClassification", folder, "t" + "\n" * template + text) for text in texts[:3]]
     expected = [float(each[0] if labels == 1 else each[1] - each[0]) for each in logits]
     assert [each.reward for each in scores[:3]] == approx(expected, abs=1e-5)
@@ -40,19 +40,19 @@ def test_a_reward_model_gives_what_transformers_gives_for_each_response_alone(tm
 
 def test_a_model_without_a_trained_head_is_refused(saved_model):
     with pytest.raises(ConfigError, match=r"has no score\.weight"):
-        score(RewardModel(ScoringModel(str(saved_model("llama")))), "a", task())
+        score(RewardModel(RewardModelSpec(str(saved_model("llama")))), "a", task())
 
 
 def test_a_process_model_scores_each_step_at_its_end(tmp_path):
     folder = save_scoring_model("ForTokenClassification", tmp_path, 2)
-    found = score(ProcessReward(ScoringModel(folder), ExactReward(), weight=0.5), "ab\n\nAnswer: 1", task())
+    found = score(ProcessReward(RewardModelSpec(folder), ExactReward(), weight=0.5), "ab\n\nAnswer: 1", task())
     good = alone("ForTokenClassification", folder, "tab\nAnswer: 1\n").softmax(dim=1)[[3, 13], 1].tolist()
     assert found.steps == ((3, approx(good[0], abs=1e-5)), (13, approx(good[1], abs=1e-5)))
     assert (found.reward, found.correct) == (approx(1 + 0.5 * min(good), abs=1e-5), True)
 
 
 def test_relevance_by_hand_and_from_mean_embeddings(tmp_path):
-    reward = RegularizedRelevance(ScoringModel(folder := save_scoring_model("", tmp_path)))
+    reward = RegularizedRelevance(RewardModelSpec(folder := save_scoring_model("", tmp_path)))
     # Six words, whose four trigrams are two different ones.
     assert reward.of_relevance(2, "a b a b a b", closed=False).reward == approx(2 * 6 / 100 * 2 / 4)
     assert reward.of_relevance(3.5, "a b", closed=True).reward == approx(5.12)

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trl import GRPOConfig, GRPOTrainer
 
-from components.assessor import Progress
 from components.data.file import File
-from components.models.prompts import PromptFormat
+from components.models.chat.prompts import PromptFormat
+from components.models.run_context import Progress
 from components.models.spec import ModelSpec
 from components.models.tiny import tiny_model, tiny_tokenizer
-from components.rewards.custom import as_reward
+from components.rewards.functions.custom import as_reward
 from components.types import Author, Episode
 
 ROWS = 2

@@ -10,8 +10,8 @@ from pytest import approx
 from components.data.generated.puzzles import Puzzles
 from components.errors import DataError
 from components.rewards.brier import Brier
-from components.rewards.custom import as_reward
 from components.rewards.exact import ExactReward
+from components.rewards.functions.custom import as_reward
 from components.rewards.instructions import Instructions
 from components.rewards.inverted import Inverted
 from components.rewards.json_schema import JsonSchema

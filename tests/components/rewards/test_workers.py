@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from components.processes import CODE_ROOT
 from components.rewards.math import MathReward
 from components.rewards.symbolic import process
 from components.types import Episode, Failure, Task
+from components.utils.processes import CODE_ROOT
 
 EASY = Episode(Task("easy", "", r"2\sqrt{2}"), response=r"\boxed{\sqrt{8}}")
 WRONG = Episode(Task("wrong", "", r"2\sqrt{2}"), response=r"\boxed{\sqrt{7}}")
@@ -55,7 +55,8 @@ def reward() -> Iterator[MathReward]:
 def test_plain_numbers_need_no_worker_and_no_heavy_import() -> None:
     program = start_python("""
 import sys, psutil
-from components.rewards import format, random, scorer, sum, verifiers
+from components.rewards import format, random, sum, verifiers
+from components.rewards.scoring import scorer
 from components.types import Episode, Task
 episodes = [Episode(Task("t", "", "7"), response=text) for text in ("3 + 4 = 7", "37", "7x\\ufffd", "7x", "7^")]
 judge = scorer.Scorer(random.RandomReward(), verifiers.AutoVerifier())

@@ -18,9 +18,9 @@ from components.data.file import File
 from components.errors import DataError, RunError
 from components.rewards.code import CodeReward
 from components.sandbox import runner
+from components.sandbox.backends import Bubblewrap
 from components.sandbox.runner import Runner
 from components.sandbox.spec import Sandbox
-from components.sandbox.walls import Bubblewrap
 from components.types import Episode, Failure
 from tests.plans import score, task
 from tests.runs import wait_for

@@ -4,7 +4,7 @@ import pytest
 
 from components.token_weights.mask_mastered import MaskMastered
 from components.token_weights.steer import Steer
-from components.vocabulary import Entropy
+from components.utils.vocabulary import Entropy
 from tests.tokens import stats
 
 LN2 = math.log(2)

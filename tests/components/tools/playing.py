@@ -3,17 +3,17 @@
 from contextlib import contextmanager
 
 from components.engines.base import Completion, Decoding, NoEngine
-from components.envs.arena import Arena
 from components.envs.base import Limits
-from components.envs.match import Rules
+from components.envs.dialogue import DialogueSetup
+from components.envs.event_loop import EnvLoop
 from components.envs.replies import Replies
 from components.envs.tool_use import ToolUse
-from components.models.dialogue import DialogueFormat
-from components.models.prompts import PromptFormat
+from components.models.chat.dialogue import DialogueFormat
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import ModelSpec
 from components.models.tiny import tiny_tokenizer
-from components.rollouts.base import Order
-from components.rollouts.opener import Opener
+from components.rollouts.base import GroupRequest
+from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import Author, StopReason, Task
 
 TASK = Task("t", "Question?", "42")
@@ -86,11 +86,11 @@ class Scripted(NoEngine):
 
 
 def play(env, *scripts, text=PLAIN, task=TASK, **limits):
-    opener, decoding = Opener(text, 4096, 2048), Decoding(2048)
+    opener, decoding = EpisodeBuilder(text, 4096, 2048), Decoding(2048)
     replies = Replies(text, Limits(**limits), tuple(env.stop), False)
-    arena, played = Arena(Scripted(text, scripts), env, Rules(opener, DialogueFormat(text), replies)), []
+    arena, played = EnvLoop(Scripted(text, scripts), env, DialogueSetup(opener, DialogueFormat(text), replies)), []
     try:
-        for episode in opener.open([Order(task, list(range(len(scripts))), decoding)])[0].episodes:
+        for episode in opener.open([GroupRequest(task, list(range(len(scripts))), decoding)])[0].episodes:
             arena.submit(episode, None, decoding, None)
         while arena.busy:
             played += [episode for (episode,) in arena.poll()]

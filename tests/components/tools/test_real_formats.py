@@ -2,17 +2,17 @@
 
 import pytest
 
-from components.models.chat_template import calling
-from components.models.dialogue import DialogueFormat
-from components.models.given_replies import encode_reply, write_reply
-from components.models.prompts import PromptFormat
+from components.models.chat.chat_template import calling
+from components.models.chat.dialogue import DialogueFormat
+from components.models.chat.given_replies import encode_reply, write_reply
+from components.models.chat.prompts import PromptFormat
 from components.models.spec import TINY, ModelSpec
 from components.rewards.answers.tool_calls import ToolCall
-from components.thinking import recognising, without_thinking
 from components.tools.formats import Unreadable, qwen_xml
 from components.tools.signatures import TypedFunction
 from components.tools.templates import as_message, native_format, offers_tools
 from components.types import Author, Exchange, Task
+from components.utils.thinking import recognising, without_thinking
 from tests.chat_templates import NAMES, format_of, tokenizer_of
 from tests.components.tools.playing import play, started
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
 from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.stores import Store

@@ -8,7 +8,7 @@ import torch
 
 from components.algorithm import Algorithm
 from components.curricula.uniform import Uniform
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from components.losses.corrections import Masked, Truncated, Uncorrected
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.files import read_lines

@@ -7,9 +7,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from components.engines.base import Decoding
-from components.engines.next_turns import NextTurns
+from components.engines.native.next_turns import NextTurns
 from components.envs.base import Env
-from components.models.prefix_tree import PrefixTree
+from components.models.fast.prefix_tree import PrefixTree
 from components.rollouts.base import StepPlan
 from components.types import Author, Source
 from orchestrator.config.compose import compose

@@ -7,11 +7,11 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from components.engines.vllm import weight_warnings
 from components.models.policy import Policy
 from components.models.tiny import tiny_tokenizer
-from components.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training import devices
 from tests.runs import QUICK, RANDOM, command

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training.stop import Stopped

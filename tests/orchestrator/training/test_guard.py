@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from orchestrator.runs.checkpoints import Checkpoints
 from tests.runs import train
 

@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from components.rollouts.base import Hint, Lesson, Order
+from components.rollouts.base import GroupRequest, Hint, Lesson
 from components.types import Group, Source
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
@@ -114,7 +114,9 @@ def gradient_of(words, make):
 @pytest.mark.parametrize("source", [Source.BORROWED, Source.ADOPTED])
 def test_a_hidden_hint_weights_the_gradient_as_its_source_says(source):
     def make(plan):
-        (group,) = plan.sampler.sample([Order(*plan.draw(1), [1], plan.decoding, [Hint(" 12345", source=source)])])
+        (group,) = plan.sampler.sample(
+            [GroupRequest(*plan.draw(1), [1], plan.decoding, [Hint(" 12345", source=source)])]
+        )
         (episode,) = group.episodes
         episode.reshape(2.0, "test")
         hinted = torch.tensor([episode.logprobs[position] for position in episode.sampled])
@@ -132,7 +134,7 @@ def test_a_hidden_hint_weights_the_gradient_as_its_source_says(source):
 def test_a_lesson_that_joins_the_update_adds_its_own_mean_and_a_hint_has_no_gradient():
     def make(plan):
         (task,) = plan.draw(1)
-        (group,) = plan.sampler.sample([Order(task, [1], plan.decoding, [Hint("12", "response")])])
+        (group,) = plan.sampler.sample([GroupRequest(task, [1], plan.decoding, [Hint("12", "response")])])
         group.episodes[0].reshape(2.0, "test")
         shown = [plan.sampler.demonstration(task, text, seed) for seed, text in enumerate(("1", "2345"))]
         assert group.episodes[0].length == len(group.episodes[0].tokens) - len(task.prompt) - 2

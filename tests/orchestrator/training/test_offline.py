@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from components.engines.guided import Rescored
+from components.engines.native.guided import Rescored
 from components.models.policy import Policy
 from components.types import Episode
 from orchestrator.config.compose import compose

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from components.errors import ConfigError
-from components.models import chunked_head
+from components.models.fast import chunked_head
 from orchestrator.config.job import check
 from tests.algorithms import PRESETS, covering, with_models
 from tests.gradients import MIXED, PLAIN, assert_same_updates, changed, config_of, on_two_ranks, update_gradients

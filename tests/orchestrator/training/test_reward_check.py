@@ -5,16 +5,16 @@ import json
 import pytest
 
 from components.errors import RunError
-from components.rewards.custom import as_reward
 from components.rewards.exact import ExactReward
-from components.rewards.failures import score_safely
 from components.rewards.format import FormatReward
+from components.rewards.functions.custom import as_reward
 from components.rewards.instructions import Instructions
 from components.rewards.json_schema import JsonSchema
 from components.rewards.mixed import Mixed
-from components.rewards.scorer import Scorer
+from components.rewards.scoring.failures import score_safely
+from components.rewards.scoring.scorer import Scorer
+from components.rewards.scoring.startup_check import earnings
 from components.rewards.sum import SumReward
-from components.rewards.tricks import earnings
 from components.rewards.verifiers import NoVerifier
 from components.types import Failure
 from tests.plans import TEXT, said, task
@@ -34,7 +34,7 @@ def every_other(response, episode):
     return None if episode.seed % 4 == 0 else len(response)
 
 
-class Scoring:
+class LogprobModel:
     text = TEXT
 
     def __init__(self, reward):
@@ -46,7 +46,7 @@ class Scoring:
 
 def earned(reward, *tasks):
     reward = as_reward(reward)
-    return earnings(reward, Scoring(reward), tasks, 4, 16)
+    return earnings(reward, LogprobModel(reward), tasks, 4, 16)
 
 
 def test_an_exception_on_the_reference_stops_the_run_with_its_traceback(project, capsys):

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from components.engines.native import NativeEngine
+from components.engines.native.engine import NativeEngine
 from components.models.policy import Policy
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder

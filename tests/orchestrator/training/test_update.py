@@ -4,10 +4,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from components.fast_path import FastPath
 from components.losses.base import Term
 from components.losses.ppo_clip import PpoClip
 from components.models.policy import Policy
+from components.utils.fast_path import FastPath
 from orchestrator.config.job import check
 from tests.episodes import random_groups
 from tests.gradients import MIXED, assert_same_updates, changed, config_of, on_two_ranks, update_gradients

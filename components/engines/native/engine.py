@@ -1,0 +1,293 @@
+"""The built-in engine: its own copy of the model, on the trainer's device."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.hooks import RemovableHandle
+
+from components.engines.base import Completion, Engine, Request
+from components.engines.native import adapters
+from components.engines.native.cuda_graphs import CudaGraphs
+from components.engines.native.fast_decoder import FastDecoder
+from components.engines.native.next_turns import Past
+from components.engines.native.plain_decoder import PlainDecoder
+from components.engines.native.projections import Projections
+from components.engines.native.sampling import draw
+from components.models.fast.attention import use_layouts
+from components.models.fast.lean_layers import use_fused_norms
+from components.models.policy import Policy
+from components.models.vision.inputs import VisionInputs
+from components.types import ImageSource, StopReason
+from components.utils.fast_path import FastPath
+
+_LONGEST_WAIT = 16
+"""Tokens, for which a dialogue's next turn waits for others to join with."""
+_ADMITTED_SHARE, _KEPT_SHARE = 0.75, 0.9
+"""Of the cache's budget: requests join only up to the first, and preemption goes down to the second."""
+
+
+class Decoder(Protocol):
+    """Holds numbered lanes, each a sequence of tokens, and gives their next logits as (lanes, vocabulary)."""
+
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+        """Add a lane for each prompt, after those that there are. Returns the logits of the new ones."""
+
+    def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        """From now on lane i is what lane `parents[i]` was, and then `tokens[i]`."""
+
+
+@dataclass
+class _Row:
+    request: Request
+    completion: Completion
+    random: np.random.Generator
+    lane: int = 0
+    prefill: Hashable = None
+    """Equal for the rows whose prompt is stored once for all of them."""
+    prefilled: int = 0
+    """How many of its tokens that prompt has."""
+
+    @property
+    def length(self) -> int:
+        return len(self.request.prompt) + len(self.completion.tokens)
+
+
+class NativeEngine(Engine):
+    """Decodes up to `max_sequences` requests at a time. Each `poll` adds one token to each of them.
+
+    Requests that are alike so far share a lane, and part where they draw different tokens.
+
+    The KV cache holds at most `cache_tokens` live tokens, unless one request alone has more. When it is full, the
+    latest requests wait, and are later read again. That depends on counts of tokens alone, so a run can be repeated.
+    """
+
+    stops_early = True
+
+    def __init__(
+        self, model: Any, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None, savings: FastPath
+    ) -> None:
+        on_gpu = model.device.type == "cuda"
+        self._model, self._sight = model, VisionInputs(model)
+        self._stop_tokens = stop_tokens
+        self._max_sequences = max_sequences
+        self._cache_tokens = cache_tokens or math.inf
+        self._savings = savings
+        # A GPU's step takes about as long with fewer lanes, and every new number of them would be recorded anew.
+        self._shares_lanes = savings.shared_prompts and savings.shared_responses and not on_gpu
+        self.replay = CudaGraphs(model.device) if savings.cuda_graphs and on_gpu else None
+        self._projections = Projections(model) if savings.fused_projections else None
+        if savings.shared_prompts:
+            use_layouts(model)
+        if savings.lean_layers:
+            use_fused_norms(model)
+        self._version = -1
+        self._adapter: list[RemovableHandle] = []
+        self._tickets = itertools.count()
+        self._queue: list[_Row] = []
+        self._rows: list[_Row] = []
+        self._decoder: Decoder | None = None
+        self._guided: Callable[[], Decoder] | None = None
+        self._pasts: dict[int, Past] = {}
+        self._waited = 0
+
+    def decoder(self) -> Decoder:
+        """A new one, on the weights that are served."""
+        if self._savings.shared_prompts:
+            return FastDecoder(self._model, self.replay, self._sight)
+        return PlainDecoder(self._model, self._sight)
+
+    def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
+        """Another engine, which draws from that decoder's logits. It takes no weights of its own."""
+        other = copy.copy(self)
+        other._guided, other._shares_lanes, other._queue, other._rows, other._decoder = make, False, [], [], None
+        return other
+
+    def submit(self, requests: Sequence[Request]) -> list[int]:
+        rows = [
+            _Row(request, Completion(ticket, [], [], [], StopReason.ABORTED), np.random.default_rng(request.seed))
+            for request, ticket in zip(requests, self._tickets, strict=False)
+        ]
+        self._queue += rows
+        return [row.completion.ticket for row in rows]
+
+    @torch.inference_mode()
+    def poll(self) -> list[Completion]:
+        if not (self._rows or self._queue):
+            return []
+        logits = self._next_logits()
+        decodings = {row.lane: row.request.decoding for row in self._rows}
+        uniforms = torch.tensor([row.random.random() for row in self._rows], dtype=torch.float64)
+        lanes = [row.lane for row in self._rows]
+        tokens, logprobs = draw(logits, uniforms, [decodings[lane] for lane in range(len(logits))], lanes)
+        finished = []
+        for row, token, logprob in zip(self._rows, tokens.tolist(), logprobs.tolist(), strict=True):
+            completion = row.completion
+            completion.tokens.append(token)
+            completion.logprobs.append(logprob)
+            completion.versions.append(self._version)
+            request = row.request
+            stops = token in self._stop_tokens or (request.until and request.until(completion.tokens))
+            if stops or len(completion.tokens) == request.decoding.max_tokens:
+                completion.stop_reason = StopReason.STOP if stops else StopReason.LENGTH
+                finished.append(completion)
+                self._keep_past(row)
+        self._drop({completion.ticket for completion in finished})
+        return finished
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]:
+        ended = set(tickets)
+        aborted = [row.completion for row in self._rows + self._queue if row.completion.ticket in ended]
+        self._queue = [row for row in self._queue if row.completion.ticket not in ended]
+        self._drop(ended)
+        return aborted
+
+    def forget(self, dialogue: int) -> None:
+        self._pasts.pop(dialogue, None)
+
+    def sleep(self) -> None:
+        # Rows in flight are read again from their start.
+        self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
+        self._pasts.clear()
+
+    @torch.no_grad()
+    def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
+        with self._projections.writable() if self._projections else nullcontext():
+            unfilled = self._model.state_dict()
+            filled = set()
+            for name, weight in weights:
+                own = unfilled.pop(name)
+                if own.data_ptr() not in filled:  # A tied head is its embedding.
+                    filled.add(own.copy_(weight).data_ptr())
+            if stale := [name for name, own in unfilled.items() if own.data_ptr() not in filled]:
+                raise ValueError(f"The engine got no weights for {stale}")
+        self._serve(version, [])
+
+    def sync(self, policy: Policy, version: int) -> None:
+        if not policy.adapter:
+            self.load_weights(policy.serving_weights(), version)
+            return
+        from components.models import lora
+
+        if not self._adapter:
+            self.load_weights(policy.base_weights(), version)
+        self._serve(version, adapters.attach(self._model, lora.factors(policy.model)))
+
+    def _serve(self, version: int, adapter: list[RemovableHandle]) -> None:
+        for handle in self._adapter:
+            handle.remove()
+        self._version, self._adapter = version, adapter
+        self.sleep()  # Every cache belongs to the old weights.
+        self._sight.forget()
+
+    def _next_logits(self) -> Tensor:
+        if not self._decoder:
+            self._decoder = (self._guided or self.decoder)()
+        self._preempt()
+        logits = [self._decoder.step(*self._fork())] if self._rows else []
+        if joining := self._admit():
+            first = len(logits[0]) if logits else 0
+            prompts = [(*row.request.prompt, *row.completion.tokens) for row in joining]
+            names: dict[tuple[int, ...], object] = {}
+            for prompt, row in zip(prompts, joining, strict=True):
+                row.prefilled = len(prompt)
+                row.prefill = names.setdefault(prompt, object()) if self._savings.shared_prompts else object()
+            keys = [(prompt, row.request.decoding) for prompt, row in zip(prompts, joining, strict=True)]
+            lanes = self._alike(keys)
+            for lane, numbers in enumerate(lanes, start=first):
+                for number in numbers:
+                    joining[number].lane = lane
+            dialogues = zip(prompts, (row.request.dialogue for row in joining), strict=True)
+            pasts = {prompt: self._pasts.pop(name) for prompt, name in dialogues if name in self._pasts}
+            if isinstance(self._decoder, FastDecoder):
+                self._decoder.offer(pasts)
+            pictures = [picture for row in joining for picture in row.request.images]
+            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in lanes], pictures))
+            self._rows += joining
+        return torch.cat(logits) if len(logits) > 1 else logits[0]
+
+    def _admit(self) -> list[_Row]:
+        """Waiting rows join several at a time, since each joining is a pass of its own."""
+        free = self._max_sequences - len(self._rows)
+        enough = min(len(self._queue), self._max_sequences // 4)
+        if self._rows and not (self._savings.continuous_batching and free >= enough):
+            return []
+        trickles = (
+            self._queue and self._queue[0].request.dialogue is not None and len(self._queue) < len(self._rows) / 2
+        )
+        self._waited = self._waited + 1 if trickles and self._waited < _LONGEST_WAIT else 0
+        if self._waited:
+            return []
+        count = self._count_with_room(self._queue[:free])
+        joining, self._queue = self._queue[:count], self._queue[count:]
+        return joining
+
+    def _count_with_room(self, waiting: Sequence[_Row]) -> int:
+        """How many of these rows the cache has room for. An idle engine takes one in any case."""
+        room, prompts = _ADMITTED_SHARE * self._cache_tokens - _live_tokens(self._rows), set()
+        for count, row in enumerate(waiting):
+            is_shared = self._savings.shared_prompts and not row.completion.tokens
+            room -= 1 if is_shared and row.request.prompt in prompts else row.length + 1
+            if room < 0:
+                return count if self._rows else max(count, 1)
+            if is_shared:
+                prompts.add(row.request.prompt)
+        return len(waiting)
+
+    def _preempt(self) -> None:
+        """Keep to the cache's budget: first by forgetting kept turns, and then by sending the latest rows back."""
+        live = _live_tokens(self._rows)
+        kept = sum(len(past.tokens) for past in self._pasts.values())
+        while self._pasts and kept > _ADMITTED_SHARE * self._cache_tokens - live:
+            kept -= len(self._pasts.pop(next(iter(self._pasts))).tokens)
+        if live > self._cache_tokens:
+            while len(self._rows) > 1 and _live_tokens(self._rows) > _KEPT_SHARE * self._cache_tokens:
+                self._queue.insert(0, self._rows.pop())
+
+    def _keep_past(self, row: _Row) -> None:
+        if row.request.dialogue is not None and self._savings.kept_turns and isinstance(self._decoder, FastDecoder):
+            read = (*row.request.prompt, *row.completion.tokens[:-1])
+            self._pasts[row.request.dialogue] = Past(read, self._decoder.states(row.lane))
+
+    def _fork(self) -> tuple[list[int], list[int]]:
+        """The parent and the new token of each lane. Lanes stay where they are if they can, so few caches move."""
+        keys = [(row.lane, row.completion.tokens[-1]) for row in self._rows]
+        lanes = self._alike(keys)
+        placed: dict[int, list[int]] = {}
+        moving = []
+        for numbers in lanes:
+            parent, _ = keys[numbers[0]]
+            if parent < len(lanes) and parent not in placed:
+                placed[parent] = numbers
+            else:
+                moving.append(numbers)
+        lanes = [placed.get(lane) or moving.pop() for lane in range(len(lanes))]
+        for lane, numbers in enumerate(lanes):
+            for number in numbers:
+                self._rows[number].lane = lane
+        return [keys[numbers[0]][0] for numbers in lanes], [keys[numbers[0]][1] for numbers in lanes]
+
+    def _alike(self, keys: Sequence[Hashable]) -> list[list[int]]:
+        """The numbers of the rows that can share a lane."""
+        lanes: dict[Hashable, list[int]] = {}
+        for number, key in enumerate(keys):
+            lanes.setdefault(key if self._shares_lanes else number, []).append(number)
+        return list(lanes.values())
+
+    def _drop(self, tickets: set[int]) -> None:
+        self._rows = [row for row in self._rows if row.completion.ticket not in tickets]
+        if not self._rows:
+            self._decoder = None
+
+
+def _live_tokens(rows: Sequence[_Row]) -> int:
+    """What the cache holds for these rows once it has read their latest tokens, at most."""
+    prompts = {row.prefill: row.prefilled for row in rows}
+    return sum(prompts.values()) + sum(row.length - row.prefilled for row in rows)

@@ -1,0 +1,144 @@
+"""Decoding that computes, stores and reads a prompt's keys and values once for all the lanes that share it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from components.engines.native.cuda_graphs import CudaGraphs
+from components.engines.native.kv_cache import KvCache
+from components.engines.native.next_turns import NextTurns, Past
+from components.engines.native.paged_attention import PagedAttention, by_query, page_readers
+from components.models.fast.attention import hidden_states
+from components.models.fast.prefix_tree import PrefixTree, shared_length
+from components.models.vision.inputs import VisionInputs
+from components.types import ImageSource
+
+PREFILL_TOKENS = {"cpu": 1024, "cuda": 8192}
+_LEAST_REPLAYED_LANES = 32
+
+
+class FastDecoder:
+    """With `replay`, steps are padded to a few shapes, so that each recording serves many."""
+
+    def __init__(self, model: Any, replay: CudaGraphs | None = None, sight: VisionInputs | None = None) -> None:
+        self._sight = sight or VisionInputs(model)
+        self._model, self._device, self._replay = model, model.device, replay
+        self._prompts, self._responses = KvCache(model, grows=False), KvCache(model, grows=True)
+        self._prompt_of_lane, self._first_positions = np.zeros((2, 0), dtype=np.int64)
+        """By lane, its prompt and the rotary position of its first own token."""
+        self._readers = 0
+        """The most lanes that read one prompt."""
+        self._pasts: Mapping[tuple[int, ...], Past] = {}
+
+    def offer(self, pasts: Mapping[tuple[int, ...], Past]) -> None:
+        """For the next `start`: by prompt, a cache that holds its beginning."""
+        self._pasts = pasts
+
+    def states(self, lane: int) -> Tensor:
+        """A copy of all that the lane has read."""
+        parts = [self._prompts.read(self._prompt_of_lane[lane])]
+        if self._responses.lengths[lane]:
+            parts.append(self._responses.read(lane))
+        return torch.cat(parts, dim=3)
+
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+        pasts, self._pasts, at_once = self._pasts, {}, PREFILL_TOKENS[self._device.type]
+        fresh = sorted(set(prompts) - pasts.keys())
+        continued = sorted(pasts, key=lambda prompt: (len(prompt) - pasts[prompt].useful_for(prompt), prompt))
+        distinct = [*fresh, *continued]
+        first = self._keep_live_prompts([len(prompt) for prompt in distinct])
+        self._readers = 0
+        last_states = []
+        for start, end in _runs(fresh, at_once) if fresh else ():
+            tree = PrefixTree(distinct[start:end], self._device)
+            nodes = torch.from_numpy(np.concatenate(tree.paths)).to(self._device)
+            layout = _Prefill(self._prompts, tree, self._prompts.slots(np.arange(first + start, first + end)), nodes)
+            hidden = self._sight.packed_states(tree, layout, distinct[start:end], pictures)
+            last_states.append(hidden[[path[-1] for path in tree.paths]])
+        for turns in NextTurns.in_runs(self._prompts, first + len(fresh), continued, pasts, at_once):
+            last_states.append(self._sight.packed_states(turns, turns, turns.prompts, pictures)[turns.ends])
+        numbers = {prompt: number for number, prompt in enumerate(distinct)}
+        chosen = np.array([numbers[prompt] for prompt in prompts])
+        self._prompt_of_lane = np.concatenate([self._prompt_of_lane, first + chosen])
+        positions = np.array(self._sight.next_positions(distinct, pictures))[chosen]
+        self._first_positions = np.concatenate([self._first_positions, positions])
+        self._responses.add_empty(len(prompts))
+        return self._model.get_output_embeddings()(torch.cat(last_states))[chosen]
+
+    def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        lanes, replayed = np.arange(len(parents)), self._replay is not None
+        padded = max(_LEAST_REPLAYED_LANES, 1 << (len(lanes) - 1).bit_length()) if replayed else len(lanes)
+        own_lengths = self._follow(np.array(parents))
+        positions = self._prompts.lengths[self._prompt_of_lane] + own_lengths
+        readers = [
+            page_readers(self._prompts, self._lanes_of_prompts(), positions, padded, all_pages=replayed),
+            page_readers(self._responses, lanes[:, None], own_lengths, padded, all_pages=replayed),
+        ]
+        slots = self._responses.locate(lanes, own_lengths)
+        writers = np.pad(lanes, (0, padded - len(lanes)))
+        per_lane = np.stack([tokens, self._first_positions + own_lengths, lanes, *slots])[:, writers]
+        arrays = per_lane, *by_query(readers, padded * self._prompts.heads), *readers
+        inputs = [torch.from_numpy(array) for array in arrays]
+        if self._replay:
+            return self._replay(self._logits, inputs, (self._prompts.memory, self._responses.memory))[: len(lanes)]
+        return self._logits(*(each.to(self._device) for each in inputs))
+
+    def _follow(self, parents: np.ndarray) -> np.ndarray:
+        """Give each lane its parent's cache and room for one more token. Returns how many it had."""
+        self._prompt_of_lane, self._first_positions = self._prompt_of_lane[parents], self._first_positions[parents]
+        own_lengths = self._responses.lengths[parents]
+        self._responses.arrange(parents, own_lengths + 1)
+        if len(np.unique(self._prompt_of_lane)) < len(self._prompts.lengths):
+            self._keep_live_prompts([])
+        return own_lengths
+
+    def _keep_live_prompts(self, new_lengths: list[int]) -> int:
+        """Drop the prompts that no lane reads, and make room for new ones. Returns the number of the first new one."""
+        live, self._prompt_of_lane = np.unique(self._prompt_of_lane, return_inverse=True)
+        self._prompts.arrange(live, np.array([*self._prompts.lengths[live], *new_lengths]))
+        return len(live)
+
+    def _lanes_of_prompts(self) -> np.ndarray:
+        """(prompt, reader): the lanes that read each prompt, filled up with -1."""
+        counts = np.bincount(self._prompt_of_lane)
+        self._readers = max(counts.max(), self._readers if self._replay else 0)
+        table = np.full((len(counts), self._readers), -1)
+        table[np.arange(self._readers) < counts[:, None]] = self._prompt_of_lane.argsort(kind="stable")
+        return table
+
+    def _logits(self, per_lane: Tensor, order: Tensor, offsets: Tensor, *readers: Tensor) -> Tensor:
+        tokens, positions, writers, pages, page_offsets = per_lane
+        caches = self._prompts, self._responses
+        layout = PagedAttention(caches, readers, order, offsets, writers, (pages, page_offsets))
+        logits: Tensor = self._model.get_output_embeddings()(hidden_states(self._model, tokens, positions, layout))
+        return logits
+
+
+def _runs(prompts: Sequence[tuple[int, ...]], most_tokens: int) -> Iterator[tuple[int, int]]:
+    """Runs of the sorted prompts, each adding at most so many tokens to the tree of its first."""
+    start = added = 0
+    for number in range(1, len(prompts)):
+        added += len(prompts[number]) - shared_length(prompts[number - 1], prompts[number])
+        if added > most_tokens:
+            yield start, number
+            start, added = number, 0
+    yield start, len(prompts)
+
+
+@dataclass
+class _Prefill:
+    """The prompts' own attention, which fills the cache on the way."""
+
+    cache: KvCache
+    tree: PrefixTree
+    slots: tuple[Tensor, ...]
+    nodes: Tensor
+    """For each slot, where its token stands in the tree."""
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        self.cache.write(layer, self.slots, torch.cat([key, value]).permute(2, 0, 1, 3)[self.nodes])
+        return self.tree.attend(layer, query, key, value, scale, window)

@@ -1,0 +1,57 @@
+"""Decoders that change a model's logits before a token is drawn."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from components.engines.native.engine import Decoder
+from components.types import ImageSource
+
+Continuation = tuple[tuple[int, ...], list[int]]
+"""A prompt, and the tokens of a response so far."""
+
+
+class Blend:
+    """The weighted sum of several models' logits, which are all fed the same tokens."""
+
+    def __init__(self, parts: Sequence[tuple[Decoder, float]]) -> None:
+        self._parts = parts
+
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+        return self._sum(lambda decoder: decoder.start(prompts, pictures))
+
+    def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        return self._sum(lambda decoder: decoder.step(parents, tokens))
+
+    def _sum(self, advance: Callable[[Decoder], Tensor]) -> Tensor:
+        logits = [weight * advance(decoder).float() for decoder, weight in self._parts]
+        size = min(each.shape[1] for each in logits)  # Sizes of one family pad their vocabulary differently.
+        return torch.stack([each[:, :size] for each in logits]).sum(dim=0)
+
+
+class Rescored:
+    """Only the top k tokens remain, each with `weight` times the reward of the response that ends in it added."""
+
+    def __init__(
+        self, decoder: Decoder, reward: Callable[[list[Continuation]], list[float]], k: int, weight: float
+    ) -> None:
+        self._decoder, self._reward, self._k, self._weight = decoder, reward, k, weight
+        self._lanes: list[Continuation] = []
+
+    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+        self._lanes += (new := [(prompt, list[int]()) for prompt in prompts])
+        return self._rescored(self._decoder.start(prompts, pictures), new)
+
+    def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        before = [self._lanes[parent] for parent in parents]
+        self._lanes = [(prompt, [*said, token]) for (prompt, said), token in zip(before, tokens, strict=True)]
+        return self._rescored(self._decoder.step(parents, tokens), self._lanes)
+
+    def _rescored(self, logits: Tensor, lanes: Sequence[Continuation]) -> Tensor:
+        top = logits.float().topk(min(self._k, logits.shape[1]))
+        rows = zip(lanes, top.indices.tolist(), strict=True)
+        rewards = self._reward([(prompt, [*said, token]) for (prompt, said), tokens in rows for token in tokens])
+        scores = top.values + self._weight * top.values.new_tensor(rewards).view_as(top.values)
+        return torch.full_like(logits, -math.inf, dtype=torch.float32).scatter(1, top.indices, scores)

@@ -1,0 +1,75 @@
+"""Reading only what a dialogue has gained since its last turn, whose keys and values were kept."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from components.engines.native.kv_cache import KvCache
+from components.models.fast.prefix_tree import shared_length
+
+Tokens = tuple[int, ...]
+_MOST_KEYS_PER_NEW_TOKEN = 16
+"""A run's keys are padded to its longest dialogue, so this bounds what one long dialogue costs the short ones."""
+
+
+@dataclass(frozen=True)
+class Past:
+    tokens: Tokens
+    states: Tensor
+
+    def useful_for(self, prompt: Tokens) -> int:
+        """The prompt's last token is always read, for its logits."""
+        return min(shared_length(self.tokens, prompt), len(prompt) - 1)
+
+
+class NextTurns:
+    """The layout of the new tokens of several prompts, which are the cache's from number `first` on."""
+
+    def __init__(self, cache: KvCache, first: int, prompts: Sequence[Tokens], pasts: Sequence[Past]) -> None:
+        self._cache, self._slots = cache, cache.slots(np.arange(first, first + len(prompts)))
+        self._pasts = [past.states[:, :, :, : past.useful_for(each)] for past, each in zip(pasts, prompts, strict=True)]
+        known = np.array([states.shape[3] for states in self._pasts])
+        counts = np.array([len(prompt) for prompt in prompts]) - known
+        rows, starts = np.repeat(np.arange(len(prompts)), counts), counts.cumsum() - counts
+        columns = np.arange(len(rows)) - starts[rows]
+        tokens = np.concatenate([prompt[begin:] for prompt, begin in zip(prompts, known, strict=True)])
+        # Attention is padded to the longest. A place of padding repeats its row's last token, and is not read.
+        padded = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+        everywhere = np.nonzero(np.arange(max(map(len, prompts))) < (known + counts)[:, None])
+        arrays = tokens, known[rows] + columns, starts + counts - 1, rows, columns, padded, np.stack(everywhere)
+        self.prompts, self.paths = prompts, np.split(np.arange(len(rows)), starts[1:])
+        device = self._pasts[0].device
+        self.tokens, self.positions, self.ends, self._rows, self._columns, self._padded, self._everywhere = (
+            torch.from_numpy(array).to(device) for array in arrays
+        )
+        self._ages = self.positions[self._padded][:, None, :, None] - torch.arange(
+            max(map(len, prompts)), device=device
+        )
+
+    @classmethod
+    def in_runs(
+        cls, cache: KvCache, first: int, prompts: Sequence[Tokens], pasts: Mapping[Tokens, Past], most_tokens: int
+    ) -> Iterator["NextTurns"]:
+        """The prompts are in the order of how much is new in them."""
+        new, start = [len(prompt) - pasts[prompt].useful_for(prompt) for prompt in prompts], 0
+        for end in range(1, len(prompts) + 1):
+            longest = max(map(len, prompts[start : end + 1]))
+            is_large = (end + 1 - start) * longest > _MOST_KEYS_PER_NEW_TOKEN * most_tokens
+            if end == len(prompts) or (end + 1 - start) * new[end] > most_tokens or is_large:
+                yield cls(cache, first + start, prompts[start:end], [pasts[each] for each in prompts[start:end]])
+                start = end
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        states = self._pasts[0].new_zeros(2, len(self._pasts), key.shape[1], self._ages.shape[3], key.shape[3])
+        for row, past in enumerate(self._pasts):
+            states[:, row, :, : past.shape[3]] = past[layer]
+        states[:, self._rows, :, self.positions] = torch.cat([key, value]).permute(2, 0, 1, 3).to(states.dtype)
+        self._cache.write(layer, self._slots, states[:, self._everywhere[0], :, self._everywhere[1]])
+        visible = (self._ages >= 0) & (self._ages < window) if window else self._ages >= 0
+        queries = query[0][:, self._padded].transpose(0, 1).to(states.dtype)
+        read = scaled_dot_product_attention(queries, states[0], states[1], visible, scale=scale, enable_gqa=True)
+        return read[self._rows, :, self._columns][None].to(query.dtype)

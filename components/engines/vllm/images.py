@@ -1,0 +1,59 @@
+"""Prompts with images, in the form that vLLM's own processor would give them, so that it changes no token."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from components.engines.base import Request
+from components.models.vision.image_formats import ImageFormat
+from components.models.vision.image_tokens import by_first_token, image_starts
+from components.types import ImageSource
+
+_KEPT_PIXELS = 8
+"""Images whose pixels are kept: the requests of a group come one after another."""
+_MOST_IMAGES = 64
+
+
+def vision_arguments(images: ImageFormat, tokenizer: Any, folder: Path) -> dict[str, Any]:
+    """vLLM sizes its caches with the model's processor, which needs a tokenizer."""
+    tokenizer.save_pretrained(folder)
+    images.save(folder)
+    return {"skip_tokenizer_init": False, "mm_processor_cache_gb": 0, "limit_mm_per_prompt": {"image": _MOST_IMAGES}}
+
+
+class VisionPrompts:
+    def __init__(self, images: ImageFormat) -> None:
+        self._images = images
+        self._pixels: Callable[[ImageSource], Any] = functools.lru_cache(_KEPT_PIXELS)(self._as_item)
+
+    def __call__(self, request: Request) -> dict[str, Any]:
+        from vllm.multimodal.inputs import MultiModalKwargsItems, PlaceholderRange
+
+        prompt, known = request.prompt, by_first_token(request.images)
+        starts = image_starts(prompt)
+        places = []
+        for start, before in zip(starts, [*starts[1:], len(prompt)], strict=True):
+            is_image = torch.tensor(prompt[start:before]) < 0  # Text stands between an image's tiles.
+            length = int(is_image.nonzero()[-1]) + 1
+            places.append(PlaceholderRange(start, length, is_image[:length]))
+        pictures = [known[prompt[start]] for start in starts]
+        return {
+            "type": "multimodal",
+            "prompt_token_ids": [self._images.placeholder_id if token < 0 else token for token in prompt],
+            "mm_kwargs": MultiModalKwargsItems({"image": [self._pixels(picture) for picture in pictures]}),
+            "mm_hashes": {"image": [picture.id for picture in pictures]},
+            "mm_placeholders": {"image": places},
+        }
+
+    def _as_item(self, picture: ImageSource) -> Any:
+        from transformers import BatchFeature
+        from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems
+
+        tiles = {name: values[0] for name, values in self._images.pixels(picture).items()}
+        count = torch.tensor([len(tiles["pixel_values"])])
+        fields = dict.fromkeys(tiles, MultiModalFieldConfig.flat_from_sizes("image", count))
+        fields["num_patches"] = MultiModalFieldConfig.batched("image", keep_on_cpu=True)
+        return MultiModalKwargsItems.from_hf_inputs(BatchFeature(tiles | {"num_patches": count}), fields)["image"][0]

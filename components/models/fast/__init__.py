@@ -1,0 +1,1 @@
+"""The fast path: exact savings in the forward and the backward pass."""

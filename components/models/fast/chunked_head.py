@@ -1,0 +1,104 @@
+"""Log-probabilities of chosen tokens, in bounded memory however many tokens and words there are."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from components.models.fast.lean_layers import add_product, gradient_in_place
+
+SLICE_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
+"""Logits worked on at once: few enough to stay in a CPU's cache, and enough to keep a GPU busy."""
+KEPT_ELEMENTS = {"cpu": 2**25, "cuda": 2**29}
+"""Probabilities kept for the backward pass. Those beyond are computed again."""
+
+
+def chosen_logprobs(
+    hidden: Tensor,
+    weight: Tensor,
+    temperatures: Tensor,
+    rows: Tensor,
+    targets: Tensor,
+    dtype: torch.dtype,
+    *,
+    is_scaled: bool = True,
+) -> Tensor:
+    """`log_softmax(hidden @ weight.T / temperatures[:, None])[rows, targets]` in float32, multiplying in `dtype`.
+
+    hidden is (rows, width) and weight (vocabulary, width). A row may have several targets: responses part there.
+    Without `is_scaled` all temperatures are 1. The caller says so, since reading that from a GPU would wait for it.
+    """
+    room = KEPT_ELEMENTS[hidden.device.type] if torch.is_grad_enabled() else 0
+    logprobs: Tensor = _ChunkedHead.apply(hidden.to(dtype), weight, temperatures, rows, targets, room, is_scaled)
+    return logprobs
+
+
+class _ChunkedHead(torch.autograd.Function):
+    """Takes a softmax within each slice of the vocabulary, and joins the slices by their totals."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        temperatures: Tensor,
+        rows: Tensor,
+        targets: Tensor,
+        room: int,
+        is_scaled: bool,
+    ) -> Tensor:
+        ctx.slices, ctx.total = _slices(hidden, weight), gradient_in_place(weight)
+        ctx.divisor = temperatures[:, None] if is_scaled else None
+        chosen = hidden.new_zeros(len(rows), dtype=torch.float32)
+        log_totals, kept = [], []
+        for words in ctx.slices:
+            logits = _logits(hidden, weight[words].to(hidden.dtype), ctx.divisor)
+            columns, inside = _columns(targets, words)
+            chosen = torch.where(inside, logits[rows, columns], chosen)
+            within = logits.softmax(dim=1, dtype=torch.float32)
+            log_totals.append(logits.amax(dim=1) - within.amax(dim=1).log())
+            if (room := room - within.numel()) >= 0:
+                kept.append(within)
+        by_slice = torch.stack(log_totals)
+        ctx.save_for_backward(hidden, weight, temperatures, rows, targets, by_slice.softmax(dim=0), *kept)
+        return chosen - by_slice.logsumexp(dim=0)[rows]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        hidden, weight, temperatures, rows, targets, shares, *kept = ctx.saved_tensors
+        # d logprob / d logit = (one-hot - softmax) / temperature
+        per_target = grad / temperatures[rows]
+        per_row = shares * torch.zeros_like(temperatures).index_add_(0, rows, -per_target)
+        grad_hidden = torch.zeros_like(hidden, dtype=torch.float32)
+        grad_weight = torch.zeros_like(weight) if ctx.needs_input_grad[1] and ctx.total is None else None
+        total = ctx.total if grad_weight is None else grad_weight
+        for number, words in enumerate(ctx.slices):
+            word_weights = weight[words].to(hidden.dtype)
+            if number < len(kept):
+                within = kept[number]
+            else:
+                within = _logits(hidden, word_weights, ctx.divisor).softmax(dim=1, dtype=torch.float32)
+            grad_logits = within.mul_(per_row[number, :, None])
+            columns, inside = _columns(targets, words)
+            grad_logits.index_put_((rows, columns), per_target.where(inside, 0.0), accumulate=True)
+            grad_logits = grad_logits.to(hidden.dtype)
+            add_product(grad_hidden, grad_logits, word_weights)
+            if ctx.needs_input_grad[1]:
+                add_product(total[words], grad_logits.T, hidden)
+        return grad_hidden, grad_weight, None, None, None, None, None
+
+
+def _slices(hidden: Tensor, weight: Tensor) -> list[slice]:
+    size = max(256, SLICE_ELEMENTS[hidden.device.type] // len(hidden) // 64 * 64)
+    return [slice(start, min(start + size, len(weight))) for start in range(0, len(weight), size)]
+
+
+def _columns(targets: Tensor, words: slice) -> tuple[Tensor, Tensor]:
+    """A column of the slice for each target, and whether it is really that target's."""
+    nearest = targets.clamp(words.start, words.stop - 1)
+    return nearest - words.start, nearest == targets
+
+
+def _logits(hidden: Tensor, word_weights: Tensor, divisor: Tensor | None) -> Tensor:
+    logits = hidden @ word_weights.T
+    return logits if divisor is None else logits / divisor

@@ -1,0 +1,136 @@
+"""A prefix tree's attention as one FlexAttention kernel, for GPUs: it skips masked blocks and builds no dense mask."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.functional import pad
+
+from components.models.fast.prefix_tree import PrefixTree
+
+BLOCK = 128
+_CHECKED_PROMPT_LENGTHS = (5, 150)
+"""For trees of less than one block and of several, which compile apart."""
+
+
+class Flex:
+    """One model's use of the kernel. At its first failure `warn` hears why, and attention goes on block by block."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.failure: str | None = None
+        self._warn = warn
+
+    def on_tree(self, depth: Tensor, last_descendant: Tensor) -> "TreeAttention":
+        return TreeAttention(self, depth, last_descendant)
+
+    def give_up(self, reason: str) -> None:
+        self.failure = reason
+        self._warn(f"FlexAttention cannot be used here ({reason}). Attention is computed block by block instead.")
+
+    def check(self, device: torch.device, dtype: torch.dtype, heads: int, key_heads: int, width: int) -> None:
+        """Give up unless it agrees with the blockwise computation, forward and backward, at this model's shapes."""
+        for length in _CHECKED_PROMPT_LENGTHS:
+            sequences = [
+                [*range(length), *range(1000 * row, 1000 * row + (length // 4 + 8) * row)] for row in range(1, 5)
+            ]
+            results = []
+            for flex in (None, self):
+                tree, generator = PrefixTree(sequences, device, flex=flex), torch.Generator().manual_seed(0)
+                shapes = [(1, len(tree.tokens), count, width) for count in (heads, key_heads, key_heads)]
+                states = [
+                    torch.randn(shape, generator=generator).to(device, dtype).requires_grad_() for shape in shapes
+                ]
+                query, key, value = (each.transpose(1, 2) for each in states)
+                by_layer = enumerate((None, 20))
+                output = torch.cat(
+                    [tree.attend(layer, query, key, value, width**-0.5, window) for layer, window in by_layer]
+                )
+                results.append([output, *torch.autograd.grad(output.square().sum(), states)])
+            if not all(
+                (found - expected).norm() <= 0.03 * expected.norm() for expected, found in zip(*results, strict=True)
+            ):
+                self.give_up("it disagrees with the blockwise computation")
+                return
+
+
+class TreeAttention:
+    """The kernel on one tree. `attend` gives None where the caller has to compute block by block."""
+
+    def __init__(self, flex: Flex, depth: Tensor, last_descendant: Tensor) -> None:
+        self._flex = flex
+        self._mask = functools.cache(functools.partial(block_mask, depth, last_descendant))
+        self._tried: set[Hashable] = set()
+        self._used_in_layer: dict[int, bool] = {}
+
+    def attend(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
+    ) -> Tensor | None:
+        if layer in self._used_in_layer:  # Gradient checkpointing computes it again, and has to take the same way.
+            return attend(query, key, value, self._mask(window), scale) if self._used_in_layer[layer] else None
+        output = None
+        if not self._flex.failure:
+            try:
+                self._try_backward(query, key, value, self._mask(window), scale)
+                output = attend(query, key, value, self._mask(window), scale)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # The compiler raises many kinds, and all mean the same here.
+                self._flex.give_up(f"{type(error).__name__}: {error}".splitlines()[0])
+        self._used_in_layer[layer] = output is not None
+        return output
+
+    def _try_backward(self, query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, scale: float) -> None:
+        """Once for all layers alike: in the real backward pass, gradients would be half added when the kernel fails."""
+        variant = (scale, *((each.stride(), each.requires_grad) for each in (query, key, value)))
+        if variant in self._tried or not any(each.requires_grad for each in (query, key, value)):
+            return
+        self._tried.add(variant)
+        query, key, value = (each.detach().requires_grad_(each.requires_grad) for each in (query, key, value))
+        # Hooks of its own, so that gradient checkpointing does not count what this saves.
+        with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+            output = attend(query, key, value, mask, scale)
+        with torch.autocast(query.device.type, enabled=False):
+            output.backward(output.new_zeros(output.shape))
+
+
+def block_mask(depth: Tensor, last_descendant: Tensor, window: int | None) -> BlockMask:
+    """Which blocks of keys each block of queries may need, worked out per block rather than per pair of tokens."""
+    size = len(depth)
+    blocks = -(-size // BLOCK)
+    # The kernel reads whole blocks. A padding token is its own only descendant.
+    padding = torch.arange(size, blocks * BLOCK, device=depth.device)
+    depth, last_descendant = pad(depth, (0, len(padding))), torch.cat([last_descendant, padding])
+    reach = depth.new_tensor(window or blocks * BLOCK)
+
+    def visible(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return (key <= query) & (query <= last_descendant[key]) & (depth[query] - depth[key] < reach)
+
+    starts = torch.arange(blocks, device=depth.device) * BLOCK
+    depths, furthest = depth.view(blocks, BLOCK), last_descendant.view(blocks, BLOCK).amax(dim=1)
+    needed = (starts <= starts[:, None]) & (starts[:, None] <= furthest)
+    needed &= depths.amin(dim=1)[:, None] - depths.amax(dim=1) < reach
+    order = needed.int().argsort(dim=1, descending=True, stable=True)
+    counts = needed.sum(dim=1)
+    return BlockMask.from_kv_blocks(
+        counts.int()[None, None], order.int()[None, None], BLOCK_SIZE=BLOCK, mask_mod=visible, seq_lengths=(size, size)
+    )
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, scale: float) -> Tensor:
+    # Left to choose, Inductor takes its decoding kernel for fewer than 128 tokens, and then fails to compile it.
+    options = {"FORCE_USE_FLEX_ATTENTION": True}
+    with torch.autocast(query.device.type, enabled=False):
+        output: Tensor = _kernel()(
+            query, key, value, block_mask=mask, scale=scale, enable_gqa=True, kernel_options=options
+        )
+    return output.transpose(1, 2)
+
+
+@functools.cache
+def _kernel() -> Callable[..., Any]:
+    # With fullgraph, too many recompilations are an error rather than a silent return to dense scores.
+    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
+    return torch.compile(flex_attention, dynamic=True, fullgraph=True)

@@ -1,0 +1,107 @@
+"""Sequences packed into one row without padding, each shared beginning standing once.
+
+The tokens form a tree, laid out depth first. A token attends to its ancestors and keeps its depth as its position, so
+its hidden state is the one that it has in any of the sequences that pass through it, and their gradients add up in it.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+if TYPE_CHECKING:
+    from components.models.fast.flex import Flex
+
+_BLOCK = {"cpu": 96, "cuda": 512}
+"""Queries per attention call: fewer waste less on masked pairs, more spend less on calls."""
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two sequences begin with alike."""
+    length = min(len(first), len(second))
+    different = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
+    return int(different[0]) if len(different) else length
+
+
+class _Block(NamedTuple):
+    queries: np.ndarray
+    keys: np.ndarray
+
+
+class PrefixTree:
+    def __init__(
+        self,
+        sequences: Sequence[Sequence[int]],
+        device: torch.device,
+        *,
+        shared: bool = True,
+        sparse: bool = True,
+        flex: "Flex | None" = None,
+    ) -> None:
+        paths: dict[int, np.ndarray] = {}
+        tokens: list[int] = []
+        previous: Sequence[int] = []
+        path = np.arange(0)
+        for index in sorted(range(len(sequences)), key=lambda index: tuple(sequences[index])):
+            sequence = sequences[index]
+            alike = shared_length(previous, sequence) if shared else 0
+            path = np.concatenate([path[:alike], len(tokens) + np.arange(len(sequence) - alike)])
+            tokens += sequence[alike:]
+            paths[index], previous = path, sequence
+
+        self._depth, self._last_descendant = np.zeros((2, len(tokens)), dtype=np.int64)
+        for path in paths.values():
+            self._depth[path] = np.arange(len(path))
+            self._last_descendant[path] = path[-1]
+
+        self.paths = [paths[index] for index in range(len(sequences))]
+        """For each sequence, where its tokens stand in the row."""
+        self.tokens = torch.tensor(tokens, device=device)
+        self.positions = torch.from_numpy(self._depth).to(device)
+        self._blocks = self._split(_BLOCK[device.type] if sparse else len(tokens))
+        self._keys = torch.from_numpy(np.concatenate([block.keys for block in self._blocks])).to(device)
+        self._flex = flex and flex.on_tree(self.positions, torch.from_numpy(self._last_descendant).to(device))
+        self._masks: dict[int | None, list[Tensor]] = {}
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        dtype = value.dtype  # Under autocast the rotary embedding has made the other two float32.
+        query, key = query.to(dtype), key.to(dtype)
+        if self._flex and (output := self._flex.attend(layer, query, key, value, scale, window)) is not None:
+            return output
+        if window not in self._masks:
+            self._masks[window] = [self._mask(block, window, dtype) for block in self._blocks]
+        queries = query.split([len(block.queries) for block in self._blocks], dim=2)
+        keys, values = (self._per_block(states, query.shape[1]) for states in (key, value))
+        outputs = [
+            scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale, enable_gqa=True).transpose(1, 2)
+            for q, k, v, mask in zip(queries, keys, values, self._masks[window], strict=True)
+        ]
+        return torch.cat(outputs, dim=1)
+
+    def _per_block(self, states: Tensor, query_heads: int) -> tuple[Tensor, ...]:
+        gathered = states[0].transpose(0, 1).index_select(0, self._keys).transpose(0, 1)[None]
+        if gathered.is_cuda:  # The one CUDA kernel that takes a mask wants as many key heads as query heads.
+            gathered = gathered.repeat_interleave(query_heads // gathered.shape[1], dim=1)
+        return gathered.split([len(block.keys) for block in self._blocks], dim=2)
+
+    def _split(self, least: int) -> list[_Block]:
+        """In depth-first order, a run of tokens sees only itself and the ancestors of its first token."""
+        blocks, start, size = [], 0, len(self._depth)
+        while start < size:
+            ancestors = np.flatnonzero(self._last_descendant[:start] >= start)
+            # A block is at least half as long as what it looks back on, so the gathered keys stay linear in size.
+            end = min(size, start + max(least, len(ancestors) // 2))
+            blocks.append(_Block(np.arange(start, end), np.concatenate([ancestors, np.arange(start, end)])))
+            start = end
+        return blocks
+
+    def _mask(self, block: _Block, window: int | None, dtype: torch.dtype) -> Tensor:
+        query, key = block.queries[:, None], block.keys[None, :]
+        visible = (key <= query) & (query <= self._last_descendant[key])
+        if window is not None:
+            visible &= self._depth[query] - self._depth[key] < window
+        hidden = torch.from_numpy(~visible).to(self.tokens.device)
+        return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)

@@ -1,0 +1,38 @@
+"""What a loss or a reward may ask of a run: the part of a `Sampler` that generates nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from components.types import Episode, Group
+from components.types.needs import Key
+
+if TYPE_CHECKING:
+    from components.models.chat.prompts import PromptFormat
+
+
+@dataclass
+class Progress:
+    """How far training has come. Outside training it keeps these defaults."""
+
+    step: int = 0
+    """How many steps are complete."""
+    steps: int = 1
+    """How many there will be."""
+    steps_per_epoch: float = 1.0
+    """How many steps draw as many tasks as the training data has."""
+
+
+class RunContext(Protocol):
+    """Shares the work out over the ranks. Every rank makes the same calls, and sees every episode."""
+
+    text: PromptFormat
+    progress: Progress
+
+    def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
+        """Fill in `measured`: `Old(…)` from the policy, or the log-probabilities of another model."""
+
+    def score(self, groups: Sequence[Group]) -> None:
+        """Fill in each episode's `score`."""

@@ -1,0 +1,1 @@
+"""What vision-language models need besides their text tower."""

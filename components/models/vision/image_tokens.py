@@ -1,0 +1,34 @@
+"""How an image stands among token ids: each of its vectors is a negative id, made of its content and its number.
+
+So whatever compares tokens (shared prefixes, lanes, caches) tells two images apart, and a placeholder token that the
+policy samples is just another word.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from components.types import ImageSource
+from components.utils.seeds import derive_seed
+
+_NUMBER_BITS, _KEY_BITS = 18, 44
+_NUMBERS = 1 << _NUMBER_BITS
+
+
+def image_tokens(picture: ImageSource, count: int) -> range:
+    first = first_token(picture)
+    return range(first, first + count)
+
+
+def first_token(picture: ImageSource) -> int:
+    return -(derive_seed(picture.id) % (1 << _KEY_BITS) + 1) * _NUMBERS
+
+
+def by_first_token(pictures: Iterable[ImageSource]) -> dict[int, ImageSource]:
+    return {first_token(picture): picture for picture in set(pictures)}
+
+
+def number_in_image(token: int) -> int:
+    return token % _NUMBERS
+
+
+def image_starts(tokens: Sequence[int]) -> list[int]:
+    return [place for place, token in enumerate(tokens) if token < 0 and not token % _NUMBERS]

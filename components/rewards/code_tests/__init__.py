@@ -1,0 +1,1 @@
+"""Reading the tests of a coding task from its row."""

@@ -1,0 +1,1 @@
+"""The machinery that runs rewards: verdicts, failures and the start-up check."""

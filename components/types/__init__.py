@@ -1,0 +1,36 @@
+"""The nouns of a training step: a `Task` is attempted in `Episode`s, which each get a `Score` and form a `Group`.
+
+`Stateful` is implemented by any component that must go on exactly after a resume. The others only carry data. The
+interfaces that users implement stand in each package's `base.py`.
+"""
+
+from components.types.batch import Group
+from components.types.episode import CUT_OFF, POLICY, Author, Episode, Exchange, Source, StopReason, Turn
+from components.types.score import Failure, Score
+from components.types.stateful import Stateful
+from components.types.task import IMAGE_MARK, GivenResponse, ImageSource, Message, SourceRow, Task, text_of
+from components.types.tokens import TokenArray, TokenSequence
+
+__all__ = [
+    "CUT_OFF",
+    "IMAGE_MARK",
+    "POLICY",
+    "Author",
+    "Episode",
+    "Exchange",
+    "Failure",
+    "GivenResponse",
+    "Group",
+    "ImageSource",
+    "Message",
+    "Score",
+    "Source",
+    "SourceRow",
+    "Stateful",
+    "StopReason",
+    "Task",
+    "TokenArray",
+    "TokenSequence",
+    "Turn",
+    "text_of",
+]

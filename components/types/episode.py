@@ -1,0 +1,332 @@
+"""One attempt at a task, token by token."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from enum import IntEnum, StrEnum
+from typing import TYPE_CHECKING, Any
+
+from components.types.score import Score
+from components.types.task import Message, Task
+from components.types.tokens import TokenArray, TokenSequence
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from components.types.needs import Key
+
+
+class Author(IntEnum):
+    """Who wrote a token."""
+
+    PROMPT = 0
+    POLICY = 1
+    HINT = 2
+    TEACHER = 3
+    ENVIRONMENT = 4
+
+
+class Source(StrEnum):
+    """Where an episode's trained tokens come from, which decides what their ratio is taken to."""
+
+    SAMPLED = "sampled"
+    """From the policy, under the prompt that they are trained under."""
+    BORROWED = "borrowed"
+    """From the policy under another prompt, or at an earlier step. The ratio is to the sampler's probability."""
+    ADOPTED = "adopted"
+    """From the policy under another prompt, and trained as if they were not."""
+    GIVEN = "given"
+    """A demonstration, which no one sampled."""
+
+
+class StopReason(StrEnum):
+    STOP = "stop"
+    """The policy sampled a stop token, or the environment is done."""
+    LENGTH = "length"
+    ABORTED = "aborted"
+    TURNS = "turns"
+    CONTEXT = "context"
+    """The policy's and the environment's tokens together have reached their limit."""
+    OBSERVATION = "observation"
+    """One was too long."""
+    TIME = "time"
+    CRASHED = "crashed"
+
+
+CUT_OFF = (StopReason.LENGTH, StopReason.CONTEXT)
+"""The reasons that say that the tokens ran out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """The tokens `start:end` of an episode, written by the policy in one go."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One whole reply in a dialogue, and what the environment made of it."""
+
+    end: int
+    """The position after the reply's last token."""
+    resume: int
+    """The position after the observation."""
+    action: str
+    observation: Sequence[Message] = ()
+    """One without a role stands within the reply."""
+    reward: float = 0.0
+    valid: bool = True
+    calls: int = 0
+    failed_calls: int = 0
+
+    @property
+    def observed(self) -> str:
+        return "\n".join(message["content"] for message in self.observation)
+
+
+_CONTAINERS = ("token_rewards", "turns", "measured", "exchanges", "contexts")
+
+POLICY = "policy"
+"""The name of the model that a run trains."""
+
+
+@dataclass(slots=True)
+class Episode:
+    """One attempt at a task: token ids exactly as they were sampled, only ever appended to.
+
+    The arrays from `tokens` to `versions` have one entry per token, the prompt's included, and take 17 bytes for it
+    together. An image's tokens are negative: see `components.models.vision.image_tokens`.
+    """
+
+    task: Task
+    seed: int = 0
+    """The root of this episode's randomness. No other episode has it."""
+    tokens: TokenArray = field(default_factory=TokenArray.of_integers)
+    authors: bytes = b""
+    """The `Author` of each token."""
+    logprobs: TokenArray = field(default_factory=TokenArray.of_floats)
+    """The sampler's, at the token's temperature; 0 where nothing was sampled."""
+    temperatures: TokenArray = field(default_factory=TokenArray.of_floats)
+    versions: TokenArray = field(default_factory=TokenArray.of_integers)
+    """How many steps the sampling policy had been trained for; -1 where nothing was sampled."""
+    model: str = POLICY
+    """The name of the model that sampled its turns."""
+    token_rewards: dict[int, float] = field(default_factory=dict)
+    """The parts of the reward that belong to single tokens, by position. The rest belongs to the last token."""
+    turns: list[Turn] = field(default_factory=list)
+    role: str | None = None
+    """The player whose moves the policy made, where there are several."""
+    sampling_prompt: list[int] | None = None
+    """The prompt that it was sampled under, where that is not the one in `tokens`."""
+    stop_reason: StopReason | None = None
+    response: str = ""
+    """The policy's tokens as text, for rewards and people; of a dialogue, the last reply. It is never encoded again."""
+    score: Score = field(default_factory=lambda: Score(None))
+    masked: bool = False
+    """It counts in its group's baseline, but is in neither the loss nor its denominator."""
+    measured: dict[Key, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    """By need, an array over the sampled tokens: what the models gave before the update."""
+    group: int = 0
+    """The same for the episodes of one group."""
+    source: Source = Source.SAMPLED
+    opening: int = 0
+    """How many tokens stand between the prompt and the first turn: the response's beginning, which is not trained."""
+    parent: int | None = None
+    """The seed of the episode that it branched off from."""
+    inherited: int = 0
+    """How many of its trained tokens are the parent's."""
+    shown: str | list[Message] | None = None
+    """The prompt that the environment gave, once it has begun."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    contexts: dict[int, list[int]] = field(default_factory=dict)
+    """By its start, what a turn was sampled and is trained after, where that is not the tokens before it."""
+    outcome: Score | None = None
+    """The environment's own rewards, verdict and metrics, once it has ended."""
+
+    def append(self, tokens: Sequence[int], author: Author) -> None:
+        """Add tokens that the policy did not sample."""
+        count = len(tokens)
+        self._extend(tokens, author, array("f", [0.0]) * count, 1.0, array("i", [-1]) * count)
+
+    def append_turn(
+        self, tokens: Sequence[int], logprobs: Sequence[float], temperature: float, versions: Sequence[int]
+    ) -> None:
+        """Add tokens that the policy sampled. After an abort they go on with the turn that it broke off."""
+        start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.tokens)
+        self.turns.append(Turn(start, len(self.tokens) + len(tokens)))
+        self._extend(tokens, Author.POLICY, logprobs, temperature, versions)
+
+    def demonstrate(self, tokens: Sequence[int]) -> None:
+        """Add a teacher's tokens, to be trained on."""
+        self.turns.append(Turn(len(self.tokens), len(self.tokens) + len(tokens)))
+        self.append(tokens, Author.TEACHER)
+        self.source = Source.GIVEN
+
+    def reattribute(self, old: Author, new: Author) -> None:
+        """Count the tokens of one author as another's."""
+        self.authors = self.authors.replace(bytes([old]), bytes([new]))
+
+    def branch(self, kept: int, seed: int, *, trained: bool = True) -> Episode:
+        """An unfinished copy with the first `kept` sampled tokens. Untrained, they become its opening."""
+        end = self.sampled[kept] if kept < self.length else len(self.tokens)
+        turns = [Turn(turn.start, min(turn.end, end)) for turn in self.turns if trained and turn.start < end]
+        cut = next((turn for turn in self.turns if turn.start <= end < turn.end), None)
+        context = self.context_at(end, cut.start) if cut and cut.start in self.contexts else None
+        return Episode(
+            self.task,
+            seed,
+            tokens=self.tokens.first(end),
+            authors=self.authors[:end],
+            logprobs=self.logprobs.first(end),
+            temperatures=self.temperatures.first(end),
+            versions=self.versions.first(end),
+            model=self.model,
+            turns=turns,
+            sampling_prompt=self.sampling_prompt,
+            stop_reason=StopReason.ABORTED if turns and turns[-1].end == end else None,
+            group=self.group,
+            source=self.source,
+            opening=self.opening + (0 if trained else end - self.prompt_length),
+            parent=self.seed,
+            inherited=kept if trained else 0,
+            shown=self.shown,
+            exchanges=[exchange for exchange in self.exchanges if exchange.resume <= end],
+            contexts={start: each for start, each in self.contexts.items() if start < end}
+            | ({end: context} if context else {}),
+        )
+
+    def context_at(self, position: int, turn_start: int) -> list[int]:
+        """What the trained policy reads before that position, which lies in the turn that starts there."""
+        if turn_start in self.contexts:
+            return [*self.contexts[turn_start], *self.tokens[turn_start:position]]
+        return self.tokens[:position]
+
+    def sequences(self) -> list[TokenSequence]:
+        """What a model reads to predict the sampled tokens: one sequence, or one for each turn with a context."""
+        import numpy as np
+
+        tokens, temperatures, images = np.asarray(self.tokens), np.asarray(self.temperatures), self.task.images
+        if not self.contexts:
+            spans = [(turn.start, turn.end) for turn in self.turns]
+            return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images)]
+        sequences = []
+        for turn in self.turns:
+            own = np.concatenate([self.context_at(turn.start, turn.start), tokens[turn.start : turn.end]])
+            span = len(own) - (turn.end - turn.start), len(own)
+            sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images))
+        return sequences
+
+    def of_sampled(self, values: TokenArray | np.ndarray) -> np.ndarray:
+        """Of an array with an entry for every token, the entries of the sampled ones. Do not change the result."""
+        import numpy as np
+
+        values = np.asarray(values)
+        if len(self.turns) == 1:
+            return values[self.turns[0].start : self.turns[0].end]
+        return np.concatenate([values[:0], *(values[turn.start : turn.end] for turn in self.turns)])
+
+    def reshape(self, reward: float, part: str) -> None:
+        """Change the reward, keep the one that was earned, and note the difference as a named part."""
+        score = self.score
+        parts = {**score.parts, part: reward - (score.reward or 0)}
+        self.score = replace(score, reward=reward, unshaped=score.raw_reward, parts=parts)
+
+    def _extend(
+        self,
+        tokens: Sequence[int],
+        author: Author,
+        logprobs: Sequence[float],
+        temperature: float,
+        versions: Sequence[int],
+    ) -> None:
+        if not len(tokens) == len(logprobs) == len(versions):
+            raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
+        self.tokens = self.tokens.followed_by(tokens)
+        self.authors += bytes([author]) * len(tokens)
+        self.logprobs = self.logprobs.followed_by(logprobs)
+        self.temperatures = self.temperatures.followed_by(array("f", [temperature]) * len(tokens))
+        self.versions = self.versions.followed_by(versions)
+
+    def to_plain(self) -> dict[str, Any]:
+        """What a checkpoint keeps of an episode: all but its task."""
+        plain = {name: getattr(self, name) for name in self.__slots__ if name not in ("task", "measured")}
+        return plain | {
+            "score": self.score.to_plain(),
+            "outcome": self.outcome and self.outcome.to_plain(),
+            "exchanges": [asdict(exchange) for exchange in self.exchanges],
+            "source": self.source.value,
+            "turns": [(turn.start, turn.end) for turn in self.turns],
+            "stop_reason": self.stop_reason and self.stop_reason.value,
+        }
+
+    @classmethod
+    def from_plain(cls, task: Task, plain: Mapping[str, Any]) -> Episode:
+        episode = cls(task, **plain)
+        episode.authors = bytes(plain["authors"])
+        episode.tokens, episode.versions = map(TokenArray.of_integers, (plain["tokens"], plain["versions"]))
+        episode.logprobs, episode.temperatures = map(TokenArray.of_floats, (plain["logprobs"], plain["temperatures"]))
+        episode.turns = [Turn(*turn) for turn in plain["turns"]]
+        episode.stop_reason = plain["stop_reason"] and StopReason(plain["stop_reason"])
+        episode.source, episode.score = Source(plain["source"]), Score.from_plain(plain["score"])
+        episode.outcome = plain["outcome"] and Score.from_plain(plain["outcome"])
+        episode.exchanges = [Exchange(**exchange) for exchange in plain["exchanges"]]
+        return episode
+
+    def copy(self) -> Episode:
+        """A copy that can be played on without changing this episode."""
+        lists: dict[str, Any] = {name: getattr(self, name).copy() for name in _CONTAINERS}
+        return replace(self, **lists)
+
+    @property
+    def finished(self) -> bool:
+        return self.stop_reason not in (None, StopReason.ABORTED)
+
+    @property
+    def sampled(self) -> list[int]:
+        """The positions of the policy's own tokens, which are the ones that are trained."""
+        return [position for turn in self.turns for position in range(turn.start, turn.end)]
+
+    @property
+    def prompt_length(self) -> int:
+        """How many tokens stand before the policy's first."""
+        return self.turns[0].start if self.turns else len(self.tokens)
+
+    @property
+    def length(self) -> int:
+        """How many tokens the policy sampled, a stop token included."""
+        return sum(turn.end - turn.start for turn in self.turns)
+
+    @property
+    def response_length(self) -> int:
+        """With the opening, less any observation in it: what counts against the limit."""
+        observed = self.authors[self.response_start : self.prompt_length].count(Author.ENVIRONMENT)
+        return self.opening - observed + self.length
+
+    @property
+    def response_start(self) -> int:
+        return self.prompt_length - self.opening
+
+    @property
+    def reply_start(self) -> int:
+        """Where the reply begins that the environment has not answered yet."""
+        return self.exchanges[-1].resume if self.exchanges else self.response_start
+
+    @property
+    def turn_rewards(self) -> list[float]:
+        """Each trained turn's share of the reward. What belongs to no token belongs to the last turn."""
+        own = [sum(self.token_rewards.get(at, 0.0) for at in range(turn.start, turn.end)) for turn in self.turns]
+        return [*own[:-1], (self.score.reward or 0.0) - sum(own[:-1])]
+
+    @property
+    def generated(self) -> int:
+        """How many tokens an engine had to sample for it."""
+        return 0 if self.source == Source.GIVEN else self.length - self.inherited
+
+    @property
+    def aided(self) -> bool:
+        """Whether it had a hint, or is a demonstration."""
+        return self.source == Source.GIVEN or self.sampling_prompt is not None or Author.HINT in self.authors
