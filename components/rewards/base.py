@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from components.types import Episode, Group, Score, Task
 
@@ -31,13 +31,24 @@ class Reward(ABC):
     """Whether it checks answers by rule. A run starts only if the reference then earns more than no answer."""
     min_samples = 1
     """Above 1 where it compares the episodes of a group with each other."""
+    uses_rank_resources = False
+    """Whether its work is a local model or the sandbox, so that the controller may hand it out to the ranks.
+
+    Each rank then builds the reward from the config and scores whole groups, whose tasks have no `row`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A user's subclass of a built-in reward may keep state or read the row, so it stays in the controller.
+        if not is_built_in(cls) and "uses_rank_resources" not in vars(cls):
+            cls.uses_rank_resources = False
 
     @abstractmethod
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         """One score per episode, in order. The episodes of a group stand side by side."""
 
     def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:  # noqa: B027
-        """Before `score`, and on every rank with every group: put what the policy has to say into `measured`."""
+        """Before `score`, with every group: put what the policy has to say into `measured`."""
 
     def check(self, tasks: Sequence[Task]) -> None:  # noqa: B027
         """Raise `DataError` for tasks that this reward cannot score. Called once, when the data loads."""
@@ -53,6 +64,10 @@ class Reward(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever was started."""
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("components.rewards.")
 
 
 def by_group(episodes: Sequence[Episode]) -> Iterator[list[Episode]]:

@@ -40,6 +40,7 @@ class CodeReward(RowChecked[Suite]):
     """
 
     verifies = True
+    uses_rank_resources = True
     name = "code"
     advice = (
         'Give each row `tests`: a list of assert statements or test files, or of {"input": …, "output": …}. '

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from components.rewards.base import Reward
+from components.rewards.base import Reward, is_built_in
+from components.rewards.functions.calling import UserFunctionReward
 from components.rewards.functions.custom import as_reward
 from components.types import Group, Stateful, Task
 
@@ -26,6 +27,10 @@ class Composite(Reward):
         if self._stateful_parts():
             self.state_dict = self._state_dict
             self.load_state_dict = self._load_state_dict
+
+    @property
+    def uses_rank_resources(self) -> bool:  # type: ignore[override]
+        return can_run_on_any_rank(self) and any(part.uses_rank_resources for part in self.parts.values())
 
     def measure(self, groups: Sequence[Group], run_context: RunContext) -> None:
         for part in self.parts.values():
@@ -56,3 +61,10 @@ class Composite(Reward):
     def _load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
+
+
+def can_run_on_any_rank(reward: Reward) -> bool:
+    """Whether the reward and all its parts are built in, keep no state and need no `measure`."""
+    if not is_built_in(type(reward)) or isinstance(reward, UserFunctionReward | Stateful) or reward.reads_policy:
+        return False
+    return not isinstance(reward, Composite) or all(map(can_run_on_any_rank, reward.parts.values()))

@@ -23,6 +23,10 @@ class Judged(Reward):
     def __post_init__(self) -> None:
         self.judge.require()
 
+    @property
+    def uses_rank_resources(self) -> bool:  # type: ignore[override]
+        return not self.judge.url
+
     def check(self, tasks: Sequence[Task]) -> None:
         self.judge.check()
         super().check(tasks)

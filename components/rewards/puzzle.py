@@ -24,6 +24,7 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
     """
 
     verifies = True
+    uses_rank_resources = True
     name = "puzzle"
     advice = "Use data=puzzles, or rows with reasoning-gym's `question`, `answer` and `metadata`."
 

@@ -28,6 +28,8 @@ class RegularizedRelevance(Reward):
     model: RewardModelSpec
     closed_scale: Positive = 5.12 / 3.5
 
+    uses_rank_resources = True
+
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         pairs = [(each.task.answer or each.task.prompt_text, said(each)) for each in episodes]
         texts = list(dict.fromkeys(text for pair in pairs for text in pair))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from components.errors import ConfigError
 from components.judges.spec import RewardModelSpec
 from components.rewards.base import Reward, by_group
-from components.rewards.composite import Composite
+from components.rewards.composite import Composite, can_run_on_any_rank
 from components.rewards.rows import said
 from components.rewards.scoring.failures import score_safely
 from components.types import Episode, Score
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class _Classified(Reward):
     model: RewardModelSpec
+
+    uses_rank_resources = True
 
     @functools.cached_property
     def _classifier(self) -> SequenceClassifier:
@@ -87,6 +89,10 @@ class ProcessReward(Composite):
         self.scores_steps = True
         self.model, self.weight, self.summary = model, weight, summary
         self.split, self.separator, self.label = split, separator, label
+
+    @property
+    def uses_rank_resources(self) -> bool:  # type: ignore[override]
+        return can_run_on_any_rank(self)
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         steps = [self._steps(episode.response) for episode in episodes]

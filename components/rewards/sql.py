@@ -39,6 +39,7 @@ class SqlPartial(RowChecked[Problem]):
     """
 
     verifies = True
+    uses_rank_resources = True
     name = "sql_partial"
     advice = (
         "Give each row its query as the answer, and its database: a SQLite file in `database` or `db_id` "
