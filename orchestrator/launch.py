@@ -15,13 +15,20 @@ from orchestrator.config.job import check
 from orchestrator.config.preparing import Kind, as_it_began, new_folder, prepare
 from orchestrator.console import console
 from orchestrator.runs import attempts
-from orchestrator.runs.closing import closing_summary
 from orchestrator.runs.folder import OUTPUTS, RunFolder
 from orchestrator.runs.own_code import changed_files, own_code
-from orchestrator.runs.study_folder import Seat
-from orchestrator.runs.undoing import undo_if_refused
-from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, refuse_live_jobs, warn_of_local_locks
-from orchestrator.sweeps.plan import FixedRuns, Plan
+from orchestrator.runs.rollback import undo_if_refused
+from orchestrator.runs.study_folder import DriverFiles
+from orchestrator.runs.summary import final_summary
+from orchestrator.sweeps.execute import (
+    Workload,
+    check_hardware,
+    code_dir,
+    execute,
+    refuse_live_jobs,
+    warn_of_local_locks,
+)
+from orchestrator.sweeps.search.base import FixedRuns, Search
 from orchestrator.tracking import mirroring
 from orchestrator.training.local import run_here
 
@@ -51,23 +58,25 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
         if folder.exists() and folder.has_results() and not new_code:
             refuse_new_code(folder.path, changed_files(folder.record().get("code", {}), code))
         if not prepare(folder, composed, kind, expected={"code": code}):
-            console().print(f"There is nothing left to do.{closing_summary(folder)}")
+            console().print(f"There is nothing left to do.{final_summary(folder)}")
             return 0
         attempts.start_afresh(folder)
-        Seat(folder.path).job_file.unlink(missing_ok=True)  # It has ended, or belongs to the original of a copy.
+        DriverFiles(folder.path).job_file.unlink(missing_ok=True)  # It has ended, or belongs to the original of a copy.
     if isinstance(job.hardware, Slurm):
 
-        def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
+        def make_search(live: Mapping[str, QueuedJob]) -> Search:
             return FixedRuns([folder])
 
         working_dir = folder.record()["working_dir"]
-        return conduct(Work(folder.path, job.hardware, [composed.config], working_dir, make_plan, new_code=new_code))
+        return execute(
+            Workload(folder.path, job.hardware, [composed.config], working_dir, make_search, new_code=new_code)
+        )
     with folder.hold(name=".launch.lock"), mirroring(folder.path):
         if folder.config_as_stored() != composed.config | {"run_dir": None}:
             raise RunError(f"Another command started in {folder.path} at the same moment. Choose another run_dir.")
         try:
             exit_code = run_here(folder, job.hardware)
-            if summary := closing_summary(folder):
+            if summary := final_summary(folder):
                 console().print(summary)
         finally:
             with suppress(OSError):  # A full disk has been reported already.

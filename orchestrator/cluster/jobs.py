@@ -13,7 +13,7 @@ from orchestrator.console import command_line, console, labelled, near
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.runs.moving import is_copy
-from orchestrator.runs.study_folder import Seat, StudyFolder
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
 
 
 def require_slurm() -> None:
@@ -27,7 +27,7 @@ def require_slurm() -> None:
 def job_names(root: Path, runs: Iterable[RunFolder]) -> set[str]:
     """The names of the latest jobs of these runs, and of the driver of `root`. A copied folder has none yet."""
     names = [record.get("job_name") for run in runs if not is_copy(run.path, record := run.record())]
-    if driver := Seat(root).job_name():
+    if driver := DriverFiles(root).job_name():
         whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder(root)
         names += [] if whole.exists() and is_copy(root, whole.record()) else [driver]
     return set(filter(None, names))
@@ -42,7 +42,7 @@ def live_jobs(root: Path) -> dict[str, QueuedJob]:
 
 
 def driver_job(root: Path, jobs: Mapping[str, QueuedJob]) -> QueuedJob | None:
-    return jobs.get(Seat(root).job_name() or "")
+    return jobs.get(DriverFiles(root).job_name() or "")
 
 
 def needs_snapshot(root: Path, jobs: Mapping[str, QueuedJob], *, new_code: bool) -> bool:
@@ -64,7 +64,7 @@ def print_script(root: Path, run: RunFolder, slurm: Slurm) -> None:
 def detach(root: Path, slurm: Slurm, working_dir: str) -> str:
     """Submit the driver as a job, and return its id. The caller has taken the seat."""
     name = new_job_name("driver", slurm.driver_options())
-    write_atomically(Seat(root).job_file, name)
+    write_atomically(DriverFiles(root).job_file, name)
     job_id = driver_script(root, name, slurm, working_dir).submit()
     if StudyFolder(root).exists():
         StudyFolder(root).set_status(Status.QUEUED, f"its driver is job {job_id}")

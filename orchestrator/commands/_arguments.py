@@ -14,8 +14,8 @@ from orchestrator.config.compose import Composed, compose
 from orchestrator.config.overrides import key_of
 from orchestrator.config.preparing import Kind
 from orchestrator.console import command_line
-from orchestrator.sweeps.reading import grid_request, ready_sweeps, recipe_request, study_request
-from orchestrator.sweeps.request import Request
+from orchestrator.sweeps.spec.command_line import grid_request, ready_sweeps, recipe_request, study_request
+from orchestrator.sweeps.spec.request import Request
 
 
 class Parser(argparse.ArgumentParser):

@@ -11,7 +11,7 @@ from orchestrator.console import command_line, console, near
 from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import ACTIVE, OVER, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
-from orchestrator.runs.study_folder import Seat, StudyFolder
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
 from orchestrator.sweeps.driver import CANCELLED
 
 _WAIT = 120.0
@@ -30,10 +30,10 @@ def main(arguments: list[str]) -> int:
         return 0
     # The driver goes first, or it would fill each slot again and count the cancelled trials as failed.
     with writing_to(root):
-        Seat(root).cancel_file.touch()
+        DriverFiles(root).cancel_file.touch()
     if driver := jobs.driver_job(root, live):
         scheduler.cancel_jobs([driver])
-    with Seat(root).taken(wait=_WAIT + 30):
+    with DriverFiles(root).locked(wait=_WAIT + 30):
         _cancel_runs(root)
         if isinstance(whole, StudyFolder):
             whole.set_status(*CANCELLED)

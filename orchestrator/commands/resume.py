@@ -12,9 +12,9 @@ from orchestrator.launch import launch
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.moving import Move
 from orchestrator.runs.secrets import Secrets
-from orchestrator.sweeps.reading import amended
-from orchestrator.sweeps.request import Request
-from orchestrator.sweeps.sameness import move_of
+from orchestrator.sweeps.consistency import move_of
+from orchestrator.sweeps.spec.command_line import amended
+from orchestrator.sweeps.spec.request import Request
 from orchestrator.sweeps.start import start
 
 

@@ -12,9 +12,9 @@ from orchestrator.console import console, near
 from orchestrator.printable import printable
 from orchestrator.runs.folder import ACTIVE, OUTPUTS, OVER, RunFolder, Status
 from orchestrator.runs.formats import refuse_newer
-from orchestrator.runs.study_folder import Seat, StudyFolder
-from orchestrator.sweeps.closing import study_results
-from orchestrator.sweeps.table import ACCURACY, Row, rows, table, tally
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
+from orchestrator.sweeps.status_table import ACCURACY, Row, rows, table, tally
+from orchestrator.sweeps.summary import study_results
 from orchestrator.tracking import catch_up
 
 _REFRESH = 10.0
@@ -62,7 +62,7 @@ def _show(root: Path, *, is_watching: bool) -> bool:
 
 def _queue(root: Path, runs: Sequence[RunFolder]) -> tuple[dict[str, QueuedJob] | None, list[str]]:
     """The scheduler is asked only where a record claims a job."""
-    if not (Seat(root).job_name() or any(map(_claims_a_job, runs))):
+    if not (DriverFiles(root).job_name() or any(map(_claims_a_job, runs))):
         return None, []
     try:
         return scheduler.queue(_SCHEDULER_WAIT, jobs.job_names(root, filter(_claims_a_job, runs))), []
@@ -80,10 +80,10 @@ def _claims_a_job(run: RunFolder) -> bool:
 
 def _study_status(study: StudyFolder, queue: dict[str, QueuedJob] | None) -> tuple[Status, str]:
     status, reason = study.status()
-    job = (queue or {}).get(Seat(study.path).job_name() or "")
+    job = (queue or {}).get(DriverFiles(study.path).job_name() or "")
     if job and job.is_live and status in (*ACTIVE, Status.STOPPED):
         return Status.QUEUED if job.is_pending else Status.RUNNING, f"its driver is job {job.id}"
-    if queue is not None and status == Status.QUEUED and not Seat(study.path).is_taken():
+    if queue is not None and status == Status.QUEUED and not DriverFiles(study.path).is_locked():
         return Status.STOPPED, "its driver's job has left the queue"
     return status, reason
 

@@ -36,11 +36,12 @@ def run_config(parser: Parser, arguments: list[str], kind: Kind, defaults: tuple
         hand_to_hydra(arguments)
         return 0
     if request := request_from(options, kind, defaults, is_grid=kind == "eval"):
-        from orchestrator.sweeps.start import design_of, start
+        from orchestrator.sweeps.spec.choose import spec_of
+        from orchestrator.sweeps.start import start
 
         if not options.cfg:
             return start(request)
-        first = request.compose(design_of(request).points()[0]).config
+        first = request.compose(spec_of(request).points()[0]).config
         own = {name: value for name in ("sweep", "recipe") if (value := getattr(request, name))}
         print_config(first | own, options.package)
         return 0

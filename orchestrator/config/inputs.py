@@ -13,8 +13,8 @@ from orchestrator.config.differences import target_over
 from orchestrator.console import command_line, near
 from orchestrator.keys import flatten
 from orchestrator.runs.contents import digest, input_digests, is_data_key, is_path_key
-from orchestrator.runs.first_reading import read_as_begun
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.legacy_data import with_legacy_data_options
 from orchestrator.runs.provenance import data_has_changed, tasks_fingerprint
 
 _TEMPLATE_TOKENS = 200
@@ -78,7 +78,7 @@ def _refuse_other_tasks(folder: RunFolder, record: Mapping[str, Any], config: Ma
     """A file may have other bytes and the same tasks, as when a spreadsheet has been saved again."""
     if not (stored := record.get("data_fingerprint")):
         return
-    splits = build(read_as_begun(config, record)["data"], "data").load()
+    splits = build(with_legacy_data_options(config, record)["data"], "data").load()
     if "tasks_fingerprint" in record:
         has_changed = record["tasks_fingerprint"] != tasks_fingerprint(splits, like=stored)
     else:  # 0.1.0 hashed the tasks that were left once the overlong ones had been dropped.

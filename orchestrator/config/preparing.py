@@ -17,7 +17,7 @@ from orchestrator.config.overrides import key_of
 from orchestrator.config.variables import refuse_secrets
 from orchestrator.console import console
 from orchestrator.keys import flatten, laid_over
-from orchestrator.runs import undoing
+from orchestrator.runs import rollback as undoing
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.contents import input_digests, is_path_key
 from orchestrator.runs.files import writing_to

@@ -7,7 +7,14 @@ from typing import Any
 
 from components.errors import ConfigError
 from orchestrator.keys import flatten
-from orchestrator.runs.secrets import REDACTED, REFERENCE, is_telling, may_name_a_secret, secret_variables, secrets_in
+from orchestrator.runs.secrets import (
+    REDACTED,
+    REFERENCE,
+    is_distinctive,
+    may_name_a_secret,
+    secret_variables,
+    secrets_in,
+)
 
 _INTERPOLATED = re.compile(r"\$\{oc\.env:\s*(\w*(?:KEY|TOKEN|SECRET|PASSWORD)(?:_\w*)?)\s*[,}]", re.IGNORECASE)
 
@@ -17,7 +24,7 @@ def refuse_secrets(settings: Mapping[str, Any]) -> None:
     keys = [key for key, _ in secrets_in(settings)]
     known = [*secret_variables().values(), REDACTED]
     for key, value in flatten(settings):
-        if any(secret == value or (is_telling(secret) and secret in str(value)) for secret in known):
+        if any(secret == value or (is_distinctive(secret) and secret in str(value)) for secret in known):
             keys.append(key)
     if keys:
         problem = "holds a password, a key or a token, which would be stored with the run."

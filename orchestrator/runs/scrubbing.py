@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from orchestrator.runs.files import write_atomically
-from orchestrator.runs.secrets import REDACTED, is_telling
+from orchestrator.runs.secrets import REDACTED, is_distinctive
 
 _TEXT = (".yaml", ".json", ".sh", ".txt", ".log", ".csv", ".html", ".tex", ".md")
 _MODELS = ("checkpoints", "model", "start_model")
@@ -13,7 +13,7 @@ _MODELS = ("checkpoints", "model", "start_model")
 
 def scrub(root: Path, secrets: Collection[str]) -> None:
     """Replace the secrets in the records, scripts, logs and reports below `root`."""
-    telling = sorted(filter(is_telling, set(secrets) - {REDACTED}), key=len, reverse=True)
+    telling = sorted(filter(is_distinctive, set(secrets) - {REDACTED}), key=len, reverse=True)
     if not telling:
         return
     for folder, subfolders, names in os.walk(root):

@@ -116,7 +116,7 @@ def _assigned_in(text: str) -> Iterator[str]:
             yield value
 
 
-def is_telling(secret: str) -> bool:
+def is_distinctive(secret: str) -> bool:
     """Whether it is unlikely to be part of any other text, as a number or a plain word such as `postgres` may be."""
     is_plain = secret.isdecimal() or (secret.isalpha() and secret.islower())
     return len(secret) >= (2 * SHORTEST if is_plain else SHORTEST)

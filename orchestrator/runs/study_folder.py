@@ -11,16 +11,16 @@ from orchestrator.runs.locks import is_locked, locked
 
 
 @dataclass(frozen=True)
-class Seat:
+class DriverFiles:
     """Of the driver of a grid, a study or one cluster run."""
 
     root: Path
 
-    def taken(self, wait: float = 2.0) -> AbstractContextManager[None]:
+    def locked(self, wait: float = 2.0) -> AbstractContextManager[None]:
         refusal = f"Another process is driving {self.root}. Watch it with `status`, or end it with `cancel`."
         return locked(self.root / ".driver.lock", wait, refusal)
 
-    def is_taken(self) -> bool:
+    def is_locked(self) -> bool:
         return is_locked(self.root / ".driver.lock")
 
     @property
@@ -56,7 +56,7 @@ class StudyFolder:
 
     def status(self) -> tuple[Status, str]:
         """A killed driver could not record its end, so that is read from its empty seat."""
-        is_driven, record = Seat(self.path).is_taken(), self.record()
+        is_driven, record = DriverFiles(self.path).is_locked(), self.record()
         if record["status"] == Status.RUNNING and not is_driven:
             return Status.STOPPED, "its driver was killed"
         return Status(record["status"]), record.get("reason", "")

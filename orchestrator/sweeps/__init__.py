@@ -1,1 +1,1 @@
-"""Grids, studies and recipes: a plan says which runs are wanted, a pool runs them, and the driver joins the two."""
+"""Grids, studies and recipes: a search chooses the runs, an executor runs them, and the driver joins the two."""

@@ -11,14 +11,15 @@ from orchestrator.console import console
 from orchestrator.exits import run_plainly
 from orchestrator.runs.files import CannotWrite
 from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.study_folder import Seat, StudyFolder
-from orchestrator.sweeps.closing import closing_summary, exit_code
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
 from orchestrator.sweeps.driver import drive
-from orchestrator.sweeps.maker import Maker
-from orchestrator.sweeps.plan import FixedRuns, Plan
-from orchestrator.sweeps.request import Request
-from orchestrator.sweeps.slurm_pool import SlurmPool
-from orchestrator.sweeps.start import design_of
+from orchestrator.sweeps.executors.slurm import SlurmExecutor
+from orchestrator.sweeps.search.base import FixedRuns, Search
+from orchestrator.sweeps.search.choose import search_for
+from orchestrator.sweeps.search.run_factory import RunFactory
+from orchestrator.sweeps.spec.choose import spec_of
+from orchestrator.sweeps.spec.request import Request
+from orchestrator.sweeps.summary import exit_code, final_summary
 
 _REQUEUE = 131
 """The job's script requeues it after any code above 130, as after a kill."""
@@ -26,21 +27,21 @@ _REQUEUE = 131
 
 def main(root: Path) -> int:
     allow_imports_from(snapshot.project_dir(root))
-    with Seat(root).taken(wait=600):  # The command that submitted this job may still be leaving.
-        if Seat(root).cancel_file.exists():
+    with DriverFiles(root).locked(wait=600):  # The command that submitted this job may still be leaving.
+        if DriverFiles(root).cancel_file.exists():
             return 0
-        plan: Plan
+        search: Search
         if StudyFolder(root).exists():
             request = Request.read(root).frozen(root)
-            design = design_of(request)
-            config, most = request.compose(design.points()[0]).config, design.parallel
-            plan = design.plan(Maker(root, request))
+            spec = spec_of(request)
+            config, most = request.compose(spec.points()[0]).config, spec.parallel
+            search = search_for(spec, RunFactory(root, request))
         else:
-            config, most, plan = RunFolder(root).config(), 1, FixedRuns([RunFolder(root)])
+            config, most, search = RunFolder(root).config(), 1, FixedRuns([RunFolder(root)])
         slurm = hardware_of(config)
         assert isinstance(slurm, Slurm)
-        status, _ = drive(plan, SlurmPool(root, slurm, most), lambda: None)
-    console().print(closing_summary(root))
+        status, _ = drive(search, SlurmExecutor(root, slurm, most), lambda: None)
+    console().print(final_summary(root))
     return exit_code(status)
 
 

@@ -18,39 +18,31 @@ from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import REQUEST, STUDY, refuse_newer
 from orchestrator.runs.moving import is_copy
+from orchestrator.runs.rollback import undo
 from orchestrator.runs.scrubbing import scrub
 from orchestrator.runs.secrets import secrets_in
-from orchestrator.runs.study_folder import Seat, StudyFolder
-from orchestrator.runs.undoing import undo
-from orchestrator.sweeps.axes import Point, label
-from orchestrator.sweeps.conduct import Work, check_hardware, code_dir, conduct, warn_of_local_locks
-from orchestrator.sweeps.design import Design, Grid
-from orchestrator.sweeps.maker import Maker
-from orchestrator.sweeps.plan import Plan
-from orchestrator.sweeps.recipe import Recipe
-from orchestrator.sweeps.request import Request
-from orchestrator.sweeps.sameness import admitted, record_contents
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
+from orchestrator.sweeps.consistency import admitted, record_contents
+from orchestrator.sweeps.execute import Workload, check_hardware, code_dir, execute, warn_of_local_locks
+from orchestrator.sweeps.search.base import Search
+from orchestrator.sweeps.search.choose import check_search_options, search_for
+from orchestrator.sweeps.search.run_factory import RunFactory
+from orchestrator.sweeps.spec.axes import Point, label
+from orchestrator.sweeps.spec.choose import spec_of
+from orchestrator.sweeps.spec.grid import GridSpec
+from orchestrator.sweeps.spec.request import Request
 
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)
 _QUICKLY_CHECKED = 12
 _BETWEEN_NEWS = 3.0
 
 
-def design_of(request: Request) -> Design:
-    if request.recipe:
-        return Recipe(request)
-    if request.sweep is None:
-        return Grid(request.axes)
-    from orchestrator.sweeps.sweep_file import design
-
-    return design(request)
-
-
 def checked_configs(request: Request) -> dict[str, Composed]:
     """By the label of their point: every config of a grid, and a study's at the edges of its space."""
-    design = design_of(request)
-    configs = {label(point): request.compose(point) for point in _announced(design.points())}
-    design.check(configs)
+    spec = spec_of(request)
+    configs = {label(point): request.compose(point) for point in _announced(spec.points())}
+    spec.check(configs)
+    check_search_options(spec)
     hardware = [hardware_of(composed.config) for composed in configs.values()]
     if len(set(map(type, hardware))) > 1:
         raise ConfigError("Some of these runs are for SLURM and some for this machine. Start the two kinds apart.")
@@ -94,7 +86,7 @@ def _announced(points: Sequence[Point]) -> Iterator[Point]:
 def start(request: Request, root: Path | None = None, *, new_code: bool = False) -> int:
     """Returns the exit code. `root` is the folder to resume; without it, the config's `run_dir` may name one."""
     request.refuse_secrets()
-    if root is None and (named := request.compose(design_of(request).points()[0]).config["run_dir"]):
+    if root is None and (named := request.compose(spec_of(request).points()[0]).config["run_dir"]):
         root = Path(named)
     if root:
         for folder in {root, *(run.path for run in RunFolder.find(root))}:
@@ -105,12 +97,12 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     elif root and (root.is_file() or RunFolder.find(root)):
         raise ConfigError(f"run_dir={root} holds other work. Choose another for a grid or a study.")
     allow_imports_from(Path(request.working_dir))
-    design = design_of(request)
+    spec = spec_of(request)
     configs = checked_configs(request.frozen(root, own_files=not new_code) if root and earlier else request)
     samples = [composed.config for composed in configs.values()]
     hardware, likely_root = hardware_of(samples[0]), root or (OUTPUTS / folder_name(request.name)).absolute()
     if isinstance(hardware, Slurm) and hardware.dry_run:
-        console(errors=True).print(f"{design.describe()} Each run gets a job like this one.")
+        console(errors=True).print(f"{spec.describe()} Each run gets a job like this one.")
         print_script(likely_root, RunFolder(likely_root / "RUN"), hardware)
         return 0
     for config in {str(config["hardware"]): config for config in samples}.values():
@@ -122,15 +114,15 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     settled = admitted(study.path, reading, samples, modules, new_code=new_code)
     old_secrets = [*earlier.secrets(), *_secrets_of_runs(study.path)] if earlier else []
 
-    def make_plan(live: Mapping[str, QueuedJob]) -> Plan:
+    def make_search(live: Mapping[str, QueuedJob]) -> Search:
         if Request.stored_in(study.path) != earlier:
             raise RunError(f"Another command started in {study.path} at the same moment. See `status` there.")
         with _undone_if_refused(study.path, live) if earlier else nullcontext():
             return lay_out(live)
 
-    def lay_out(live: Mapping[str, QueuedJob]) -> Plan:
+    def lay_out(live: Mapping[str, QueuedJob]) -> Search:
         if study.exists() and is_copy(study.path, study.record()):
-            Seat(study.path).job_file.unlink(missing_ok=True)
+            DriverFiles(study.path).job_file.unlink(missing_ok=True)
         has_failed = study.exists() and study.record()["status"] == Status.FAILED
         if not earlier or new_code:
             request.freeze_configs(study.path)
@@ -138,16 +130,16 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
         revived = [*_UNFINISHED]
         if has_failed:  # Not those that failed while no driver looked on.
             revived += [Status.FAILED]
-        if earlier and isinstance(design, Grid) and (request.overrides != earlier.overrides or has_failed):
+        if earlier and isinstance(spec, GridSpec) and (request.overrides != earlier.overrides or has_failed):
             revived += [Status.FINISHED]  # They may have more steps to go now.
-        study.update(kind=design.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
+        study.update(kind=spec.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
         record_contents(study.path, Path(request.working_dir))
-        console().print(design.describe())
-        plan = design.plan(Maker(study.path, request.frozen(study.path), revived, live, configs))
+        console().print(spec.describe())
+        search = search_for(spec, RunFactory(study.path, request.frozen(study.path), revived, live, configs))
         scrub(study.path, old_secrets)
-        return plan
+        return search
 
     is_changed = request != earlier
-    return conduct(
-        Work(study.path, hardware, samples, request.working_dir, make_plan, design.parallel, new_code, is_changed)
+    return execute(
+        Workload(study.path, hardware, samples, request.working_dir, make_search, spec.parallel, new_code, is_changed)
     )

@@ -17,8 +17,8 @@ from components.utils.processes import die_with_parent
 from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
-from orchestrator.runs.first_reading import read_as_begun
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.legacy_data import with_legacy_data_options
 from orchestrator.runs.provenance import check_inputs, record_code, record_tasks
 from orchestrator.runs.secrets import Secrets, masked_output
 from orchestrator.training.place import Place
@@ -76,7 +76,7 @@ def _hide_secrets(error: BaseException | None, folder: RunFolder) -> None:
 def _run(folder: RunFolder, place: Place, stop: Stop) -> None:
     record = folder.record()
     allow_imports_from(Path(record["working_dir"]))
-    config = read_as_begun(folder.config(), record)
+    config = with_legacy_data_options(folder.config(), record)
     job = check(config)
     check_inputs(folder, config)
     with masked_output(config), closing(job.scorer()) as scorer:

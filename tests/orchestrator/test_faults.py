@@ -20,13 +20,13 @@ from orchestrator.config.preparing import prepare
 from orchestrator.runs.checkpoints import Checkpoints, appearing_whole
 from orchestrator.runs.files import CannotWrite, append_lines
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.runs.study_folder import Seat, StudyFolder
+from orchestrator.runs.study_folder import DriverFiles, StudyFolder
 from orchestrator.sweeps import start
-from orchestrator.sweeps.journal import Journal
-from orchestrator.sweeps.local_pool import LocalPool
-from orchestrator.sweeps.maker import Maker
-from orchestrator.sweeps.objectives import Objective
-from orchestrator.sweeps.reading import grid_request, recipe_request, study_request
+from orchestrator.sweeps.executors.local import LocalExecutor
+from orchestrator.sweeps.search.journal import Journal
+from orchestrator.sweeps.search.run_factory import RunFactory
+from orchestrator.sweeps.spec.command_line import grid_request, recipe_request, study_request
+from orchestrator.sweeps.spec.objectives import Objective
 from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.sources import Study
 from tests.orchestrator.cluster.clusters import SLURM, running_cluster
@@ -192,7 +192,7 @@ def test_a_run_without_room_stops_the_driver_and_is_not_over(disk, finished):
     disk.leave(300_000)
     assert command("resume", run.path) == 1
     assert run.status()[0] == Status.FAILED and "no room for a checkpoint" in run.status()[1]
-    pool = LocalPool(disk.path, hardware_of(run.config()), 1)
+    pool = LocalExecutor(disk.path, hardware_of(run.config()), 1)
     pool.running.append(run)
     with pytest.raises(RunError, match="Make room"):
         pool._retry(run, "it failed", retries=0)
@@ -260,9 +260,9 @@ def test_a_torn_record_is_named_and_made_again(finished, tmp_path, capsys):
 
 def test_a_lost_journal_gives_each_trial_the_values_that_it_was_trained_with(tmp_path):
     request, root = request_for("study"), laid_out("study", tmp_path / "study")
-    maker = Maker(root, request)
+    maker = RunFactory(root, request)
     maker.run("trial_0000", {"optim.lr": 0.005}, swept={"optim.lr": 0.005})
-    assert start.design_of(request).plan(maker).grow()
+    assert start.spec_of(request).plan(maker).grow()
     assert StudyFolder(root).record()["trials"][0]["params"] == {"optim.lr": 0.005}
 
 
@@ -347,7 +347,7 @@ def test_a_rival_cannot_change_the_config_while_the_ranks_start(tmp_path):
 @pytest.mark.parametrize("kind", ["study", "recipe"])
 def test_a_second_driver_is_refused_and_changes_nothing(tmp_path, capsys, kind):
     root = laid_out(kind, tmp_path / "work")
-    with Seat(root).taken():
+    with DriverFiles(root).locked():
         before = contents(root)
         assert command("resume", root, "--new-code") == 1
         assert "Another process is driving" in capsys.readouterr().err
@@ -355,8 +355,8 @@ def test_a_second_driver_is_refused_and_changes_nothing(tmp_path, capsys, kind):
 
 
 def test_a_command_that_was_overtaken_leaves_the_others_request(tmp_path, monkeypatch):
-    root, conduct = tmp_path / "work", start.conduct
-    monkeypatch.setattr(start, "conduct", lambda work: laid_out("study", root) and conduct(work))
+    root, conduct = tmp_path / "work", start.execute
+    monkeypatch.setattr(start, "execute", lambda work: laid_out("study", root) and execute(work))
     with pytest.raises(RunError, match="at the same moment"):
         start.start(request_for("grid"), root)
     assert json.loads((root / "request.json").read_text())["sweep"] == SWEEP
@@ -385,7 +385,7 @@ def test_a_folder_goes_on_only_as_what_it_is(tmp_path):
 
 def test_mlflow_hears_of_a_killed_driver(tmp_path):
     StudyFolder(root := laid_out("grid", tmp_path / "grid")).set_status(Status.RUNNING)
-    with Seat(root).taken():
+    with DriverFiles(root).locked():
         stamp = Study(root).stamp()
     assert Study(root).status() == (Status.STOPPED, "its driver was killed") and Study(root).stamp() != stamp
 

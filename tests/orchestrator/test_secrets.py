@@ -10,7 +10,7 @@ from components.errors import ConfigError
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose
 from orchestrator.runs.secrets import REDACTED, secrets_in
-from orchestrator.sweeps.request import _copy_without_secrets
+from orchestrator.sweeps.spec.request import _copy_without_secrets
 from tests.runs import QUICK, command, train
 
 SECRET = "planted7f3a9c1e5b2d4086"

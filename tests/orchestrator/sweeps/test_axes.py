@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.config.compose import compose
-from orchestrator.sweeps.axes import as_overrides, folder_name, split_axes
+from orchestrator.config.override_text import as_overrides
+from orchestrator.sweeps.spec.axes import folder_name, split_axes
 
 GROUPS = {"algo": ["dr_grpo", "grpo", "rloo"]}
 

@@ -5,12 +5,12 @@ from components.errors import RunError
 from orchestrator.runs import attempts
 from orchestrator.runs.files import append_lines
 from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.metrics_file import MetricsFile
 from orchestrator.runs.study_folder import StudyFolder
-from orchestrator.sweeps import methods, results
-from orchestrator.sweeps.journal import Journal
-from orchestrator.sweeps.metrics import Metrics
-from orchestrator.sweeps.objectives import Objective
-from orchestrator.sweeps.sweep_file import Tuning
+from orchestrator.sweeps.search import results, samplers
+from orchestrator.sweeps.search.journal import Journal
+from orchestrator.sweeps.spec.objectives import Objective
+from orchestrator.sweeps.spec.study import TuningSpec
 from tests.orchestrator.sweeps.projects import tear_last_line
 
 SCORE = [Objective("eval/reward", "maximize")]
@@ -51,7 +51,7 @@ def test_metrics_skip_nulls_and_a_half_written_line(run):
     append_lines(run.metrics_file, [{"step": step, "a/b": x, "a/b2": 9} for step, x in enumerate(values)])
     with run.metrics_file.open("a") as file:
         file.write('{"step": 3, "a/b": 0.1')
-    metrics = Metrics(run)
+    metrics = MetricsFile(run)
     assert (metrics.curve("a/b"), metrics.last("a/b"), metrics.step()) == ({0: 0.5, 2: -1e-07}, -1e-07, 2)
 
 
@@ -72,7 +72,7 @@ def test_a_torn_journal_loses_one_line_and_takes_more(tmp_path):
 def searched(tuning, score, trials):
     study = optuna.create_study(directions=[objective.direction for objective in tuning.objectives])
     for number in range(trials):
-        study.sampler = methods.sampler(tuning, number)
+        study.sampler = samplers.sampler(tuning, number)
         point = tuning.searched.suggest(trial := study.ask())
         trial.set_user_attr("point", point)
         study.tell(trial, score(point))
@@ -82,7 +82,7 @@ def searched(tuning, score, trials):
 @pytest.mark.parametrize(("sampler", "most"), [("tpe", 0.1), ("nsga2", 0.15)])
 def test_a_sampler_that_is_made_anew_for_each_trial_still_learns(tmp_path, sampler, most):
     space = {"x": {"low": 0.0, "high": 1.0}, "noise": {"low": 1, "high": 9}, "betas": [[0.9, 0.99], [0.8, 0.9]]}
-    tuning = Tuning(space=space, sampler=sampler, trials=80)
+    tuning = TuningSpec(space=space, sampler=sampler, trials=80)
     study = searched(tuning, lambda point: -abs(point["x"] - 0.9), 80)
     # A uniform draw is 0.41 away on average.
     assert sorted(-trial.value for trial in study.trials[-20:])[10] < most
@@ -91,8 +91,8 @@ def test_a_sampler_that_is_made_anew_for_each_trial_still_learns(tmp_path, sampl
 
 
 def test_hyperband_prunes_at_its_rungs():
-    tuning = Tuning(space={"x": [1]}, pruner="hyperband", trials=1)
-    study = optuna.create_study(study_name="name", direction="maximize", pruner=methods.pruner(tuning, 2, 18))
+    tuning = TuningSpec(space={"x": [1]}, pruner="hyperband", trials=1)
+    study = optuna.create_study(study_name="name", direction="maximize", pruner=samplers.pruner(tuning, 2, 18))
     stopped_at = []
     for number in range(30):  # Each is worse than all before it.
         trial = study.ask()
@@ -108,7 +108,7 @@ def test_hyperband_prunes_at_its_rungs():
 def test_the_table_holds_the_front_and_keeps_text_as_text(tmp_path):
     scores = {"=1+1": [3, 3], "b": [2, 1], "c": [2, 2], "d": [3, 3]}
     objective = {"eval/reward": "maximize", "eval/length": "minimize"}
-    tuning = Tuning(space={"text": list(scores)}, objective=objective, sampler="grid")
+    tuning = TuningSpec(space={"text": list(scores)}, objective=objective, sampler="grid")
     results.publish_trials(StudyFolder(tmp_path), searched(tuning, lambda p: scores[p["text"]], 4).trials, tuning)
     assert (StudyFolder(tmp_path).record()["pareto"], StudyFolder(tmp_path).record()["best"]) == ([0, 1, 3], 0)
     assert (tmp_path / "trials.csv").read_text().splitlines()[1] == "0,finished,3.0,3.0,'=1+1,,"

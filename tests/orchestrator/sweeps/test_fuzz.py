@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 from components.errors import ConfigError
 from orchestrator.config import catalogue
-from orchestrator.sweeps.axes import folder_name
-from orchestrator.sweeps.methods import check_options
-from orchestrator.sweeps.reading import ready_sweeps, recipe_request, study_request
-from orchestrator.sweeps.space import Space
-from orchestrator.sweeps.stages import STAGE
-from orchestrator.sweeps.start import design_of
-from orchestrator.sweeps.sweep_file import Tuning
-from orchestrator.sweeps.yaml_file import parse_yaml
+from orchestrator.recipes.stages import STAGE
+from orchestrator.sweeps.search.samplers import check_options
+from orchestrator.sweeps.spec.axes import folder_name
+from orchestrator.sweeps.spec.choose import spec_of
+from orchestrator.sweeps.spec.command_line import ready_sweeps, recipe_request, study_request
+from orchestrator.sweeps.spec.space import Space
+from orchestrator.sweeps.spec.study import TuningSpec
+from orchestrator.sweeps.spec.yaml_file import parse_yaml
 
 CONDITIONAL = b"""
 space:
@@ -90,8 +90,8 @@ def with_other_bytes(draw, sound):
 def read(kind, data):
     Path("file.yaml").write_bytes(data)
     request = (study_request if kind == "sweep" else recipe_request)([f"{kind}=file.yaml", "hardware=cpu"], [], None)
-    design = design_of(request)
-    if isinstance(design, Tuning):
+    design = spec_of(request)
+    if isinstance(design, TuningSpec):
         check_options(design)
     return request, design.points(), design.describe()
 

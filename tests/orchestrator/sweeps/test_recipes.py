@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
+from orchestrator.recipes.stages import stages
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.sweeps.reading import recipe_request
-from orchestrator.sweeps.recipe import Recipe
-from orchestrator.sweeps.stages import stages
+from orchestrator.sweeps.spec.command_line import recipe_request
+from orchestrator.sweeps.spec.recipe import RecipeSpec
 from tests.algorithms import GROUPS
 from tests.orchestrator.sweeps.projects import step, wait_for
 from tests.runs import assert_same_run, command
@@ -38,7 +38,7 @@ def test_the_small_form_runs_end_to_end(user, name):
 @pytest.mark.parametrize("size", ["paper", "small"])
 def test_every_stage_of_each_form_is_a_valid_config(project, name, size):
     request = recipe_request([f"recipe={name}", f"recipe.size={size}"], [], None)
-    configs = [request.compose(point).config for point in Recipe(request).points()]
+    configs = [request.compose(point).config for point in RecipeSpec(request).points()]
     assert configs and all((config["model"]["path"] == "builtin:tiny") == (size == "small") for config in configs[:1])
 
 

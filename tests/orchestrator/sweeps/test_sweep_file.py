@@ -4,9 +4,10 @@ import sys
 import pytest
 import yaml
 
-from orchestrator.sweeps.reading import ready_sweeps, study_request
-from orchestrator.sweeps.space import Space
-from orchestrator.sweeps.start import checked_configs, design_of
+from orchestrator.sweeps.spec.choose import spec_of
+from orchestrator.sweeps.spec.command_line import ready_sweeps, study_request
+from orchestrator.sweeps.spec.space import Space
+from orchestrator.sweeps.start import checked_configs
 from tests.orchestrator.sweeps.projects import ROOT
 
 SOUND = {"base": {"model": "tiny", "data": "toy"}, "space": {"optim.lr": [0.1, 0.2]}, "trials": 2}
@@ -79,7 +80,7 @@ def test_the_command_line_wins_over_the_file(project, encoding):
     )
     (project / "mine.yaml").write_bytes(text.encode(encoding))
     request = study_request(["sweep=mine.yaml", "steps=7", "sweep.trials=3", "sweep.pruner.n_warmup_steps=2"], [], None)
-    design, config = design_of(request), request.compose({}).config
+    design, config = spec_of(request), request.compose({}).config
     assert (config["steps"], config["optim"]["eps"], design.trials) == (7, 1e-6, 3)
     assert study_request(["sweep=mine.yaml"], [], None).compose({}).config["steps"] == 5
     assert design.points() == [{"optim.lr": 1e-5}, {"optim.lr": 1e-4}]
@@ -100,7 +101,7 @@ def test_the_control_takes_none_of_the_experiments_reward_settings(user, monkeyp
     typed = ["sweep=random_control", "reward._target_=trial_reward.Steered", "reward.level=3", "steps=9"]
     request = study_request(typed, [], None)
     configs = checked_configs(request)
-    assert list(design_of(request).methods(configs)) == ["reward=trial_reward.Steered", "reward=random"]
+    assert list(spec_of(request).methods(configs)) == ["reward=trial_reward.Steered", "reward=random"]
     real, control = (composed.config for composed in configs.values())
     assert real["reward"] == {"_target_": "trial_reward.Steered", "level": 3}
     assert control["reward"] == {"_target_": "components.rewards.random.RandomReward", "probability": 0.5}

@@ -1,0 +1,184 @@
+"""Runs as SLURM jobs. A job requeues itself where it can; this submits a new one where it could not."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from components.errors import RunError
+from orchestrator.cluster import scheduler
+from orchestrator.cluster.job import OUT_OF_MEMORY, ran_out_of_memory
+from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
+from orchestrator.cluster.scripts import Refused, new_job_name, run_script
+from orchestrator.cluster.settings import Slurm
+from orchestrator.config.hardware import hardware_of
+from orchestrator.runs import attempts
+from orchestrator.runs.folder import OVER, RunFolder, Status
+from orchestrator.sweeps.executors.base import Executor
+
+_TICK = 0.5
+_SOON = 2.0
+_MOST_JOBS = 100
+_MOST_REFUSALS = 10
+_TIME_TO_LEAVE = 120.0
+_NOT_ITS_FAULT = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+_LOOKS_AT_A_LIMIT = 3
+"""A job may have ended between the refusal and the look at the queue."""
+_USUAL_WAITS = ("None", "Priority", "Resources", "BeginTime", "Cleaning", "Prolog")
+
+
+class SlurmExecutor(Executor):
+    """The run folders tell when a run is over, so the scheduler is asked rarely: sooner only when one looks amiss."""
+
+    def __init__(self, root: Path, slurm: Slurm, most: int | None) -> None:
+        super().__init__(root, slurm.parallel or most or _MOST_JOBS)
+        self._slurm = slurm
+        self._pause, self._ask_at = _SOON, 0.0
+        self._submit_at, self._refusals, self._has_had_a_job = 0.0, 0, False
+        self._hopeless_limits = 0
+        self._waits: set[tuple[str, str]] = set()
+        self._is_silent = False
+        self._seen: dict[RunFolder, tuple[str, bool]] = {}
+        self._job_names: set[str] = set()
+
+    def poll(self) -> None:
+        time.sleep(_TICK)
+        for run in list(self.running):
+            seen = (run.record()["status"], run.stop_request() is not None)
+            if seen[0] in OVER:
+                self._end(run)
+            elif self._seen.get(run) != seen and seen not in ((Status.QUEUED, False), (Status.RUNNING, False)):
+                self._ask_soon()
+            elif self._seen.get(run) != seen and seen[0] == Status.RUNNING:
+                self.say(run, "started")
+            self._seen[run] = seen
+        if self.running and time.monotonic() >= self._ask_at and (queue := self._queue()) is not None:
+            for run in list(self.running):
+                self._follow(run, queue)
+
+    def close(self, status: Status, reason: str) -> None:
+        """Jobs outlive their driver. If none has work left, they are seen out of the queue."""
+        deadline, pause = time.monotonic() + _TIME_TO_LEAVE, _TICK
+        while self.is_empty() and self._job_names and time.monotonic() < deadline + _TIME_TO_LEAVE:
+            time.sleep(pause := min(1.5 * pause, self._slurm.poll))
+            if (queue := self._queue()) is not None:
+                self._job_names = {name for name in self._job_names if name in queue and queue[name].is_live}
+                is_late = time.monotonic() > deadline
+                self._cancel(*(queue[name] for name in self._job_names if is_late or queue[name].is_pending))
+
+    def _is_under_way(self, run: RunFolder) -> bool:
+        record = run.record()
+        if not record.get("job_name") or record["status"] in OVER or attempts.Attempts.of(record).given_up:
+            return False
+        self._job_names.add(record["job_name"])
+        self._has_had_a_job |= bool(record.get("job_id"))
+        return True
+
+    def _can_start(self, run: RunFolder) -> bool:
+        return time.monotonic() >= self._submit_at
+
+    def _start(self, run: RunFolder) -> None:
+        slurm = hardware_of(run.config())
+        if not isinstance(slurm, Slurm):
+            raise RunError(f"{run.path} is set to run on this machine. Resume {self.root} to bring it back in line.")
+        name = new_job_name(run.path.name, slurm.run_options())
+        run.update(job_name=name, job_id=None)
+        self._job_names.add(name)
+        try:
+            job_id = run_script(run, name, slurm, self.root, run.record()["working_dir"]).submit()
+        except Refused as refusal:
+            self._on_refusal(run, refusal)
+            return
+        run.update(job_id=job_id)
+        self._refusals, self._hopeless_limits, self._has_had_a_job = 0, 0, True
+        self.say(run, f"submitted as job {job_id}")
+
+    def _on_refusal(self, run: RunFolder, refusal: Refused) -> None:
+        """The run stays among the running until the queue has shown that there is no such job."""
+        self._refusals += 1
+        if refusal.is_at_a_limit:
+            self._hopeless_limits = 0 if self._may_make_room(run, refusal) else self._hopeless_limits + 1
+            if self._hopeless_limits >= _LOOKS_AT_A_LIMIT:
+                run.set_status(Status.STOPPED, str(refusal))
+                raise RunError(
+                    f"{refusal} No job of yours is using that limit up. Check hardware.account and hardware.qos: a "
+                    "wrong or closed account gives this too. Then resume."
+                )
+        elif not refusal.will_pass and (not self._has_had_a_job or self._refusals > _MOST_REFUSALS):
+            run.set_status(Status.STOPPED, str(refusal))
+            raise RunError(f"{refusal} Correct the hardware settings; hardware.dry_run=true shows the request.")
+        if self._refusals == 1:
+            self.say(run, f"{refusal} It will be tried again.")
+        self._submit_at = time.monotonic() + min(_SOON * 2 ** min(self._refusals, 10), 4 * self._slurm.poll)
+        self._ask_soon()
+
+    def _may_make_room(self, run: RunFolder, refusal: Refused) -> bool:
+        """Whether a submission limit can pass, because jobs that count towards it will end."""
+        if "GrpSubmit" in str(refusal) and self._has_had_a_job:  # The account works, and colleagues have filled it.
+            return True
+        account = self._slurm.run_options().get("account") if "Assoc" in str(refusal) else None
+        with suppress(NoAnswer):
+            return scheduler.has_other_jobs(run.record()["job_name"], account)
+        return True
+
+    def _end(self, run: RunFolder) -> None:
+        super()._end(run)
+        self._submit_at = min(self._submit_at, time.monotonic() + _SOON)  # Its job counted towards any limit.
+
+    def _follow(self, run: RunFolder, queue: Mapping[str, QueuedJob]) -> None:
+        record = run.record()
+        job, job_id = queue.get(record["job_name"]), record.get("job_id")
+        if job and job.is_live:
+            request = run.stop_request()
+            if not job_id:
+                run.update(job_id=job.id)
+            if job.is_pending and record["status"] == Status.STOPPED:
+                run.set_status(Status.QUEUED, "requeued by the scheduler")
+                self.say(run, "was requeued by the scheduler")
+            is_useless = job.is_stuck or (job.is_pending and request and request[0] in OVER)
+            if is_useless and self._cancel(job):
+                self._retry(run, f"job {job.id} could not be launched ({job.reason})", self._slurm.retries)
+            elif job.is_pending and job.reason not in _USUAL_WAITS and (job.id, job.reason) not in self._waits:
+                self._waits.add((job.id, job.reason))
+                self.say(run, f"waits in the queue: {job.reason}")
+            return
+        if not (job or job_id):
+            self._put_back(run)
+            return
+        state = job.state if job else scheduler.recorded_state(record["job_id"], record["job_name"])
+        if state == "CANCELLED" and not attempts.is_over(run):
+            run.set_status(Status.CANCELLED, "by scancel")
+        cause = record["reason"] if record["status"] == Status.FAILED else _cause(run, job.id if job else job_id, state)
+        self._retry(run, cause, self._slurm.retries, is_own_fault=state not in _NOT_ITS_FAULT)
+
+    def _ask_soon(self) -> None:
+        if not self._is_silent:
+            self._pause, self._ask_at = _SOON / 2, min(self._ask_at, time.monotonic() + _SOON)
+
+    def _queue(self) -> dict[str, QueuedJob] | None:
+        try:
+            queue = scheduler.queue(names=self._job_names)
+        except NoAnswer as error:
+            if not self._is_silent:
+                self.say(None, f"{error} The jobs go on, and it will be asked again.")
+            queue = None
+        self._is_silent = queue is None
+        self._pause = min(2 * self._pause, self._slurm.poll)
+        self._ask_at = time.monotonic() + self._pause
+        return queue
+
+    def _cancel(self, *jobs: QueuedJob) -> bool:
+        with suppress(NoAnswer):
+            scheduler.cancel_jobs(jobs)
+            return True
+        return False
+
+
+def _cause(run: RunFolder, job_id: str | None, state: str | None) -> str:
+    ending = f"job {job_id} ended as {state}" if state else f"job {job_id} left the queue"
+    if state == "OUT_OF_MEMORY" or (state == "FAILED" and ran_out_of_memory(run)):
+        return f"{ending}: {OUT_OF_MEMORY}"
+    if state == "FAILED":
+        with suppress(OSError, IndexError):
+            return f"{ending}, and its log with: {run.log_file.read_text(errors='replace').splitlines()[-1]}"
+    return ending

@@ -1,0 +1,234 @@
+"""What the user asked for, as `request.json` keeps it: enough to compose any run of the grid or study."""
+
+import contextlib
+import dataclasses
+import re
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from components.errors import ConfigError
+from orchestrator.config import catalogue
+from orchestrator.config.compose import Composed, compose
+from orchestrator.config.differences import describe, differences
+from orchestrator.config.job import check
+from orchestrator.config.override_text import as_overrides
+from orchestrator.config.overrides import key_of
+from orchestrator.config.preparing import MAY_CHANGE, Kind
+from orchestrator.config.variables import refuse_secrets, refuse_typed_secrets
+from orchestrator.keys import flatten
+from orchestrator.recipes.stages import STAGE, Stage, stages
+from orchestrator.runs.checkpoints import appearing_whole, remove_whole
+from orchestrator.runs.contents import is_path_key
+from orchestrator.runs.formats import REQUEST, RUN, STUDY, read_record, write_record
+from orchestrator.runs.moving import Move, is_folder_key
+from orchestrator.runs.secrets import REDACTED, holds_secret, is_distinctive, secrets_in
+from orchestrator.sweeps.spec.axes import Point, label
+
+AS_GIVEN = "_given_"
+"""A choice that leaves the key as the command line and the defaults have it."""
+
+_SWEEP_MAY_CHANGE = ("sweep.trials", "sweep.gpu_hours", "sweep.parallel", "sweep.final_seeds")
+_CHANGE_SCORES = ("steps", "eval.every")
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    name: str
+    overrides: list[str]
+    """What all runs share."""
+    config_dirs: list[str]
+    config_file: str | None
+    working_dir: str
+    axes: dict[str, list[Any]] = field(default_factory=dict)
+    sweep: dict[str, Any] | None = None
+    """The content of a study's file."""
+    recipe: dict[str, Any] | None = None
+    """The chosen form of a recipe's file."""
+
+    @classmethod
+    def read(cls, root: Path) -> "Request":
+        return cls(**{key: value for key, value in read_record(root / REQUEST).items() if key != "format_version"})
+
+    @classmethod
+    def stored_in(cls, root: Path) -> "Request | None":
+        return cls.read(root) if (root / REQUEST).is_file() or (root / STUDY).is_file() else None
+
+    def write(self, root: Path) -> None:
+        write_record(root / REQUEST, dataclasses.asdict(self))
+
+    def stages(self, point: Point) -> list[Stage]:
+        assert self.recipe
+        return stages(self.recipe, [*self.overrides, *as_overrides({k: v for k, v in point.items() if k != STAGE})])
+
+    def compose(self, point: Point, inputs: Mapping[str, Path] | None = None) -> Composed:
+        """The checked config of the run at this point. `inputs` are the folders of a recipe's earlier stages."""
+        shared, own, kind = self.overrides, as_overrides(point), self.kind
+        if self.recipe:
+            stage = next(stage for stage in self.stages(point) if stage.name == point[STAGE])
+            shared, own, kind = ["eval.problems=null"] * (stage.kind == "eval"), stage.overrides(inputs), stage.kind
+        for key, choices in (self.sweep or {}).get("space", {}).items():
+            if key in point and AS_GIVEN in str(choices):  # A control takes none of the experiment's settings there.
+                shared = _without(shared, key)
+        file = Path(self.config_file) if self.config_file else None
+        with contextlib.chdir(self.working_dir):
+            try:
+                composed = compose([*shared, *own], [*map(Path, self.config_dirs)], file)
+                check(composed.config).check_for(kind)
+            except ConfigError as error:
+                raise ConfigError(f"With {label(point)}: {error}" if point else str(error)) from None
+        return composed
+
+    def moved(self, move: Move) -> "Request":
+        """The same request, in the project that its folder lies in now."""
+
+        def follow(word: str) -> str:
+            key, _, value = word.partition("=")
+            path = value.strip("\"'")
+            if is_path_key(key_of(word)) or is_folder_key(key_of(word)):
+                new = move.path(path, is_input=is_path_key(key_of(word)))
+                return word if new == path else as_overrides({key: new})[0]
+            return word
+
+        return dataclasses.replace(
+            self,
+            overrides=list(map(follow, self.overrides)),
+            config_dirs=list(map(move.path, self.config_dirs)),
+            config_file=self.config_file and move.path(self.config_file),
+            working_dir=str(move.project),
+        )
+
+    def refuse_secrets(self) -> None:
+        """All of a request is stored, also the values that no run may ever take."""
+        refuse_typed_secrets(self.overrides)
+        refuse_secrets(self.axes)
+        refuse_secrets(self._of_its_file())
+
+    def secrets(self) -> list[str]:
+        """Those that 0.1.0 has stored in it."""
+        return [secret for _, secret in secrets_in([self.overrides, self.axes, self._of_its_file()])]
+
+    def _of_its_file(self) -> dict[str, Any]:
+        """Under the keys by which the command line sets them."""
+        recipe = self.recipe or {}
+        return {"sweep": self.sweep, "recipe": recipe.get("stages"), **recipe.get("base", {})}
+
+    def with_overrides(self, overrides: Sequence[str]) -> "Request":
+        """A new choice of hardware takes none of the old one's settings."""
+        keys = set(map(key_of, overrides))
+        choices = {word for word in (*self.overrides, *overrides) if key_of(word) == "hardware"}
+        kept = _without(self.overrides, "hardware") if len(choices) > 1 else self.overrides
+        words = [*(word for word in kept if key_of(word) not in keys), *overrides]
+        return dataclasses.replace(self, overrides=words, recipe=self.recipe and _without_replaced(self.recipe, keys))
+
+    def continuing(self, earlier: "Request", root: Path) -> "Request":
+        """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
+        if self.recipe and earlier.recipe:  # A stage that has changed gets a folder of its own.
+            return self
+        free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
+        free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
+        # What lies at a path is compared by content, and a secret in a config file can only be overridden.
+        own = [key for key, value in self._settings().items() if is_path_key(key) or holds_secret(key, value)]
+        free_now = [*free, "checkpoint.dir", *(key for key in own if not key.startswith(("sweep.", "whether ")))]
+        if changed := describe(differences(earlier._settings(), self._settings(), free_now)):
+            allowed = ", ".join(
+                key for key in free if key not in ("run_dir", "hardware") and (self.sweep or "sweep" not in key)
+            )
+            raise ConfigError(
+                "\n".join([f"{root} began with other settings:", *changed])
+                + f"\nOnly these may change: {allowed}. Choose another run_dir."
+            )
+        axes = {key: old + [value for value in self.axes[key] if value not in old] for key, old in earlier.axes.items()}
+        moved = earlier.moved(Move(Path(earlier.working_dir), Path(self.working_dir), None, root))
+        return dataclasses.replace(moved, overrides=self.overrides, axes=axes, sweep=self.sweep)
+
+    def freeze_configs(self, root: Path) -> None:
+        """Copy the config files into the folder, so that editing them cannot change the runs that are yet to come."""
+        copies = root / ".configs"
+        if not (copies / "shipped").exists():  # Today's presets never replace those that the work began with.
+            with appearing_whole(copies / "shipped") as draft:
+                _copy_configs(catalogue.shipped("conf"), draft)
+                shutil.rmtree(draft / "site", ignore_errors=True)  # A wrong account has to stay correctable.
+        for index, folder in enumerate(self.config_dirs):
+            remove_whole(copies / str(index))
+            with appearing_whole(copies / str(index)) as draft:
+                _copy_configs(Path(folder), draft)
+        if self.config_file:
+            file = Path(self.config_file)
+            remove_whole(copies / "root")
+            with appearing_whole(copies / "root") as draft:
+                _copy_configs(file.parent, draft)
+                for name in {file.name, RUN}:  # A run's record tells which choices its config stands for.
+                    if file.with_name(name).exists():
+                        _copy_without_secrets(file.with_name(name), draft)
+
+    def frozen(self, root: Path, *, own_files: bool = True) -> "Request":
+        """The same request, reading the copies: of Baton's presets, and with `own_files` of the user's too."""
+        copies, file = root / ".configs", self.config_file
+        if not own_files and not (copies / "shipped").exists():  # They are about to be copied anew.
+            return self
+        folders = [str(copies / str(index)) if own_files else each for index, each in enumerate(self.config_dirs)]
+        if file and own_files:
+            file = str(copies / "root" / Path(file).name)
+        file = file or str(copies / "shipped/config.yaml")
+        return dataclasses.replace(self, config_dirs=[*folders, str(copies / "shipped")], config_file=file)
+
+    def _settings(self) -> dict[str, Any]:
+        typed = {key_of(word): word.partition("=")[2] for word in self.overrides}
+        own = {"the command": self.kind, "the config file": self.config_file and Path(self.config_file).name}
+        own |= {"recipe": self.name} if self.recipe else {}
+        swept = {f"whether {key} is swept": "yes" for key in self.axes}
+        return own | typed | swept | dict(flatten(self.sweep or {}, "sweep."))
+
+
+def _without(overrides: Sequence[str], key: str) -> list[str]:
+    return [word for word in overrides if key_of(word) != key and not key_of(word).startswith((f"{key}.", f"{key}/"))]
+
+
+def _without_replaced(recipe: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """A stored recipe without the secrets that the command line now gives in another way."""
+
+    def kept(settings: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+        flat = dict(flatten(settings))
+        gone = [key for key in flat if (key in typed or prefix + key in typed) and any(secrets_in(flat[key], key))]
+        return {key: value for key, value in flat.items() if key not in gone} if gone else dict(settings)
+
+    stages = {name: kept(settings, f"recipe.{name}.") for name, settings in recipe["stages"].items()}
+    return {**recipe, "base": kept(recipe["base"], ""), "stages": stages}
+
+
+def _copy_without_secrets(file: Path, folder: Path) -> None:
+    """The runs' own configs hold none, but a file beside theirs may, or a comment."""
+    text = file.read_text(encoding="utf-8", errors="surrogateescape")
+    if not file.is_relative_to(catalogue.shipped("conf")):
+        found = {secret for _, secret in secrets_in(text)}.union(*map(_secrets_of_line, text.splitlines()))
+        for secret in found:
+            # A plain word may also be the value of another key, so it goes only from the lines that name it a secret.
+            pattern = re.compile(rf"(?<!\w){re.escape(secret)}(?!\w)")
+            lines = [
+                pattern.sub(REDACTED, line) if is_distinctive(secret) or secret in _secrets_of_line(line) else line
+                for line in text.splitlines(keepends=True)
+            ]
+            text = "".join(lines)
+    (folder / file.name).write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def _secrets_of_line(line: str) -> set[str]:
+    name, _, value = line.lstrip("#- ").partition(":")
+    found = [*secrets_in(line), *secrets_in(value.partition(" #")[0].strip("\"', \r\n"), name.strip("\"'"))]
+    return {secret for _, secret in found}
+
+
+def _copy_configs(source: Path, target: Path) -> None:
+    """A user's config folder may be the whole project, with its runs and its environment."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.suffix == ".yaml" and path.is_file():
+            _copy_without_secrets(path, target)
+        elif path.is_dir() and not path.name.startswith(".") and not target.is_relative_to(path):
+            is_other = any((path / name).exists() for name in (RUN, STUDY, "pyvenv.cfg"))
+            if not is_other and any(path.glob("**/*.yaml")):
+                _copy_configs(path, target / path.name)
