@@ -15,6 +15,8 @@ defaults:
   - decoder: none
   - engine: auto
   - hardware: auto
+  - callbacks: []
+  - logger: []
 
 steps: 100 # rollout-and-update steps
 token_budget: null # also end once this many tokens have been generated, discarded ones included
@@ -22,6 +24,8 @@ seed: 0 # of everything
 run_dir: null # a new folder under outputs/ by default; the same command with the same run_dir resumes
 shaper: {} # by name, in order; choose with shaper=[a,b]
 filter: {} # by name, in order; choose with filter=[a,b]
+callbacks: {} # Lightning callbacks, by name; choose with callbacks=[early_stopping]
+logger: {} # Lightning loggers beside MLflow, by name; choose with logger=[wandb,tensorboard]
 watch: null # a second reward that is logged and not trained on, such as watch=math
 
 batch:

@@ -196,6 +196,8 @@ class Job:
     decoder: GuidedDecoding
     engine: EngineSpec
     hardware: Hardware
+    callbacks: dict[str, Any]
+    logger: dict[str, Any]
 
     def __post_init__(self) -> None:
         if reasons := list(meaningless(self)):

@@ -55,6 +55,7 @@ MAY_CHANGE = (
     "checkpoint.keep_*",
     "log.*",
     "tracking.*",
+    *("callbacks", "callbacks.*", "logger", "logger.*"),
 )
 """On resume. None of these changes what has been trained so far, or what a step means."""
 
@@ -184,7 +185,7 @@ def _claim(folder: RunFolder) -> None:
 
 
 def _changeable(choices: dict[str, str]) -> dict[str, str]:
-    return {group: choice for group, choice in choices.items() if group == "hardware"}
+    return {group: choice for group, choice in choices.items() if group in ("hardware", "callbacks", "logger")}
 
 
 def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any], kind: Kind) -> None:
