@@ -17,7 +17,7 @@ from orchestrator.config.overrides import key_of
 from orchestrator.config.variables import refuse_secrets
 from orchestrator.console import console
 from orchestrator.keys import flatten, laid_over
-from orchestrator.runs import rollback as undoing
+from orchestrator.runs import rollback
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.contents import input_digests, is_path_key
 from orchestrator.runs.files import writing_to
@@ -121,7 +121,7 @@ def prepare(
                     scrub(folder.path, old_secrets)
                 return False
             _refuse_going_back(folder, composed.config["steps"])
-            undoing.remember(folder)
+            rollback.remember(folder)
         elif stored and differences(stored, upgraded(config)):
             folder.discard_first_evaluation()
         fields: dict[str, Any]

@@ -63,6 +63,11 @@ class Variant:
         """What the tests take: each of those seeds' mean over the data sets."""
         return self.by_seed.mean(axis=1)
 
+    @property
+    def std(self) -> float | None:
+        """The standard deviation over seeds, or None with one seed."""
+        return float(self.seed_scores.std(ddof=1)) if len(self.seed_scores) > 1 else None
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -94,7 +99,8 @@ class Comparison:
         ]
 
 
-def compare(roots: Sequence[Path], options: Options) -> Comparison:
+def load_comparison(roots: Sequence[Path], options: Options) -> Comparison:
+    """Reads the runs at or below `roots`, chooses the metric, and groups the runs into variants."""
     asked = [options.metric, curve_metric(options.metric)] if options.metric else []
     runs, unreadable = read_runs(roots, asked)
     retrained = {run.study for run in runs if run.record.get("phase") == "final" and run.status == Status.FINISHED}

@@ -62,7 +62,10 @@ def short(label: str, width: int = 56) -> str:
 
 
 def render(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    """Returns the figure's file in each format. The caller's matplotlib backend and style are left as they were."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rc_file_defaults()  # A notebook's theme must not reach the report.
+        matplotlib.rcParams.update(_STYLE)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         names = [short(name) for name in figure.legend]
         longest = max((len(line) for name in names for line in name.splitlines()), default=1)

@@ -14,11 +14,11 @@ from orchestrator.reports.tables import Table, as_csv, as_latex, cell_parts
 from orchestrator.reports.words import counted
 from orchestrator.runs.files import read_json, write_atomically, write_json
 
+PAGE = "report.html"
 _FOLDERS = ("tables", "figures")
 
 
-def write_report(report: Report, folder: Path, figure_format: str = "svg") -> Path:
-    """Returns the page's path."""
+def write_report(report: Report, folder: Path, figure_format: str = "svg") -> None:
     for name in _FOLDERS:
         (folder / name).mkdir(parents=True, exist_ok=True)
     files: dict[str, bytes] = {}
@@ -36,9 +36,8 @@ def write_report(report: Report, folder: Path, figure_format: str = "svg") -> Pa
     _remove_earlier_files(folder)
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    write_atomically(folder / "report.html", _page(report, images))
+    write_atomically(folder / PAGE, _page(report, images))
     write_json(folder / "comparison.json", report.summary() | {"files": sorted(files)})
-    return folder / "report.html"
 
 
 def _encoded(text: str) -> bytes:

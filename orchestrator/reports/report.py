@@ -1,12 +1,14 @@
 """Everything that `compare` has to say, before it takes the form of a page, files or printed text."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.conclusion import Conclusion, conclude
 from orchestrator.reports.evaluations import read_evaluations
-from orchestrator.reports.fairness import find_warnings
+from orchestrator.reports.fairness import find_warnings, why_unranked
+from orchestrator.reports.result import ComparisonResult, VariantResult
 from orchestrator.reports.sections import (
     answers,
     ceilings,
@@ -34,9 +36,31 @@ class Report:
     sections: list[Section]
     answers: Table
 
-    @property
-    def scores(self) -> Table:
-        return scores.score_table(self.comparison, self.aggregates)
+    def result(self, page: Path) -> ComparisonResult:
+        """Returns the scores and the verdict as plain data, for a report that is written to `page`."""
+        variants = [
+            VariantResult(
+                label=variant.label,
+                scores=tuple(variant.seed_scores.tolist()),
+                mean=mean.value,
+                interval=None if mean.low is None or mean.high is None else (mean.low, mean.high),
+                iqm=iqm.value,
+                std=variant.std,
+                runs=tuple(run.folder.path for run in variant.runs),
+            )
+            for variant, (mean, iqm) in zip(self.comparison.variants, self.aggregates, strict=True)
+        ]
+        return ComparisonResult(
+            metric=self.comparison.metric,
+            lower_is_better=self.comparison.options.lower_is_better,
+            variants=tuple(variants),
+            winner=self.conclusion.winner,
+            verdict=self.conclusion.headline,
+            explanation=self.conclusion.explanation,
+            warnings=tuple(self.warnings),
+            best_model=_best_model(self.comparison),
+            report=page,
+        )
 
     def summary(self) -> dict[str, Any]:
         """The content of `comparison.json`."""
@@ -69,6 +93,14 @@ class Report:
             "pairs": [asdict(pair) for pair in conclusion.pairs],
             "left_out": {run.name: why for run, why in comparison.left_out.items()},
         }
+
+
+def _best_model(comparison: Comparison) -> Path | None:
+    saved = [run for run in comparison.variants[0].runs if run.folder.model_dir.is_dir()]
+    if not saved or len(comparison.compared) == 1 or why_unranked(comparison):
+        return None
+    sign = -1 if comparison.options.lower_is_better else 1
+    return max(saved, key=lambda run: sign * (run.last(comparison.metric) or 0)).folder.model_dir
 
 
 def build_report(comparison: Comparison) -> Report:

@@ -3,10 +3,11 @@
 So no caller imports MLflow, and nothing that MLflow does can end or stall a run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from orchestrator.console import warn
 from orchestrator.tracking.process import MirrorProcess
 from orchestrator.tracking.sources import is_behind, is_untracked, was_interrupted
 
@@ -33,7 +34,7 @@ def mirroring(root: Path) -> Iterator[None]:
         mirror.finish(_HURRIED_WAIT if hurried or mirror.is_failing or was_interrupted(root) else _WAIT)
 
 
-def catch_up(root: Path, wait: float) -> None:
+def catch_up(root: Path, wait: float, on_warning: Callable[[str], None] = warn) -> None:
     """Bring MLflow up to date with the runs at or below `root`, for at most `wait` seconds."""
     if is_behind([root]):
-        MirrorProcess([root], follow=False).finish(wait)
+        MirrorProcess([root], follow=False, on_warning=on_warning).finish(wait)

@@ -2,7 +2,7 @@
 
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from orchestrator.console import command_line, warn
 class MirrorProcess:
     """A line on the child's input asks for a last pass. It answers each pass with a line: the problem, if any."""
 
-    def __init__(self, roots: Sequence[Path], *, follow: bool) -> None:
+    def __init__(self, roots: Sequence[Path], *, follow: bool, on_warning: Callable[[str], None] = warn) -> None:
+        self._on_warning = on_warning
         self.is_failing = False
         self.has_warned = False
         self.first_pass = threading.Event()
@@ -74,4 +75,6 @@ class MirrorProcess:
         if not self.has_warned:
             self.has_warned = True
             with suppress(OSError, ValueError):  # The terminal may be gone.
-                warn(f"MLflow is behind: {problem}. Nothing is lost, and `{command_line('ui')}` catches it up.")
+                self._on_warning(
+                    f"MLflow is behind: {problem}. Nothing is lost, and `{command_line('ui')}` catches it up."
+                )

@@ -355,7 +355,7 @@ def test_a_second_driver_is_refused_and_changes_nothing(tmp_path, capsys, kind):
 
 
 def test_a_command_that_was_overtaken_leaves_the_others_request(tmp_path, monkeypatch):
-    root, conduct = tmp_path / "work", start.execute
+    root, execute = tmp_path / "work", start.execute
     monkeypatch.setattr(start, "execute", lambda work: laid_out("study", root) and execute(work))
     with pytest.raises(RunError, match="at the same moment"):
         start.start(request_for("grid"), root)

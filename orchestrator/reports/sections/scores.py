@@ -43,11 +43,10 @@ def _possible(comparison: Comparison, interval: Interval) -> Interval:
 def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
     rows: list[list[Cell]] = []
     for variant, (average, middle) in zip(comparison.variants, aggregates, strict=True):
-        scores = variant.seed_scores
-        rows.append([variant.label, len(scores), average, middle, scores.std(ddof=1) if len(scores) > 1 else None])
+        rows.append([variant.label, len(variant.seed_scores), average, middle, variant.std])
     caption = f"{comparison.metric}, best first."
     if any(average.low is not None for average, _ in aggregates):
-        caption += " In brackets are 95% t intervals over seeds, which never decide."
+        caption += " In brackets are 95% t intervals over seeds, which do not decide the verdict."
     return Table("scores", caption, ["variant", "seeds", "mean", "IQM", "std"], rows)
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from components.errors import ConfigError
 from orchestrator.commands import compare as command
-from orchestrator.reports.comparison import Options, compare
+from orchestrator.reports import compare as library
+from orchestrator.reports.comparison import Options, load_comparison
 from orchestrator.reports.report import build_report
 from orchestrator.runs.files import append_lines
 from orchestrator.runs.folder import RunFolder
@@ -107,10 +108,8 @@ def test_odd_labels_survive_pdf_and_the_terminal(tmp_path: Path, capsys: pytest.
 
 def test_a_study_shows_its_search(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     mirrored = []
-    monkeypatch.setattr(command, "_SECONDS", 1e6)
-    monkeypatch.setattr(
-        command, "catch_up", lambda root, wait: mirrored.append((root / "compare/report.html").exists())
-    )
+    monkeypatch.setattr(library, "_TOTAL_SECONDS", 1e6)
+    monkeypatch.setattr(library, "catch_up", lambda root, **_: mirrored.append((root / "compare/report.html").exists()))
     write_study(tmp_path)
     command.main([str(tmp_path)])
     figures = {file.stem for file in (tmp_path / "compare/figures").iterdir()}
@@ -124,7 +123,7 @@ def test_a_study_shows_its_search(tmp_path: Path, monkeypatch: pytest.MonkeyPatc
 
 def test_one_run_gets_a_report_of_its_own(tmp_path: Path) -> None:
     write_run(tmp_path, 0.8, steps=5, response="42")
-    report = build_report(compare([tmp_path], Options()))
+    report = build_report(load_comparison([tmp_path], Options()))
     sections = {section.name: section.blocks for section in report.sections}
     assert list(sections) == ["scores", "curves", "novelty", "ceilings", "evaluation", "answers", "runs"]
     assert report.conclusion.winner is None
@@ -133,7 +132,7 @@ def test_one_run_gets_a_report_of_its_own(tmp_path: Path) -> None:
 
 def test_a_damaged_evaluation_costs_only_its_answers(tmp_path: Path) -> None:
     write_run(tmp_path / "run", 0.8, response="42").eval_file("validation", 20).write_text("{\n{}\n")
-    [warning] = build_report(compare([tmp_path], Options())).warnings
+    [warning] = build_report(load_comparison([tmp_path], Options())).warnings
     assert warning.startswith("The answers of run are left out")
 
 

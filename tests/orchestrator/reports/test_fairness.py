@@ -3,13 +3,13 @@ from typing import Any
 
 import pytest
 
-from orchestrator.reports.comparison import Options, compare
+from orchestrator.reports.comparison import Options, load_comparison
 from orchestrator.reports.fairness import find_warnings
 from tests.orchestrator.reports.made_up import HIGH, LOW, RANDOM_REWARD, write_run, write_seeds, write_study
 
 
 def warnings_of(root: Path, **options: Any) -> list[str]:
-    return find_warnings(compare([root], Options(**options)))
+    return find_warnings(load_comparison([root], Options(**options)))
 
 
 def test_a_fair_comparison_has_no_warning(tmp_path: Path) -> None:

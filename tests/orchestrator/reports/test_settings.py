@@ -3,14 +3,14 @@ from typing import Any
 
 import pytest
 
-from orchestrator.reports.comparison import Options, compare
+from orchestrator.reports.comparison import Options, load_comparison
 from tests.orchestrator.reports.made_up import CHOICES, RANDOM_REWARD, write_run
 
 
 def labels(root: Path, *runs: dict[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
     for index, run in enumerate(runs):
         write_run(root / str(index), 0.9 - index / 10, steps=1, seed=index, **run)
-    return [variant.label for variant in compare([root], Options(ignored=ignored)).variants]
+    return [variant.label for variant in load_comparison([root], Options(ignored=ignored)).variants]
 
 
 def test_a_choice_names_all_the_keys_below_it(tmp_path: Path) -> None:
