@@ -25,8 +25,8 @@ PAIR = {"chosen": "a", "rejected": "b"}
 class Instant:
     """Stands in for generation, which `greedy_failure` calls and which is no part of drawing."""
 
-    def sample(self, orders):
-        return [answered(order.task, 1) for order in orders]
+    def probe(self, requests):
+        return [answered(request.task, 1) for request in requests]
 
 
 def answered(task: Task, samples: int) -> Group:

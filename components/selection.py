@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from components.errors import RunError
-from components.filters.base import Filter, Round, Selected
-from components.rollouts.base import GroupRequest, StepPlan
+from components.filters.base import Batch, Filter, Round
+from components.rollouts.base import GroupRequest, Rollouts, StepPlan
 from components.shapers.base import Shaper
 from components.types import Group
 from components.utils.seeds import derive_seed
@@ -21,34 +21,54 @@ class Selection:
         chains: dict[str, Mapping[str, Shaper | Filter]] = {"shaper": self.shapers, "filter": self.filters}
         return {f"{kind}.{name}": item for kind, chain in chains.items() for name, item in chain.items()}
 
-    def collect(self, roll_out: Callable[[StepPlan], list[Group]], plan: StepPlan) -> Selected:
-        most = max((each.max_rounds for each in self.filters.values()), default=1)
-        sampled: list[Group] = []
-        kept: list[Group] = []
-        rounds: list[Round] = []
-        while len(rounds) < most and len(kept) < plan.prompts:
-            sizes = [size for each in self.filters.values() if (size := each.round_size(rounds, plan.prompts))]
-            groups = fresh = roll_out(replace(plan, prompts=max(sizes, default=plan.prompts)))
-            self.shape(fresh, plan)
-            for name, each in self.filters.items():
-                groups = each.keep(groups, derive_seed(plan.seed, "filter", name, len(rounds) + 1))
-            sampled, kept, rounds = sampled + fresh, kept + groups, [*rounds, Round(len(fresh), len(groups))]
-        batch = Selected(sampled, kept[: plan.prompts] if most > 1 else kept, rounds)
+    def collect(self, roll_out: Callable[[StepPlan], Rollouts], plan: StepPlan) -> Batch:
+        """Sample, shape and filter, in as many rounds as the filters ask for."""
+        batch = self._sample(roll_out, plan)
         for each in self.filters.values():
-            last = each.finish(batch, plan)
-            if not batch.kept:  # Any groups that it has taken back still have to pass the other filters.
+            was_empty = not batch.kept
+            batch = each.finish(batch, plan)
+            if was_empty:  # Groups that this filter has put back still have to pass the other filters.
                 for name, other in self.filters.items():
                     if other is not each:
-                        last = other.keep(last, derive_seed(plan.seed, "filter", name, "again"))
-            batch = replace(batch, kept=last)
-        return replace(batch, sampled=sampled + plan.ledger.set_aside)
+                        seed = derive_seed(plan.seed, "filter", name, "again")
+                        batch = replace(batch, kept=other.keep(batch.kept, seed))
+        return replace(batch, sampled=[*batch.sampled, *batch.replaced])
 
-    def add_greedy(self, groups: Sequence[Group], plan: StepPlan) -> None:
+    def _sample(self, roll_out: Callable[[StepPlan], Rollouts], plan: StepPlan) -> Batch:
+        max_rounds = max((each.max_rounds for each in self.filters.values()), default=1)
+        results: list[Rollouts] = []
+        kept: list[Group] = []
+        rounds: list[Round] = []
+        if not plan.prompts:  # A supervised step has no rounds, and trains only on the guidance's auxiliary batch.
+            results.append(roll_out(plan))
+        while len(rounds) < max_rounds and len(kept) < plan.prompts:
+            sizes = [size for each in self.filters.values() if (size := each.round_size(rounds, plan.prompts))]
+            rollouts = roll_out(replace(plan, prompts=max(sizes, default=plan.prompts)))
+            groups = rollouts.groups
+            self.shape(groups, plan)
+            for name, each in self.filters.items():
+                groups = each.keep(groups, derive_seed(plan.seed, "filter", name, len(rounds) + 1))
+            results.append(rollouts)
+            kept += groups
+            rounds.append(Round(len(rollouts.groups), len(groups)))
+        return Batch(
+            sampled=[group for result in results for group in result.groups],
+            kept=kept[: plan.prompts] if max_rounds > 1 else kept,
+            rounds=rounds,
+            replaced=[group for result in results for group in result.replaced],
+            auxiliary=[each for result in results for each in result.auxiliary],
+            discarded_tokens=sum(result.discarded_tokens for result in results),
+            metrics={name: value for result in results for name, value in result.metrics.items()},
+        )
+
+    def add_greedy(self, batch: Batch, plan: StepPlan) -> None:
+        """Set `Group.greedy` on every group that gets its advantages from the algorithm."""
+        groups = [*batch.kept, *(group for each in batch.auxiliary if not each.is_given for group in each.groups)]
         decoding = replace(plan.decoding, temperature=0.0)
-        orders = [
+        requests = [
             GroupRequest(group.task, [derive_seed(plan.seed, "greedy", n)], decoding) for n, group in enumerate(groups)
         ]
-        answered = plan.probe(orders)
+        answered = plan.sampler.probe(requests)
         self.shape(answered, plan)
         for group, greedy in zip(groups, answered, strict=True):
             group.greedy = greedy.episodes[0]

@@ -47,15 +47,21 @@ class Scripted:
 
     def __init__(self, write=lambda context, episode: "0", reward=None, read=None):
         self.write, self.read, self.contexts = write, read, []
+        self.probed_tokens = 0
         self.reward = reward or (lambda episode: float(episode.response.endswith(episode.task.answer)))
         self.opener = EpisodeBuilder(TEXT, 200, 40)
         self.open, self.demonstration, self.starting = self.opener.open, self.opener.demonstration, self
 
-    def sample(self, orders):
-        groups = self.open(orders)
-        for order, group in zip(orders, groups, strict=True):
-            self.generate(group.episodes, order.decoding)
+    def sample(self, requests):
+        groups = self.open(requests)
+        for request, group in zip(requests, groups, strict=True):
+            self.generate(group.episodes, request.decoding)
         self.score(groups)
+        return groups
+
+    def probe(self, requests):
+        groups = self.sample(requests)
+        self.probed_tokens += sum(episode.generated for group in groups for episode in group.episodes)
         return groups
 
     def generate(self, episodes, decoding, budget=None):

@@ -68,7 +68,7 @@ def sample(graph: Any, seed: int) -> list[Group]:
     job, tasks = graph.job, graph.parts.splits.train
     decoding, batch = Decoding(job.sampling.max_tokens), job.batch
     plan = StepPlan(1, batch.prompts, batch.samples, decoding, seed, lambda n: tasks[:n], graph.parts.sampler)
-    return list(job.rollout.roll_out(plan))
+    return list(job.rollout.roll_out(plan).groups)
 
 
 def update_seconds(graph: Any, groups: Sequence[Group]) -> float:

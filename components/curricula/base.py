@@ -1,7 +1,7 @@
-"""What a curriculum implements."""
+"""The interface of a curriculum, which chooses the tasks of each step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from components.advantages.base import Advantages
@@ -11,28 +11,41 @@ from components.types.needs import Declaring
 
 
 class Curriculum(Declaring, ABC):
-    """Every rank keeps its own copy and shows it the whole batch, so all make the same choices."""
+    """Chooses which training tasks are sampled next. A subclass implements `draw` and the two methods for its state."""
 
     tasks: Sequence[Task]
+    """All training tasks, including any that were added during the run."""
     seed: int
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
-        """Called once, before any state is loaded. All randomness has to come from `seed`."""
+        """Receive the training tasks and a seed for all randomness. It is called once, before any state is loaded."""
         self.tasks, self.seed = tasks, seed
 
-    def adjust(self, plan: StepPlan) -> StepPlan:
-        """Once a step, before the first draw. It may change the samples, the length or the reward."""
-        return plan
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """Receive tasks that were added to the run. It is called between two steps.
 
-    def close(self) -> None:
-        """Stop whatever was started."""
+        A resume calls `start` with the original tasks, then this once for each earlier addition, in order, and then
+        `load_state_dict`.
+        """
+        self.tasks = [*self.tasks, *tasks]
+
+    def adjust(self, plan: StepPlan) -> StepPlan:
+        """Return the plan, or a copy with other samples, length or reward. It is called once a step, before `draw`."""
+        return plan
 
     @abstractmethod
     def draw(self, count: int) -> list[Task]:
-        """The next tasks. A step may draw again, to replace groups that it dropped."""
+        """Return the next `count` tasks, or fewer. A step may draw again, to replace groups that a filter dropped."""
+
+    def metrics(self) -> Mapping[str, float]:
+        """Values to log for this step. It is called once a step, after sampling and before `observe`."""
+        return {}
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
-        """Learn from a completed step. `Group.attempts` are the raw outcomes, whatever is trained or hinted."""
+        """Learn from a completed step. `Group.attempts` has the outcomes without hints or reward shaping."""
+
+    def close(self) -> None:
+        """Release any processes or connections, at the end of the run."""
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]: ...

@@ -6,7 +6,7 @@ import math
 import random
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,6 @@ from components.advantages.base import Advantages
 from components.curricula.base import Curriculum
 from components.curricula.epochs import Epochs
 from components.errors import ConfigError, did_you_mean
-from components.rollouts.base import StepPlan
 from components.types import Group, Task
 from components.utils.bounds import NonNegative, Portion, Positive
 from components.utils.notices import notice
@@ -30,30 +29,46 @@ class ByCategory(Curriculum):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
-        places = defaultdict(list)
-        for place, task in enumerate(tasks):
-            places[str(task.category)].append(place)
-        self._epochs = {name: Epochs(places[name], derive_seed(seed, name)) for name in sorted(places)}
-        self.names = list(self._epochs)
+        self._epochs: dict[str, Epochs] = {}
+        self._sort_into_categories(tasks, 0)
         if len(self.names) == 1:
             notice("The data has one category, so this curriculum is the uniform one. See data.category_column.")
 
-    def adjust(self, plan: StepPlan) -> StepPlan:
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self._sort_into_categories(tasks, len(self.tasks))
+        super().add_tasks(tasks)
+
+    def _sort_into_categories(self, tasks: Sequence[Task], first_index: int) -> None:
+        indices = defaultdict(list)
+        for index, task in enumerate(tasks, first_index):
+            indices[str(task.category)].append(index)
+        for name in sorted(indices):
+            if name in self._epochs:
+                self._epochs[name].add(indices[name])
+            else:
+                self._epochs[name] = Epochs(indices[name], derive_seed(self.seed, name))
+        self.names = list(self._epochs)
+
+    def metrics(self) -> Mapping[str, float]:
+        if len(self.names) > _MOST_LOGGED:
+            return {}
         chances = self.chances()
-        shown = zip(self.names, chances, strict=True) if len(chances) <= _MOST_LOGGED else ()
-        plan.ledger.metrics |= {f"curriculum/chance/{name}": chance / sum(chances) for name, chance in shown}
-        return plan
+        named = zip(self.names, chances, strict=True)
+        return {f"curriculum/chance/{name}": chance / sum(chances) for name, chance in named}
 
     def draw(self, count: int) -> list[Task]:
         rng = random.Random(derive_seed(self.seed, sum(epochs.drawn for epochs in self._epochs.values())))
         return [self.tasks[self._epochs[name].take(1)[0]] for name in rng.choices(self.names, self.chances(), k=count)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"drawn": {name: epochs.drawn for name, epochs in self._epochs.items()}}
+        return {
+            "drawn": {name: epochs.drawn for name, epochs in self._epochs.items()},
+            "positions": {name: epochs.position for name, epochs in self._epochs.items()},
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, drawn in state["drawn"].items():
-            self._epochs[name].drawn = drawn
+            self._epochs[name].restore(drawn, state.get("positions", {}).get(name))
 
 
 class Mixture(ByCategory):
@@ -87,9 +102,13 @@ class Bandit(ByCategory):
         super().start(tasks, seed)
         self._values = dict.fromkeys(self.names, 0.0)
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        super().add_tasks(tasks)
+        self._values = dict.fromkeys(self.names, 0.0) | self._values
+
     def chances(self) -> list[float]:
         best = max(self._values.values())
-        return [math.exp((value - best) / self.temperature) for value in self._values.values()]
+        return [math.exp((self._values[name] - best) / self.temperature) for name in self.names]
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
         sizes = defaultdict(list)

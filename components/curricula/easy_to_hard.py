@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from annotated_types import Ge, Le
@@ -42,13 +42,20 @@ class EasyToHard(Uniform):
         import numpy as np
 
         super().start(tasks, seed)
-        self._tally = TaskCounts(tasks)
+        self._counts = TaskCounts(tasks)
         self._stated = np.array(self._read(self.column, tasks)) if self.column else None
         self._categories: dict[str | None, tuple[int, int]] = {}
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        import numpy as np
+
+        if self.column and self._stated is not None:
+            self._stated = np.concatenate([self._stated, self._read(self.column, tasks)])
+        self._counts.add_tasks(tasks)
+        super().add_tasks(tasks)
+
     def adjust(self, plan: StepPlan) -> StepPlan:
         self._share = min(1.0, self.first + (1 - self.first) * plan.progress / self.until)
-        plan.ledger.metrics["curriculum/share"] = self._share
         return plan
 
     def draw(self, count: int) -> list[Task]:
@@ -57,18 +64,21 @@ class EasyToHard(Uniform):
         easiest = sorted(range(len(pool)), key=lambda at: self._difficulty(pool[at]))[:count]
         return [self.tasks[pool[at]] for at in sorted(easiest)]
 
+    def metrics(self) -> Mapping[str, float]:
+        return {"curriculum/share": self._share}
+
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
-        self._tally.add(groups)
+        self._counts.record(groups)
         for group in groups:
             attempts, correct = self._categories.get(group.task.category, (0, 0))
             self._categories[group.task.category] = attempts + len(group.attempts), correct + sum(group.attempts)
 
-    def _difficulty(self, place: int) -> float:
+    def _difficulty(self, index: int) -> float:
         if self._stated is not None:
-            return float(-self._stated[place] if self.higher_is_easier else self._stated[place])
-        attempts, correct = self._categories.get(self.tasks[place].category, (0, 0))
+            return float(-self._stated[index] if self.higher_is_easier else self._stated[index])
+        attempts, correct = self._categories.get(self.tasks[index].category, (0, 0))
         usual = (correct + 1) / (attempts + 1)  # A category counts as easy until it has been tried.
-        return float(1 - (self._tally.correct[place] + _PRIOR * usual) / (self._tally.attempts[place] + _PRIOR))
+        return float(1 - (self._counts.correct[index] + _PRIOR * usual) / (self._counts.attempts[index] + _PRIOR))
 
     @staticmethod
     def _read(name: str, tasks: Sequence[Task]) -> list[float]:
@@ -86,11 +96,11 @@ class EasyToHard(Uniform):
         return numbers
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | self._tally.state_dict() | {"categories": self._categories}
+        return super().state_dict() | self._counts.state_dict() | {"categories": self._categories}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._tally.load_state_dict(state)
+        self._counts.load_state_dict(state)
         self._categories = state["categories"]
 
 

@@ -18,7 +18,6 @@ from components.curricula.epochs import Epochs
 from components.curricula.uniform import Uniform
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError, DataError
-from components.rollouts.base import StepPlan
 from components.types import Task
 from components.utils.bounds import PositiveInt
 from components.utils.notices import notice
@@ -41,8 +40,8 @@ class FromHistory(Uniform):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
-        places = {task.id: place for place, task in enumerate(tasks)}
-        curves = {task_id: own for task_id, own in self._curves().items() if task_id in places and len(own) > 1}
+        indices = {task.id: index for index, task in enumerate(tasks)}
+        curves = {task_id: own for task_id, own in self._curves().items() if task_id in indices and len(own) > 1}
         if not curves:
             raise DataError(
                 f"{self._file} has no task of this data that was visited twice. "
@@ -52,13 +51,18 @@ class FromHistory(Uniform):
             notice(
                 f"No task in {self._file} meets the curriculum's bar, so it takes all {len(curves):,} with a history."
             )
-        self._chosen = sorted(places[task_id] for task_id in selected or curves)
+        self._chosen = sorted(indices[task_id] for task_id in selected or curves)
         self._fingerprint = content_hash(self._chosen)
         self.epochs = Epochs(self._chosen, seed)
 
-    def adjust(self, plan: StepPlan) -> StepPlan:
-        plan.ledger.metrics["curriculum/tasks"] = len(self._chosen)
-        return plan
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        raise ConfigError(
+            f"Tasks cannot be added under the curriculum {type(self).__name__}, which selects its tasks once, from an "
+            "earlier run's history. Choose another curriculum, such as curriculum=uniform."
+        )
+
+    def metrics(self) -> Mapping[str, float]:
+        return {"curriculum/tasks": len(self._chosen)}
 
     def _curves(self) -> Curves:
         curves = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from components.curricula.uniform import Uniform
@@ -18,14 +19,18 @@ class GreedyFailure(Uniform):
 
     def adjust(self, plan: StepPlan) -> StepPlan:
         self._plan = plan
+        self._metrics: dict[str, float] = {}
         return plan
 
     def draw(self, count: int) -> list[Task]:
         plan = self._plan
         greedy = replace(plan.decoding, temperature=0.0)
-        answered = plan.probe([GroupRequest(task, plan.seeds(1), greedy) for task in super().draw(count)])
+        answered = plan.sampler.probe([GroupRequest(task, plan.seeds(1), greedy) for task in super().draw(count)])
         failed = [group.task for group in answered if group.pass_rate != 1]
-        plan.ledger.metrics["curriculum/greedy_accuracy"] = 1 - len(failed) / count
+        self._metrics["curriculum/greedy_accuracy"] = 1 - len(failed) / count
         if not failed:
             notice("The greedy answer to every drawn task was right, which leaves nothing to train on.")
         return failed
+
+    def metrics(self) -> Mapping[str, float]:
+        return self._metrics

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,28 +36,35 @@ class HardFocus(Uniform):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
-        self._tally = TaskCounts(tasks)
+        self._counts = TaskCounts(tasks)
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """New tasks join the current phase, and the next phase ranks them with the others."""
+        super().add_tasks(tasks)
+        self._counts.add_tasks(tasks)
 
     def adjust(self, plan: StepPlan) -> StepPlan:
         phase = sum(plan.progress >= start for start in self.starts)
-        if phase > self._phase and len(tried := self._tally.attempts.nonzero()[0]):
+        if phase > self._phase and len(tried := self._counts.attempts.nonzero()[0]):
             count = math.ceil(round(self.keeps[phase - 1] * len(tried), 9))
-            self._focus(phase, tried[self._tally.rates(tried).argsort(kind="stable")[:count]].tolist())
-        plan.ledger.metrics["curriculum/tasks"] = len(self.epochs.places)
+            self._focus(phase, tried[self._counts.rates(tried).argsort(kind="stable")[:count]].tolist())
         return replace(plan, samples=plan.samples * self.samples_factor) if self._phase else plan
 
-    def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
-        self._tally.add(groups)
+    def metrics(self) -> Mapping[str, float]:
+        return {"curriculum/tasks": len(self.epochs.indices)}
 
-    def _focus(self, phase: int, places: list[int]) -> None:
-        self._phase, self.epochs = phase, Epochs(places, derive_seed(self.seed, phase))
+    def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
+        self._counts.record(groups)
+
+    def _focus(self, phase: int, indices: list[int]) -> None:
+        self._phase, self.epochs = phase, Epochs(indices, derive_seed(self.seed, phase))
 
     def state_dict(self) -> dict[str, Any]:
-        focus = {"phase": self._phase, "places": self.epochs.places.tolist() if self._phase else []}
-        return super().state_dict() | self._tally.state_dict() | focus
+        focus = {"phase": self._phase, "places": self.epochs.indices.tolist() if self._phase else []}
+        return super().state_dict() | self._counts.state_dict() | focus
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["phase"]:
             self._focus(state["phase"], state["places"])
         super().load_state_dict(state)
-        self._tally.load_state_dict(state)
+        self._counts.load_state_dict(state)

@@ -27,27 +27,34 @@ class NoPositiveResampling(Uniform):
         import numpy as np
 
         super().start(tasks, seed)
-        self._place = {task.id: place for place, task in enumerate(tasks)}
-        self._open = np.ones(len(tasks), dtype=bool)
+        self._index = {task.id: index for index, task in enumerate(tasks)}
+        self._allowed = np.ones(len(tasks), dtype=bool)
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        import numpy as np
+
+        self._index |= {task.id: index for index, task in enumerate(tasks, len(self.tasks))}
+        self._allowed = np.concatenate([self._allowed, np.ones(len(tasks), dtype=bool)])
+        super().add_tasks(tasks)
 
     def draw(self, count: int) -> list[Task]:
-        if not self._open.any():
+        if not self._allowed.any():
             notice("Every task has been solved and retired, so they all return. Harder data would teach more.")
-            self._open[:] = True
-        return [self.tasks[place] for place in self.epochs.take(count, self._open)]
+            self._allowed[:] = True
+        return [self.tasks[index] for index in self.epochs.take(count, self._allowed)]
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
         attempts: dict[str, list[bool]] = defaultdict(list)  # Guidance may have split a task's group.
         for group in groups:
             attempts[group.task.id] += group.attempts
         for task_id, own in attempts.items():
-            self._open[self._place[task_id]] &= fmean(own or [0]) < self.pass_rate
+            self._allowed[self._index[task_id]] &= fmean(own or [0]) < self.pass_rate
 
     def state_dict(self) -> dict[str, Any]:
         import torch
 
-        return super().state_dict() | {"open": torch.from_numpy(self._open)}
+        return super().state_dict() | {"open": torch.from_numpy(self._allowed)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._open = state["open"].numpy()
+        self._allowed = state["open"].numpy()

@@ -20,18 +20,28 @@ class Priority(Curriculum):
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
+        self._drawn = 0
+        self._cumulative = list(itertools.accumulate(self._weights(tasks)))
+        if not self._cumulative[-1]:
+            raise DataError("No response's reward is above its prompt's value, so there is nothing to learn from.")
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """The values of new prompts are estimated from all rows so far. Earlier rows keep their weights."""
+        super().add_tasks(tasks)
+        for weight in self._weights(tasks):
+            self._cumulative.append(self._cumulative[-1] + weight)
+
+    def _weights(self, tasks: Sequence[Task]) -> list[float]:
         try:
-            advantages = advantages_over_values(tasks)
+            advantages = advantages_over_values(self.tasks)
         except UnfitRow as fault:
             raise DataError(f"curriculum=priority needs scored responses, and in a row {fault}.") from None
-        self._edges = list(itertools.accumulate(sum(max(each, 0) for each in advantages[task.id]) for task in tasks))
-        self._drawn = 0
-        if not self._edges[-1]:
-            raise DataError("No response's reward is above its prompt's value, so there is nothing to learn from.")
+        return [sum(max(each, 0) for each in advantages[task.id]) for task in tasks]
 
     def draw(self, count: int) -> list[Task]:
         self._drawn += count
-        return random.Random(derive_seed(self.seed, self._drawn)).choices(self.tasks, cum_weights=self._edges, k=count)
+        rng = random.Random(derive_seed(self.seed, self._drawn))
+        return rng.choices(self.tasks, cum_weights=self._cumulative, k=count)
 
     def state_dict(self) -> dict[str, Any]:
         return {"drawn": self._drawn}

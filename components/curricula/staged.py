@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Ge
 
@@ -20,6 +20,9 @@ from components.types import Group, Stateful, Task
 from components.utils.bounds import Portion, PositiveInt, Share
 from components.utils.notices import notice
 from components.utils.task_counts import TaskCounts
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @dataclass(frozen=True)
@@ -54,24 +57,40 @@ class Staged(Uniform):
         self._scores: list[float] = []
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
-        import numpy as np
-
         super().start(tasks, seed)
-        self._tally, self._chosen = TaskCounts(tasks), []
+        self._counts = TaskCounts(tasks)
         known = {str(task.category) for task in tasks}
         for name, stage in self.stages:
             if unknown := set(stage.categories or ()) - known:
                 category = min(unknown)
                 raise ConfigError(f"The stage {name} asks for the category {category}. {did_you_mean(category, known)}")
-            wanted = set(stage.categories or known)
-            self._chosen.append(np.array([str(task.category) in wanted for task in tasks]))
-            if name in self._rewards:
-                self._rewards[name].check(list(itertools.compress(tasks, self._chosen[-1])))
-        self._open = self._chosen[0]
+        self._chosen = self._masks_by_stage(tasks)
+        self._allowed = self._chosen[0]
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """A new task joins every stage that has its category, the current one included."""
+        import numpy as np
+
+        masks = self._masks_by_stage(tasks)
+        self._chosen = [np.concatenate(pair) for pair in zip(self._chosen, masks, strict=True)]
+        self._allowed = np.concatenate([self._allowed, masks[self._number]])
+        self._counts.add_tasks(tasks)
+        super().add_tasks(tasks)
+
+    def _masks_by_stage(self, tasks: Sequence[Task]) -> list[np.ndarray]:
+        """For each stage, which of the tasks are in its categories. The stage's own reward checks those."""
+        import numpy as np
+
+        masks = []
+        for name, stage in self.stages:
+            wanted = set(stage.categories or ())
+            masks.append(np.array([not wanted or str(task.category) in wanted for task in tasks], dtype=bool))
+            if name in self._rewards and masks[-1].any():
+                self._rewards[name].check(list(itertools.compress(tasks, masks[-1])))
+        return masks
 
     def adjust(self, plan: StepPlan) -> StepPlan:
         name, stage = self.stages[self._number]
-        plan.ledger.metrics["curriculum/stage"] = self._number + 1
         return replace(
             plan,
             samples=stage.samples or plan.samples,
@@ -80,10 +99,13 @@ class Staged(Uniform):
         )
 
     def draw(self, count: int) -> list[Task]:
-        return [self.tasks[place] for place in self.epochs.take(count, self._open)]
+        return [self.tasks[index] for index in self.epochs.take(count, self._allowed)]
+
+    def metrics(self) -> Mapping[str, float]:
+        return {"curriculum/stage": self._number + 1}
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:
-        self._tally.add(groups)
+        self._counts.record(groups)
         attempts = [solved for group in groups for solved in group.attempts]
         self._steps += 1
         self._scores = [*self._scores, *([fmean(attempts)] if attempts else [])][-self.window :]
@@ -99,22 +121,24 @@ class Staged(Uniform):
     def _enter(self, number: int) -> None:
         (name, stage), chosen = self.stages[number], self._chosen[number]
         self._number, self._steps, self._scores = number, 0, []
-        self._open = chosen if stage.max_pass_rate is None else chosen & (self._tally.rates() <= stage.max_pass_rate)
-        if not self._open.any():
+        self._allowed = (
+            chosen if stage.max_pass_rate is None else chosen & (self._counts.rates() <= stage.max_pass_rate)
+        )
+        if not self._allowed.any():
             notice(f"Every task is above the max_pass_rate of the stage {name}, so it takes them all.")
-            self._open = chosen
+            self._allowed = chosen
 
     def state_dict(self) -> dict[str, Any]:
         import torch
 
         rewards = {name: each.state_dict() for name, each in self._rewards.items() if isinstance(each, Stateful)}
-        own = {"stage": (self._number, self._steps, self._scores), "open": torch.from_numpy(self._open)}
-        return super().state_dict() | self._tally.state_dict() | own | {"rewards": rewards}
+        own = {"stage": (self._number, self._steps, self._scores), "open": torch.from_numpy(self._allowed)}
+        return super().state_dict() | self._counts.state_dict() | own | {"rewards": rewards}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._tally.load_state_dict(state)
-        (self._number, self._steps, self._scores), self._open = state["stage"], state["open"].numpy()
+        self._counts.load_state_dict(state)
+        (self._number, self._steps, self._scores), self._allowed = state["stage"], state["open"].numpy()
         for name, reward in self._rewards.items():
             if isinstance(reward, Stateful):
                 reward.load_state_dict(state["rewards"][name])

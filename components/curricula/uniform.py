@@ -19,11 +19,15 @@ class Uniform(Curriculum):
         super().start(tasks, seed)
         self.epochs = Epochs(np.arange(len(tasks)), seed)
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self.epochs.add(range(len(self.tasks), len(self.tasks) + len(tasks)))
+        super().add_tasks(tasks)
+
     def draw(self, count: int) -> list[Task]:
-        return [self.tasks[place] for place in self.epochs.take(count)]
+        return [self.tasks[index] for index in self.epochs.take(count)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"drawn": self.epochs.drawn}
+        return {"drawn": self.epochs.drawn, "position": self.epochs.position}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.epochs.drawn = state["drawn"]
+        self.epochs.restore(state["drawn"], state.get("position"))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from components.filters.base import Filter, Round, Selected
+from components.filters.base import Batch, Filter, Round
 from components.filters.dynamic_sampling import DynamicSampling
 from components.rollouts.base import StepPlan
 from components.types import Group
@@ -35,10 +35,10 @@ class AdaptiveDynamicSampling(Filter):
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:
         return self._dropping.keep(groups, seed)
 
-    def finish(self, batch: Selected, plan: StepPlan) -> list[Group]:
+    def finish(self, batch: Batch, plan: StepPlan) -> Batch:
         if (kept := sum(each.kept for each in batch.rounds)) >= plan.prompts > 0:
             self._share = min(self._share, kept / len(batch.sampled))
-        return batch.kept
+        return batch
 
     def state_dict(self) -> dict[str, Any]:
         return {"share": self._share}

@@ -1,63 +1,86 @@
-"""What a filter implements."""
+"""The interface of a filter, which chooses the groups that are trained on, and the batch that results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from components.advantages.base import Advantages, on_tokens
-from components.rollouts.base import StepPlan
+from components.advantages.base import Advantages
+from components.rollouts.base import AuxiliaryBatch, StepPlan
 from components.types import Group, Task
 
 
 class Round(NamedTuple):
-    """How many groups were sampled in one go, and how many of them all filters kept."""
+    """How many groups one round of sampling gave, and how many of them passed all the filters."""
 
     sampled: int
     kept: int
 
 
 @dataclass(frozen=True)
-class Selected:
+class Batch:
+    """Everything that one step sampled, and what it trains on."""
+
     sampled: list[Group]
-    """All of them. Metrics and the curriculum see these, so that no filter flatters a run."""
+    """Every group, before filtering. Metrics and the curriculum read these, so that a filter cannot bias them."""
     kept: list[Group]
+    """The groups that are trained on."""
     rounds: list[Round]
+    replaced: Sequence[Group] = ()
+    """The groups that guidance replaced by others. They are appended to `sampled` once the filters have finished."""
+    auxiliary: Sequence[AuxiliaryBatch] = ()
+    discarded_tokens: int = 0
+    """The sum of `Rollouts.discarded_tokens` over the rounds."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """The `Rollouts.metrics` of the rounds."""
 
     def of_sampled(self, advantages: Advantages) -> Advantages:
-        """The advantages of `kept` in the places of `sampled`, with 0 for what was dropped."""
+        """Turn the advantages of `kept` into those of `sampled`, with 0 for each episode that was dropped."""
+        import numpy as np
+
         kept = (episode.seed for group in self.kept for episode in group.scored)
         by_seed = dict(zip(kept, advantages, strict=True))
-        episodes = [episode for group in self.sampled for episode in group.scored]
-        zeros = on_tokens(self.sampled, [0.0] * len(episodes))
-        return [by_seed.get(episode.seed, zero) for episode, zero in zip(episodes, zeros, strict=True)]
+        return [
+            by_seed[episode.seed] if episode.seed in by_seed else np.zeros(episode.length)
+            for group in self.sampled
+            for episode in group.scored
+        ]
 
 
 class Filter(ABC):
+    """Chooses which of the sampled groups and episodes are trained on. A subclass implements `keep`."""
+
     @property
     def max_rounds(self) -> int:
-        """Above 1, a step samples again, up to this many batches in all, until enough groups have been kept."""
+        """The most rounds of sampling in a step. Above 1, the step samples again until it has kept a full batch."""
         return 1
 
     @property
     def min_samples(self) -> int:
-        """The fewest samples per prompt with which it keeps anything."""
+        """The lowest `batch.samples` with which it keeps anything."""
         return 1
 
     def start(self, tasks: Sequence[Task]) -> None:  # noqa: B027
-        """Called once with all training tasks, before any state is loaded."""
+        """Receive the training tasks. It is called once, before any state is loaded."""
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:  # noqa: B027
+        """Receive tasks that were added to the run. See `Curriculum.add_tasks` for when it is called."""
 
     def round_size(self, rounds: Sequence[Round], prompts: int) -> int | None:
-        """How many prompts the next round samples, where that is not a whole batch."""
+        """How many prompts the next round samples, given the rounds so far. None means a whole batch."""
         return None
 
     @abstractmethod
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:
-        """The groups to train on. To change one, make a new `Group`: the sampled ones are still reported.
+        """Return the groups to train on. To change one, make a new `Group`, since the sampled ones are still reported.
 
-        Every rank has to choose alike, so any randomness comes from `seed`.
+        Take any randomness from `seed`, so that a resumed run makes the same choices.
         """
 
-    def finish(self, batch: Selected, plan: StepPlan) -> list[Group]:
-        """Once a step, after the last round: the last word on `batch.kept`."""
-        return batch.kept
+    def finish(self, batch: Batch, plan: StepPlan) -> Batch:
+        """Return the batch, or a changed copy. It is called once a step, after the last round."""
+        return batch
+
+    def metrics(self) -> Mapping[str, float]:
+        """Values to log for this step. It is called once a step, after sampling."""
+        return {}

@@ -1,10 +1,10 @@
 """Balanced online difficulty filtering (Bae et al. 2025)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from components.errors import ConfigError
-from components.filters.base import Filter, Selected
+from components.filters.base import Batch, Filter
 from components.rollouts.base import StepPlan
 from components.types import Group
 from components.utils.bounds import PositiveInt, Share
@@ -31,12 +31,12 @@ class DifficultyBand(Filter):
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:
         return [group for group in groups if group.scored and self._distance(group) <= 1e-9]
 
-    def finish(self, batch: Selected, plan: StepPlan) -> list[Group]:
+    def finish(self, batch: Batch, plan: StepPlan) -> Batch:
         mixed = [group for group in batch.sampled if 0 < (group.pass_rate or 0) < 1]
         if batch.kept or not mixed or self.keep(batch.sampled, 0):  # Or it was another filter that left nothing.
-            return batch.kept
+            return batch
         notice(f"No group's pass rate was from {self.low} to {self.high}, so the step trains on the nearest ones.")
-        return sorted(mixed, key=self._distance)[: plan.prompts]
+        return replace(batch, kept=sorted(mixed, key=self._distance)[: plan.prompts])
 
     def _distance(self, group: Group) -> float:
         return max(self.low - (group.pass_rate or 0), (group.pass_rate or 0) - self.high)

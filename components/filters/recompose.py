@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.filters.base import Filter, Selected
-from components.rollouts.base import Lesson, StepPlan
+from components.filters.base import Batch, Filter
+from components.rollouts.base import AuxiliaryBatch, StepPlan
 from components.types import Episode, Group, Source, Task
 from components.utils.bounds import Portion, Share
 from components.utils.curves import half_cosine
@@ -30,14 +30,17 @@ class Recompose(Filter):
     def start(self, tasks: Sequence[Task]) -> None:
         self._tasks = {task.id: task for task in tasks}
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self._tasks |= {task.id: task for task in tasks}
+
     def keep(self, groups: Sequence[Group], seed: int) -> list[Group]:
         return list(groups)
 
-    def finish(self, batch: Selected, plan: StepPlan) -> list[Group]:
+    def finish(self, batch: Batch, plan: StepPlan) -> Batch:
         size = plan.prompts * plan.samples
         chance = max(self.floor, half_cosine(plan.progress))
         if size and self._count() >= size and random.Random(derive_seed(plan.seed, "recompose")).random() < chance:
-            plan.ledger.lessons.append(Lesson(self._oldest(size)))
+            batch = replace(batch, auxiliary=[*batch.auxiliary, AuxiliaryBatch(self._oldest(size))])
         kept = []
         for group in batch.kept:
             first, rest = self._split(group)
@@ -45,7 +48,7 @@ class Recompose(Filter):
             self._waiting += [(group.task.id, [episode.to_plain() for episode in rest])] if rest else []
         while size and self._count() > _BATCHES_HELD * size:
             del self._waiting[0]
-        return kept
+        return replace(batch, kept=kept)
 
     def _split(self, group: Group) -> tuple[list[Episode], list[Episode]]:
         chosen = set()

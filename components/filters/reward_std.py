@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
-from components.filters.base import Filter, Selected
+from components.filters.base import Batch, Filter
 from components.rollouts.base import StepPlan
 from components.types import Group
 from components.utils.bounds import NonNegative, PositiveInt, Share
@@ -30,12 +30,12 @@ class RewardStdFilter(Filter):
         least = self.share * (self._mean or 0) if self._steps >= self.warmup else 0
         return [group for group in groups if _deviation(group) >= least]
 
-    def finish(self, batch: Selected, plan: StepPlan) -> list[Group]:
+    def finish(self, batch: Batch, plan: StepPlan) -> Batch:
         if deviations := [_deviation(group) for group in batch.sampled if group.scored]:
             now = fmean(deviations)
             self._mean = now if self._mean is None else self.decay * self._mean + (1 - self.decay) * now
             self._steps += 1
-        return batch.kept
+        return batch
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self._mean, "steps": self._steps}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
-from components.rollouts.base import Hint, RolloutStrategy, StepPlan
-from components.types import Group, Task
+from components.rollouts.base import Hint, Rollouts, RolloutStrategy, StepPlan
+from components.types import Task
 from components.utils.bounds import Count, Portion
 
 
@@ -25,14 +25,17 @@ class AdaptiveHint(Guidance):
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(plan)
-        for share in self.shares if plan.step > self.warmup else ():
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(plan)
+        if plan.step <= self.warmup:
+            return rollouts
+        groups, replaced = list(rollouts.groups), list(rollouts.replaced)
+        for share in self.shares:
             stuck = [at for at, group in enumerate(groups) if never_solved(group) and beginning(group.task, share)]
-            orders = [
+            requests = [
                 hinted(plan, groups[at].task, Hint(self.lead + beginning(groups[at].task, share))) for at in stuck
             ]
-            for at, again in zip(stuck, plan.sampler.sample(orders), strict=True):
-                plan.ledger.set_aside.append(groups[at])
+            for at, again in zip(stuck, plan.sampler.sample(requests), strict=True):
+                replaced.append(groups[at])
                 groups[at] = again
-        return groups
+        return replace(rollouts, groups=groups, replaced=replaced)

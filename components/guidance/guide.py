@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from components.data.cells import column
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
-from components.rollouts.base import Hint, RolloutStrategy, StepPlan
-from components.types import Group, Source, Task
+from components.rollouts.base import Hint, Rollouts, RolloutStrategy, StepPlan
+from components.types import Source, Task
 from components.utils.bounds import Portion
 
 
@@ -27,15 +27,15 @@ class Guide(Guidance):
         if not any(column(task, "hint") for task in tasks):
             require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(plan)
-        stuck = [group for group in groups if never_solved(group) and self._text(group.task)]
-        orders = [
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(plan)
+        stuck = [group for group in rollouts.groups if never_solved(group) and self._text(group.task)]
+        requests = [
             hinted(plan, each.task, Hint(self.lead + self._text(each.task), source=Source.BORROWED)) for each in stuck
         ]
-        for group, more in zip(stuck, plan.sampler.sample(orders), strict=True):
+        for group, more in zip(stuck, plan.sampler.sample(requests), strict=True):
             group.episodes += more.episodes
-        return groups
+        return rollouts
 
     def _text(self, task: Task) -> str:
         return str(column(task, "hint") or beginning(task, self.share))

@@ -13,7 +13,7 @@ from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, require_solutions
 from components.losses.aggregation import TokenMean
 from components.losses.imitation import Imitation
-from components.rollouts.base import Hint, Lesson, RolloutStrategy, StepPlan
+from components.rollouts.base import AuxiliaryBatch, Hint, Rollouts, RolloutStrategy, StepPlan
 from components.types import Author, Episode, Group, Score, Task
 from components.utils.bounds import NonNegative, PositiveInt
 from components.utils.seeds import derive_seed
@@ -41,8 +41,9 @@ class IrtHint(Guidance):
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(replace(plan, hints=lambda task, seeds: [self._hint(task)] * len(seeds)))
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(replace(plan, hints=lambda task, seeds: [self._hint(task)] * len(seeds)))
+        groups = rollouts.groups
         seen: list[list[tuple[float, float]]] = [[] for _ in groups]
         latest = groups
         for done in range(1, self.rounds + 1):
@@ -55,10 +56,11 @@ class IrtHint(Guidance):
                 for group, more in zip(groups, latest, strict=True):
                     group.episodes += more.episodes
         if shares := [share for points in seen for share, _ in points]:
-            plan.ledger.metrics["guidance/hint_share"] = fmean(shares)
+            rollouts = replace(rollouts, metrics={**rollouts.metrics, "guidance/hint_share": fmean(shares)})
         if self._imitates:
-            plan.ledger.lessons.append(Lesson([_hints_of(group) for group in groups], own_step=False))
-        return groups
+            hints = AuxiliaryBatch([_hints_of(group) for group in groups], own_step=False)
+            rollouts = replace(rollouts, auxiliary=[*rollouts.auxiliary, hints])
+        return rollouts
 
     def _hint(self, task: Task) -> Hint | None:
         text = beginning(task, self._shares.get(task.id, 1.0))
@@ -94,7 +96,9 @@ def _hints_of(group: Group) -> Group:
     """Each different hint, as a demonstration that does not end."""
     shown = {}
     for episode in (episode for episode in group.episodes if episode.opening):
-        lesson = shown[episode.opening] = Episode(group.task, derive_seed(episode.seed, "hint"), score=Score(1.0))
-        lesson.append(episode.tokens[: episode.response_start], Author.PROMPT)
-        lesson.demonstrate(episode.tokens[episode.response_start : episode.prompt_length])
+        demonstration = shown[episode.opening] = Episode(
+            group.task, derive_seed(episode.seed, "hint"), score=Score(1.0)
+        )
+        demonstration.append(episode.tokens[: episode.response_start], Author.PROMPT)
+        demonstration.demonstrate(episode.tokens[episode.response_start : episode.prompt_length])
     return Group(group.task, list(shown.values()))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, never_solved, require_solutions
-from components.rollouts.base import GroupRequest, Hint, RolloutStrategy, StepPlan
+from components.rollouts.base import GroupRequest, Hint, Rollouts, RolloutStrategy, StepPlan
 from components.types import Group, Task
 from components.utils.bounds import Portion
 from components.utils.seeds import derive_seed
@@ -31,32 +32,36 @@ class OraclePrefix(Guidance):
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(plan)
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(plan)
+        groups = rollouts.groups
         new = {group.task.id: group for group in groups if group.task.id not in self._found and group.scored}
         self._found |= dict.fromkeys(new)
-        prefixed = self._search([each.task for each in new.values() if never_solved(each) and each.task.solution], plan)
+        unsolved = [group.task for group in new.values() if never_solved(group) and group.task.solution]
+        prefixed, failed = self._search(unsolved, plan)
         waiting = [group.task for group in groups if self._found.get(group.task.id) and group.task.id not in prefixed]
-        more = plan.sampler.sample([self._order(task, self._found[task.id] or 0, plan) for task in waiting])
+        more = plan.sampler.sample([self._request(task, self._found[task.id] or 0, plan) for task in waiting])
         prefixed |= {group.task.id: group for group in more}
-        plan.ledger.set_aside += [group for group in more if prefixed[group.task.id] is not group]
+        duplicates = [group for group in more if prefixed[group.task.id] is not group]
         # Side by side, so that a filter which cuts the batch short keeps them one to one.
-        return [each for group in groups for each in (group, prefixed.pop(group.task.id, None)) if each]
+        paired = [each for group in groups for each in (group, prefixed.pop(group.task.id, None)) if each]
+        return replace(rollouts, groups=paired, replaced=[*rollouts.replaced, *failed, *duplicates])
 
-    def _search(self, tasks: list[Task], plan: StepPlan) -> dict[str, Group]:
+    def _search(self, tasks: list[Task], plan: StepPlan) -> tuple[dict[str, Group], list[Group]]:
         """The groups that succeeded are trained on, since they are what would be sampled next."""
         solved: dict[str, Group] = {}
+        failed: list[Group] = []
         for share in self.shares:
-            for group in plan.sampler.sample([self._order(task, share, plan) for task in tasks]):
+            for group in plan.sampler.sample([self._request(task, share, plan) for task in tasks]):
                 if group.pass_rate:
                     solved[group.task.id], self._found[group.task.id] = group, share
                 else:
-                    plan.ledger.set_aside.append(group)
+                    failed.append(group)
             tasks = [task for task in tasks if task.id not in solved]
         self._found |= {task.id: random.Random(derive_seed(plan.seed, task.id)).uniform(0.01, 0.25) for task in tasks}
-        return solved
+        return solved, failed
 
-    def _order(self, task: Task, share: float, plan: StepPlan) -> GroupRequest:
+    def _request(self, task: Task, share: float, plan: StepPlan) -> GroupRequest:
         return hinted(plan, task, Hint(self.lead + beginning(task, share)))
 
     def state_dict(self) -> dict[str, Any]:

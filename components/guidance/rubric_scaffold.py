@@ -13,8 +13,8 @@ from components.errors import DataError
 from components.guidance.base import Guidance
 from components.guidance.solutions import require_solutions
 from components.rewards.judged import criteria_of
-from components.rollouts.base import Hint, RolloutStrategy, StepPlan
-from components.types import Group, Source, Task
+from components.rollouts.base import Hint, Rollouts, RolloutStrategy, StepPlan
+from components.types import Source, Task
 from components.utils.bounds import Positive, Share
 from components.utils.curves import logistic
 from components.utils.seeds import derive_seed
@@ -31,13 +31,13 @@ class RubricScaffold(Guidance):
     lead: str = "\nA good response meets these criteria:"
 
     def start(self, tasks: Sequence[Task]) -> None:
-        try:
-            if not [task for task in tasks if criteria_of(task)]:
-                require_solutions(tasks)
-        except UnfitRow as fault:
-            raise DataError(f"A row's rubric cannot be read: {fault}. reward=rubric names the row.") from None
+        if not _count_rubrics(tasks):
+            require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        _count_rubrics(tasks)
+
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
         level = logistic(-self.steepness * (plan.progress - self.midpoint))
         return rollout.roll_out(replace(plan, hints=functools.partial(self.hints, level)))
 
@@ -51,3 +51,11 @@ class RubricScaffold(Guidance):
             text = self.lead + "".join(f"\n- {criteria[place]}" for place in chosen)
             hints.append(Hint(text, source=Source.ADOPTED) if chosen else None)
         return hints
+
+
+def _count_rubrics(tasks: Sequence[Task]) -> int:
+    """How many of the tasks have a rubric. Raises `DataError` if one cannot be read."""
+    try:
+        return sum(bool(criteria_of(task)) for task in tasks)
+    except UnfitRow as fault:
+        raise DataError(f"A row's rubric cannot be read: {fault}. reward=rubric names the row.") from None

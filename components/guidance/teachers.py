@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from components.data.cells import UnfitRow, column, structured
 from components.errors import DataError
@@ -11,7 +12,7 @@ from components.guidance.solutions import demonstrations, never_solved, require_
 from components.losses.aggregation import SeqMeanTokenMean
 from components.losses.imitation import MixtureRatio, ShapedImitation
 from components.rewards.reference_probability import answer_probabilities
-from components.rollouts.base import RolloutStrategy, StepPlan
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 from components.types import Episode, Group, Task
 from components.utils.bounds import NonNegative, Positive, PositiveInt
 
@@ -34,16 +35,16 @@ class MultiTeacher(Guidance):
         if not any(map(_solutions, tasks)):
             require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(plan)
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(plan)
+        groups = rollouts.groups
         stuck = [group for group in groups if never_solved(group)]
         offered = demonstrations(plan, [(group.task, _solutions(group.task)) for group in stuck])
         ranked = [each for own in offered if len(own) > self.replaced for each in own if each.task.answer]
         contexts = [(each.task, each.response.rpartition(str(each.task.answer))[0] or each.response) for each in ranked]
         likely = dict(zip((each.seed for each in ranked), answer_probabilities(plan.sampler, contexts), strict=True))
-        for group, own in zip(stuck, offered, strict=True):
-            _swap_in(group, sorted(own, key=lambda each: -likely.get(each.seed, 0))[: self.replaced], plan)
-        return groups
+        best = [sorted(own, key=lambda each: -likely.get(each.seed, 0))[: self.replaced] for own in offered]
+        return replace(rollouts, replaced=[*rollouts.replaced, *_swap_in(stuck, best)])
 
 
 class HybridPolicy(Guidance):
@@ -61,12 +62,11 @@ class HybridPolicy(Guidance):
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)
 
-    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> list[Group]:
-        groups = rollout.roll_out(plan)
+    def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
+        rollouts = rollout.roll_out(plan)
+        groups = rollouts.groups
         offered = demonstrations(plan, [(group.task, _solutions(group.task)[:1]) for group in groups])
-        for group, own in zip(groups, offered, strict=True):
-            _swap_in(group, own, plan)
-        return groups
+        return replace(rollouts, replaced=[*rollouts.replaced, *_swap_in(groups, offered)])
 
 
 def _solutions(task: Task) -> list[str]:
@@ -78,8 +78,14 @@ def _solutions(task: Task) -> list[str]:
     return list(dict.fromkeys(text for text in texts if isinstance(text, str) and text))
 
 
-def _swap_in(group: Group, given: Sequence[Episode], plan: StepPlan) -> None:
-    """Samples are in no order, so the last ones are random ones. One always stays."""
-    if count := min(len(given), len(group.episodes) - 1):
-        plan.ledger.set_aside.append(Group(group.task, group.episodes[-count:]))
-        group.episodes[-count:] = given[:count]
+def _swap_in(groups: Sequence[Group], given: Sequence[Sequence[Episode]]) -> list[Group]:
+    """Put each group's demonstrations in the place of its last samples, and return the samples that were taken out.
+
+    Samples are independent, so the last ones are a random choice. At least one sample stays in each group.
+    """
+    replaced = []
+    for group, own in zip(groups, given, strict=True):
+        if count := min(len(own), len(group.episodes) - 1):
+            replaced.append(Group(group.task, group.episodes[-count:]))
+            group.episodes[-count:] = own[:count]
+    return replaced

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Author, Group, Source
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
+from components.types import Author, Source
 from components.types.needs import Need
 from components.utils.bounds import Portion
 
@@ -23,15 +23,15 @@ class AgainstStart(RolloutStrategy):
     needs = (Need.START_SAMPLES,)
     min_samples, gives = 2, True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        sampler, groups = plan.sampler, plan.sampler.open(plan.orders(plan.prompts))
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        sampler, groups = plan.sampler, plan.sampler.open(plan.requests(plan.prompts))
         own = plan.samples - plan.samples // 2
         theirs = [episode for group in groups for episode in group.episodes[own:]]
         sampler.generate([episode for group in groups for episode in group.episodes[:own]], plan.decoding)
         (sampler.starting if self.share == 1 else sampler.blended(self.share)).generate(theirs, plan.decoding)
+        generated = sum(episode.generated for episode in theirs)  # Once they count as given, no group counts them.
         for episode in theirs:
-            plan.ledger.probe_tokens += episode.generated
             episode.reattribute(Author.POLICY, Author.TEACHER)
             episode.source, episode.masked = Source.GIVEN, not self.trained
         sampler.score(groups)
-        return groups
+        return Rollouts(groups, discarded_tokens=generated)

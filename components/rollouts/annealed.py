@@ -9,8 +9,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Group
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 from components.utils.bounds import Count, NonNegative, Positive
 
 _LONGEST_DECAY = 40_000
@@ -33,15 +32,15 @@ class AnnealedDecoding(RolloutStrategy):
 
     resumes = True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        groups = plan.sampler.open(plan.orders(plan.prompts))
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        groups = plan.sampler.open(plan.requests(plan.prompts))
         episodes = [episode for group in groups for episode in group.episodes]
         temperatures = (self.temperature(token, plan.step) for token in range(plan.decoding.max_tokens))
         for temperature, run in itertools.groupby(temperatures):  # So it works on any engine.
             decoding = replace(plan.decoding, temperature=temperature * plan.decoding.temperature)
             plan.sampler.generate(episodes, decoding, budget=len(list(run)))
         plan.sampler.score(groups)
-        return groups
+        return Rollouts(groups)
 
     def temperature(self, token: int, step: int) -> float:
         if token < self.plain:

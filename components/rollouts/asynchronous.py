@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from components.losses.base import TokenWeight
 from components.losses.corrections import Masked
 from components.rollouts.base import Sampler, StepPlan
-from components.rollouts.carrying import Carried, CarryingRollout
+from components.rollouts.carrying import Carried, CarryingRollout, wait_for
 from components.utils.bounds import Count
 
 
@@ -28,27 +28,29 @@ class Asynchronous(CarryingRollout):
         return (self.max_staleness + 1) * plan.prompts
 
     def generate(self, sampler: Sampler, plan: StepPlan) -> list[Carried]:
-        self._restart_stale(sampler, plan)
         sampler.start(self.episodes, plan.decoding)
-        while (chosen := self.finished[: plan.prompts]) != self.pool[: plan.prompts]:
-            if len(chosen) == plan.prompts and self._can_wait(chosen, plan):
-                break
-            sampler.advance()
-        return chosen
+        finished = self.advance_until(sampler, lambda finished: self._can_train_on(finished[: plan.prompts], plan))
+        return finished[: plan.prompts]
 
-    def _restart_stale(self, sampler: Sampler, plan: StepPlan) -> None:
-        """Steps that took fewer groups than a batch, or none, may have left some beyond the bound."""
-        for old in [carried for carried in self.pool if carried.since + self.max_staleness < plan.step]:
-            while any(map(sampler.is_running, old.group.episodes)):
-                sampler.advance()
-            plan.ledger.probe_tokens += sum(episode.generated for episode in old.group.episodes)
-            self.pool.remove(old)
-            self.pool.append(Carried(sampler.open([plan.order(old.group.task, plan.samples)])[0], plan.step))
+    def restart_stale(self, plan: StepPlan) -> int:
+        """Steps that trained on less than a full batch may have left groups that are older than the bound."""
+        stale = [carried for carried in self.pool if carried.since + self.max_staleness < plan.step]
+        if not stale:
+            return 0
+        episodes = [episode for carried in stale for episode in carried.group.episodes]
+        wait_for(episodes, plan.sampler)
+        restarted = plan.sampler.open([plan.request(carried.group.task, plan.samples) for carried in stale])
+        self.pool = self.pool_without(stale) + [Carried(group, plan.step) for group in restarted]
+        return sum(episode.generated for episode in episodes)
 
-    def _can_wait(self, chosen: Sequence[Carried], plan: StepPlan) -> bool:
-        """Whether later steps, a batch each and oldest first, reach all the other groups in time."""
-        others = (carried for carried in self.pool if carried not in chosen)
+    def _can_train_on(self, chosen: Sequence[Carried], plan: StepPlan) -> bool:
+        """Whether these groups fill a batch, and no other group gets too stale by waiting for a later step."""
+        if len(chosen) < plan.prompts:
+            return False
+        if chosen == self.pool[: plan.prompts]:
+            return True
+        # Each later step takes one batch, oldest first.
         return all(
-            plan.step + 1 + place // plan.prompts <= carried.since + self.max_staleness
-            for place, carried in enumerate(others)
+            plan.step + 1 + index // plan.prompts <= carried.since + self.max_staleness
+            for index, carried in enumerate(self.pool_without(chosen))
         )

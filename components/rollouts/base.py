@@ -1,10 +1,9 @@
-"""How a step's tasks become scored episodes."""
+"""The interface of a rollout strategy, which turns a step's tasks into scored episodes, and the records it uses."""
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -21,170 +20,203 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Hint:
+    """Text that helps the policy to solve a task."""
+
     text: str
     place: Literal["prompt", "response"] = "prompt"
-    """At the end of the prompt, or as the response's beginning."""
+    """Whether it is appended to the prompt, or is the prefix of the response."""
     source: Source = Source.SAMPLED
-    """Any other takes a hint in the prompt out again for training."""
+    """With any source but `SAMPLED`, a hint in the prompt is used for sampling and removed for training."""
 
 
 @dataclass(frozen=True)
 class GroupRequest:
-    """Asks for one group: an episode of `task` for each seed."""
+    """A request for one group, with an episode of `task` for each seed."""
 
     task: Task
     seeds: Sequence[int]
     decoding: Decoding
     hints: Sequence[Hint | None] = ()
-    """None at all, or one for each seed."""
+    """Either empty, or one entry for each seed."""
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """More to train on than the step's batch.
+class AuxiliaryBatch:
+    """Groups that are trained on in addition to the step's batch.
 
-    Where it has nothing but demonstrations, they get the guidance's loss with the advantage 1, or else -log p.
+    If they are all demonstrations, they get the advantage 1 and the guidance's loss, or -log p if it has none.
+    Otherwise they get the algorithm's advantages and loss.
     """
 
     groups: Sequence[Group]
     own_step: bool = True
-    """Whether it gets an optimiser step of its own, after the batch's. Otherwise it joins the first."""
+    """Whether it gets an optimiser step of its own, after the batch's. Otherwise it joins the batch's first step."""
 
     @property
     def is_given(self) -> bool:
+        """Whether all its episodes are demonstrations."""
         return all(episode.source == Source.GIVEN for group in self.groups for episode in group.episodes)
 
 
-def sampled_groups(lessons: Sequence[Lesson]) -> list[Group]:
-    """Those that get their advantages from the algorithm."""
-    return [group for lesson in lessons if not lesson.is_given for group in lesson.groups]
+@dataclass(frozen=True)
+class Rollouts:
+    """The result of one round of sampling."""
+
+    groups: list[Group]
+    """The scored groups, which go on to the shapers and filters."""
+    replaced: Sequence[Group] = ()
+    """Groups that were sampled and then replaced by others. They count in the metrics, and are not trained on."""
+    auxiliary: Sequence[AuxiliaryBatch] = ()
+    discarded_tokens: int = 0
+    """How many tokens were generated that none of these groups counts. `Sampler.probe` counts its own."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Values to log. If a step has several rounds, the last value of each name is logged."""
 
 
 @dataclass
-class Ledger:
-    """What a step's components leave besides the batch."""
+class SeedCounter:
+    """Numbers the calls of `StepPlan.seeds` within a step. All copies of a plan share one counter."""
 
-    set_aside: list[Group] = field(default_factory=list)
-    """Sampled and reported, but replaced by something else."""
-    probe_tokens: int = 0
-    """Generated only to find something out."""
-    lessons: list[Lesson] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
-    slots: Iterator[int] = field(default_factory=itertools.count)
+    calls: int = 0
+
+    def next(self) -> int:
+        self.calls += 1
+        return self.calls - 1
 
 
 @dataclass(frozen=True)
 class StepPlan:
-    """What one step asks for. A component may pass on a changed copy; all copies share the ledger."""
+    """What one step is to sample, and the means to do so. A component may pass on a changed copy."""
 
     step: int
+    """The step's number, counted from 1."""
     prompts: int
     samples: int
+    """The number of responses for each prompt."""
     decoding: Decoding
     seed: int
-    """This step's own."""
+    """The root of this step's randomness. Every step has another."""
     draw: Callable[[int], list[Task]]
-    """The curriculum's next tasks. There may be fewer than were asked for."""
+    """Draws that many tasks from the curriculum, which may return fewer."""
     sampler: Sampler
     progress: float = 0.0
-    """The share of the run that lay behind it when this step began."""
+    """The fraction of the run that was complete when this step began."""
     lr_factor: float = 1.0
+    """A multiplier of this step's learning rate."""
     hints: Callable[[Task, Sequence[int]], Sequence[Hint | None]] = lambda task, seeds: ()
-    ledger: Ledger = field(default_factory=Ledger)
+    """Gives the `GroupRequest.hints` for a task and its episodes' seeds."""
+    seed_counter: SeedCounter = field(default_factory=SeedCounter)
+    add_tasks: Callable[[Sequence[Task]], None] = lambda tasks: None
+    """Adds tasks to the training data from the next step on. A task whose id the run already has is ignored."""
 
-    def orders(self, count: int) -> list[GroupRequest]:
-        """Orders for new tasks."""
-        return [self.order(task, self.samples) for task in (self.draw(count) if count > 0 else [])]
+    def requests(self, count: int) -> list[GroupRequest]:
+        """Draw `count` tasks from the curriculum, and make a request for each."""
+        if count <= 0:
+            return []
+        return [self.request(task, self.samples) for task in self.draw(count)]
 
-    def order(self, task: Task, samples: int) -> GroupRequest:
+    def request(self, task: Task, samples: int) -> GroupRequest:
+        """Make a request for `samples` responses to the task, with new seeds and this plan's hints."""
         seeds = self.seeds(samples)
         return GroupRequest(task, seeds, self.decoding, self.hints(task, seeds))
 
     def seeds(self, count: int) -> list[int]:
-        """Slots are numbered on through the step, so no two calls give the same."""
-        slot = next(self.ledger.slots)
-        return [derive_seed(self.seed, slot, index) for index in range(count)]
-
-    def probe(self, orders: Sequence[GroupRequest], sampler: Sampler | None = None) -> list[Group]:
-        """Scored groups that are neither trained nor reported. Their tokens count as generated."""
-        groups = (sampler or self.sampler).sample(orders)
-        self.ledger.probe_tokens += sum(episode.generated for group in groups for episode in group.episodes)
-        return groups
+        """Make `count` seeds that no other call gives, on this plan or on a copy of it."""
+        call = self.seed_counter.next()
+        return [derive_seed(self.seed, call, index) for index in range(count)]
 
 
 class Sampler(RunContext, Protocol):
-    """Turns orders into episodes. Here too, every rank makes the same calls."""
+    """Generates and scores episodes. The controller implements it, and methods reach it as `plan.sampler`."""
 
     @property
     def starting(self) -> Sampler:
-        """Samples from the model that the run started from. It takes `Need.START_SAMPLES`."""
+        """A sampler of the model that the run started from. A method that uses it declares `Need.START_SAMPLES`."""
 
     @property
     def single_turn(self) -> Sampler:
-        """The same engine, outside any environment."""
+        """A sampler on the same engine that generates single responses, without the run's environment."""
 
     def blended(self, share: float) -> Sampler:
-        """The same, from (1 - share) × the policy's logits + share × the starting model's."""
+        """A sampler that draws from (1 - share) × the policy's logits + share × the starting model's."""
 
-    def sample(self, orders: Sequence[GroupRequest]) -> list[Group]:
-        """A finished, scored group per order. Its parts are `open`, `generate` and `score`."""
+    def sample(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        """Return a finished, scored group for each request. It does the work of `open`, `generate` and `score`."""
 
-    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
-        """Groups whose episodes hold only their prompt and any hint."""
+    def probe(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        """Like `sample`, for groups that are neither trained on nor reported. Their tokens count as generated."""
+
+    def open(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        """Return a group for each request, whose episodes hold only their prompt and any hint."""
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
-        """Begin or go on with those that are neither finished nor running, for at most `budget` more tokens."""
+        """Start generating for the episodes that are neither finished nor running, for at most `budget` more tokens."""
 
     def generate(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
-        """`start`, and wait for them."""
+        """Call `start`, and wait until none of the episodes is running."""
 
-    def is_running(self, episode: Episode) -> bool: ...
+    def is_running(self, episode: Episode) -> bool:
+        """Whether the engine is generating for this episode."""
 
     def advance(self) -> None:
-        """Let the engine work for a moment. Episodes get their tokens when they stop running."""
+        """Let the engine work for a moment. An episode receives its new tokens when it stops running."""
 
-    def step_aside(self) -> None:
-        """Call before the update. An engine that shares the trainer's device gives back what it has so far."""
+    def pause_for_update(self, rest: Sequence[Group]) -> None:
+        """Prepare for the update, while the groups in `rest` are carried over to a later step.
+
+        An engine on the trainer's device stops, and gives its episodes the tokens that it has so far. Groups of `rest`
+        that have finished may be scored during the update.
+        """
 
     def scored_by(self, reward: Reward) -> Sampler:
-        """The same engine, with another reward."""
+        """A sampler on the same engine that scores with another reward."""
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
-        """A teacher's response as an episode with a reward of 1, or None if it is too long."""
+        """Turn a teacher's response into an episode with a reward of 1. Returns None if the response is too long."""
 
     def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
-        """Its prompt with as much of the hint as fits at the end, or None if nothing does."""
+        """The episode's prompt with as much of the hint appended as fits, or None if none of it fits."""
 
 
 class RolloutStrategy(Declaring, ABC):
+    """Decides how the groups of a step are sampled. A subclass implements `roll_out`."""
+
     lags = False
-    """Whether tokens of earlier policies are trained on."""
+    """Whether it trains on tokens that an earlier version of the policy sampled."""
     min_samples = 1
+    """The lowest `batch.samples` that it works with."""
     resumes = False
-    """Whether it goes on with episodes that were paused or cut."""
+    """Whether it continues episodes that were paused, or cut in order to branch."""
     samples = True
-    """False where every episode comes from the data."""
+    """Whether it generates anything. It is False where every episode comes from the data."""
     gives = False
-    """Whether it brings episodes that the policy did not sample."""
+    """Whether it returns episodes that the policy did not sample."""
 
     def check(self, tasks: Sequence[Task]) -> None:
-        """Raise `DataError` for tasks that it cannot use. Called once, when the data loads."""
+        """Raise `DataError` for tasks that it cannot use. It is called when the data loads, and for added tasks."""
 
     def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
-        """The episodes that these tasks hold themselves, on which a held-out loss is measured."""
+        """The episodes that these tasks' rows contain, on which an evaluation measures the held-out loss."""
         return []
 
     def start(self, tasks: Sequence[Task]) -> None:
-        """Called once with all training tasks, before any state is loaded."""
+        """Receive the training tasks. It is called once, before any state is loaded."""
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """Receive tasks that were added to the run. See `Curriculum.add_tasks` for when it is called."""
 
     def adjust(self, plan: StepPlan) -> StepPlan:
-        """Once a step, before anything is sampled."""
+        """Return the plan, or a changed copy. It is called once a step, before anything is sampled."""
         return plan
 
     def correction(self) -> TokenWeight | None:
-        """What `algo/correction=auto` should be under this strategy, if it calls for one."""
+        """The off-policy correction that `algo/correction=auto` chooses under this strategy, if it needs one."""
         return None
 
     @abstractmethod
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        """A step may call it again, to replace groups that it dropped."""
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        """Sample and score groups for `plan.prompts` tasks. A step may call it again, to replace filtered groups."""
+
+    def metrics(self) -> Mapping[str, float]:
+        """Values to log for this step. It is called once a step, after sampling."""
+        return {}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
+from components.rollouts.base import Rollouts, RolloutStrategy, Sampler, StepPlan
 from components.types import Author, Episode, Group
 from components.types.needs import Old
 from components.utils.bounds import NonNegative, Portion, PositiveInt
@@ -31,7 +31,7 @@ class CriticalTokenBranch(RolloutStrategy):
 
     min_samples, resumes = 2, True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         groups = _trunks(plan, math.ceil(plan.samples / (1 + self.branches)))
         plan.sampler.measure([trunk for group in groups for trunk in group.episodes if trunk.length], [_ENTROPY])
         for group in groups:
@@ -41,7 +41,7 @@ class CriticalTokenBranch(RolloutStrategy):
             ]
             seeds = plan.seeds(plan.samples - len(cuts))
             group.episodes += [trunk.branch(cut, seed) for seed, (trunk, cut) in zip(seeds, itertools.cycle(cuts))]
-        return _finished(groups, plan)
+        return Rollouts(_finished(groups, plan))
 
     def cut(self, entropies: Sequence[float], seed: int) -> int:
         highest = sorted(range(len(entropies)), key=lambda token: -entropies[token])[: self.candidates]
@@ -61,7 +61,7 @@ class EntropyTree(RolloutStrategy):
 
     min_samples, resumes = 2, True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         groups = _trunks(plan, math.ceil(self.chain_share * plan.samples))
         for group in groups:
             cuts = [(trunk, cut) for trunk in group.episodes for cut in self.cuts(trunk)] * self.continuations
@@ -74,7 +74,7 @@ class EntropyTree(RolloutStrategy):
             others = [leaf for leaf in leaves if not any(leaf is other for other in of_each_kind)]
             for leaf in [*of_each_kind, *others][plan.samples :]:
                 leaf.masked = True
-        return groups
+        return Rollouts(groups)
 
     def cuts(self, trunk: Episode) -> list[int]:
         logprobs = [trunk.logprobs[position] for position in trunk.sampled]
@@ -95,13 +95,14 @@ class ProgressBonus(RolloutStrategy):
 
     resumes = True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         sampler, groups, endings = plan.sampler, _trunks(plan, 1), []
         interruption = sampler.text.tokens(self.interruption)
+        discarded = 0
         for group in groups:
             (trunk,) = group.episodes
             cut = self._cut(trunk, sampler)
-            plan.ledger.probe_tokens += trunk.generated
+            discarded += trunk.generated
             group.episodes = [trunk.branch(cut, seed, trained=False) for seed in plan.seeds(plan.samples)]
             endings.append(
                 Group(group.task, [trunk.branch(cut, seed, trained=False) for seed in plan.seeds(self.endings)])
@@ -114,13 +115,13 @@ class ProgressBonus(RolloutStrategy):
         forced = [episode for group in endings for episode in group.episodes]
         sampler.generate(forced, plan.decoding, budget=self.ending_tokens)
         sampler.score(endings)
-        plan.ledger.probe_tokens += sum(episode.generated for episode in forced)
+        discarded += sum(episode.generated for episode in forced)
         for group, ended in zip(_finished(groups, plan), endings, strict=True):
             for episode, reward in zip(group.scored, group.rewards, strict=True):
                 episode.reshape(
                     reward + self.alpha * (reward - fmean(ended.rewards or group.rewards)), "progress_bonus"
                 )
-        return groups
+        return Rollouts(groups, discarded_tokens=discarded)
 
     def _cut(self, trunk: Episode, sampler: Sampler) -> int:
         """After a boundary, or at the very start."""
@@ -132,7 +133,7 @@ class ProgressBonus(RolloutStrategy):
 
 def _trunks(plan: StepPlan, count: int) -> list[Group]:
     """Finished, and not yet scored. One has no tokens if its environment failed at the start."""
-    groups = plan.sampler.open(replace(plan, samples=count).orders(plan.prompts))
+    groups = plan.sampler.open(replace(plan, samples=count).requests(plan.prompts))
     plan.sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
     return groups
 

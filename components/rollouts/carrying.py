@@ -1,29 +1,39 @@
-"""What the strategies share that carry unfinished groups from one step to the next."""
+"""The base class of the rollout strategies that carry unfinished groups over from one step to the next."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
+from components.rollouts.base import Rollouts, RolloutStrategy, Sampler, StepPlan
 from components.types import Episode, Group, Task
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Carried:
+    """A group in the pool."""
+
     group: Group
     since: int
-    """The step that drew its task."""
+    """The step in which its task was drawn."""
+    _known_finished: int = field(default=0, init=False)
+    """How many episodes at the start of the group were seen to be finished, and need not be checked again."""
 
     @property
     def finished(self) -> bool:
-        return all(episode.finished for episode in self.group.episodes)
+        episodes = self.group.episodes
+        while self._known_finished < len(episodes):
+            if not episodes[self._known_finished].finished:
+                return False
+            self._known_finished += 1
+        return True
 
 
 class CarryingRollout(RolloutStrategy):
-    """Keeps a pool of groups, oldest first. A task leaves it only to be trained, and the pool is in every checkpoint.
+    """Keeps a pool of groups, oldest first. A group leaves the pool only to be trained on.
 
-    So a resume loses no task and trains on none twice. Tokens that a server had not yet handed back are drawn again.
+    The pool is saved in every checkpoint, so a resume loses no task and trains on none twice. Tokens that a server had
+    not yet returned are sampled again.
     """
 
     lags = resumes = True
@@ -33,33 +43,52 @@ class CarryingRollout(RolloutStrategy):
         self.pool: list[Carried] = []
 
     @abstractmethod
-    def pool_size(self, plan: StepPlan) -> int: ...
+    def pool_size(self, plan: StepPlan) -> int:
+        """The number of groups that the pool is filled up to before each round."""
 
     @abstractmethod
     def generate(self, sampler: Sampler, plan: StepPlan) -> list[Carried]:
-        """Work on the pool, and name the finished groups that are to be trained now."""
+        """Generate for the pool, and return the finished groups that are to be trained on now."""
+
+    def restart_stale(self, plan: StepPlan) -> int:
+        """Start again any groups that are too old to be trained on, and return how many tokens that discards."""
+        return 0
 
     def start(self, tasks: Sequence[Task]) -> None:
         self._tasks = tasks
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self._tasks = [*self._tasks, *tasks]
+
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         sampler = plan.sampler
-        new = sampler.open(plan.orders(self.pool_size(plan) - len(self.pool)))
+        new = sampler.open(plan.requests(self.pool_size(plan) - len(self.pool)))
         self.pool += [Carried(group, plan.step) for group in new]
+        discarded = self.restart_stale(plan)
         chosen = self.generate(sampler, replace(plan, prompts=min(plan.prompts, len(self.pool)))) if self.pool else []
-        sampler.step_aside()
-        self.pool = [carried for carried in self.pool if carried not in chosen]
+        self.pool = self.pool_without(chosen)
+        sampler.pause_for_update([carried.group for carried in self.pool])
         groups = [carried.group for carried in chosen]
         sampler.score(groups)
-        return groups
+        return Rollouts(groups, discarded_tokens=discarded)
 
     @property
     def episodes(self) -> list[Episode]:
         return [episode for carried in self.pool for episode in carried.group.episodes]
 
-    @property
-    def finished(self) -> list[Carried]:
-        return [carried for carried in self.pool if carried.finished]
+    def pool_without(self, groups: Iterable[Carried]) -> list[Carried]:
+        excluded = set(groups)
+        return [carried for carried in self.pool if carried not in excluded]
+
+    def advance_until(self, sampler: Sampler, is_enough: Callable[[list[Carried]], bool]) -> list[Carried]:
+        """Let the engine work until `is_enough` accepts the pool's finished groups, and return those, oldest first."""
+        unfinished = [carried for carried in self.pool if not carried.finished]
+        while not is_enough(finished := self.pool_without(unfinished)):
+            before = len(unfinished)
+            while len(unfinished) == before:
+                sampler.advance()
+                unfinished = [carried for carried in unfinished if not carried.finished]
+        return finished
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -76,3 +105,10 @@ class CarryingRollout(RolloutStrategy):
             Carried(Group(tasks[task_id], [Episode.from_plain(tasks[task_id], plain) for plain in episodes]), since)
             for task_id, since, episodes in state["pool"]
         ]
+
+
+def wait_for(episodes: Iterable[Episode], sampler: Sampler) -> None:
+    """Let the engine work until none of the episodes is running."""
+    for episode in episodes:
+        while sampler.is_running(episode):
+            sampler.advance()

@@ -8,8 +8,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Group
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,14 @@ class DifficultyAdaptive(RolloutStrategy):
     hardness_weighted: bool = False
     scaled: bool = True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        groups = plan.sampler.sample(plan.orders(plan.prompts))
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        groups = plan.sampler.sample(plan.requests(plan.prompts))
         wanting = [(group, self.extra(group.pass_rate or 0, plan.samples)) for group in groups if group.scored]
         wanting = [(group, count) for group, count in wanting if count > 0]
-        more = plan.sampler.sample([plan.order(group.task, count) for group, count in wanting])
+        more = plan.sampler.sample([plan.request(group.task, count) for group, count in wanting])
         for (group, _), added in zip(wanting, more, strict=True):
             group.episodes += added.episodes
-        return groups
+        return Rollouts(groups)
 
     def extra(self, pass_rate: float, samples: int) -> int:
         if pass_rate >= 0.5:

@@ -8,8 +8,8 @@ import random
 from dataclasses import dataclass, replace
 
 from components.advantages.turns import first_tokens
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Episode, Group
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
+from components.types import Episode
 from components.types.needs import Old
 from components.utils.bounds import NonNegative, Portion, PositiveInt, Share
 from components.utils.seeds import derive_seed
@@ -32,9 +32,9 @@ class EntropyBranch(RolloutStrategy):
 
     min_samples, resumes = 2, True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         sampler, top = plan.sampler, Old(TopLogprobs(self.k))
-        groups = sampler.open(replace(plan, samples=math.ceil(self.share * plan.samples)).orders(plan.prompts))
+        groups = sampler.open(replace(plan, samples=math.ceil(self.share * plan.samples)).requests(plan.prompts))
         for turn in itertools.count(1):
             sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
             open_groups = [group for group in groups if len(group.episodes) < plan.samples]
@@ -52,7 +52,7 @@ class EntropyBranch(RolloutStrategy):
             group.episodes += [replace(first.branch(0, seed), parent=None) for seed in seeds]
         sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
         sampler.score(groups)
-        return groups
+        return Rollouts(groups)
 
     def chance(self, episode: Episode, turn: int, vocabulary: int) -> float:
         """Of a fork just before that turn."""

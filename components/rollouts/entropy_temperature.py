@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -11,8 +11,8 @@ from annotated_types import Ge, Lt
 
 from components.errors import ConfigError
 from components.losses.base import TokenWeight
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Group, Stateful, Task
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
+from components.types import Stateful, Task
 from components.utils.bounds import Portion
 from components.utils.curves import half_cosine
 
@@ -33,7 +33,7 @@ class EntropyTemperature(RolloutStrategy):
         if base.gives:
             raise ConfigError("rollout.base brings responses that the policy did not sample, at no temperature.")
         self.lags, self.resumes, self.min_samples = base.lags, base.resumes, base.min_samples
-        self._factor, self._first = 1.0, 0.0
+        self._factor, self._first, self._temperature = 1.0, 0.0, 1.0
         self._surprises = (0.0, 0)
         """Their sum and number in the last step."""
 
@@ -47,6 +47,9 @@ class EntropyTemperature(RolloutStrategy):
     def start(self, tasks: Sequence[Task]) -> None:
         self.base.start(tasks)
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self.base.add_tasks(tasks)
+
     def correction(self) -> TokenWeight | None:
         return self.base.correction()
 
@@ -59,14 +62,18 @@ class EntropyTemperature(RolloutStrategy):
             last, log_size = self._factor * plan.decoding.temperature, math.log(plan.sampler.text.vocabulary_size)
             change = 1 + last * math.log(target * count / total) / (log_size + math.log(log_size))
             self._factor = min(max(self._factor * change, 1 / _FURTHEST), _FURTHEST)
-        temperature = plan.ledger.metrics["rollout/temperature"] = self._factor * plan.decoding.temperature
-        return self.base.adjust(replace(plan, decoding=replace(plan.decoding, temperature=temperature)))
+        self._temperature = self._factor * plan.decoding.temperature
+        return self.base.adjust(replace(plan, decoding=replace(plan.decoding, temperature=self._temperature)))
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        groups = self.base.roll_out(plan)
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        rollouts = self.base.roll_out(plan)
+        groups = rollouts.groups
         logprobs = [each.logprobs[at] for group in groups for each in group.episodes for at in each.sampled]
         self._surprises = self._surprises[0] - math.fsum(logprobs), self._surprises[1] + len(logprobs)
-        return groups
+        return rollouts
+
+    def metrics(self) -> Mapping[str, float]:
+        return {"rollout/temperature": self._temperature, **self.base.metrics()}
 
     def state_dict(self) -> dict[str, Any]:
         base = self.base.state_dict() if isinstance(self.base, Stateful) else {}

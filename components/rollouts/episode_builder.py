@@ -16,16 +16,16 @@ class EpisodeBuilder:
     longest_prompt: int
     longest_response: int
 
-    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
+    def open(self, requests: Sequence[GroupRequest]) -> list[Group]:
         groups = []
-        for order, prompt in zip(orders, self.text.encode([order.task for order in orders]), strict=True):
-            hints = order.hints or [None] * len(order.seeds)
-            begun = {hint: self._begin(order, prompt, hint) for hint in set(hints)}
+        for request, prompt in zip(requests, self.text.encode([request.task for request in requests]), strict=True):
+            hints = request.hints or [None] * len(request.seeds)
+            begun = {hint: self._begin(request, prompt, hint) for hint in set(hints)}
             episodes = [
-                replace(begun[hint].branch(0, seed), parent=None, group=order.seeds[0])
-                for seed, hint in zip(order.seeds, hints, strict=True)
+                replace(begun[hint].branch(0, seed), parent=None, group=request.seeds[0])
+                for seed, hint in zip(request.seeds, hints, strict=True)
             ]
-            groups.append(Group(order.task, episodes))
+            groups.append(Group(request.task, episodes))
         return groups
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
@@ -33,9 +33,9 @@ class EpisodeBuilder:
         episode = given_episode(self.text, [written], seed)
         return episode if episode.length <= self.longest_response else None
 
-    def _begin(self, order: GroupRequest, prompt: list[int], hint: Hint | None) -> Episode:
-        episode = Episode(order.task)
-        hinted = self._hinted(order.task, hint.text) if hint and hint.place == "prompt" else None
+    def _begin(self, request: GroupRequest, prompt: list[int], hint: Hint | None) -> Episode:
+        episode = Episode(request.task)
+        hinted = self._hinted(request.task, hint.text) if hint and hint.place == "prompt" else None
         if hint and hinted and hint.source == Source.SAMPLED:
             before = shared_length(prompt, hinted)
             after = len(hinted) - shared_length(prompt[before:][::-1], hinted[before:][::-1])
@@ -47,7 +47,7 @@ class EpisodeBuilder:
         if hint and hinted:
             episode.sampling_prompt, episode.source = hinted, hint.source
         elif hint and hint.place == "response":
-            opening = self.text.tokens(hint.text)[: order.decoding.max_tokens - 1]
+            opening = self.text.tokens(hint.text)[: request.decoding.max_tokens - 1]
             episode.append(opening, Author.HINT)
             episode.opening = len(opening)
         return episode

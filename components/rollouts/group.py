@@ -1,11 +1,10 @@
 """The plain rollout."""
 
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Group
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 
 
 class GroupRollout(RolloutStrategy):
     """Independent responses to each task, all from the current policy."""
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        return plan.sampler.sample(plan.orders(plan.prompts))
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        return Rollouts(plan.sampler.sample(plan.requests(plan.prompts)))

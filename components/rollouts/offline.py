@@ -20,7 +20,7 @@ from components.judges.encoding import encode_dialogue
 from components.models.chat.given_replies import given_episode, write_response
 from components.models.chat.prompts import PromptFormat
 from components.rewards.scoring.failures import refuse_tasks
-from components.rollouts.base import RolloutStrategy, Sampler, StepPlan
+from components.rollouts.base import Rollouts, RolloutStrategy, Sampler, StepPlan
 from components.types import Author, Episode, GivenResponse, Group, Score, StopReason, Task
 from components.utils.notices import notice
 
@@ -47,14 +47,14 @@ class Offline(RolloutStrategy):
                 faults.append((task, str(fault)))
         refuse_tasks(faults, "There is nothing to train on", self.advice)
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         tasks = plan.draw(plan.prompts)
         groups = self.given(tasks, plan.sampler)
         for group in groups:
             for episode, seed in zip(group.episodes, plan.seeds(len(group.episodes)), strict=True):
                 episode.seed = seed
-        plan.ledger.metrics["data/too_long"] = len({task.id for task in tasks} - {group.task.id for group in groups})
-        return groups
+        too_long = {task.id for task in tasks} - {group.task.id for group in groups}
+        return Rollouts(groups, metrics={"data/too_long": len(too_long)})
 
     def sources(self, task: Task) -> list[GivenResponse]:
         """Those of the row's responses that it trains on, which know their columns."""
@@ -150,11 +150,23 @@ class Labelled(Offline):
 
     def __init__(self, less_value: bool = False) -> None:
         self.less_value = less_value
+        self._tasks: Sequence[Task] = []
+        self._has_started = False
         self._advantages: dict[str, list[float]] = {}
 
     def check(self, tasks: Sequence[Task]) -> None:
         super().check(tasks)
-        self._advantages = advantages_over_values(tasks) if self.less_value else {}
+        if self.less_value and not self._has_started:  # Later calls only check tasks before they are added.
+            self._tasks, self._advantages = tasks, advantages_over_values(tasks)
+
+    def start(self, tasks: Sequence[Task]) -> None:
+        self._has_started = True
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """The values of new prompts are estimated from all rows so far. Earlier rows keep their advantages."""
+        if self.less_value:
+            self._tasks = [*self._tasks, *tasks]
+            self._advantages = advantages_over_values(self._tasks) | self._advantages
 
     def replies(self, task: Task) -> list[list[Reply]]:
         responses = labelled_responses(task)
@@ -173,12 +185,13 @@ class PairsAndSamples(Pairs):
 
     samples = True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        groups = super().roll_out(plan)
-        sampled = plan.sampler.sample([plan.order(each.task, plan.samples) for each in groups])
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        rollouts = super().roll_out(plan)
+        groups = rollouts.groups
+        sampled = plan.sampler.sample([plan.request(each.task, plan.samples) for each in groups])
         for group, fresh in zip(groups, sampled, strict=True):
             group.episodes += [replace(each, score=Score(0.5, each.score.correct)) for each in fresh.episodes]
-        return groups
+        return rollouts
 
 
 def longest_sequence(episode: Episode) -> int:

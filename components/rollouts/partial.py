@@ -26,6 +26,5 @@ class PartialRollout(CarryingRollout):
 
     def generate(self, sampler: Sampler, plan: StepPlan) -> list[Carried]:
         sampler.start(self.episodes, plan.decoding)
-        while len(self.finished) < plan.prompts:
-            sampler.advance()
-        return self.finished[: plan.prompts]
+        finished = self.advance_until(sampler, lambda finished: len(finished) >= plan.prompts)
+        return finished[: plan.prompts]

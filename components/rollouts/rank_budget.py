@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Lt
 
-from components.rollouts.base import RolloutStrategy, StepPlan
-from components.types import Group, Task
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
+from components.types import Task
 from components.utils.bounds import NonNegative
 from components.utils.task_counts import TaskCounts
 
@@ -25,30 +25,33 @@ class RankBudget(RolloutStrategy):
         self._drawn = 0
 
     def start(self, tasks: Sequence[Task]) -> None:
-        self._tally = TaskCounts(tasks)
+        self._counts = TaskCounts(tasks)
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
-        tasks, epoch = plan.draw(plan.prompts), self._drawn // len(self._tally.attempts)
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self._counts.add_tasks(tasks)
+
+    def roll_out(self, plan: StepPlan) -> Rollouts:
+        tasks, epoch = plan.draw(plan.prompts), self._drawn // len(self._counts.attempts)
         margin = min(round(min(epoch * self.widen, self.spread) * plan.samples), max(plan.samples - 2, 0))
         sizes = budgets(self._ranks(tasks), plan.samples, margin) if margin and tasks else [plan.samples] * len(tasks)
-        groups = plan.sampler.sample([plan.order(task, size) for task, size in zip(tasks, sizes, strict=True)])
+        groups = plan.sampler.sample([plan.request(task, size) for task, size in zip(tasks, sizes, strict=True)])
         self._drawn += len(tasks)
-        self._tally.add(groups)
-        return groups
+        self._counts.record(groups)
+        return Rollouts(groups)
 
     def _ranks(self, tasks: Sequence[Task]) -> list[float]:
         """The share of all tasks that are easier, with half of those that are as easy."""
-        rates = self._tally.rates()
-        own = rates[[self._tally.place[task.id] for task in tasks]]
+        rates = self._counts.rates()
+        own = rates[[self._counts.index[task.id] for task in tasks]]
         rates.sort()
         harder = (rates.searchsorted(own, "left") + rates.searchsorted(own, "right")) / 2
         return list((1 - harder / len(rates)).tolist())
 
     def state_dict(self) -> dict[str, Any]:
-        return self._tally.state_dict() | {"drawn": self._drawn}
+        return self._counts.state_dict() | {"drawn": self._drawn}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._tally.load_state_dict(state)
+        self._counts.load_state_dict(state)
         self._drawn = state["drawn"]
 
 

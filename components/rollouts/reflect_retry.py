@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from components.advantages.turns import first_tokens
 from components.rewards.base import by_group
-from components.rollouts.base import GroupRequest, Lesson, RolloutStrategy, StepPlan
+from components.rollouts.base import AuxiliaryBatch, GroupRequest, Rollouts, RolloutStrategy, StepPlan
 from components.types import Author, Episode, Group, Score, Source, Turn
 from components.utils.bounds import PositiveInt
 
@@ -32,19 +32,19 @@ class ReflectRetry(RolloutStrategy):
 
     min_samples, resumes = 2, True
 
-    def roll_out(self, plan: StepPlan) -> list[Group]:
+    def roll_out(self, plan: StepPlan) -> Rollouts:
         sampler, retried = plan.sampler, plan.samples // 2
-        groups = sampler.sample(replace(plan, samples=plan.samples - retried).orders(plan.prompts))
+        groups = sampler.sample(replace(plan, samples=plan.samples - retried).requests(plan.prompts))
         firsts = [(group, episode) for group in groups for episode in group.scored[:retried]]
         reflections = self._reflect([episode for _, episode in firsts], plan)
-        retries = []
+        retries, discarded = [], 0
         for (_, first), reflection, seed in zip(firsts, reflections, plan.seeds(len(firsts)), strict=True):
             pivot = self.pivot(reflection.response, len(first.turns))
             retry = first.branch(kept := first_tokens(first)[pivot], seed, trained=False)
             advice = self.advice.replace("{advice}", sampler.text.as_plain_text(reflection.response))
             retry.sampling_prompt, retry.source = sampler.hinted_prompt(first, advice, plan.decoding), Source.ADOPTED
             first.opening, first.turns, first.measured = retry.opening, first.turns[pivot:], {}
-            plan.ledger.probe_tokens += kept + reflection.generated
+            discarded += kept + reflection.generated
             retries.append(retry)
         sampler.generate(retries, plan.decoding)
         for (group, _), retry in zip(firsts, retries, strict=True):
@@ -55,8 +55,8 @@ class ReflectRetry(RolloutStrategy):
             for (_, first), reflection, retry in zip(firsts, reflections, retries, strict=True)
             if retry.score.succeeded and (retry.score.reward or 0) > (first.score.reward or 0)
         ]
-        plan.ledger.lessons += [Lesson(helped, own_step=False)] if helped else []
-        return groups
+        auxiliary = [AuxiliaryBatch(helped, own_step=False)] if helped else []
+        return Rollouts(groups, auxiliary=auxiliary, discarded_tokens=discarded)
 
     @staticmethod
     def pivot(reflection: str, turns: int) -> int:
@@ -66,15 +66,15 @@ class ReflectRetry(RolloutStrategy):
 
     def _reflect(self, attempts: list[Episode], plan: StepPlan) -> list[Episode]:
         plain, decoding = plan.sampler.single_turn, replace(plan.decoding, max_tokens=self.reflection_tokens)
-        orders = []
+        requests = []
         for episode in attempts:
             said = [(each.action, each.observed) for each in episode.exchanges] or [(episode.response, "")]
             turns = (f"Turn {number}: {action}\n{seen}" for number, (action, seen) in enumerate(said, start=1))
             whole = "\n".join([replace(episode.task, prompt=episode.shown or episode.task.prompt).prompt_text, *turns])
             attempt = plain.text.as_plain_text(plain.text.decode(plain.text.tokens(whole)[-self.attempt_tokens :]))
             prompt = self.question.replace("{reward}", f"{episode.score.reward:g}").replace("{attempt}", attempt)
-            orders.append(GroupRequest(replace(episode.task, prompt=prompt), plan.seeds(1), decoding))
-        reflections = [group.episodes[0] for group in plain.open(orders)]
+            requests.append(GroupRequest(replace(episode.task, prompt=prompt), plan.seeds(1), decoding))
+        reflections = [group.episodes[0] for group in plain.open(requests)]
         plain.generate(reflections, decoding)
         return reflections
 

@@ -3,7 +3,7 @@
 import math
 
 from components.rollouts.base import Sampler, StepPlan
-from components.rollouts.carrying import Carried, CarryingRollout
+from components.rollouts.carrying import Carried, CarryingRollout, wait_for
 from components.utils.bounds import PositiveInt
 
 
@@ -21,8 +21,8 @@ class SegmentRollout(CarryingRollout):
         return plan.prompts
 
     def generate(self, sampler: Sampler, plan: StepPlan) -> list[Carried]:
-        while not self.finished:
-            sampler.start(self.episodes, plan.decoding, budget=math.ceil(plan.decoding.max_tokens / self.segments))
-            while any(map(sampler.is_running, self.episodes)):
-                sampler.advance()
-        return self.finished
+        episodes, budget = self.episodes, math.ceil(plan.decoding.max_tokens / self.segments)
+        while not (finished := [carried for carried in self.pool if carried.finished]):
+            sampler.start(episodes, plan.decoding, budget=budget)
+            wait_for(episodes, sampler)
+        return finished

@@ -30,8 +30,8 @@ class AgainstStart(Shaper):
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         new = {group.task.id: group.task for group in groups if group.scored and not self._rewards.get(group.task.id)}
-        orders = [GroupRequest(task, plan.seeds(self.samples), plan.decoding) for task in new.values()]
-        self._rewards |= {group.task.id: group.rewards for group in plan.probe(orders, plan.sampler.starting)}
+        requests = [GroupRequest(task, plan.seeds(self.samples), plan.decoding) for task in new.values()]
+        self._rewards |= {group.task.id: group.rewards for group in plan.sampler.starting.probe(requests)}
         rewards = []
         for episode, _ in rewarded(groups):
             own = episode.score.raw_reward or 0

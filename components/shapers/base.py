@@ -1,7 +1,7 @@
 """What a shaper implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from components.rollouts.base import StepPlan
 from components.types import Episode, Group, Task
@@ -15,11 +15,18 @@ class Shaper(Declaring, ABC):
     """Whether it needs a reward that fills in `Score.steps`."""
 
     def start(self, tasks: Sequence[Task]) -> None:
-        """Called once with all training tasks, before any state is loaded."""
+        """Receive the training tasks. It is called once, before any state is loaded."""
+
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """Receive tasks that were added to the run. See `Curriculum.add_tasks` for when it is called."""
 
     @abstractmethod
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         """The new reward of each scored episode, in the order of the groups. A step may call it several times."""
+
+    def metrics(self) -> Mapping[str, float]:
+        """Values to log for this step. It is called once a step, after sampling."""
+        return {}
 
 
 def rewarded(groups: Sequence[Group]) -> Iterator[tuple[Episode, float]]:

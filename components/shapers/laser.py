@@ -1,7 +1,7 @@
 """LASER and LASER-D (Liu et al. 2025)."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,21 +65,24 @@ class LaserD(Shaper):
         self._tasks: Sequence[Task] = []
         self._targets: list[float] = []
         self._due = 0
+        self._has_shaped = False
 
     def start(self, tasks: Sequence[Task]) -> None:
         self._tasks = heapq.nsmallest(self.monitor, tasks, key=lambda task: task.id)  # Ids are hashes.
 
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        self.start([*self._tasks, *tasks])
+
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         if plan.step >= self._due:
-            monitored = plan.probe(
+            monitored = plan.sampler.probe(
                 [GroupRequest(task, plan.seeds(plan.samples), plan.decoding) for task in self._tasks]
             )
             self._targets, self._due = (
                 targets(monitored, plan.samples, plan.decoding.max_tokens, needs_box=self.needs_box),
                 plan.step + self.every,
             )
-        names = ("laser_d/easy", "laser_d/medium", "laser_d/hard")
-        plan.ledger.metrics |= dict(zip(names, self._targets, strict=True))
+        self._has_shaped = True
         return [
             reward + self._added(episode, self._targets[_bucket(group, self.needs_box)])
             if _has_answered(episode, self.needs_box)
@@ -87,6 +90,13 @@ class LaserD(Shaper):
             for group in groups
             for episode, reward in rewarded([group])
         ]
+
+    def metrics(self) -> Mapping[str, float]:
+        """The three target lengths, in each step that has used them."""
+        if not self._has_shaped:
+            return {}
+        self._has_shaped = False
+        return dict(zip(("laser_d/easy", "laser_d/medium", "laser_d/hard"), self._targets, strict=True))
 
     def _added(self, episode: Episode, target: float) -> float:
         if episode.score.solved:

@@ -23,7 +23,7 @@ class Need(Enum):
     START = auto()
     """Of the sampled tokens, under the model that the run started from, whatever the reference is."""
     SAMPLES = auto()
-    """`StepPlan.probe`. A run on given responses has no engine for that."""
+    """`Sampler.probe`. A run on given responses has no engine for that."""
     START_SAMPLES = auto()
     """`Sampler.starting`."""
     TEACHER = auto()

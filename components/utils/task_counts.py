@@ -1,4 +1,4 @@
-"""How often each task has been tried without help, and solved."""
+"""Counts of how often each task has been attempted without a hint, and how often it was solved."""
 
 from __future__ import annotations
 
@@ -12,22 +12,33 @@ if TYPE_CHECKING:
 
 
 class TaskCounts:
-    """Arrays by a task's place, so that a million of them cost little to read and to save."""
+    """Keeps the counts in arrays, by the task's index, so that a million tasks are cheap to read and to save."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         import numpy as np
 
-        self.place = {task.id: place for place, task in enumerate(tasks)}
-        self.attempts, self.correct = np.zeros((2, len(tasks)), dtype=np.int32)
+        self.index: dict[str, int] = {}
+        """Each task's index, by its id."""
+        self.attempts, self.correct = np.zeros((2, 0), dtype=np.int32)
+        self.add_tasks(tasks)
 
-    def add(self, groups: Sequence[Group]) -> None:
+    def add_tasks(self, tasks: Sequence[Task]) -> None:
+        """Append tasks that have no attempts yet."""
+        import numpy as np
+
+        self.index |= {task.id: index for index, task in enumerate(tasks, len(self.attempts))}
+        self.attempts, self.correct = np.pad(self.attempts, (0, len(tasks))), np.pad(self.correct, (0, len(tasks)))
+
+    def record(self, groups: Sequence[Group]) -> None:
+        """Count the attempts in these groups."""
         for group in groups:
-            self.attempts[self.place[group.task.id]] += len(group.attempts)
-            self.correct[self.place[group.task.id]] += sum(group.attempts)
+            index, attempts = self.index[group.task.id], group.attempts
+            self.attempts[index] += len(attempts)
+            self.correct[index] += sum(attempts)
 
-    def rates(self, places: Any = slice(None)) -> np.ndarray:
-        """0 for a task that has not been tried."""
-        return self.correct[places] / self.attempts[places].clip(min=1)
+    def rates(self, indices: Any = slice(None)) -> np.ndarray:
+        """The pass rates of these tasks, or of all. A task that has not been attempted has 0."""
+        return self.correct[indices] / self.attempts[indices].clip(min=1)
 
     def state_dict(self) -> dict[str, Any]:
         import torch

@@ -64,11 +64,11 @@ class DialogueSampler(SharedSampler):
             self._arenas.pop(earlier).close()
         return super().on(engine)
 
-    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
+    def open(self, requests: Sequence[GroupRequest]) -> list[Group]:
         """The environment may give another prompt, which then gets the hint."""
-        hinted = (pair for order in orders for pair in zip(order.seeds, order.hints, strict=False))
+        hinted = (pair for order in requests for pair in zip(order.seeds, order.hints, strict=False))
         self._hints |= {seed: hint for seed, hint in hinted if hint}
-        return super().open(orders)
+        return super().open(requests)
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
         due = [episode for episode in episodes if not episode.finished and not self.is_running(episode)]
@@ -82,7 +82,7 @@ class DialogueSampler(SharedSampler):
     def advance(self) -> None:
         self._take(lambda: [match for _ in range(POLLS_PER_ROUND) for match in self._arena.poll()])
 
-    def step_aside(self) -> None:
+    def pause_for_update(self, rest: Sequence[Group]) -> None:
         while self._running and not self._concurrent:
             self._take(self._arena.pause)
 

@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import torch
 from lightning.pytorch import LightningModule
 
 from components.advantages.base import Advantages
 from components.engines.base import Decoding
-from components.filters.base import Selected
-from components.rollouts.base import StepPlan, sampled_groups
+from components.filters.base import Batch
+from components.rollouts.base import StepPlan
 from components.types import Episode
 from components.types.needs import Key, Need
 from components.utils.seeds import derive_seed
@@ -46,7 +47,11 @@ class TrainingGraph(LightningModule):
             # 2. Draw tasks, sample, score, shape and filter, in as many rounds as the filters ask for.
             batch = job.selection.collect(functools.partial(job.guidance.roll_out, job.rollout), plan)
             if job.algo.needs(Need.GREEDY):
-                job.selection.add_greedy([*batch.kept, *sampled_groups(plan.ledger.lessons)], plan)
+                job.selection.add_greedy(batch, plan)
+            methods = (job.curriculum, job.rollout, job.guidance, *job.selection.slots().values())
+            reported = {name: value for method in methods for name, value in method.metrics().items()}
+            discarded = batch.discarded_tokens + self.parts.sampler.probed.pop("tokens", 0)
+            batch = replace(batch, metrics={**batch.metrics, **reported}, discarded_tokens=discarded)
             fresh_gap = self._fresh_gap(batch, plan)
             # 3. Advantages, the loss and the optimiser, once a checkpoint has stopped reading the weights.
             with stopwatch.phase("save"):
@@ -55,7 +60,7 @@ class TrainingGraph(LightningModule):
                 self.parts.engine.sleep()
                 advantages = self.updater.advantages(batch.kept)
                 update = self.updater.update(
-                    batch.kept, advantages, self.manual_backward, step, plan.ledger.lessons, plan.lr_factor
+                    batch.kept, advantages, self.manual_backward, step, batch.auxiliary, plan.lr_factor
                 )
             # 4. What was learned goes back to those who choose the next tasks, and the new weights to the engine.
             job.guidance.observe(update)
@@ -91,15 +96,15 @@ class TrainingGraph(LightningModule):
         self.saving.wait()  # A moving reference is lent the weights that a checkpoint may still be reading.
         self.updater.passes.measure(episodes, needs)
 
-    def _fresh_gap(self, batch: Selected, plan: StepPlan) -> float | None:
+    def _fresh_gap(self, batch: Batch, plan: StepPlan) -> float | None:
         """Old tokens differ from the trainer's even if the engine has every update, so a few new ones are compared."""
         fresh = self.serving.probe(batch.sampled[0].task, plan) if self.job.rollout.lags and batch.sampled else []
         return self.updater.gap(fresh) if fresh else None
 
     def _metrics(
-        self, plan: StepPlan, batch: Selected, advantages: Advantages, update: dict[str, float], fresh_gap: float | None
+        self, plan: StepPlan, batch: Batch, advantages: Advantages, update: dict[str, float], fresh_gap: float | None
     ) -> Metrics:
-        metrics = batch_metrics(batch, advantages, plan.ledger) | update
+        metrics = batch_metrics(batch, advantages) | update
         if self.job.selection.filters and batch.rounds:
             metrics |= filter_metrics(batch)
         if self.job.rollout.lags and batch.sampled:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, pstdev
 
 from components.advantages.base import Advantages
-from components.filters.base import Selected
-from components.rollouts.base import Ledger
+from components.filters.base import Batch
 from components.types import CUT_OFF, Author, Episode, Failure, Group, Source, StopReason
 
 Metrics = dict[str, float | None]
@@ -18,15 +17,15 @@ def mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def batch_metrics(batch: Selected, advantages: Advantages, ledger: Ledger) -> Metrics:
+def batch_metrics(batch: Batch, advantages: Advantages) -> Metrics:
     """Of all that was sampled, whatever the filters kept."""
     everything = [episode for group in batch.sampled for episode in group.episodes]
     episodes = [episode for episode in everything if episode.source != Source.GIVEN]
     scores = [episode.score for episode in episodes]
     rewards = [score.reward for score in scores if score.reward is not None]
     parts = sorted({name for score in scores for name in score.parts})
-    replaced = set(map(id, ledger.set_aside))
-    generated = ledger.probe_tokens + sum(episode.generated for episode in episodes)
+    replaced = set(map(id, batch.replaced))
+    generated = batch.discarded_tokens + sum(episode.generated for episode in episodes)
     optional = {
         "reward/unshaped": mean(each.raw_reward for each in scores)
         if any(each.unshaped is not None for each in scores)
@@ -51,7 +50,7 @@ def batch_metrics(batch: Selected, advantages: Advantages, ledger: Ledger) -> Me
         "tokens/useful_share": _useful_tokens(batch, advantages) / generated if generated else None,
         **_guidance_metrics(everything),
         **{f"env/{name}": value for name, value in mean_facts(map(dialogue_facts, episodes)).items()},
-        **ledger.metrics,
+        **batch.metrics,
     }
 
 
@@ -76,7 +75,7 @@ def mean_facts(facts: Iterable[Mapping[str, float]]) -> Metrics:
     return {name: mean(row.get(name) for row in rows) for name in sorted({name for row in rows for name in row})}
 
 
-def _useful_tokens(batch: Selected, advantages: Advantages) -> int:
+def _useful_tokens(batch: Batch, advantages: Advantages) -> int:
     """The generated tokens that are trained with an advantage other than 0, each counted once."""
     trained = zip((episode for group in batch.kept for episode in group.scored), advantages, strict=True)
     counts = {
@@ -94,7 +93,7 @@ def _guidance_metrics(episodes: Sequence[Episode]) -> Metrics:
     return metrics | ({"train/demonstrations": given} if given else {})
 
 
-def filter_metrics(batch: Selected) -> Metrics:
+def filter_metrics(batch: Batch) -> Metrics:
     trained = [episode for group in batch.kept for episode in group.scored if not episode.masked]
     return {"filter/rounds": len(batch.rounds), "filter/groups": len(batch.kept), "filter/episodes": len(trained)}
 

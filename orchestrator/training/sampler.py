@@ -1,4 +1,4 @@
-"""Turns orders into scored groups, each rank generating and scoring its share."""
+"""Turns requests into scored groups, each rank generating and scoring its share."""
 
 import copy
 import dataclasses
@@ -50,6 +50,7 @@ class SharedSampler:
         self.max_score_time: float | None = None
         self._spent: Counter[str] = Counter()
         """Shared with every sampler that is made from this one."""
+        self.probed: Counter[str] = Counter()
         self._engine = engine
         self._opener = opener
         self._scorer = scorer
@@ -93,9 +94,9 @@ class SharedSampler:
         other._scorer = self._scorer.with_reward(reward)
         return other
 
-    def sample(self, orders: Sequence[GroupRequest]) -> list[Group]:
-        groups = self.open(orders)
-        for decoding, run in itertools.groupby(zip(orders, groups, strict=True), key=lambda pair: pair[0].decoding):
+    def sample(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        groups = self.open(requests)
+        for decoding, run in itertools.groupby(zip(requests, groups, strict=True), key=lambda pair: pair[0].decoding):
             self.start([episode for _, group in run for episode in group.episodes], decoding)
         # While servers generate, this process is free to score. A reward with state needs a fixed order instead.
         overlap = self._concurrent and not self._scorer.stateful
@@ -108,8 +109,13 @@ class SharedSampler:
                 waiting = [group for group, done in zip(waiting, ended, strict=True) if not done]
         return groups
 
-    def open(self, orders: Sequence[GroupRequest]) -> list[Group]:
-        return self._opener.open(orders)
+    def probe(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        groups = self.sample(requests)
+        self.probed["tokens"] += sum(episode.generated for group in groups for episode in group.episodes)
+        return groups
+
+    def open(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        return self._opener.open(requests)
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
         return self._opener.demonstration(task, response, seed)
@@ -145,7 +151,7 @@ class SharedSampler:
     def advance(self) -> None:
         self._receive(lambda: [done for _ in range(POLLS_PER_ROUND) for done in self._engine.poll()])
 
-    def step_aside(self) -> None:
+    def pause_for_update(self, rest: Sequence[Group]) -> None:
         if self._running and not self._concurrent:
             self._receive(lambda: self._engine.abort(list(self._seed_of_ticket)))
 

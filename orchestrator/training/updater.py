@@ -11,7 +11,7 @@ import torch
 from components.advantages.base import Advantages, on_tokens
 from components.batching import Sample, split_into_updates
 from components.losses.imitation import Imitation
-from components.rollouts.base import Lesson, Sampler
+from components.rollouts.base import AuxiliaryBatch, Sampler
 from components.types import Episode, Group, Source
 from components.types.needs import OLD_LOGPROBS
 from components.utils.seeds import derive_seed
@@ -53,7 +53,7 @@ class Updater:
         advantages: Advantages,
         backward: Backward,
         step: int = 1,
-        lessons: Sequence[Lesson] = (),
+        lessons: Sequence[AuxiliaryBatch] = (),
         lr_factor: float = 1.0,
     ) -> dict[str, float]:
         """Take the batch's optimiser steps, and then the lessons': all of them or, at a stop, none."""

@@ -12,7 +12,7 @@ from components.filters.dynamic_sampling import DynamicSampling
 from components.filters.mask_truncated import MaskTruncated
 from components.filters.policy_filtration import PolicyFiltration
 from components.losses.aggregation import TokenMean
-from components.rollouts.base import RolloutStrategy, StepPlan
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 from components.selection import Selection
 from components.shapers.base import Shaper
 from components.shapers.overlong import OverlongPenalty
@@ -29,7 +29,7 @@ class Scripted(RolloutStrategy):
             each.seed = seed
 
     def roll_out(self, plan):
-        return list(itertools.islice(self.groups, plan.prompts))
+        return Rollouts(list(itertools.islice(self.groups, plan.prompts)))
 
 
 def test_the_overlong_penalty_is_logged_apart_and_leaves_the_raw_reward():

@@ -2,6 +2,7 @@ from components.filters.adaptive_dynamic_sampling import AdaptiveDynamicSampling
 from components.filters.difficulty_band import DifficultyBand
 from components.filters.recompose import Recompose
 from components.filters.reward_std import RewardStdFilter
+from components.rollouts.base import Rollouts
 from components.selection import Selection
 from components.types import Source
 from tests.plans import outcomes, plan, sized, task
@@ -13,7 +14,7 @@ def collect(each, groups, made):
 
     def roll_out(made):
         asked.append(made.prompts)
-        return [next(waiting) for _ in range(made.prompts)]
+        return Rollouts([next(waiting) for _ in range(made.prompts)])
 
     return Selection({}, {"filter": each}).collect(roll_out, made), asked
 
@@ -48,13 +49,13 @@ def test_the_deviation_filter_by_hand():
 def test_recompose_trains_short_right_and_long_wrong_ones_first_and_the_rest_later():
     each = Recompose(share=0.5)
     each.start([task()])
-    lessons = []
+    auxiliary = []
     for _ in range(3):
-        batch, _ = collect(each, [sized((1, 9), (1, 2), (0, 3), (0, 8))], made := plan())
+        batch, _ = collect(each, [sized((1, 9), (1, 2), (0, 3), (0, 8))], plan())
         assert [episode.length for episode in batch.kept[0].episodes] == [2, 8]
-        lessons.append(made.ledger.lessons)
-    assert [len(own) for own in lessons] == [0, 0, 1]
+        auxiliary.append(batch.auxiliary)
+    assert [len(own) for own in auxiliary] == [0, 0, 1]
     late = [
-        (episode.length, episode.score.reward, episode.source) for g in lessons[2][0].groups for episode in g.episodes
+        (episode.length, episode.score.reward, episode.source) for g in auxiliary[2][0].groups for episode in g.episodes
     ]
     assert late == [(9, 1, Source.BORROWED), (3, 0, Source.BORROWED)] * 2

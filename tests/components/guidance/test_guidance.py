@@ -29,7 +29,8 @@ def solves_after(hint):
 
 def guided(guidance, tasks, sampler=None, **changes):
     made = guidance.adjust(plan(tasks, sampler, **changes))
-    return guidance.roll_out(GroupRollout(), made) if made.prompts else [], made.ledger
+    rollouts = guidance.roll_out(GroupRollout(), made)
+    return rollouts.groups, rollouts
 
 
 def started(guidance):
@@ -42,10 +43,10 @@ def written_by(episode, author):
 
 
 def test_an_adaptive_hint_grows_until_it_helps_and_is_marked():
-    (easy, hard), ledger = guided(AdaptiveHint(lead=":"), [EASY, HARD], solves_after("abc"))
+    (easy, hard), rollouts = guided(AdaptiveHint(lead=":"), [EASY, HARD], solves_after("abc"))
     assert (easy.attempts, hard.attempts, hard.pass_rate) == ([True] * 4, [], 1)
     assert {written_by(episode, Author.HINT) for episode in hard.episodes} == {":abcd"}
-    assert [(group.attempts, group.pass_rate) for group in ledger.set_aside] == [([False] * 4, 0), ([], 0)]
+    assert [(group.attempts, group.pass_rate) for group in rollouts.replaced] == [([False] * 4, 0), ([], 0)]
 
 
 def test_a_hint_that_does_not_fit_the_prompts_limit_is_cut():
@@ -69,22 +70,22 @@ def test_the_fitted_hint_gives_even_odds():
 
 def test_irt_rounds_close_in_on_the_hint_that_is_needed_and_pool():
     guidance = started(IrtHint())
-    (group,), ledger = guided(guidance, [HARD], solves_after("abcde"))
+    (group,), rollouts = guided(guidance, [HARD], solves_after("abcde"))
     hints = [written_by(episode, Author.HINT) for episode in group.episodes[::4]]
     assert (len(group.episodes), hints[0], 0 < group.pass_rate < 1) == (16, "abcdefg", True)
     assert 0.35 < guidance.state_dict()["shares"]["hard"] < 0.7
     assert all(episode.length == 1 and episode.response[:-1] in hints for episode in group.episodes)
-    (lesson,) = ledger.lessons
-    assert not lesson.own_step
-    assert {written_by(episode, Author.TEACHER) for episode in lesson.groups[0].episodes} == set(hints)
+    (batch,) = rollouts.auxiliary
+    assert not batch.own_step
+    assert {written_by(episode, Author.TEACHER) for episode in batch.groups[0].episodes} == set(hints)
 
 
 def test_the_shortest_prefix_that_works_is_found_once_and_trained_beside_the_plain_prompt():
     guidance = started(OraclePrefix((0.25, 0.5, 0.75), ":"))
     for searched in (1, 0):
-        groups, ledger = guided(guidance, [EASY, HARD], solves_after("abc"))
+        groups, rollouts = guided(guidance, [EASY, HARD], solves_after("abc"))
         assert [written_by(group.episodes[0], Author.HINT) for group in groups] == ["", "", ":abcd"]
-        assert len(ledger.set_aside) == searched
+        assert len(rollouts.replaced) == searched
     guided(guidance := started(OraclePrefix()), [HARD])
     assert 0 < guidance.state_dict()["found"]["hard"] < 0.25
 
@@ -100,10 +101,10 @@ def test_the_scaffold_thins_out_over_the_group_and_the_run():
 def test_the_likeliest_correct_teachers_replace_samples_where_all_failed():
     of = replace(HARD, columns={"solutions": ["best 1", "wrong 2", "good 1"]})
     sampler = Scripted(read=lambda episode: {"best ": 0.9, "good ": 0.5}.get(TEXT.decode(episode.tokens)[4:-1], 0.1))
-    (easy, hard), ledger = guided(MultiTeacher(), [EASY, of], sampler)
+    (easy, hard), rollouts = guided(MultiTeacher(), [EASY, of], sampler)
     assert [episode.response for episode in easy.episodes + hard.episodes] == ["0"] * 6 + ["best 1", "good 1"]
     assert (hard.episodes[-1].tokens[-1], hard.episodes[-1].authors[-1]) == (TEXT.end_token, Author.TEACHER)
-    assert (hard.attempts, len(ledger.set_aside[0].episodes)) == ([False] * 2, 2)
+    assert (hard.attempts, len(rollouts.replaced[0].episodes)) == ([False] * 2, 2)
 
 
 def test_every_hybrid_group_has_one_solution():
@@ -113,18 +114,18 @@ def test_every_hybrid_group_has_one_solution():
 
 def test_unsolved_tasks_wait_for_a_supervised_step():
     guidance = started(InterleavedSft(size=2))
-    lessons = [guided(guidance, [EASY, HARD])[1].lessons for _ in range(3)]
-    assert [[group.task for lesson in own for group in lesson.groups] for own in lessons] == [[], [HARD] * 2, []]
+    auxiliary = [guided(guidance, [EASY, HARD])[1].auxiliary for _ in range(3)]
+    assert [[group.task for batch in own for group in batch.groups] for own in auxiliary] == [[], [HARD] * 2, []]
 
 
 def test_the_chance_of_a_supervised_step_by_hand():
     guidance, supervised = started(AdaptiveSftRl(warmup=1, gamma=0.5)), []
     for step in range(1, 201):
-        groups, ledger = guided(guidance, [HARD], step=step, seed=step)
-        assert bool(groups) != bool(ledger.lessons)
+        groups, rollouts = guided(guidance, [HARD], step=step, seed=step)
+        assert bool(groups) != bool(rollouts.auxiliary)
         guidance.observe({"optim/grad_norm": 4.0 if step == 1 else 99.0 if groups else 1.0})
         supervised.append(not groups)
-    assert ledger.metrics["guidance/supervised_chance"] == approx(1 / (1 + 0.5 * 4))
+    assert guidance.metrics()["guidance/supervised_chance"] == approx(1 / (1 + 0.5 * 4))
     assert (supervised[0], sum(supervised) / 200) == (True, approx(1 / 3, abs=0.08))
 
 

@@ -90,8 +90,9 @@ def test_laser_d_by_hand():
     shaper.start([task()])
     batch = of(said("x" * 20, reward=1), said("x" * 21, reward=1), said("abcdefghijklmnopqrstu"))
     for step in (1, 2, 3):
-        assert shaper.shape(batch, made := plan(sampler=sampler, max_tokens=160, step=step)) == [1.5, 1, 0]
-        assert made.ledger.probe_tokens == (0 if step == 2 else 4 * 12)
+        assert shaper.shape(batch, plan(sampler=sampler, max_tokens=160, step=step)) == [1.5, 1, 0]
+        assert sampler.probed_tokens == (2 if step == 3 else 1) * 4 * 12
+        assert (shaper.metrics()["laser_d/easy"], shaper.metrics()) == (20, {})
 
 
 @pytest.mark.parametrize(("shaper", "long_and_wrong"), [(Laser(), -0.5), (LaserD(explore=True), 0)])

@@ -112,7 +112,7 @@ def test_random_dialogues_train_what_was_sampled_and_nothing_else(chat_model, mo
         heard = listen(graph.parts.engine, monkeypatch)
         for seed in range(2):
             heard.clear()
-            groups = graph.job.rollout.roll_out(plan_of(graph, seed))
+            groups = graph.job.rollout.roll_out(plan_of(graph, seed)).groups
             metrics = graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
             episodes = [episode for group in groups for episode in group.episodes]
             plain.zero_grad()
@@ -145,7 +145,7 @@ def test_a_later_turn_reads_only_what_is_new_and_samples_the_same(saved_model, m
         words = f"model.path={saved_model(name)}", "episode.max_turn_tokens=5", f"fast_path.kept_turns={kept}"
         with graph_of(*CHATTER, *words) as graph:
             graph.serving.sync(0)
-            episodes = [each for group in graph.job.rollout.roll_out(plan_of(graph)) for each in group.episodes]
+            episodes = [each for group in graph.job.rollout.roll_out(plan_of(graph)).groups for each in group.episodes]
             found[kept] = episodes, sum(read)
             assert not graph.parts.engine._pasts
     for ours, plain in zip(found[True][0], found[False][0], strict=True):
@@ -170,12 +170,13 @@ def test_reflect_retry_goes_on_from_the_named_turn_and_trains_without_the_advice
     with graph_of(*words, "reward=env") as graph:
         graph.parts.sampler._engine = Parrot(say)
         plan = StepPlan(1, 1, 2, Decoding(24), 0, lambda count: [task("Q")], graph.parts.sampler)
-        (group,), text = graph.job.rollout.roll_out(plan), graph.parts.prompts
+        rollouts, text = graph.job.rollout.roll_out(plan), graph.parts.prompts
+    (group,) = rollouts.groups
     first, retry = group.episodes
     assert [text.decode(each.tokens) for each in group.episodes] == ["Q0<|end|>\nNo0<|end|>\nNo0", "Q0<|end|>\nNo1"]
     assert (first.sampled, retry.sampled, retry.source) == ([6, 7, 11, 12], [6, 7], Source.ADOPTED)
     assert retry.score.reward == 0.5
-    (lesson,) = plan.ledger.lessons
+    (lesson,) = rollouts.auxiliary
     reflection, guided = lesson.groups[0].episodes
     assert lesson.is_given and text.decode([reflection.tokens[at] for at in reflection.sampled]) == "Turn 2: say 1"
     assert "say 1" in text.decode(guided.tokens) and text.decode([guided.tokens[at] for at in guided.sampled]) == "1"
@@ -184,7 +185,7 @@ def test_reflect_retry_goes_on_from_the_named_turn_and_trains_without_the_advice
 def test_entropy_branch_forks_after_observations_until_the_group_is_full():
     with graph_of(*CHATTER, "rollout=entropy_branch", "rollout.base_chance=1", "rollout.share=0.3") as graph:
         graph.serving.sync(0)
-        groups = graph.job.rollout.roll_out(plan_of(graph))
+        groups = graph.job.rollout.roll_out(plan_of(graph)).groups
     forks = [(group, each) for group in groups for each in group.episodes if each.parent]
     assert [len(group.scored) for group in groups] == [3] * 3 and forks
     for group, fork in forks:

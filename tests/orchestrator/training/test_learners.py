@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from components.models.loading import load_model
 from components.models.spec import ModelSpec
-from components.rollouts.base import Lesson
+from components.rollouts.base import AuxiliaryBatch
 from components.types import Group
 from orchestrator.config.job import check
 from orchestrator.training.ranks import Ranks
@@ -143,7 +143,7 @@ def test_a_lesson_moves_the_policy_and_not_the_critic():
     job = check(config_of("algo=ppo", "algo.critic.warmup=0"))
     with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
         task, learners = graph.parts.splits.train[0], graph.updater.learners
-        lesson = Lesson([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
+        lesson = AuxiliaryBatch([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
         metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[lesson])
         assert learners.critic_optimisers and metrics["optim/grad_norm"] > 0 == metrics["critic/grad_norm"]
 
@@ -155,5 +155,5 @@ def test_a_lesson_is_imitated_whatever_the_algorithms_loss(algo):
         task = graph.parts.splits.train[0]
         shown = graph.parts.sampler.demonstration(task, "7", 0)
         expected = -graph.policy([shown]).mean().item()
-        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[Lesson([Group(task, [shown])])])
+        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[AuxiliaryBatch([Group(task, [shown])])])
         assert metrics["optim/loss"] == pytest.approx(expected)

@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from components.rollouts.base import GroupRequest, Hint, Lesson
+from components.rollouts.base import AuxiliaryBatch, GroupRequest, Hint
 from components.types import Group, Source
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
@@ -138,7 +138,7 @@ def test_a_lesson_that_joins_the_update_adds_its_own_mean_and_a_hint_has_no_grad
         group.episodes[0].reshape(2.0, "test")
         shown = [plan.sampler.demonstration(task, text, seed) for seed, text in enumerate(("1", "2345"))]
         assert group.episodes[0].length == len(group.episodes[0].tokens) - len(task.prompt) - 2
-        lessons = [Lesson([Group(task, shown)], own_step=False)]
+        lessons = [AuxiliaryBatch([Group(task, shown)], own_step=False)]
         return [group], lessons, lambda policy: -2 * policy(group.episodes).mean() - 0.5 * policy(shown).mean()
 
     gradient_of(["algo/advantage=reward", "guidance=irt_hint", "guidance.imitation=0.5"], make)
