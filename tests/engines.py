@@ -11,10 +11,10 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from components.engines.base import Decoding, EngineContext, Request
-from components.engines.vllm import keeper
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from components.models.tiny import tiny_tokenizer
+from components.utils.processes import SUPERVISOR
 from tests.episodes import episode
 
 STOPS = {254, 255}
@@ -95,12 +95,12 @@ def in_order(completions):
     return sorted(completions, key=lambda done: done.ticket)
 
 
-def keepers(root=None):
-    """For each vLLM server below this process, the process that keeps it."""
+def supervisors(root=None):
+    """The supervisor of each server below this process."""
     found = []
     for process in psutil.Process(root).children(recursive=True):
         with suppress(psutil.Error):
-            found += [process] if keeper.__name__ in process.cmdline() else []
+            found += [process] if str(SUPERVISOR) in process.cmdline() else []
     return found
 
 

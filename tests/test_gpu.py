@@ -33,7 +33,7 @@ def test_replayed_steps_draw_the_tokens_that_their_seeds_pick(saved_model, name)
     for version in (0, 1):
         engine.sync(policy, version)
         assert_drawn_by_seed(saved_model(name), forking_requests(72), engine.generate(forking_requests(72)))
-    assert engine.replay.replays > 150
+    assert engine.cuda_graphs.replays > 150
 
 
 def test_a_step_that_cannot_be_recorded_is_computed_all_the_same(caplog):

@@ -7,7 +7,7 @@ import torch
 
 from components.engines.vllm.spec import Vllm, VllmServer, why_unusable
 from orchestrator.runs.folder import RunFolder
-from tests.engines import SITE, STOPS, gaps, in_order, keepers, load_policy, long_requests, poll_for, requests
+from tests.engines import SITE, STOPS, gaps, in_order, load_policy, long_requests, poll_for, requests, supervisors
 from tests.runs import command
 from tests.small_models import nudge
 
@@ -53,7 +53,7 @@ def test_weights_travel_by_nccl_also_to_a_server_that_was_killed(tied_model, tmp
         assert not list(tmp_path.rglob("*.safetensors"))
         asked = long_requests()
         engine.submit(asked)
-        keepers()[0].children()[0].kill()
+        supervisors()[0].children()[0].kill()
         assert gaps(policy, asked, in_order(poll_for(engine, len(asked)))).mean() < 1e-3
         engine.sync(nudge(policy.cpu(), 2).place(GPU), version=2)
         assert_serves(engine, policy)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from components.engines.base import ALONE, Engine, EngineContext, EngineSpec
-from components.engines.vllm.spec import GpuShare, Vllm, why_unusable
+from components.engines.vllm.settings import GpuShare
+from components.engines.vllm.spec import Vllm, why_unusable
 from components.utils.bounds import PositiveInt
 
 if TYPE_CHECKING:

@@ -2,18 +2,17 @@
 
 import functools
 import os
-import re
 import tempfile
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from components.data.fingerprint import content_hash
 from components.errors import ConfigError
-from components.judges.question import Question, Ruling
-from components.utils.bounds import Count, Positive, PositiveInt
+from components.judges.question import Question, Verdict
+from components.judges.spec import JudgeSettings
 
 if TYPE_CHECKING:
     from components.judges.endpoint import Endpoint
@@ -22,32 +21,8 @@ _REMEMBERED = 100_000
 
 
 @dataclass(frozen=True)
-class Judge:
-    model: str | None = None
-    url: str | None = None
-    api_key_env: str | None = None
-    explain: bool = False
-    constrained: bool = True
-    max_tokens: PositiveInt = 512
-    concurrency: PositiveInt = 16
-    retries: Count = 4
-    timeout: Positive = 120.0
-    options: dict[str, Any] = field(default_factory=dict)
-    template_args: dict[str, Any] = field(default_factory=dict)
-    cache_dir: str | None = None
-    device: str | None = None
-    trust_remote_code: bool = False
-
-    def __post_init__(self) -> None:
-        if self.url and not re.fullmatch(r"https?://[^\s@?#]+", self.url):
-            raise ConfigError(
-                "judge.url should look like http://HOST:PORT/v1, without a login or a query, which would be stored "
-                "with the run. Put a key into an environment variable, and its name into judge.api_key_env."
-            )
-        if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
-            raise ConfigError("judge.api_key_env takes a variable's name, such as OPENAI_API_KEY, and never the key.")
-        if self.explain and not self.url:
-            raise ConfigError("A local judge gives its verdict at once. For judge.explain, serve it and set judge.url.")
+class Judge(JudgeSettings):
+    """Answers questions with the configured model, and caches its verdicts."""
 
     def require(self, key: str = "reward.judge") -> None:
         if not self.model:
@@ -63,31 +38,20 @@ class Judge:
         if self.url:
             self._endpoint.check()
 
-    @property
-    def chat_template_args(self) -> dict[str, Any]:
-        """A local judge gives its verdict at once, so it is told not to think."""
-        return ({} if self.url else {"enable_thinking": False}) | self.template_args
-
-    @property
-    def own_fields(self) -> dict[str, Any]:
-        """What the user adds to a request. vLLM and SGLang take template arguments under this name."""
-        arguments = self.chat_template_args
-        return ({"chat_template_kwargs": arguments} if arguments else {}) | self.options
-
-    def rule(self, questions: Sequence[Question]) -> list[Ruling]:
+    def verdicts(self, questions: Sequence[Question]) -> list[Verdict]:
         """A question that was answered before, or comes twice, costs nothing more."""
         keys = [content_hash(self.model, self.url, self.explain, self.own_fields, each.code) for each in questions]
         known = {key: choice for key in keys if (choice := self._recall(key)) is not None}
         open_ = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
         fresh = dict(zip(open_, self._ask(list(open_.values())) if open_ else [], strict=True))
-        rulings = []
+        verdicts = []
         for key in keys:
-            rulings.append(ruling := fresh.get(key) or Ruling(known[key]))
+            verdicts.append(verdict := fresh.get(key) or Verdict(known[key]))
             if key in fresh:
-                fresh[key] = replace(ruling, tokens=0)
-                if ruling.choice is not None:
-                    self._remember(key, ruling.choice)
-        return rulings
+                fresh[key] = replace(verdict, tokens=0)
+                if verdict.choice is not None:
+                    self._remember(key, verdict.choice)
+        return verdicts
 
     @functools.cached_property
     def _endpoint(self) -> "Endpoint":
@@ -96,7 +60,7 @@ class Judge:
         return Endpoint(self)
 
     @functools.cached_property
-    def _ask(self) -> Callable[[Sequence[Question]], list[Ruling]]:
+    def _ask(self) -> Callable[[Sequence[Question]], list[Verdict]]:
         if self.url:
             return self._endpoint.ask
         from components.judges.local import LocalJudge

@@ -20,8 +20,8 @@ from urllib3.util import Retry
 
 from components.data.nesting import load_json
 from components.errors import RunError
-from components.judges.base import Judge
-from components.judges.question import YES_NO, Question, Ruling
+from components.judges.question import YES_NO, Question, Verdict
+from components.judges.spec import JudgeSettings
 from components.utils.threads import in_threads
 
 _WORTH_RETRYING = (408, 409, 429)
@@ -50,7 +50,7 @@ class Reply:
 
 
 class Endpoint:
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: JudgeSettings) -> None:
         self._judge = judge
         self._key = os.environ.get(judge.api_key_env or "", "").strip()
         self._not_before = 0.0
@@ -66,12 +66,12 @@ class Endpoint:
             raise RunError(f"The judge at {self._judge.url} fails on a trial question: it {reply.fault}")
         self._is_checked = True
 
-    def ask(self, questions: Sequence[Question]) -> list[Ruling]:
-        rulings = []
+    def ask(self, questions: Sequence[Question]) -> list[Verdict]:
+        verdicts = []
         for reply in self._replies(questions, needs_verdict=True):
             choice, fault = (None, f"at {self._judge.url} {reply.fault}") if reply.fault else (reply.text, "")
-            rulings.append(Ruling(choice, reply.tokens, fault, reply.refused))
-        return rulings
+            verdicts.append(Verdict(choice, reply.tokens, fault, reply.refused))
+        return verdicts
 
     def _replies(self, questions: Sequence[Question], *, needs_verdict: bool) -> list[Reply]:
         """With `needs_verdict`, the text of a reply is its choice.

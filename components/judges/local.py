@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 
-from components.judges.base import Judge
 from components.judges.loading import context_of, fix_date, loading, place_of
-from components.judges.question import Question, Ruling
+from components.judges.question import Question, Verdict
+from components.judges.spec import JudgeSettings
 from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_model, load_tokenizer
 from components.models.policy import Policy
@@ -15,7 +15,7 @@ from components.types import Author, Episode, Task
 
 
 class LocalJudge:
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: JudgeSettings) -> None:
         spec = ModelSpec(
             str(judge.model), template_args=judge.chat_template_args, trust_remote_code=judge.trust_remote_code
         )
@@ -27,11 +27,11 @@ class LocalJudge:
         self._text = PromptFormat(tokenizer, spec, stop_tokens=())
         self._context = context_of(model, tokenizer)
 
-    def ask(self, questions: Sequence[Question]) -> list[Ruling]:
-        return [self._rule(question) for question in questions]
+    def ask(self, questions: Sequence[Question]) -> list[Verdict]:
+        return [self._verdict(question) for question in questions]
 
     @torch.no_grad()
-    def _rule(self, question: Question) -> Ruling:
+    def _verdict(self, question: Question) -> Verdict:
         # As the start of a reply, so that the template writes what precedes an answer, such as closed thinking.
         opening = {"role": "assistant", "content": f'{{"{question.key}": "'}
         task = Task("", [{"role": "user", "content": question.prompt(explain=False)}, opening])
@@ -43,7 +43,7 @@ class LocalJudge:
             reply.demonstrate(self._text.tokens(f'{choice}"}}'))
         if (longest := max(len(reply.tokens) for reply in replies)) > self._context:
             if shorter := question.shortened():
-                return self._rule(shorter)
-            return Ruling(None, 0, f"cannot read {longest} tokens, since its context holds {self._context}")
+                return self._verdict(shorter)
+            return Verdict(None, 0, f"cannot read {longest} tokens, since its context holds {self._context}")
         logprobs = self._model(replies).split([reply.length for reply in replies])
-        return Ruling(question.choices[int(torch.stack([each.sum() for each in logprobs]).argmax())], longest)
+        return Verdict(question.choices[int(torch.stack([each.sum() for each in logprobs]).argmax())], longest)

@@ -68,7 +68,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Verdict:
     choice: str | None
     tokens: int = 0
     fault: str = ""

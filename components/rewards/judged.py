@@ -41,8 +41,8 @@ class JudgeReward(Judged):
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         scale = f"{self.instructions} 0 is the worst grade and {self.tiers - 1} the best."
-        rulings = self.judge.rule([Question(scale, _texts(each), _grades(self.tiers)) for each in episodes])
-        return [ruling.applied_to(Score(int(ruling.choice or 0) / (self.tiers - 1))) for ruling in rulings]
+        verdicts = self.judge.verdicts([Question(scale, _texts(each), _grades(self.tiers)) for each in episodes])
+        return [verdict.applied_to(Score(int(verdict.choice or 0) / (self.tiers - 1))) for verdict in verdicts]
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,16 @@ class Rubric(Judged, RowChecked[list[Criterion]]):
             for criterion in rubric
         ]
         levels = {"yes": 1.0, "no": 0.0} | {grade: int(grade) / (self.tiers - 1) for grade in _grades(self.tiers)}
-        waiting, scores = iter(self.judge.rule(questions)), []
+        waiting, scores = iter(self.judge.verdicts(questions)), []
         for rubric in rubrics:
-            rulings = [next(waiting) for _ in rubric]
+            verdicts = [next(waiting) for _ in rubric]
             # Without a verdict a criterion is at its worst: missed, or met if its points are negative.
-            judged = zip(rulings, rubric, strict=True)
-            score = _total(rubric, [levels.get(ruling.choice or "", float(each.points < 0)) for ruling, each in judged])
-            for ruling in rulings:
-                score = ruling.applied_to(score)
+            judged = zip(verdicts, rubric, strict=True)
+            score = _total(
+                rubric, [levels.get(verdict.choice or "", float(each.points < 0)) for verdict, each in judged]
+            )
+            for verdict in verdicts:
+                score = verdict.applied_to(score)
             scores.append(score)
         return scores
 
@@ -109,12 +111,12 @@ class NextSegment(Judged, RowChecked[str]):
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         asked = "Does the prediction mean the same as a beginning of the reference, of one whole sentence or more?"
         texts = [{"reference": self.expected(each.task), "prediction": said(each).strip()} for each in episodes]
-        rulings = iter(self.judge.rule([Question(asked, each, YES_NO) for each in texts if each["prediction"]]))
+        verdicts = iter(self.judge.verdicts([Question(asked, each, YES_NO) for each in texts if each["prediction"]]))
         scores = []
         for each in texts:
-            ruling = next(rulings) if each["prediction"] else None
-            agreed = ruling is not None and ruling.choice == "yes"
-            scores.append(ruling.applied_to(Score(float(agreed), agreed)) if ruling else Score(0.0, False))
+            verdict = next(verdicts) if each["prediction"] else None
+            agreed = verdict is not None and verdict.choice == "yes"
+            scores.append(verdict.applied_to(Score(float(agreed), agreed)) if verdict else Score(0.0, False))
         return scores
 
 

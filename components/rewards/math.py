@@ -57,7 +57,7 @@ class MathReward(Reward):
         accept: Accept = "any",
         allow_unevaluated: bool = False,
         timeout: Positive = 5.0,
-        workers: PositiveInt = 2,
+        workers: PositiveInt | None = None,
         memory_mb: PositiveInt = 2048,
         lists: Lists = "ask",
     ) -> None:
@@ -65,7 +65,7 @@ class MathReward(Reward):
             raise ConfigError(f"The math reward cannot accept {accept!r}. {did_you_mean(accept, get_args(Accept))}")
         if not 0 < timeout <= 3600:
             raise ConfigError(f"The math reward's timeout is {timeout}. Set it above 0 and to at most 3600 seconds.")
-        if workers < 1:
+        if workers is not None and workers < 1:
             raise ConfigError(f"The math reward has {workers} workers. Give it at least 1.")
         if memory_mb < _LEAST_MEMORY_MB:
             raise ConfigError(f"SymPy does not fit in memory_mb={memory_mb}. Set it to {_LEAST_MEMORY_MB} or more.")

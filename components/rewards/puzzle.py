@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.data.cells import UnfitRow, column, structured
+from components.data.processes import UnfitRow, column, structured
 from components.rewards.answers.blocks import tagged
 from components.rewards.code import in_sandbox
 from components.rewards.rows import RowChecked, said
-from components.sandbox.cell import Cell
+from components.sandbox.process import SandboxProcess
 from components.sandbox.runner import Outcome, Runner, recorded
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Score, Task
@@ -32,7 +32,7 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
         require("reasoning_gym", "reasoning-gym", "reward=puzzle")
         self.partial_credit = partial_credit
         self._runner = Runner(sandbox)
-        self._cell: Cell | None = None
+        self._process: SandboxProcess | None = None
         """Kept, since the library takes seconds to import. Each answer has a process of its own in it."""
 
     def check(self, tasks: Sequence[Task]) -> None:
@@ -58,7 +58,7 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
 
     def close(self) -> None:
         self._runner.close()
-        self._cell = None
+        self._process = None
 
     def _grade(self, response: str, puzzle: dict[str, Any]) -> Score:
         answers = {answer.strip() for answer in tagged(response, "answer") or [response]}
@@ -74,8 +74,8 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
 
     def _ask(self, message: dict[str, Any]) -> Outcome:
         with recorded() as outcome:
-            self._cell = self._cell or self._runner.start("puzzle")
-            outcome.replies.extend(self._cell.ask(message))
+            self._process = self._process or self._runner.start("puzzle")
+            outcome.replies.extend(self._process.ask(message))
         if outcome.overrun or outcome.fault:
             self.close()
         return outcome

@@ -81,10 +81,10 @@ class SqlPartial(RowChecked[Problem]):
             Question(_LIKENESS, {"reference": attempts[at][1].reference, "candidate": _query(attempts[at][0])}, "01234")
             for at in wrong
         ]
-        for place, ruling in zip(wrong, self.judge.rule(questions), strict=True):
-            score, likeness = scores[place], int(ruling.choice or 0) / 4
+        for place, verdict in zip(wrong, self.judge.verdicts(questions), strict=True):
+            score, likeness = scores[place], int(verdict.choice or 0) / 4
             score = replace(score, reward=(score.reward or 0) + 2 * likeness, parts={**score.parts, "judge": likeness})
-            scores[place] = ruling.applied_to(score)
+            scores[place] = verdict.applied_to(score)
         return scores
 
     def close(self) -> None:

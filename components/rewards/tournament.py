@@ -5,14 +5,14 @@ from collections.abc import Container, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from components.judges.question import Question, Ruling
+from components.judges.question import Question, Verdict
 from components.rewards.base import by_group
 from components.rewards.judged import Judged
 from components.rewards.rows import said
 from components.types import Episode, Score
 
-Dialogue = tuple[int, int]
-Bracket = Generator[list[Dialogue], list[float], list[float]]
+Match = tuple[int, int]
+Bracket = Generator[list[Match], list[float], list[float]]
 """Yields a round's matches, is sent the first player's share of each, and returns the rewards."""
 
 _SHARES = {"A": 1.0, "tie": 0.5, "B": 0.0}
@@ -33,18 +33,18 @@ class TournamentRank(Judged):
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         groups = list(by_group(episodes))
         rewards: dict[int, list[float]] = {}
-        rulings: list[list[Ruling]] = [[] for _ in groups]
+        verdicts: list[list[Verdict]] = [[] for _ in groups]
         brackets = {number: bracket(len(group)) for number, group in enumerate(groups) if len(group) > 1}
-        refusals: list[dict[int, Ruling]] = [{} for _ in groups]
+        refusals: list[dict[int, Verdict]] = [{} for _ in groups]
         rounds = {number: next(each) for number, each in brackets.items()}
         while rounds:  # All groups play their rounds together, so that the judge is kept busy.
             asked = [self._questions(groups[number], matches) for number, matches in rounds.items()]
-            answers = iter(self.judge.rule([question for questions in asked for question in questions]))
+            answers = iter(self.judge.verdicts([question for questions in asked for question in questions]))
             for number, questions in zip(list(rounds), asked, strict=True):
-                rulings[number] += (own := list(itertools.islice(answers, len(questions))))
-                if any(ruling.refused for ruling in own) and not refusals[number]:
-                    rulings[number] += (alone := self._read_alone(groups[number]))
-                    refusals[number] = {player: ruling for player, ruling in enumerate(alone) if ruling.refused}
+                verdicts[number] += (own := list(itertools.islice(answers, len(questions))))
+                if any(verdict.refused for verdict in own) and not refusals[number]:
+                    verdicts[number] += (alone := self._read_alone(groups[number]))
+                    refusals[number] = {player: verdict for player, verdict in enumerate(alone) if verdict.refused}
                 try:
                     rounds[number] = brackets[number].send(_shares(rounds[number], own, refusals[number]))
                 except StopIteration as ended:
@@ -53,14 +53,14 @@ class TournamentRank(Judged):
         return [
             score
             for number, group in enumerate(groups)
-            for score in _scores(group, rewards.get(number), rulings[number], refusals[number])
+            for score in _scores(group, rewards.get(number), verdicts[number], refusals[number])
         ]
 
-    def _read_alone(self, group: Sequence[Episode]) -> list[Ruling]:
+    def _read_alone(self, group: Sequence[Episode]) -> list[Verdict]:
         """Each response against itself, which shows whose text the judge refuses."""
-        return self.judge.rule(self._questions(group, [(player, player) for player in range(len(group))])[::2])
+        return self.judge.verdicts(self._questions(group, [(player, player) for player in range(len(group))])[::2])
 
-    def _questions(self, group: Sequence[Episode], matches: Sequence[Dialogue]) -> list[Question]:
+    def _questions(self, group: Sequence[Episode], matches: Sequence[Match]) -> list[Question]:
         prompt = {"prompt": group[0].task.prompt_text}
         return [
             Question(self.instructions, prompt | {"A": said(group[first]), "B": said(group[second])}, list(_SHARES))
@@ -72,7 +72,7 @@ class TournamentRank(Judged):
 def bracket(size: int) -> Bracket:
     scores: list[list[float]] = [[] for _ in range(size)]
 
-    def play(matches: list[Dialogue]) -> Generator[list[Dialogue], list[float], list[float]]:
+    def play(matches: list[Match]) -> Generator[list[Match], list[float], list[float]]:
         shares = yield matches
         for (first, second), share in zip(matches, shares, strict=True):
             scores[first].append(share)
@@ -96,10 +96,10 @@ def bracket(size: int) -> Bracket:
     return [1 - rank / (size - 1) for rank in ranks]
 
 
-def _shares(matches: Sequence[Dialogue], rulings: Sequence[Ruling], refused: Container[int]) -> list[float]:
-    """The first player's share of each match, which has one ruling for each order."""
+def _shares(matches: Sequence[Match], verdicts: Sequence[Verdict], refused: Container[int]) -> list[float]:
+    """The first player's share of each match, which has one verdict for each order."""
     shares = []
-    for (first, second), forth, back in zip(matches, rulings[::2], rulings[1::2], strict=True):
+    for (first, second), forth, back in zip(matches, verdicts[::2], verdicts[1::2], strict=True):
         if first in refused or second in refused:
             shares.append((1 + (second in refused) - (first in refused)) / 2)
         else:
@@ -108,15 +108,18 @@ def _shares(matches: Sequence[Dialogue], rulings: Sequence[Ruling], refused: Con
 
 
 def _scores(
-    group: Sequence[Episode], rewards: Sequence[float] | None, rulings: Sequence[Ruling], refusals: Mapping[int, Ruling]
+    group: Sequence[Episode],
+    rewards: Sequence[float] | None,
+    verdicts: Sequence[Verdict],
+    refusals: Mapping[int, Verdict],
 ) -> list[Score]:
     """Equal responses share their rewards. One failed match leaves the whole group unscored."""
     if rewards is None:
         return [Score(None, detail="a tournament needs two responses or more")]
     texts = [said(episode) for episode in group]
     shared = [fmean(reward for other, reward in zip(texts, rewards, strict=True) if other == text) for text in texts]
-    failed = next((ruling for ruling in rulings if ruling.choice is None and not ruling.refused), None)
-    tokens = [sum(ruling.tokens for ruling in rulings)] + [0] * (len(group) - 1)
+    failed = next((verdict for verdict in verdicts if verdict.choice is None and not verdict.refused), None)
+    tokens = [sum(verdict.tokens for verdict in verdicts)] + [0] * (len(group) - 1)
     scores = []
     for player, spent in enumerate(tokens):
         reward = 0.0 if player in refusals else shared[player]

@@ -75,7 +75,7 @@ class Apptainer:
         return Launch([*words, str(image)], variables | {"PATH": os.environ.get("PATH", ""), "HOME": str(scratch)})
 
 
-class NoWalls:
+class NoIsolation:
     tool = ""
     changes_user = False
 
@@ -83,13 +83,13 @@ class NoWalls:
         return Launch([], _VARIABLES | {"HOME": str(scratch)}, str(PROGRAMS))
 
 
-Walls = Bubblewrap | Apptainer | NoWalls
+Isolation = Bubblewrap | Apptainer | NoIsolation
 
 
-def candidates(backend: Backend) -> list[Walls]:
+def candidates(backend: Backend) -> list[Isolation]:
     """In the order in which they are tried."""
-    bubblewrap: list[Walls] = [*([Bubblewrap(changes_user=True)] if os.geteuid() == 0 else []), Bubblewrap()]
-    apptainer: list[Walls] = [Apptainer(user_namespace=True), Apptainer(user_namespace=False)]
+    bubblewrap: list[Isolation] = [*([Bubblewrap(changes_user=True)] if os.geteuid() == 0 else []), Bubblewrap()]
+    apptainer: list[Isolation] = [Apptainer(user_namespace=True), Apptainer(user_namespace=False)]
     return {"auto": bubblewrap + apptainer, "bubblewrap": bubblewrap, "apptainer": apptainer}[backend]
 
 

@@ -1,9 +1,8 @@
-"""Finds a sandbox that works on this machine, and starts cells in it."""
+"""Finds a sandbox that works on this machine, and starts processes in it."""
 
 import functools
 import os
 import shutil
-import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -11,9 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from components.errors import RunError
-from components.sandbox.backends import NoWalls, Walls, candidates
-from components.sandbox.cell import Cell, Overrun, StartFailed
+from components.sandbox.backends import Isolation, NoIsolation, candidates
+from components.sandbox.process import LimitExceeded, SandboxProcess, StartFailed
 from components.sandbox.spec import Backend, Sandbox
+from components.utils.cores import default_workers
 from components.utils.threads import in_threads
 
 Item = TypeVar("Item", bound=Hashable)
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 class Outcome:
     replies: list[Any] = field(default_factory=list)
     """As far as the program got."""
-    overrun: Overrun | None = None
+    overrun: LimitExceeded | None = None
     fault: str | None = None
     """Why the sandbox itself failed."""
 
@@ -32,81 +32,77 @@ class Outcome:
 class Runner:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
-        self._cells: set[Cell] = set()
+        self._processes: set[SandboxProcess] = set()
 
-    def require(self) -> Walls:
+    def require(self) -> Isolation:
         """Raises `RunError` where no sandbox works."""
-        return NoWalls() if self.sandbox.unsandboxed else _working_walls(self.sandbox.backend, os.environ.get("PATH"))
+        if self.sandbox.unsandboxed:
+            return NoIsolation()
+        return _working_isolation(self.sandbox.backend, os.environ.get("PATH"))
 
-    def start(self, program: str, file: Path | None = None) -> Cell:
-        """A cell that is ready. Give it to `stop` afterwards."""
-        cell = Cell(self.sandbox, self.require(), program, file)
-        self._cells.add(cell)
+    def start(self, program: str, file: Path | None = None) -> SandboxProcess:
+        """A process that is ready. Give it to `stop` afterwards."""
+        process = SandboxProcess(self.sandbox, self.require(), program, file)
+        self._processes.add(process)
         try:
-            cell.wait_until_ready()
+            process.wait_until_ready()
         except BaseException:
-            self.stop(cell)
+            self.stop(process)
             raise
-        return cell
+        return process
 
-    def stop(self, cell: Cell) -> None:
-        cell.close()
-        self._cells.discard(cell)
+    def stop(self, process: SandboxProcess) -> None:
+        process.close()
+        self._processes.discard(process)
 
     def run(self, program: str, *messages: Mapping[str, Any], file: Path | None = None) -> Outcome:
-        """One question, in a cell of its own."""
+        """One question, in a process of its own."""
         with recorded() as outcome:
-            cell = self.start(program, file)
+            process = self.start(program, file)
             try:
-                outcome.replies.extend(cell.ask(*messages))
+                outcome.replies.extend(process.ask(*messages))
             finally:
-                self.stop(cell)
+                self.stop(process)
         return outcome
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Several at a time, and equal items once."""
         self.require()
         distinct = list(dict.fromkeys(items))
-        results = dict(zip(distinct, in_threads(work, distinct, self.sandbox.workers or _own_cores()), strict=True))
+        workers = self.sandbox.workers or default_workers()
+        results = dict(zip(distinct, in_threads(work, distinct, workers), strict=True))
         return [results[item] for item in items]
 
     def close(self) -> None:
-        for cell in list(self._cells):
-            self.stop(cell)
-
-
-def _own_cores() -> int:
-    """A rank's share, or deadlines would depend on how many ranks a machine has."""
-    if torch := sys.modules.get("torch"):
-        return int(torch.get_num_threads())
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        for process in list(self._processes):
+            self.stop(process)
 
 
 @contextmanager
 def recorded() -> Iterator[Outcome]:
-    """Notes what goes wrong in a cell, instead of raising it."""
+    """Notes what goes wrong in a process, instead of raising it."""
     outcome = Outcome()
     try:
         yield outcome
-    except Overrun as overrun:
+    except LimitExceeded as overrun:
         outcome.overrun = overrun
     except StartFailed as error:
         outcome.fault = f"the sandbox did not start: {error}"
 
 
 @functools.cache
-def _working_walls(backend: Backend, search_path: str | None) -> Walls:
+def _working_isolation(backend: Backend, search_path: str | None) -> Isolation:
     reasons = {}
-    for walls in candidates(backend):
+    for isolation in candidates(backend):
         try:
-            if not shutil.which(walls.tool, path=search_path):
+            if not shutil.which(isolation.tool, path=search_path):
                 raise StartFailed("not installed")
-            with closing(Cell(Sandbox(), walls, "tests")) as cell:
-                cell.wait_until_ready()
+            with closing(SandboxProcess(Sandbox(), isolation, "tests")) as process:
+                process.wait_until_ready()
         except StartFailed as error:
-            reasons[walls.tool] = f"  {walls.tool}: {error}"
+            reasons[isolation.tool] = f"  {isolation.tool}: {error}"
         else:
-            return walls
+            return isolation
     advice = (
         "Install bubblewrap 0.7 or later (`apt install bubblewrap`, or from conda-forge). Where user namespaces are "
         "off, load the cluster's Apptainer. To let the model's code act with your own rights, set "

@@ -3,11 +3,9 @@
 import asyncio
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import IO, Any
 
 import httpx2
@@ -17,8 +15,8 @@ from mcp.client.streamable_http import streamable_http_client
 from components.rewards.answers.tool_calls import ToolCall
 from components.tools.base import ToolError, ToolOutage
 from components.tools.signatures import Signature
+from components.utils.processes import supervised
 
-_LEASH = Path(__file__).with_name("leash.py")
 _MOST_PAGES = 100
 _SIGN_OF_LIFE_SECONDS = 10.0
 
@@ -113,8 +111,8 @@ class Link:
             headers = [("Authorization", f"Bearer {key}") for key in self._secrets.values()]
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
             return streamable_http_client(self._url, http_client=http)
-        words = ["-IS", str(_LEASH), str(os.getpid()), *self._command]
-        return stdio_client(StdioServerParameters(command=sys.executable, args=words, env=dict(self._secrets)), log)
+        program, *arguments = supervised(self._command)
+        return stdio_client(StdioServerParameters(command=program, args=arguments, env=dict(self._secrets)), log)
 
     async def _answers(self, client: Client) -> bool:
         try:

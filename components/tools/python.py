@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import Self
 
-from components.sandbox.cell import Cell, Overrun, StartFailed
+from components.sandbox.process import LimitExceeded, SandboxProcess, StartFailed
 from components.sandbox.runner import Runner
 from components.sandbox.spec import Sandbox
 from components.tools.base import Tool, ToolError, ToolOutage
@@ -21,7 +21,7 @@ class Python(Tool):
 
     def __init__(self, sandbox: Sandbox = Sandbox()) -> None:  # noqa: B008
         self._runner = Runner(sandbox)
-        self._cell: Cell | None = None
+        self._process: SandboxProcess | None = None
         self._calling, self._is_closed = threading.Lock(), False
         self._turn = threading.Semaphore(sandbox.workers) if sandbox.workers else contextlib.nullcontext()
 
@@ -43,35 +43,36 @@ class Python(Tool):
     def call(self, code: str) -> str:
         """Runs Python and gives what it prints. Variables are kept from one call to the next."""
         with self._turn, self._calling:
-            cell = self._started()
+            process = self._started()
             try:
-                problems = [str(reply) for reply in cell.ask({"code": code}) if reply]
-            except (Overrun, StartFailed) as error:  # Only earlier code can have ended a sandbox that had started.
-                printed = cell.printed()
+                problems = [str(reply) for reply in process.ask({"code": code}) if reply]
+            except (LimitExceeded, StartFailed) as error:
+                # Both are the model's fault: only its earlier code can have ended a sandbox that had started.
+                printed = process.printed()
                 self._stop()
                 raise ToolError(f"{error}. {_LOST}{_after(printed)}") from None
             if problems:
-                raise ToolError(problems[0] + _after(cell.printed()))
-            return cell.printed().rstrip() or "(nothing was printed)"
+                raise ToolError(problems[0] + _after(process.printed()))
+            return process.printed().rstrip() or "(nothing was printed)"
 
     def close(self) -> None:
         self._is_closed = True
-        if cell := self._cell:
-            cell.interrupt()
+        if process := self._process:
+            process.interrupt()
         with self._calling:
             self._stop()
 
-    def _started(self) -> Cell:
+    def _started(self) -> SandboxProcess:
         try:
-            self._cell = self._cell or (None if self._is_closed else self._runner.start("session"))
+            self._process = self._process or (None if self._is_closed else self._runner.start("session"))
         except StartFailed as error:
             raise ToolOutage(f"the sandbox did not start: {error}") from None
-        if self._is_closed or not self._cell:
+        if self._is_closed or not self._process:
             raise ToolOutage("its episode has ended")
-        return self._cell
+        return self._process
 
     def _stop(self) -> None:
-        self._cell = None
+        self._process = None
         self._runner.close()
 
 

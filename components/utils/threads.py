@@ -1,4 +1,4 @@
-"""Waiting for several slow things at once."""
+"""Running a function on several items at once, in threads."""
 
 import threading
 from collections import deque
@@ -10,20 +10,23 @@ Result = TypeVar("Result")
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
-    """The results in order. Unlike an executor's, these threads never hold up a process that has been told to stop."""
+    """Return the results in order, using at most `most` threads. The first exception of any kind is raised here.
+
+    Unlike an executor's, these threads never hold up a process that has been told to stop.
+    """
     waiting = deque(enumerate(items))
     results: list[Any] = [None] * len(items)
-    errors: list[Exception] = []
+    errors: list[BaseException] = []
 
     def serve() -> None:
         while not errors:
             try:
-                place, item = waiting.popleft()
+                index, item = waiting.popleft()
             except IndexError:
                 return
             try:
-                results[place] = work(item)
-            except Exception as error:
+                results[index] = work(item)
+            except BaseException as error:
                 errors.append(error)
 
     threads = [threading.Thread(target=serve, daemon=True) for _ in range(min(most, len(items)))]

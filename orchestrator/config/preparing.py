@@ -48,7 +48,7 @@ MAY_CHANGE = (
     *("engine.gpu_share", "engine.cache_tokens", "engine.tensor_parallel", "engine.servers", "engine.urls"),
     *("engine.transfer", "engine.weights_dir", "engine.timeout"),
     *("*judge.concurrency", "*judge.retries", "*judge.timeout", "*judge.url", "*judge.api_key_env"),
-    *("*judge.cache_dir", "*sandbox.workers", "*sandbox.backend"),
+    *("*judge.cache_dir", "*.workers", "*sandbox.backend"),
     "hardware.*",
     "eval.every",
     "checkpoint.every",

@@ -50,9 +50,11 @@ def cuda_graphs(bench: Bench) -> str:
         policy = bench.policy(architecture, bench.dtypes[-1], rank=rank)
         engine = Native(max_sequences=12).start(policy, bench.device, _STOPS)
         errors += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2)
-        if not engine.replay or engine.replay.failure or not engine.replay.replays:
-            raise Mismatch(f"no step of {architecture} was replayed: {engine.replay and engine.replay.failure}")
-        replays += engine.replay.replays
+        if not engine.cuda_graphs or engine.cuda_graphs.failure or not engine.cuda_graphs.replays:
+            raise Mismatch(
+                f"no step of {architecture} was replayed: {engine.cuda_graphs and engine.cuda_graphs.failure}"
+            )
+        replays += engine.cuda_graphs.replays
     return f"{replays:,} replayed steps, {largest({bench.dtypes[-1]: errors})}"
 
 

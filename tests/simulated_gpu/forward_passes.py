@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from components.engines.native.fast_decoder import FastDecoder
-from components.engines.native.next_turns import Past
+from components.engines.native.next_turns import CachedPrefix
 from components.engines.native.projections import Projections
 from components.models.fast.attention import use_layouts
 from components.models.fast.lean_layers import use_fused_norms
@@ -48,7 +48,7 @@ def decoding(name, padded):
         decoder = FastDecoder(model, unrecorded if padded else None)
         decoder.start([(1, 2, 3), (1, 2, 3), tuple(range(70))])
         decoder.step([0, 1, 2, 0], [5] * 4)
-        decoder.offer({(1, 2, 3, 5, 6, 7): Past((1, 2, 3, 5), decoder.states(0))})
+        decoder.offer({(1, 2, 3, 5, 6, 7): CachedPrefix((1, 2, 3, 5), decoder.states(0))})
         decoder.start([(1, 2, 3, 5, 6, 7), (9,)])
         logits = decoder.step([5, 4, 2], [5] * 3)
     assert logits.is_cuda and logits.shape == (3, 257)

@@ -17,7 +17,7 @@ from components.engines.base import Completion, Engine, Request
 from components.engines.native import adapters
 from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.native.fast_decoder import FastDecoder
-from components.engines.native.next_turns import Past
+from components.engines.native.next_turns import CachedPrefix
 from components.engines.native.plain_decoder import PlainDecoder
 from components.engines.native.projections import Projections
 from components.engines.native.sampling import draw
@@ -26,6 +26,7 @@ from components.models.fast.lean_layers import use_fused_norms
 from components.models.policy import Policy
 from components.models.vision.inputs import VisionInputs
 from components.types import ImageSource, StopReason
+from components.utils.devices import current_device
 from components.utils.fast_path import FastPath
 
 _LONGEST_WAIT = 16
@@ -35,13 +36,13 @@ _ADMITTED_SHARE, _KEPT_SHARE = 0.75, 0.9
 
 
 class Decoder(Protocol):
-    """Holds numbered lanes, each a sequence of tokens, and gives their next logits as (lanes, vocabulary)."""
+    """Holds numbered slots, each a sequence of tokens, and gives their next logits as (slots, vocabulary)."""
 
     def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
-        """Add a lane for each prompt, after those that there are. Returns the logits of the new ones."""
+        """Add a slot for each prompt, after those that there are. Returns the logits of the new ones."""
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        """From now on lane i is what lane `parents[i]` was, and then `tokens[i]`."""
+        """From now on slot i is what slot `parents[i]` was, and then `tokens[i]`."""
 
 
 @dataclass
@@ -49,7 +50,7 @@ class _Row:
     request: Request
     completion: Completion
     random: np.random.Generator
-    lane: int = 0
+    slot: int = 0
     prefill: Hashable = None
     """Equal for the rows whose prompt is stored once for all of them."""
     prefilled: int = 0
@@ -63,7 +64,7 @@ class _Row:
 class NativeEngine(Engine):
     """Decodes up to `max_sequences` requests at a time. Each `poll` adds one token to each of them.
 
-    Requests that are alike so far share a lane, and part where they draw different tokens.
+    Requests that are alike so far share a slot, and part where they draw different tokens.
 
     The KV cache holds at most `cache_tokens` live tokens, unless one request alone has more. When it is full, the
     latest requests wait, and are later read again. That depends on counts of tokens alone, so a run can be repeated.
@@ -75,14 +76,14 @@ class NativeEngine(Engine):
         self, model: Any, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None, savings: FastPath
     ) -> None:
         on_gpu = model.device.type == "cuda"
-        self._model, self._sight = model, VisionInputs(model)
+        self._model, self._vision = model, VisionInputs(model)
         self._stop_tokens = stop_tokens
         self._max_sequences = max_sequences
         self._cache_tokens = cache_tokens or math.inf
         self._savings = savings
-        # A GPU's step takes about as long with fewer lanes, and every new number of them would be recorded anew.
-        self._shares_lanes = savings.shared_prompts and savings.shared_responses and not on_gpu
-        self.replay = CudaGraphs(model.device) if savings.cuda_graphs and on_gpu else None
+        # A GPU's step takes about as long with fewer slots, and every new number of them would be recorded anew.
+        self._shares_slots = savings.shared_prompts and savings.shared_responses and not on_gpu
+        self.cuda_graphs = CudaGraphs(model.device) if savings.cuda_graphs and on_gpu else None
         self._projections = Projections(model) if savings.fused_projections else None
         if savings.shared_prompts:
             use_layouts(model)
@@ -95,19 +96,19 @@ class NativeEngine(Engine):
         self._rows: list[_Row] = []
         self._decoder: Decoder | None = None
         self._guided: Callable[[], Decoder] | None = None
-        self._pasts: dict[int, Past] = {}
+        self._prefixes: dict[int, CachedPrefix] = {}
         self._waited = 0
 
     def decoder(self) -> Decoder:
         """A new one, on the weights that are served."""
         if self._savings.shared_prompts:
-            return FastDecoder(self._model, self.replay, self._sight)
-        return PlainDecoder(self._model, self._sight)
+            return FastDecoder(self._model, self.cuda_graphs, self._vision)
+        return PlainDecoder(self._model, self._vision)
 
     def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
         """Another engine, which draws from that decoder's logits. It takes no weights of its own."""
         other = copy.copy(self)
-        other._guided, other._shares_lanes, other._queue, other._rows, other._decoder = make, False, [], [], None
+        other._guided, other._shares_slots, other._queue, other._rows, other._decoder = make, False, [], [], None
         return other
 
     def submit(self, requests: Sequence[Request]) -> list[int]:
@@ -122,11 +123,12 @@ class NativeEngine(Engine):
     def poll(self) -> list[Completion]:
         if not (self._rows or self._queue):
             return []
-        logits = self._next_logits()
-        decodings = {row.lane: row.request.decoding for row in self._rows}
+        with current_device(self._model.device):
+            logits = self._next_logits()
+        decodings = {row.slot: row.request.decoding for row in self._rows}
         uniforms = torch.tensor([row.random.random() for row in self._rows], dtype=torch.float64)
-        lanes = [row.lane for row in self._rows]
-        tokens, logprobs = draw(logits, uniforms, [decodings[lane] for lane in range(len(logits))], lanes)
+        slots = [row.slot for row in self._rows]
+        tokens, logprobs = draw(logits, uniforms, [decodings[slot] for slot in range(len(logits))], slots)
         finished = []
         for row, token, logprob in zip(self._rows, tokens.tolist(), logprobs.tolist(), strict=True):
             completion = row.completion
@@ -138,7 +140,7 @@ class NativeEngine(Engine):
             if stops or len(completion.tokens) == request.decoding.max_tokens:
                 completion.stop_reason = StopReason.STOP if stops else StopReason.LENGTH
                 finished.append(completion)
-                self._keep_past(row)
+                self._keep_prefix(row)
         self._drop({completion.ticket for completion in finished})
         return finished
 
@@ -150,12 +152,12 @@ class NativeEngine(Engine):
         return aborted
 
     def forget(self, dialogue: int) -> None:
-        self._pasts.pop(dialogue, None)
+        self._prefixes.pop(dialogue, None)
 
     def sleep(self) -> None:
         # Rows in flight are read again from their start.
         self._queue, self._rows, self._decoder = self._rows + self._queue, [], None
-        self._pasts.clear()
+        self._prefixes.clear()
 
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]], version: int) -> None:
@@ -185,7 +187,7 @@ class NativeEngine(Engine):
             handle.remove()
         self._version, self._adapter = version, adapter
         self.sleep()  # Every cache belongs to the old weights.
-        self._sight.forget()
+        self._vision.forget()
 
     def _next_logits(self) -> Tensor:
         if not self._decoder:
@@ -200,16 +202,16 @@ class NativeEngine(Engine):
                 row.prefilled = len(prompt)
                 row.prefill = names.setdefault(prompt, object()) if self._savings.shared_prompts else object()
             keys = [(prompt, row.request.decoding) for prompt, row in zip(prompts, joining, strict=True)]
-            lanes = self._alike(keys)
-            for lane, numbers in enumerate(lanes, start=first):
+            slots = self._alike(keys)
+            for slot, numbers in enumerate(slots, start=first):
                 for number in numbers:
-                    joining[number].lane = lane
+                    joining[number].slot = slot
             dialogues = zip(prompts, (row.request.dialogue for row in joining), strict=True)
-            pasts = {prompt: self._pasts.pop(name) for prompt, name in dialogues if name in self._pasts}
+            prefixes = {prompt: self._prefixes.pop(name) for prompt, name in dialogues if name in self._prefixes}
             if isinstance(self._decoder, FastDecoder):
-                self._decoder.offer(pasts)
+                self._decoder.offer(prefixes)
             pictures = [picture for row in joining for picture in row.request.images]
-            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in lanes], pictures))
+            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in slots], pictures))
             self._rows += joining
         return torch.cat(logits) if len(logits) > 1 else logits[0]
 
@@ -244,42 +246,42 @@ class NativeEngine(Engine):
     def _preempt(self) -> None:
         """Keep to the cache's budget: first by forgetting kept turns, and then by sending the latest rows back."""
         live = _live_tokens(self._rows)
-        kept = sum(len(past.tokens) for past in self._pasts.values())
-        while self._pasts and kept > _ADMITTED_SHARE * self._cache_tokens - live:
-            kept -= len(self._pasts.pop(next(iter(self._pasts))).tokens)
+        kept = sum(len(prefix.tokens) for prefix in self._prefixes.values())
+        while self._prefixes and kept > _ADMITTED_SHARE * self._cache_tokens - live:
+            kept -= len(self._prefixes.pop(next(iter(self._prefixes))).tokens)
         if live > self._cache_tokens:
             while len(self._rows) > 1 and _live_tokens(self._rows) > _KEPT_SHARE * self._cache_tokens:
                 self._queue.insert(0, self._rows.pop())
 
-    def _keep_past(self, row: _Row) -> None:
+    def _keep_prefix(self, row: _Row) -> None:
         if row.request.dialogue is not None and self._savings.kept_turns and isinstance(self._decoder, FastDecoder):
             read = (*row.request.prompt, *row.completion.tokens[:-1])
-            self._pasts[row.request.dialogue] = Past(read, self._decoder.states(row.lane))
+            self._prefixes[row.request.dialogue] = CachedPrefix(read, self._decoder.states(row.slot))
 
     def _fork(self) -> tuple[list[int], list[int]]:
-        """The parent and the new token of each lane. Lanes stay where they are if they can, so few caches move."""
-        keys = [(row.lane, row.completion.tokens[-1]) for row in self._rows]
-        lanes = self._alike(keys)
+        """The parent and the new token of each slot. Slots stay where they are if they can, so few caches move."""
+        keys = [(row.slot, row.completion.tokens[-1]) for row in self._rows]
+        slots = self._alike(keys)
         placed: dict[int, list[int]] = {}
         moving = []
-        for numbers in lanes:
+        for numbers in slots:
             parent, _ = keys[numbers[0]]
-            if parent < len(lanes) and parent not in placed:
+            if parent < len(slots) and parent not in placed:
                 placed[parent] = numbers
             else:
                 moving.append(numbers)
-        lanes = [placed.get(lane) or moving.pop() for lane in range(len(lanes))]
-        for lane, numbers in enumerate(lanes):
+        slots = [placed.get(slot) or moving.pop() for slot in range(len(slots))]
+        for slot, numbers in enumerate(slots):
             for number in numbers:
-                self._rows[number].lane = lane
-        return [keys[numbers[0]][0] for numbers in lanes], [keys[numbers[0]][1] for numbers in lanes]
+                self._rows[number].slot = slot
+        return [keys[numbers[0]][0] for numbers in slots], [keys[numbers[0]][1] for numbers in slots]
 
     def _alike(self, keys: Sequence[Hashable]) -> list[list[int]]:
-        """The numbers of the rows that can share a lane."""
-        lanes: dict[Hashable, list[int]] = {}
+        """The numbers of the rows that can share a slot."""
+        slots: dict[Hashable, list[int]] = {}
         for number, key in enumerate(keys):
-            lanes.setdefault(key if self._shares_lanes else number, []).append(number)
-        return list(lanes.values())
+            slots.setdefault(key if self._shares_slots else number, []).append(number)
+        return list(slots.values())
 
     def _drop(self, tickets: set[int]) -> None:
         self._rows = [row for row in self._rows if row.completion.ticket not in tickets]

@@ -1,4 +1,4 @@
-"""Decoding that computes, stores and reads a prompt's keys and values once for all the lanes that share it."""
+"""Decoding that computes, stores and reads a prompt's keys and values once for all the slots that share it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,45 +10,44 @@ from torch import Tensor
 
 from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.native.kv_cache import KvCache
-from components.engines.native.next_turns import NextTurns, Past
+from components.engines.native.next_turns import CachedPrefix, NextTurns
 from components.engines.native.paged_attention import PagedAttention, by_query, page_readers
-from components.models.fast.attention import hidden_states
 from components.models.fast.prefix_tree import PrefixTree, shared_length
-from components.models.vision.inputs import VisionInputs
+from components.models.vision.inputs import VisionInputs, hidden_states
 from components.types import ImageSource
 
 PREFILL_TOKENS = {"cpu": 1024, "cuda": 8192}
-_LEAST_REPLAYED_LANES = 32
+_LEAST_GRAPH_SLOTS = 32
 
 
 class FastDecoder:
-    """With `replay`, steps are padded to a few shapes, so that each recording serves many."""
+    """With `cuda_graphs`, steps are padded to a few shapes, so that each recording serves many."""
 
-    def __init__(self, model: Any, replay: CudaGraphs | None = None, sight: VisionInputs | None = None) -> None:
-        self._sight = sight or VisionInputs(model)
-        self._model, self._device, self._replay = model, model.device, replay
+    def __init__(self, model: Any, cuda_graphs: CudaGraphs | None = None, vision: VisionInputs | None = None) -> None:
+        self._vision = vision or VisionInputs(model)
+        self._model, self._device, self._cuda_graphs = model, model.device, cuda_graphs
         self._prompts, self._responses = KvCache(model, grows=False), KvCache(model, grows=True)
-        self._prompt_of_lane, self._first_positions = np.zeros((2, 0), dtype=np.int64)
-        """By lane, its prompt and the rotary position of its first own token."""
+        self._prompt_of_slot, self._first_positions = np.zeros((2, 0), dtype=np.int64)
+        """By slot, its prompt and the rotary position of its first own token."""
         self._readers = 0
-        """The most lanes that read one prompt."""
-        self._pasts: Mapping[tuple[int, ...], Past] = {}
+        """The most slots that read one prompt."""
+        self._prefixes: Mapping[tuple[int, ...], CachedPrefix] = {}
 
-    def offer(self, pasts: Mapping[tuple[int, ...], Past]) -> None:
+    def offer(self, prefixes: Mapping[tuple[int, ...], CachedPrefix]) -> None:
         """For the next `start`: by prompt, a cache that holds its beginning."""
-        self._pasts = pasts
+        self._prefixes = prefixes
 
-    def states(self, lane: int) -> Tensor:
-        """A copy of all that the lane has read."""
-        parts = [self._prompts.read(self._prompt_of_lane[lane])]
-        if self._responses.lengths[lane]:
-            parts.append(self._responses.read(lane))
+    def states(self, slot: int) -> Tensor:
+        """A copy of all that the slot has read."""
+        parts = [self._prompts.read(self._prompt_of_slot[slot])]
+        if self._responses.lengths[slot]:
+            parts.append(self._responses.read(slot))
         return torch.cat(parts, dim=3)
 
     def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
-        pasts, self._pasts, at_once = self._pasts, {}, PREFILL_TOKENS[self._device.type]
-        fresh = sorted(set(prompts) - pasts.keys())
-        continued = sorted(pasts, key=lambda prompt: (len(prompt) - pasts[prompt].useful_for(prompt), prompt))
+        prefixes, self._prefixes, at_once = self._prefixes, {}, PREFILL_TOKENS[self._device.type]
+        fresh = sorted(set(prompts) - prefixes.keys())
+        continued = sorted(prefixes, key=lambda prompt: (len(prompt) - prefixes[prompt].useful_for(prompt), prompt))
         distinct = [*fresh, *continued]
         first = self._keep_live_prompts([len(prompt) for prompt in distinct])
         self._readers = 0
@@ -56,62 +55,64 @@ class FastDecoder:
         for start, end in _runs(fresh, at_once) if fresh else ():
             tree = PrefixTree(distinct[start:end], self._device)
             nodes = torch.from_numpy(np.concatenate(tree.paths)).to(self._device)
-            layout = _Prefill(self._prompts, tree, self._prompts.slots(np.arange(first + start, first + end)), nodes)
-            hidden = self._sight.packed_states(tree, layout, distinct[start:end], pictures)
+            layout = _Prefill(
+                self._prompts, tree, self._prompts.locations(np.arange(first + start, first + end)), nodes
+            )
+            hidden = self._vision.packed_states(tree, layout, distinct[start:end], pictures)
             last_states.append(hidden[[path[-1] for path in tree.paths]])
-        for turns in NextTurns.in_runs(self._prompts, first + len(fresh), continued, pasts, at_once):
-            last_states.append(self._sight.packed_states(turns, turns, turns.prompts, pictures)[turns.ends])
+        for turns in NextTurns.in_runs(self._prompts, first + len(fresh), continued, prefixes, at_once):
+            last_states.append(self._vision.packed_states(turns, turns, turns.prompts, pictures)[turns.ends])
         numbers = {prompt: number for number, prompt in enumerate(distinct)}
         chosen = np.array([numbers[prompt] for prompt in prompts])
-        self._prompt_of_lane = np.concatenate([self._prompt_of_lane, first + chosen])
-        positions = np.array(self._sight.next_positions(distinct, pictures))[chosen]
+        self._prompt_of_slot = np.concatenate([self._prompt_of_slot, first + chosen])
+        positions = np.array(self._vision.next_positions(distinct, pictures))[chosen]
         self._first_positions = np.concatenate([self._first_positions, positions])
         self._responses.add_empty(len(prompts))
         return self._model.get_output_embeddings()(torch.cat(last_states))[chosen]
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        lanes, replayed = np.arange(len(parents)), self._replay is not None
-        padded = max(_LEAST_REPLAYED_LANES, 1 << (len(lanes) - 1).bit_length()) if replayed else len(lanes)
+        slots, uses_graphs = np.arange(len(parents)), self._cuda_graphs is not None
+        padded = max(_LEAST_GRAPH_SLOTS, 1 << (len(slots) - 1).bit_length()) if uses_graphs else len(slots)
         own_lengths = self._follow(np.array(parents))
-        positions = self._prompts.lengths[self._prompt_of_lane] + own_lengths
+        positions = self._prompts.lengths[self._prompt_of_slot] + own_lengths
         readers = [
-            page_readers(self._prompts, self._lanes_of_prompts(), positions, padded, all_pages=replayed),
-            page_readers(self._responses, lanes[:, None], own_lengths, padded, all_pages=replayed),
+            page_readers(self._prompts, self._slots_of_prompts(), positions, padded, all_pages=uses_graphs),
+            page_readers(self._responses, slots[:, None], own_lengths, padded, all_pages=uses_graphs),
         ]
-        slots = self._responses.locate(lanes, own_lengths)
-        writers = np.pad(lanes, (0, padded - len(lanes)))
-        per_lane = np.stack([tokens, self._first_positions + own_lengths, lanes, *slots])[:, writers]
-        arrays = per_lane, *by_query(readers, padded * self._prompts.heads), *readers
+        locations = self._responses.locate(slots, own_lengths)
+        writers = np.pad(slots, (0, padded - len(slots)))
+        per_slot = np.stack([tokens, self._first_positions + own_lengths, slots, *locations])[:, writers]
+        arrays = per_slot, *by_query(readers, padded * self._prompts.heads), *readers
         inputs = [torch.from_numpy(array) for array in arrays]
-        if self._replay:
-            return self._replay(self._logits, inputs, (self._prompts.memory, self._responses.memory))[: len(lanes)]
+        if self._cuda_graphs:
+            return self._cuda_graphs(self._logits, inputs, (self._prompts.memory, self._responses.memory))[: len(slots)]
         return self._logits(*(each.to(self._device) for each in inputs))
 
     def _follow(self, parents: np.ndarray) -> np.ndarray:
-        """Give each lane its parent's cache and room for one more token. Returns how many it had."""
-        self._prompt_of_lane, self._first_positions = self._prompt_of_lane[parents], self._first_positions[parents]
+        """Give each slot its parent's cache and room for one more token. Returns how many it had."""
+        self._prompt_of_slot, self._first_positions = self._prompt_of_slot[parents], self._first_positions[parents]
         own_lengths = self._responses.lengths[parents]
         self._responses.arrange(parents, own_lengths + 1)
-        if len(np.unique(self._prompt_of_lane)) < len(self._prompts.lengths):
+        if len(np.unique(self._prompt_of_slot)) < len(self._prompts.lengths):
             self._keep_live_prompts([])
         return own_lengths
 
     def _keep_live_prompts(self, new_lengths: list[int]) -> int:
-        """Drop the prompts that no lane reads, and make room for new ones. Returns the number of the first new one."""
-        live, self._prompt_of_lane = np.unique(self._prompt_of_lane, return_inverse=True)
+        """Drop the prompts that no slot reads, and make room for new ones. Returns the number of the first new one."""
+        live, self._prompt_of_slot = np.unique(self._prompt_of_slot, return_inverse=True)
         self._prompts.arrange(live, np.array([*self._prompts.lengths[live], *new_lengths]))
         return len(live)
 
-    def _lanes_of_prompts(self) -> np.ndarray:
-        """(prompt, reader): the lanes that read each prompt, filled up with -1."""
-        counts = np.bincount(self._prompt_of_lane)
-        self._readers = max(counts.max(), self._readers if self._replay else 0)
+    def _slots_of_prompts(self) -> np.ndarray:
+        """(prompt, reader): the slots that read each prompt, filled up with -1."""
+        counts = np.bincount(self._prompt_of_slot)
+        self._readers = max(counts.max(), self._readers if self._cuda_graphs else 0)
         table = np.full((len(counts), self._readers), -1)
-        table[np.arange(self._readers) < counts[:, None]] = self._prompt_of_lane.argsort(kind="stable")
+        table[np.arange(self._readers) < counts[:, None]] = self._prompt_of_slot.argsort(kind="stable")
         return table
 
-    def _logits(self, per_lane: Tensor, order: Tensor, offsets: Tensor, *readers: Tensor) -> Tensor:
-        tokens, positions, writers, pages, page_offsets = per_lane
+    def _logits(self, per_slot: Tensor, order: Tensor, offsets: Tensor, *readers: Tensor) -> Tensor:
+        tokens, positions, writers, pages, page_offsets = per_slot
         caches = self._prompts, self._responses
         layout = PagedAttention(caches, readers, order, offsets, writers, (pages, page_offsets))
         logits: Tensor = self._model.get_output_embeddings()(hidden_states(self._model, tokens, positions, layout))
@@ -135,10 +136,10 @@ class _Prefill:
 
     cache: KvCache
     tree: PrefixTree
-    slots: tuple[Tensor, ...]
+    locations: tuple[Tensor, ...]
     nodes: Tensor
-    """For each slot, where its token stands in the tree."""
+    """For each location, where its token stands in the tree."""
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        self.cache.write(layer, self.slots, torch.cat([key, value]).permute(2, 0, 1, 3)[self.nodes])
+        self.cache.write(layer, self.locations, torch.cat([key, value]).permute(2, 0, 1, 3)[self.nodes])
         return self.tree.attend(layer, query, key, value, scale, window)

@@ -38,20 +38,20 @@ class Rescored:
         self, decoder: Decoder, reward: Callable[[list[Continuation]], list[float]], k: int, weight: float
     ) -> None:
         self._decoder, self._reward, self._k, self._weight = decoder, reward, k, weight
-        self._lanes: list[Continuation] = []
+        self._slots: list[Continuation] = []
 
     def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
-        self._lanes += (new := [(prompt, list[int]()) for prompt in prompts])
+        self._slots += (new := [(prompt, list[int]()) for prompt in prompts])
         return self._rescored(self._decoder.start(prompts, pictures), new)
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        before = [self._lanes[parent] for parent in parents]
-        self._lanes = [(prompt, [*said, token]) for (prompt, said), token in zip(before, tokens, strict=True)]
-        return self._rescored(self._decoder.step(parents, tokens), self._lanes)
+        before = [self._slots[parent] for parent in parents]
+        self._slots = [(prompt, [*said, token]) for (prompt, said), token in zip(before, tokens, strict=True)]
+        return self._rescored(self._decoder.step(parents, tokens), self._slots)
 
-    def _rescored(self, logits: Tensor, lanes: Sequence[Continuation]) -> Tensor:
+    def _rescored(self, logits: Tensor, slots: Sequence[Continuation]) -> Tensor:
         top = logits.float().topk(min(self._k, logits.shape[1]))
-        rows = zip(lanes, top.indices.tolist(), strict=True)
+        rows = zip(slots, top.indices.tolist(), strict=True)
         rewards = self._reward([(prompt, [*said, token]) for (prompt, said), tokens in rows for token in tokens])
         scores = top.values + self._weight * top.values.new_tensor(rewards).view_as(top.values)
         return torch.full_like(logits, -math.inf, dtype=torch.float32).scatter(1, top.indices, scores)

@@ -85,18 +85,18 @@ class KvCache:
         """The page of each of these tokens, and its offset there."""
         return self._table[sequences, positions // self.page_size], positions % self.page_size
 
-    def slots(self, sequences: np.ndarray) -> tuple[Tensor, ...]:
+    def locations(self, sequences: np.ndarray) -> tuple[Tensor, ...]:
         """The pages and offsets of all tokens of these sequences, one sequence after another."""
         return self._on_device(*self.locate(*_tokens_of(sequences, self.lengths[sequences])))
 
-    def write(self, layer: int, slots: tuple[Tensor, ...], states: Tensor) -> None:
+    def write(self, layer: int, locations: tuple[Tensor, ...], states: Tensor) -> None:
         """`states` is (token, key or value, head, width)."""
-        pages, offsets = slots
+        pages, offsets = locations
         self.layers[layer][:, pages, :, offsets] = states.to(self.layers[layer].dtype)
 
     def read(self, sequence: int) -> Tensor:
         """A copy, as (layer, key or value, head, position, width)."""
-        pages, offsets = self.slots(np.array([sequence]))
+        pages, offsets = self.locations(np.array([sequence]))
         return torch.stack([states[:, pages, :, offsets] for states in self.layers]).permute(0, 2, 3, 1, 4)
 
     def owners(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -121,10 +121,10 @@ class KvCache:
         needed = _pages(lengths, size)
         self._table, self.lengths = np.full((len(lengths), needed.max()), _NONE), lengths
         self._table[np.arange(needed.max()) < needed[:, None]] = np.arange(needed.sum())
-        slots = self._on_device(self._table[children, positions // size], positions % size)
+        locations = self._on_device(self._table[children, positions // size], positions % size)
         for layer, states in enumerate(self.layers):
             self.layers[layer] = states.new_zeros(2, count, self.heads, size, states.shape[4])
-            self.write(layer, slots, states[:, old_pages, :, old_offsets])
+            self.write(layer, locations, states[:, old_pages, :, old_offsets])
         self.memory = object()
 
     def _on_device(self, *arrays: np.ndarray) -> tuple[Tensor, ...]:

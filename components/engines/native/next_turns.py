@@ -17,7 +17,7 @@ _MOST_KEYS_PER_NEW_TOKEN = 16
 
 
 @dataclass(frozen=True)
-class Past:
+class CachedPrefix:
     tokens: Tokens
     states: Tensor
 
@@ -29,10 +29,12 @@ class Past:
 class NextTurns:
     """The layout of the new tokens of several prompts, which are the cache's from number `first` on."""
 
-    def __init__(self, cache: KvCache, first: int, prompts: Sequence[Tokens], pasts: Sequence[Past]) -> None:
-        self._cache, self._slots = cache, cache.slots(np.arange(first, first + len(prompts)))
-        self._pasts = [past.states[:, :, :, : past.useful_for(each)] for past, each in zip(pasts, prompts, strict=True)]
-        known = np.array([states.shape[3] for states in self._pasts])
+    def __init__(self, cache: KvCache, first: int, prompts: Sequence[Tokens], prefixes: Sequence[CachedPrefix]) -> None:
+        self._cache, self._locations = cache, cache.locations(np.arange(first, first + len(prompts)))
+        self._prefixes = [
+            prefix.states[:, :, :, : prefix.useful_for(each)] for prefix, each in zip(prefixes, prompts, strict=True)
+        ]
+        known = np.array([states.shape[3] for states in self._prefixes])
         counts = np.array([len(prompt) for prompt in prompts]) - known
         rows, starts = np.repeat(np.arange(len(prompts)), counts), counts.cumsum() - counts
         columns = np.arange(len(rows)) - starts[rows]
@@ -42,7 +44,7 @@ class NextTurns:
         everywhere = np.nonzero(np.arange(max(map(len, prompts))) < (known + counts)[:, None])
         arrays = tokens, known[rows] + columns, starts + counts - 1, rows, columns, padded, np.stack(everywhere)
         self.prompts, self.paths = prompts, np.split(np.arange(len(rows)), starts[1:])
-        device = self._pasts[0].device
+        device = self._prefixes[0].device
         self.tokens, self.positions, self.ends, self._rows, self._columns, self._padded, self._everywhere = (
             torch.from_numpy(array).to(device) for array in arrays
         )
@@ -52,23 +54,28 @@ class NextTurns:
 
     @classmethod
     def in_runs(
-        cls, cache: KvCache, first: int, prompts: Sequence[Tokens], pasts: Mapping[Tokens, Past], most_tokens: int
+        cls,
+        cache: KvCache,
+        first: int,
+        prompts: Sequence[Tokens],
+        prefixes: Mapping[Tokens, CachedPrefix],
+        most_tokens: int,
     ) -> Iterator["NextTurns"]:
         """The prompts are in the order of how much is new in them."""
-        new, start = [len(prompt) - pasts[prompt].useful_for(prompt) for prompt in prompts], 0
+        new, start = [len(prompt) - prefixes[prompt].useful_for(prompt) for prompt in prompts], 0
         for end in range(1, len(prompts) + 1):
             longest = max(map(len, prompts[start : end + 1]))
             is_large = (end + 1 - start) * longest > _MOST_KEYS_PER_NEW_TOKEN * most_tokens
             if end == len(prompts) or (end + 1 - start) * new[end] > most_tokens or is_large:
-                yield cls(cache, first + start, prompts[start:end], [pasts[each] for each in prompts[start:end]])
+                yield cls(cache, first + start, prompts[start:end], [prefixes[each] for each in prompts[start:end]])
                 start = end
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        states = self._pasts[0].new_zeros(2, len(self._pasts), key.shape[1], self._ages.shape[3], key.shape[3])
-        for row, past in enumerate(self._pasts):
-            states[:, row, :, : past.shape[3]] = past[layer]
+        states = self._prefixes[0].new_zeros(2, len(self._prefixes), key.shape[1], self._ages.shape[3], key.shape[3])
+        for row, prefix in enumerate(self._prefixes):
+            states[:, row, :, : prefix.shape[3]] = prefix[layer]
         states[:, self._rows, :, self.positions] = torch.cat([key, value]).permute(2, 0, 1, 3).to(states.dtype)
-        self._cache.write(layer, self._slots, states[:, self._everywhere[0], :, self._everywhere[1]])
+        self._cache.write(layer, self._locations, states[:, self._everywhere[0], :, self._everywhere[1]])
         visible = (self._ages >= 0) & (self._ages < window) if window else self._ages >= 0
         queries = query[0][:, self._padded].transpose(0, 1).to(states.dtype)
         read = scaled_dot_product_attention(queries, states[0], states[1], visible, scale=scale, enable_gqa=True)

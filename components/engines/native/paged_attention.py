@@ -16,20 +16,20 @@ from components.engines.native.kv_cache import KvCache
 
 
 def page_readers(
-    cache: KvCache, lanes_of: np.ndarray, positions: np.ndarray, lanes: int, *, all_pages: bool
+    cache: KvCache, slots_of: np.ndarray, positions: np.ndarray, slots: int, *, all_pages: bool
 ) -> np.ndarray:
     """Who reads each page, as (3, page, head, reader).
 
-    `lanes_of` is (sequence, reader): the lanes that read each of the cache's sequences, filled up with -1. `positions`
-    is, for each lane, how far its new token stands from that sequence's start. The three results are the query's
-    number (lane × heads + head), how many of the page's tokens it sees, and how far the first of them lies back.
+    `slots_of` is (sequence, reader): the slots that read each of the cache's sequences, filled up with -1. `positions`
+    is, for each slot, how far its new token stands from that sequence's start. The three results are the query's
+    number (slot × heads + head), how many of the page's tokens it sees, and how far the first of them lies back.
     """
     pages, sequences, starts = cache.owners()
     count = cache.page_count if all_pages else pages.max() + 1
-    found = np.zeros((3, count, lanes_of.shape[1]), dtype=np.int64)
-    # A reader that sees nothing adds zero to its lane. They are spread over the lanes, so that no sum is long.
-    found[0] = np.arange(found[0].size).reshape(found[0].shape) % lanes
-    readers = lanes_of[sequences]
+    found = np.zeros((3, count, slots_of.shape[1]), dtype=np.int64)
+    # A reader that sees nothing adds zero to its slot. They are spread over the slots, so that no sum is long.
+    found[0] = np.arange(found[0].size).reshape(found[0].shape) % slots
+    readers = slots_of[sequences]
     found[0, pages] = np.where(readers >= 0, readers, found[0, pages])
     found[1, pages] = np.where(readers >= 0, (cache.lengths[sequences] - starts)[:, None], 0)
     found[2, pages] = positions[readers] - starts[:, None]
@@ -47,7 +47,7 @@ def by_query(readers: Sequence[np.ndarray], queries: int) -> tuple[np.ndarray, n
 
 @dataclass
 class PagedAttention:
-    """The layout of one new token in each lane. Its keys and values are written to the last of the caches."""
+    """The layout of one new token in each slot. Its keys and values are written to the last of the caches."""
 
     caches: Sequence[KvCache]
     readers: Sequence[Tensor]
@@ -56,8 +56,8 @@ class PagedAttention:
     offsets: Tensor
     """These two are what `by_query` gives."""
     writers: Tensor
-    """The lane whose keys and values each lane writes. A lane that is only padding repeats the first."""
-    slots: tuple[Tensor, Tensor]
+    """The slot whose keys and values each slot writes. A slot that is only padding repeats the first."""
+    locations: tuple[Tensor, Tensor]
     _biases: dict[int | None, list[Tensor]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -65,16 +65,16 @@ class PagedAttention:
         self._all_queries = torch.cat(self._queries)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        _, heads, lanes, width = key.shape
-        self.caches[-1].write(layer, self.slots, torch.cat([key, value]).permute(2, 0, 1, 3)[self.writers])
+        _, heads, slots, width = key.shape
+        self.caches[-1].write(layer, self.locations, torch.cat([key, value]).permute(2, 0, 1, 3)[self.writers])
         if window not in self._biases:
             self._biases[window] = [_bias(*pair, window) for pair in zip(self.caches, self.readers, strict=True)]
         pages = [
             cache.layers[layer][:, : readers.shape[1]].flatten(1, 2)
             for cache, readers in zip(self.caches, self.readers, strict=True)
         ]
-        # The query heads that share a key head are so many queries to it: (lane × head, group, width).
-        queries = query[0].transpose(0, 1).reshape(lanes * heads, -1, width).to(pages[0].dtype)
+        # The query heads that share a key head are so many queries to it: (slot × head, group, width).
+        queries = query[0].transpose(0, 1).reshape(slots * heads, -1, width).to(pages[0].dtype)
         group = queries.shape[1]
 
         scores = []  # For each cache: (reader, group, position in the page).
@@ -82,7 +82,7 @@ class PagedAttention:
             products = _float32_product(queries.index_select(0, numbers).view(len(keys), -1, width), keys.mT)
             scores.append(bias.add(products.view(len(numbers), group, -1), alpha=scale))
         tops = torch.cat([each.amax(dim=2) for each in scores])
-        top = tops.new_full((lanes * heads, group), torch.finfo(tops.dtype).min)
+        top = tops.new_full((slots * heads, group), torch.finfo(tops.dtype).min)
         top.scatter_reduce_(0, self._all_queries[:, None].expand_as(tops), tops, "amax")
 
         sums, totals = [], []
@@ -91,10 +91,10 @@ class PagedAttention:
             totals.append(weights.sum(dim=2))
             by_page = weights.to(values.dtype).view(len(values), -1, values.shape[1])
             sums.append(_float32_product(by_page, values).view(len(numbers), -1))
-        # The largest weight of a real lane is 1, so the bound only keeps a lane of padding finite.
+        # The largest weight of a real slot is 1, so the bound only keeps a slot of padding finite.
         total = self._sum_by_query(totals).clamp_(min=1)
         output = self._sum_by_query(sums).view(-1, group, width).div_(total[:, :, None])
-        return output.to(query.dtype).view(1, lanes, -1, width)
+        return output.to(query.dtype).view(1, slots, -1, width)
 
     def _sum_by_query(self, parts: list[Tensor]) -> Tensor:
         """Unlike `index_add`, this adds in a fixed order on a GPU too."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from components.models.vision.inputs import VisionInputs
 from components.types import ImageSource
 
-_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+_CACHE_NAMES = ("cache", "prefix_key_values", "cache_params")
 
 
 @dataclass(eq=False)
@@ -22,41 +22,41 @@ class _Batch:
 
 
 class PlainDecoder:
-    """Lanes whose prompts have one length run together, so nothing is padded. They cannot fork.
+    """Slots whose prompts have one length run together, so nothing is padded. They cannot fork.
 
-    A lane that has been dropped idles in its batch until a third of that has been dropped.
+    A slot that has been dropped idles in its batch until a third of that has been dropped.
     """
 
-    def __init__(self, model: Any, sight: VisionInputs | None = None) -> None:
-        self._model, self._sight = model, sight or VisionInputs(model)
-        self._lanes: list[tuple[_Batch, int]] = []
+    def __init__(self, model: Any, vision: VisionInputs | None = None) -> None:
+        self._model, self._vision = model, vision or VisionInputs(model)
+        self._slots: list[tuple[_Batch, int]] = []
 
     def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
         by_length: dict[int, list[int]] = {}
-        for lane, prompt in enumerate(prompts):
-            by_length.setdefault(len(prompt), []).append(lane)
+        for slot, prompt in enumerate(prompts):
+            by_length.setdefault(len(prompt), []).append(slot)
         places: dict[int, tuple[_Batch, int]] = {}
-        for lanes in by_length.values():
-            own = [prompts[lane] for lane in lanes]
+        for slots in by_length.values():
+            own = [prompts[slot] for slot in slots]
             tokens = torch.tensor(own, device=self._model.device)
-            batch = _Batch(tokens, pictures, tokens.new_tensor(self._sight.next_positions(own, pictures))[:, None])
-            places |= {lane: (batch, row) for row, lane in enumerate(lanes)}
-        started = [places[lane] for lane in range(len(prompts))]
-        self._lanes += started
+            batch = _Batch(tokens, pictures, tokens.new_tensor(self._vision.next_positions(own, pictures))[:, None])
+            places |= {slot: (batch, row) for row, slot in enumerate(slots)}
+        started = [places[slot] for slot in range(len(prompts))]
+        self._slots += started
         return self._logits(started)
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        self._lanes = [self._lanes[parent] for parent in parents]
+        self._slots = [self._slots[parent] for parent in parents]
         self._shed_idle_rows()
-        latest = dict(zip(self._lanes, tokens, strict=True))
-        for batch in dict(self._lanes):
+        latest = dict(zip(self._slots, tokens, strict=True))
+        for batch in dict(self._slots):
             column = batch.tokens.new_tensor([[latest.get((batch, row), 0)] for row in range(len(batch.tokens))])
             batch.tokens = torch.cat([batch.tokens, column], dim=1)
-        return self._logits(self._lanes)
+        return self._logits(self._slots)
 
     def _shed_idle_rows(self) -> None:
         live: dict[_Batch, list[int]] = {}
-        for batch, row in self._lanes:
+        for batch, row in self._slots:
             live.setdefault(batch, []).append(row)
         moved: dict[tuple[_Batch, int], tuple[_Batch, int]] = {}
         for batch, rows in live.items():
@@ -67,16 +67,16 @@ class PlainDecoder:
                 for cache in caches:
                     cache.reorder_cache(kept)
                 moved |= {(batch, row): (batch, new_row) for new_row, row in enumerate(rows)}
-        self._lanes = [moved.get(lane, lane) for lane in self._lanes]
+        self._slots = [moved.get(slot, slot) for slot in self._slots]
 
-    def _logits(self, lanes: Sequence[tuple[_Batch, int]]) -> Tensor:
+    def _logits(self, slots: Sequence[tuple[_Batch, int]]) -> Tensor:
         logits = {}
-        for batch in dict(lanes):
+        for batch in dict(slots):
             unread = batch.tokens[:, -1:] if batch.cache else batch.tokens
-            inputs = self._sight.padded_inputs(unread, () if batch.cache else batch.pictures)
+            inputs = self._vision.padded_inputs(unread, () if batch.cache else batch.pictures)
             if batch.cache and "position_ids" in inputs:
                 inputs["position_ids"], batch.next_positions = batch.next_positions, batch.next_positions + 1
             output = self._model(**inputs, use_cache=True, **batch.cache)
             batch.cache = next(({name: output[name]} for name in _CACHE_NAMES if name in output), {})
             logits[batch] = output.logits[:, -1].clone()
-        return torch.stack([logits[batch][row] for batch, row in lanes])
+        return torch.stack([logits[batch][row] for batch, row in slots])

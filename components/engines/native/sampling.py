@@ -13,11 +13,11 @@ _SPAN = 256
 
 
 def draw(
-    logits: Tensor, uniforms: Tensor, decodings: Sequence[Decoding], lanes: Sequence[int] | None = None
+    logits: Tensor, uniforms: Tensor, decodings: Sequence[Decoding], slots: Sequence[int] | None = None
 ) -> tuple[Tensor, Tensor]:
     """A token for each uniform, and its log-probability under what it was drawn from.
 
-    `logits` (lanes, vocabulary) and `decodings` give the distributions. `lanes` says which each uniform draws from.
+    `logits` (slots, vocabulary) and `decodings` give the distributions. `slots` says which each uniform draws from.
     """
     scores = logits
     if any(decoding.temperature != 1 for decoding in decodings):
@@ -25,7 +25,7 @@ def draw(
         scores = scores / torch.tensor(temperatures, device=scores.device)[:, None]
     for decoding in set(decodings):
         if decoding.temperature == 0 or decoding.top_p < 1 or decoding.top_k:
-            own = torch.tensor([lane for lane, each in enumerate(decodings) if each == decoding], device=scores.device)
+            own = torch.tensor([slot for slot, each in enumerate(decodings) if each == decoding], device=scores.device)
             scores = scores.float().index_copy(0, own, _truncated(scores[own].float(), decoding))
 
     # The inverse of the distribution function, in two levels: a running sum over the whole vocabulary is slow.
@@ -34,10 +34,10 @@ def draw(
     span_masses = spans.sum(dim=2)
     if not span_masses.isfinite().all():
         raise RunError("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
-    lane = torch.tensor(range(len(masses)) if lanes is None else lanes, device=masses.device)
-    span, within, total = _invert(span_masses[lane], uniforms.to(masses.device))
-    offset, _, _ = _invert(spans[lane, span], within)
-    return span * _SPAN + offset, (spans[lane, span, offset] / total).log().float()
+    slot = torch.tensor(range(len(masses)) if slots is None else slots, device=masses.device)
+    span, within, total = _invert(span_masses[slot], uniforms.to(masses.device))
+    offset, _, _ = _invert(spans[slot, span], within)
+    return span * _SPAN + offset, (spans[slot, span, offset] / total).log().float()
 
 
 def _invert(masses: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,15 +14,15 @@ from torch._dynamo.exc import TorchDynamoException
 
 from components.engines.base import EngineContext, Request
 from components.engines.vllm import weight_warnings
+from components.engines.vllm.arguments import environment, sampling_parameters
 from components.engines.vllm.images import VisionPrompts
 from components.engines.vllm.resuming import Weights
-from components.engines.vllm.settings import environment, sampling_parameters
 from components.errors import RunError
 from components.models.vision.image_formats import ImageFormat
 from components.utils.notices import notice
 
 
-class Piece(NamedTuple):
+class TokenDelta(NamedTuple):
     """The tokens that one step has added to a request."""
 
     name: str
@@ -80,14 +80,14 @@ class Core:
     def busy(self) -> bool:
         return bool(self._engine.has_unfinished_requests())
 
-    def step(self) -> list[Piece]:
-        pieces = []
+    def step(self) -> list[TokenDelta]:
+        deltas = []
         for result in self._engine.step() if self.busy else ():
             (output,) = result.outputs
             tokens = list(output.token_ids)
             logprobs = [ranked[token].logprob for token, ranked in zip(tokens, output.logprobs or (), strict=True)]
-            pieces.append(Piece(result.request_id, tokens, logprobs, output.finish_reason))
-        return pieces
+            deltas.append(TokenDelta(result.request_id, tokens, logprobs, output.finish_reason))
+        return deltas
 
     def sleep(self, *, keep_weights: bool) -> None:
         """Weights that are kept wait in main memory. Others are dropped, and the cache always is."""

@@ -12,20 +12,20 @@ from typing import Any
 
 import aiohttp
 
+from components.engines.vllm.arguments import sampling_parameters
 from components.engines.vllm.authentication import headers
-from components.engines.vllm.resuming import Row, new_name
-from components.engines.vllm.settings import sampling_parameters
+from components.engines.vllm.resuming import PendingRequest, new_name
 from components.errors import RunError
 
 GENERATE = "/inference/v1/generate"
 
-_QUICKLY = aiohttp.ClientTimeout(total=10)
-_ABORT_PATIENCE = 30.0
+_SHORT_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_ABORT_SECONDS = 30.0
 _NO_ANSWER = (aiohttp.ClientError, TimeoutError)
 
 
 @dataclass(frozen=True)
-class Serving:
+class ServedWeights:
     """The weights that servers should have."""
 
     label: str
@@ -34,7 +34,7 @@ class Serving:
 
 
 @dataclass
-class _Flight:
+class _InFlight:
     task: asyncio.Task[None]
     withdrawn: bool = False
     url: str | None = None
@@ -49,13 +49,13 @@ class Dispatcher:
 
     def __init__(self, urls: Sequence[str], secret: str, stop_tokens: Collection[int], timeout: float) -> None:
         self._urls, self._stop_tokens, self._timeout = urls, stop_tokens, timeout
-        self._serving = Serving("", None, -1)
+        self._serving = ServedWeights("", None, -1)
         self._ready: set[str] = set()
-        self._homes: dict[int, str] = {}
+        self._server_of_prompt: dict[int, str] = {}
         self._loads: Counter[str] = Counter()
-        self._flights: dict[Row, _Flight] = {}
+        self._flights: dict[PendingRequest, _InFlight] = {}
         self._failure: Exception | None = None
-        self._news = threading.Event()
+        self._progress = threading.Event()
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each request has a socket.
         self._loop = asyncio.new_event_loop()
@@ -63,21 +63,21 @@ class Dispatcher:
         self._thread.start()
         self._run(self._open(secret))
 
-    def expect(self, serving: Serving) -> None:
+    def expect(self, serving: ServedWeights) -> None:
         """Called with no request in flight."""
         self._run(self._expect(serving))
 
-    def send(self, rows: Sequence[Row]) -> None:
-        self._loop.call_soon_threadsafe(self._take_off, rows)
+    def send(self, rows: Sequence[PendingRequest]) -> None:
+        self._loop.call_soon_threadsafe(self._start_requests, rows)
 
     def wait(self, seconds: float) -> None:
         """Returns early when a row has finished."""
-        self._news.wait(seconds)
-        self._news.clear()
+        self._progress.wait(seconds)
+        self._progress.clear()
         if self._failure:
             raise self._failure
 
-    def withdraw(self, rows: Sequence[Row]) -> None:
+    def withdraw(self, rows: Sequence[PendingRequest]) -> None:
         self._run(self._withdraw(rows))
 
     def close(self) -> None:
@@ -103,8 +103,8 @@ class Dispatcher:
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._http.close()
 
-    async def _expect(self, serving: Serving) -> None:
-        self._serving, self._ready, self._homes = serving, set(), {}
+    async def _expect(self, serving: ServedWeights) -> None:
+        self._serving, self._ready, self._server_of_prompt = serving, set(), {}
         await asyncio.gather(*map(self._probe, self._urls))
 
     async def _keep_probing(self) -> None:
@@ -122,15 +122,15 @@ class Dispatcher:
 
     async def _probe(self, url: str) -> None:
         with suppress(*_NO_ANSWER):
-            async with self._http.get(f"{url}/weight_info", timeout=_QUICKLY, raise_for_status=True) as response:
+            async with self._http.get(f"{url}/weight_info", timeout=_SHORT_TIMEOUT, raise_for_status=True) as response:
                 if (await response.json())["weight_version"] == self._serving.label:
                     self._ready.add(url)
 
-    def _take_off(self, rows: Sequence[Row]) -> None:
+    def _start_requests(self, rows: Sequence[PendingRequest]) -> None:
         for row in rows:
-            self._flights[row] = _Flight(self._loop.create_task(self._fly(row)))
+            self._flights[row] = _InFlight(self._loop.create_task(self._complete(row)))
 
-    async def _fly(self, row: Row) -> None:
+    async def _complete(self, row: PendingRequest) -> None:
         flight, failures = self._flights[row], 0
         try:
             while not (row.finished or flight.withdrawn):
@@ -144,16 +144,18 @@ class Dispatcher:
             self._failure = error
         finally:
             del self._flights[row]
-            self._news.set()
+            self._progress.set()
 
-    def _choose(self, row: Row) -> str:
+    def _choose(self, row: PendingRequest) -> str:
         """The server that has this prompt in its cache, or else the one with the fewest of this rank's requests."""
         prompt = hash(row.request.prompt)
-        if self._homes.get(prompt) not in self._ready:
-            self._homes[prompt] = min((url for url in self._urls if url in self._ready), key=self._loads.__getitem__)
-        return self._homes[prompt]
+        if self._server_of_prompt.get(prompt) not in self._ready:
+            self._server_of_prompt[prompt] = min(
+                (url for url in self._urls if url in self._ready), key=self._loads.__getitem__
+            )
+        return self._server_of_prompt[prompt]
 
-    async def _try(self, row: Row, flight: _Flight, url: str) -> str | None:
+    async def _try(self, row: PendingRequest, flight: _InFlight, url: str) -> str | None:
         """What went wrong, if another try may mend it."""
         flight.url, flight.name = url, new_name()
         self._loads[url] += 1
@@ -168,7 +170,7 @@ class Dispatcher:
             self._ready.discard(url)
         return problem
 
-    async def _ask(self, row: Row, url: str, name: str) -> str | None:
+    async def _ask(self, row: PendingRequest, url: str, name: str) -> str | None:
         rest, serving = row.rest(), self._serving
         body = {
             "request_id": name,
@@ -191,11 +193,11 @@ class Dispatcher:
             row.extend(tokens, logprobs, serving.version, choice["finish_reason"])
         return None
 
-    async def _withdraw(self, rows: Sequence[Row]) -> None:
+    async def _withdraw(self, rows: Sequence[PendingRequest]) -> None:
         flights = [self._flights[row] for row in rows if row in self._flights]
         for flight in flights:
             flight.withdrawn = True
-        deadline = time.monotonic() + _ABORT_PATIENCE
+        deadline = time.monotonic() + _ABORT_SECONDS
         # Again and again, since an abort can overtake its request.
         while flights := [flight for flight in flights if not flight.task.done()]:
             if time.monotonic() > deadline:
@@ -204,8 +206,10 @@ class Dispatcher:
             await asyncio.gather(*(self._abort(url, flights) for url in self._urls))
             await asyncio.wait([flight.task for flight in flights], timeout=0.05)
 
-    async def _abort(self, url: str, flights: Sequence[_Flight]) -> None:
+    async def _abort(self, url: str, flights: Sequence[_InFlight]) -> None:
         if names := [f"generate-tokens-{flight.name}" for flight in flights if flight.url == url]:
             with suppress(*_NO_ANSWER):
-                async with self._http.post(f"{url}/abort_requests", json={"request_ids": names}, timeout=_QUICKLY):
+                async with self._http.post(
+                    f"{url}/abort_requests", json={"request_ids": names}, timeout=_SHORT_TIMEOUT
+                ):
                     pass

@@ -8,64 +8,77 @@ from pathlib import Path
 import torch
 
 from components.engines.base import EngineContext
+from components.engines.vllm.arguments import engine_arguments, serves_adapter
 from components.engines.vllm.core import Core
 from components.engines.vllm.lockstep import Lockstep
-from components.engines.vllm.resuming import ResumingEngine, Row, Weights, new_name
-from components.engines.vllm.settings import engine_arguments, serves_adapter
-from components.engines.vllm.spec import Vllm
+from components.engines.vllm.resuming import PendingRequest, ResumingEngine, Weights, new_name
+from components.engines.vllm.settings import VllmSettings
 from components.errors import ConfigError
 from components.models.policy import Policy
+from components.utils.devices import current_device
 
 
 class InProcessEngine(ResumingEngine):
     def __init__(
-        self, spec: Vllm, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext
+        self,
+        settings: VllmSettings,
+        policy: Policy,
+        device: torch.device,
+        stop_tokens: Collection[int],
+        site: EngineContext,
     ) -> None:
-        super().__init__(policy, as_adapter=serves_adapter(spec, policy, device))
-        if (ranks := len(site.gather_on_node(None))) % spec.tensor_parallel:
+        super().__init__(policy, as_adapter=serves_adapter(settings, policy, device))
+        if (ranks := len(site.gather_on_node(None))) % settings.tensor_parallel:
             raise ConfigError(
-                f"engine.tensor_parallel={spec.tensor_parallel} has to divide the number of ranks on a machine, "
+                f"engine.tensor_parallel={settings.tensor_parallel} has to divide the number of ranks on a machine, "
                 f"which is {ranks}. Change it, or hardware.devices."
             )
         self._scratch = tempfile.TemporaryDirectory(prefix="baton-vllm-")
-        arguments = engine_arguments(spec, policy, device, site, Path(self._scratch.name, "model"))
+        arguments = engine_arguments(settings, policy, device, site, Path(self._scratch.name, "model"))
         self._core = Core(arguments, device, stop_tokens, site, policy.images)
         # Where vLLM runs the model's own classes, it has rewritten them to read this, the trainer's too.
         for module in policy.model.modules():
             vars(module)["do_not_compile"] = True
-        self._lockstep = Lockstep(self._core, device, spec.tensor_parallel) if spec.tensor_parallel > 1 else None
+        self._lockstep = (
+            Lockstep(self._core, device, settings.tensor_parallel) if settings.tensor_parallel > 1 else None
+        )
         self._sampler = self._lockstep or self._core
+        self._device = device
         self._version = -1
-        self._waiting: list[Row] = []
-        self._running: dict[str, Row] = {}
+        self._waiting: list[PendingRequest] = []
+        self._running: dict[str, PendingRequest] = {}
 
     def sleep(self) -> None:
         self._withdraw(list(self._rows.values()))
         self._send([row for row in self._rows.values() if not row.finished])
         if self._lockstep:
             self._lockstep.halt()
-        self._core.sleep(keep_weights=self._as_adapter)
+        with current_device(self._device):
+            self._core.sleep(keep_weights=self._as_adapter)
 
     def close(self) -> None:
         if self._lockstep:
             self._lockstep.close()
-        self._core.close()
+        with current_device(self._device):
+            self._core.close()
         self._scratch.cleanup()
 
-    def _send(self, rows: Sequence[Row]) -> None:
+    def _send(self, rows: Sequence[PendingRequest]) -> None:
         self._waiting += rows  # Until the next poll: before that the trainer may still need the devices.
 
     def _advance(self) -> None:
         waiting, self._waiting = self._waiting, []
-        for row in waiting:
-            self._running[name := new_name()] = row
-            self._sampler.add(name, row.rest())
-        for piece in self._sampler.step():
-            if piece.name in self._running:
-                row = self._running.pop(piece.name) if piece.finish_reason else self._running[piece.name]
-                row.extend(piece.tokens, piece.logprobs, self._version, piece.finish_reason)
+        with current_device(self._device):
+            for row in waiting:
+                self._running[name := new_name()] = row
+                self._sampler.add(name, row.rest())
+            deltas = self._sampler.step()
+        for delta in deltas:
+            if delta.name in self._running:
+                row = self._running.pop(delta.name) if delta.finish_reason else self._running[delta.name]
+                row.extend(delta.tokens, delta.logprobs, self._version, delta.finish_reason)
 
-    def _withdraw(self, rows: Sequence[Row]) -> None:
+    def _withdraw(self, rows: Sequence[PendingRequest]) -> None:
         withdrawn = set(rows)
         self._waiting = [row for row in self._waiting if row not in withdrawn]
         if names := [name for name, row in self._running.items() if row in withdrawn]:
@@ -79,7 +92,10 @@ class InProcessEngine(ResumingEngine):
         shutil.rmtree(folder, ignore_errors=True)
         if adapted:
             adapted.save(folder, dict(adapted.weights_to_save()))
-        self._core.serve(weights, folder if adapted else None)
+        with current_device(self._device):
+            self._core.serve(weights, folder if adapted else None)
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)  # The thread that generates may use another CUDA stream.
         self._version = version
         if self._lockstep:
             self._lockstep.run()

@@ -14,12 +14,12 @@ from urllib.parse import urlsplit
 import torch
 
 from components.engines.base import EngineContext
+from components.engines.vllm.arguments import engine_arguments, environment, serves_adapter
 from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.engines.vllm.dispatcher import GENERATE
-from components.engines.vllm.fleet import Fleet, Member
 from components.engines.vllm.server import Refused, Server, ServerError, ServerProcess, Unauthorised, free_ports
-from components.engines.vllm.settings import engine_arguments, environment, serves_adapter
-from components.engines.vllm.spec import LOOPBACK, VllmServer
+from components.engines.vllm.server_pool import Replica, ServerPool
+from components.engines.vllm.settings import LOOPBACK, ServerSettings
 from components.errors import ConfigError, RunError
 from components.models.policy import Policy
 
@@ -35,10 +35,10 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in named.split(",")] if named else list(map(str, range(torch.cuda.device_count())))
 
 
-def share_out_gpus(spec: VllmServer, visible: Sequence[str], taken: Collection[str]) -> list[list[str]]:
+def share_out_gpus(settings: ServerSettings, visible: Sequence[str], taken: Collection[str]) -> list[list[str]]:
     """The GPUs of each server."""
-    spare, each = [gpu for gpu in visible if gpu not in taken], spec.tensor_parallel
-    count = spec.servers or max(1, len(spare) // each)
+    spare, each = [gpu for gpu in visible if gpu not in taken], settings.tensor_parallel
+    count = settings.servers or max(1, len(spare) // each)
     if count * each > len(spare):
         raise ConfigError(
             f"The vLLM servers need {count * each} of this machine's GPUs to themselves, and the ranks leave "
@@ -49,71 +49,77 @@ def share_out_gpus(spec: VllmServer, visible: Sequence[str], taken: Collection[s
 
 
 def launch(
-    spec: VllmServer,
+    settings: ServerSettings,
     policy: Policy,
     device: torch.device,
     site: EngineContext,
     taken: Collection[str],
     stack: ExitStack,
-) -> tuple[Fleet, list[str], str]:
+) -> tuple[ServerPool, list[str], str]:
     """Servers that answer, their addresses and their secret. Closing `stack` ends all that was started."""
-    if spec.transfer == "nccl" and device.type != "cuda":
+    if settings.transfer == "nccl" and device.type != "cuda":
         raise ConfigError("engine.transfer=nccl needs a GPU. Set engine.transfer=auto.")
     # An adapter is small, vLLM reads it only from files, and its base is sent just once.
-    nccl = device.type == "cuda" and spec.transfer != "files" and not serves_adapter(spec, policy, device)
-    has_files = bool(spec.weights_dir) or all(urlsplit(url).hostname in (LOOPBACK, "localhost") for url in spec.urls)
+    nccl = device.type == "cuda" and settings.transfer != "files" and not serves_adapter(settings, policy, device)
+    has_files = bool(settings.weights_dir) or all(
+        urlsplit(url).hostname in (LOOPBACK, "localhost") for url in settings.urls
+    )
     if not (nccl or has_files):
         raise ConfigError("Weights reach these servers as files. Set engine.weights_dir to a folder that they see too.")
-    variables = environment(device, networked=site.size > 1 or bool(spec.urls or site.server_nodes))
+    variables = environment(device, networked=site.size > 1 or bool(settings.urls or site.server_nodes))
     # A server only warns of weights that it left out, so its log is never quieter than that.
     log_level = level if (level := variables["VLLM_LOGGING_LEVEL"].upper()) in ("DEBUG", "INFO") else "WARNING"
     if nccl:
         os.environ.update(variables)  # This process imports vLLM too.
     # Other nodes do not see this one's temporary folder, but the job runs in its working folder on all of them.
-    shared = spec.weights_dir or ("." if site.server_nodes else None)
+    shared = settings.weights_dir or ("." if site.server_nodes else None)
     if shared:
         Path(shared).mkdir(parents=True, exist_ok=True)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="baton-vllm-", dir=shared))).absolute()
-    secret = os.environ.get(SECRET_VARIABLE, "") if spec.urls else secrets.token_urlsafe(32)
-    members = [Member(Server(url.rstrip("/"), spec.timeout, secret)) for url in spec.urls]
-    if not members:
+    secret = os.environ.get(SECRET_VARIABLE, "") if settings.urls else secrets.token_urlsafe(32)
+    replicas = [Replica(Server(url.rstrip("/"), settings.timeout, secret)) for url in settings.urls]
+    if not replicas:
         visible = visible_gpus() if device.type == "cuda" else []
         # A job's nodes have equally many GPUs.
         shares = (
-            share_out_gpus(spec, visible, () if site.server_nodes else taken) if visible else [[]] * (spec.servers or 1)
+            share_out_gpus(settings, visible, () if site.server_nodes else taken)
+            if visible
+            else [[]] * (settings.servers or 1)
         )
-        arguments = engine_arguments(spec, policy, device, site, scratch / "model")
+        arguments = engine_arguments(settings, policy, device, site, scratch / "model")
         arguments |= {"enable_scale_out": True, "disable_uvicorn_access_log": True}
         if nccl:
             arguments["weight_transfer_config"] = {"backend": "nccl"}
         variables |= {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_API_KEY": ""}
         variables |= {"GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": LOOPBACK, "VLLM_LOGGING_LEVEL": log_level}
         places = list(itertools.product((site.server_nodes or {LOOPBACK: ()}).items(), shares))
-        for port, ((host, through), own) in zip(free_ports(len(places)), places, strict=True):
+        for port, ((host, launcher), own) in zip(free_ports(len(places)), places, strict=True):
             gpus = [visible.index(gpu) for gpu in own]
-            process = ServerProcess(arguments | {"host": host, "port": port}, variables, secret, scratch, gpus, through)
+            process = ServerProcess(
+                arguments | {"host": host, "port": port}, variables, secret, scratch, gpus, launcher
+            )
             stack.callback(process.stop)
-            members.append(Member(Server(process.url, spec.timeout, secret), process))
-    deadline = time.monotonic() + spec.timeout
-    for member in members:
-        _wait_for(member, deadline)
-        if not member.process:
-            _check_settings(member.server)
-    fleet = Fleet(members, scratch, device if nccl else None, spec.timeout, has_files=has_files)
-    return stack.enter_context(closing(fleet)), [member.server.url for member in members], secret
+            replicas.append(Replica(Server(process.url, settings.timeout, secret), process))
+    deadline = time.monotonic() + settings.timeout
+    for replica in replicas:
+        _wait_for(replica, deadline)
+        if not replica.process:
+            _check_settings(replica.server)
+    pool = ServerPool(replicas, scratch, device if nccl else None, settings.timeout, has_files=has_files)
+    return stack.enter_context(closing(pool)), [replica.server.url for replica in replicas], secret
 
 
-def _wait_for(member: Member, deadline: float) -> None:
+def _wait_for(replica: Replica, deadline: float) -> None:
     while True:
         try:
-            member.server.call("/health")
+            replica.server.call("/health")
             return
         except Unauthorised:
             raise
         except ServerError as error:
-            if member.process and member.process.ended:
+            if replica.process and replica.process.ended:
                 raise RunError(
-                    f"A vLLM server could not start:\n{member.process.last_words()}\nCheck engine.options and "
+                    f"A vLLM server could not start:\n{replica.process.logged_errors()}\nCheck engine.options and "
                     "engine.gpu_share. engine=native serves any model."
                 ) from None
             if time.monotonic() > deadline:

@@ -15,36 +15,40 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from components.engines.base import Request
-from components.engines.vllm.core import Core, Piece
+from components.engines.base import Decoding, Request
+from components.engines.vllm.core import Core, TokenDelta
 from components.errors import RunError
+from components.types import ImageSource
+from components.utils.collectives import all_gather
+from components.utils.devices import current_device
 
-_MOMENT = 0.005
+_POLL_SECONDS = 0.005
 
 
 class Lockstep:
-    """Stands in for a `Core` between `run` and `halt`. Pieces of the other ranks' requests come out as well."""
+    """Stands in for a `Core` between `run` and `halt`. Deltas of the other ranks' requests come out as well."""
 
     def __init__(self, core: Core, device: torch.device, size: int) -> None:
         self._core, self._device, self._size = core, device, size
         self._group, _ = dist.new_subgroups(size, backend="gloo")  # Neighbouring ranks, as vLLM groups them.
         self._calls: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
+        self._deltas: queue.SimpleQueue[TokenDelta] = queue.SimpleQueue()
         self._running: Future[None] | None = None
 
     def add(self, name: str, request: Request) -> None:
-        self._calls.put(("add", name, request))
+        # Only the fields that vLLM reads are sent to the other ranks.
+        self._calls.put(("add", name, Request(request.prompt, request.seed, request.decoding, request.images)))
 
     def abort(self, names: Sequence[str]) -> None:
         self._calls.put(("abort", names))
 
-    def step(self) -> list[Piece]:
+    def step(self) -> list[TokenDelta]:
         if self._running and self._running.done():
             self._running.result()
         if not self._running or self._running.done():
             raise RunError("vLLM was asked to generate without a weight sync, or another of its ranks has ended.")
-        time.sleep(_MOMENT)
-        return _drained(self._pieces)
+        time.sleep(_POLL_SECONDS)
+        return _drained(self._deltas)
 
     def run(self) -> None:
         self._running = Future()
@@ -66,18 +70,16 @@ class Lockstep:
 
     def _run(self, outcome: Future[None]) -> None:
         try:
-            if self._device.type == "cuda":
-                torch.cuda.set_device(self._device)
-            self._keep_step()
+            with current_device(self._device):
+                self._exchange_and_step()
             outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 
-    def _keep_step(self) -> None:
+    def _exchange_and_step(self) -> None:
         halted = 0
         while halted < self._size:
-            calls: list[Any] = [None] * self._size
-            dist.all_gather_object(calls, _drained(self._calls), group=self._group)
+            calls = all_gather(_drained(self._calls), self._group, classes=(Request, Decoding, ImageSource))
             for method, *arguments in (call for own in calls for call in own):
                 if method == "close":
                     return
@@ -86,9 +88,9 @@ class Lockstep:
                 else:
                     getattr(self._core, method)(*arguments)
             if not self._core.busy:
-                time.sleep(_MOMENT)
-            for piece in self._core.step():
-                self._pieces.put(piece)
+                time.sleep(_POLL_SECONDS)
+            for delta in self._core.step():
+                self._deltas.put(delta)
 
 
 def _drained(items: queue.SimpleQueue[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ _NO_LOGPROB = -9999.0
 
 
 @dataclass(eq=False)
-class Row:
+class PendingRequest:
     request: Request
     completion: Completion
 
@@ -62,10 +62,13 @@ class ResumingEngine(Engine):
         self._as_adapter = as_adapter
         self._has_base = False
         self._tickets = itertools.count()
-        self._rows: dict[int, Row] = {}
+        self._rows: dict[int, PendingRequest] = {}
 
     def submit(self, requests: Sequence[Request]) -> list[int]:
-        rows = [Row(request, Completion(next(self._tickets), [], [], [], StopReason.ABORTED)) for request in requests]
+        rows = [
+            PendingRequest(request, Completion(next(self._tickets), [], [], [], StopReason.ABORTED))
+            for request in requests
+        ]
         self._rows |= {row.completion.ticket: row for row in rows}
         self._send(rows)
         return [row.completion.ticket for row in rows]
@@ -105,7 +108,7 @@ class ResumingEngine(Engine):
             raise ValueError(f"The engine got no weights for {sorted(stale)}")
 
     @abstractmethod
-    def _send(self, rows: Sequence[Row]) -> None:
+    def _send(self, rows: Sequence[PendingRequest]) -> None:
         """Have the rest of each row sampled."""
 
     @abstractmethod
@@ -113,7 +116,7 @@ class ResumingEngine(Engine):
         """Work or wait for a moment."""
 
     @abstractmethod
-    def _withdraw(self, rows: Sequence[Row]) -> None:
+    def _withdraw(self, rows: Sequence[PendingRequest]) -> None:
         """Stop sampling these rows. They keep what they have, and do not change after this."""
 
     @abstractmethod

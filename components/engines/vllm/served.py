@@ -11,60 +11,65 @@ from contextlib import ExitStack, closing
 import torch
 
 from components.engines.base import EngineContext
-from components.engines.vllm.dispatcher import Dispatcher, Serving
-from components.engines.vllm.fleet import Fleet
+from components.engines.vllm.arguments import serves_adapter
+from components.engines.vllm.dispatcher import Dispatcher, ServedWeights
 from components.engines.vllm.launching import launch, visible_gpus
-from components.engines.vllm.resuming import ResumingEngine, Row, Weights
-from components.engines.vllm.settings import serves_adapter
-from components.engines.vllm.spec import VllmServer
+from components.engines.vllm.resuming import PendingRequest, ResumingEngine, Weights
+from components.engines.vllm.server_pool import ServerPool
+from components.engines.vllm.settings import ServerSettings
 from components.models.policy import Policy
 
-_MOMENT = 0.03
+_POLL_SECONDS = 0.03
 
 
 class ServedEngine(ResumingEngine):
     def __init__(
-        self, spec: VllmServer, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext
+        self,
+        settings: ServerSettings,
+        policy: Policy,
+        device: torch.device,
+        stop_tokens: Collection[int],
+        site: EngineContext,
     ) -> None:
-        super().__init__(policy, as_adapter=serves_adapter(spec, policy, device))
+        super().__init__(policy, as_adapter=serves_adapter(settings, policy, device))
         self._site = site
         gpus = site.gather_on_node(visible_gpus()[device.index or 0] if device.type == "cuda" else None)
-        self._leader = 0 if spec.urls or site.server_nodes else min(gpus)
-        self._fleet: Fleet | None = None
+        self._leader = 0 if settings.urls or site.server_nodes else min(gpus)
+        self._pool: ServerPool | None = None
         with ExitStack() as stack:
             urls: list[str] = []
             secret = ""
             if site.rank == self._leader:
-                self._fleet, urls, secret = launch(spec, policy, device, site, gpus.values(), stack)
+                self._pool, urls, secret = launch(settings, policy, device, site, gpus.values(), stack)
             urls, self._secret = site.gather((urls, secret))[self._leader]
             self.urls = urls
             first = site.rank % len(self.urls)  # So that the ranks do not all begin with the same server.
             in_turn = self.urls[first:] + self.urls[:first]
-            dispatcher = Dispatcher(in_turn, self._secret, stop_tokens, spec.timeout)
+            dispatcher = Dispatcher(in_turn, self._secret, stop_tokens, settings.timeout)
             self._dispatcher = stack.enter_context(closing(dispatcher))
             self._started = stack.pop_all()
 
     def close(self) -> None:
         self._started.close()
 
-    def _send(self, rows: Sequence[Row]) -> None:
+    def _send(self, rows: Sequence[PendingRequest]) -> None:
         self._dispatcher.send(rows)
 
     def _advance(self) -> None:
-        if self._fleet:
-            self._fleet.check()
-        self._dispatcher.wait(_MOMENT)
+        if self._pool:
+            self._pool.check()
+        self._dispatcher.wait(_POLL_SECONDS)
 
-    def _withdraw(self, rows: Sequence[Row]) -> None:
+    def _withdraw(self, rows: Sequence[PendingRequest]) -> None:
         self._dispatcher.withdraw(rows)
 
     def _serve(self, weights: Weights | None, adapted: Policy | None, version: int) -> None:
         self._site.gather(None)  # Every rank has taken its requests back.
         names = None
-        if self._fleet:
-            names = self._fleet.serve(weights, adapted)
+        if self._pool:
+            names = self._pool.serve(weights, adapted)
         else:
             deque(weights or (), maxlen=0)
             deque(adapted.weights_to_save() if adapted else (), maxlen=0)
         label, adapter = self._site.gather(names)[self._leader]
-        self._dispatcher.expect(Serving(label, adapter, version))
+        self._dispatcher.expect(ServedWeights(label, adapter, version))

@@ -1,24 +1,24 @@
 """One vLLM server: the calls that control it, and its process if Baton runs it."""
 
 import json
-import os
-import signal
 import socket
 import subprocess
 import urllib.error
 import urllib.request
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
-from components.engines.vllm import keeper
+from components.engines.vllm import server_main
 from components.engines.vllm.authentication import SECRET_VARIABLE, RequireSecret, headers
-from components.engines.vllm.spec import LOOPBACK
+from components.engines.vllm.settings import LOOPBACK
 from components.errors import RunError
-from components.utils.processes import start_module
+from components.utils.processes import child_environment, module_command, stop_supervised, supervised
 
+_GRACE_SECONDS = 5.0
+"""How long vLLM has to release its shared memory before it is killed."""
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -72,45 +72,39 @@ class ServerProcess:
         secret: str,
         scratch: Path,
         gpus: Sequence[int],
-        through: Sequence[str] = (),
+        launcher: Sequence[str] = (),
     ) -> None:
-        """`gpus` are places among its machine's visible ones. `through` are the words that reach another machine."""
-        self._gpus, self._through = gpus, through
+        """`gpus` are indices into its node's visible GPUs. `launcher` is a command prefix that reaches another node."""
         self.url = f"http://{arguments['host']}:{arguments['port']}"
-        self._words = [word for name, value in arguments.items() for word in _flag(name, value)]
-        self._words += ["--middleware", f"{RequireSecret.__module__}.{RequireSecret.__name__}"]
-        self._environment, self._scratch = {**environment, SECRET_VARIABLE: secret}, scratch
+        flags = [word for name, value in arguments.items() for word in _flag(name, value)]
+        flags += ["--middleware", f"{RequireSecret.__module__}.{RequireSecret.__name__}"]
+        command = module_command(server_main.__name__, json.dumps(gpus), *flags)
+        self._command = supervised(command, grace_seconds=_GRACE_SECONDS, scratch=scratch, launcher=launcher)
+        self._environment = {**environment, SECRET_VARIABLE: secret}
         self._log = scratch / f"{arguments['port']}.log"
         self.start()
 
     def start(self) -> None:
         self._log_position = 0
         with self._log.open("wb") as log:
-            self._keeper = start_module(
-                keeper.__name__,
-                *(str(0 if self._through else os.getpid()), str(self._scratch), json.dumps(self._gpus), *self._words),
-                through=self._through,
-                environment=self._environment,
+            self._supervisor = subprocess.Popen(
+                self._command,
+                env=child_environment(self._environment),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C is for the trainer to hear.
+                start_new_session=True,  # Only the trainer handles Ctrl-C.
             )
 
     @property
     def ended(self) -> bool:
-        return self._keeper.poll() is not None
+        return self._supervisor.poll() is not None
 
     def ask_to_stop(self) -> None:
-        self._keeper.terminate()
+        self._supervisor.terminate()
 
     def stop(self) -> None:
-        self.ask_to_stop()
-        with suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(2 * keeper.GRACE)
-        with suppress(ProcessLookupError):  # In case it was the keeper that died.
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-        self._keeper.wait()
+        stop_supervised(self._supervisor, 2 * _GRACE_SECONDS)
 
     def new_log_lines(self) -> list[str]:
         """The whole lines that it has logged since the last call."""
@@ -120,7 +114,7 @@ class ServerProcess:
         self._log_position += len(lines + newline)
         return lines.decode(errors="replace").splitlines()
 
-    def last_words(self) -> str:
+    def logged_errors(self) -> str:
         """The errors in its log, or else the log's end. The cause often stands far above the last traceback."""
         lines = self._log.read_text(errors="replace").splitlines()
         return "\n".join([line for line in lines if "error: " in line.lower()][:8] or lines[-8:])

@@ -1,92 +1,71 @@
-"""What vLLM is told, the same in process and as a server, so that it samples from the policy and nothing else."""
+"""The config keys of the two vLLM engines, and their checks. `conf/engine/` explains each key."""
 
-import copy
-import os
-from collections.abc import Collection
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-import torch
+from annotated_types import Gt, Le
 
-from components.engines.base import EngineContext, Request
-from components.engines.vllm.images import vision_arguments
-from components.engines.vllm.spec import LOOPBACK, VllmSpec
-from components.models.policy import Policy
-from components.models.vision.image_formats import tower_weights
+from components.errors import ConfigError
+from components.utils.bounds import Positive, PositiveInt
 
-_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-"""The sizes that vLLM has kernels for. A smaller adapter is padded."""
-_CPU_CACHE_BYTES = 1 << 30
-_UNPLANNED_GPU_SHARE = 0.3
-"""For a model whose needs could not be worked out."""
+GpuShare = Annotated[float, Gt(0), Le(1)]
+LOOPBACK = "127.0.0.1"
 
-
-def environment(device: torch.device, *, networked: bool) -> dict[str, str]:
-    """Variables that vLLM reads when it is imported. Unless it is `networked`, all of its sockets are on loopback."""
-    defaults = {"VLLM_LOGGING_LEVEL": "ERROR", "VLLM_HOST_IP": LOOPBACK}
-    if not networked:
-        defaults |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    if device.type == "cpu":
-        defaults["TORCHDYNAMO_DISABLE"] = "1"  # Compiling the sampler takes longer than it saves.
-    fixed = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
-    return {name: os.environ.get(name, value) for name, value in defaults.items()} | fixed
+_RESERVED_OPTIONS = {
+    "max_num_seqs": "Set engine.max_sequences.",
+    "gpu_memory_utilization": "Set engine.gpu_share.",
+    "tensor_parallel_size": "Set engine.tensor_parallel.",
+    "dtype": "Set hardware.precision.",
+    "max_model_len": "It follows model.max_prompt_tokens and sampling.max_tokens.",
+    **dict.fromkeys(("model", "load_format", "weight_transfer_config"), "The weights come from the trainer."),
+    **dict.fromkeys(
+        ("logprobs_mode", "generation_config", "override_generation_config"), "Sampler and trainer would disagree."
+    ),
+    **dict.fromkeys(("host", "port", "api_key"), "Start such a server yourself, and name it in engine.urls."),
+    **dict.fromkeys(("data_parallel_size", "pipeline_parallel_size"), "Use more ranks or more servers."),
+}
 
 
-def serves_adapter(spec: VllmSpec, policy: Policy, device: torch.device) -> bool:
-    """Whether LoRA goes to vLLM as an adapter. Merging rounds a small update away in bfloat16, and moves more bytes."""
-    if not policy.adapter or spec.merge_lora:
-        return False
-    if any(weight.requires_grad for weight in tower_weights(policy.model)):  # vLLM would ignore those adapters.
-        return False
-    has_kernels = device.type == "cpu" or policy.dtype != torch.float32
-    return has_kernels and policy.adapter.r <= _ADAPTER_RANKS[-1] and not policy.adapter.fan_in_fan_out
+@dataclass(frozen=True)
+class VllmSettings:
+    """The keys that both engines have."""
+
+    max_sequences: PositiveInt = 256
+    gpu_share: GpuShare | None = None
+    """At its start, a run replaces None with the share of GPU memory that the trainer leaves free."""
+    tensor_parallel: PositiveInt = 1
+    merge_lora: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in self.options:
+            if not name.isidentifier():
+                raise ConfigError(f"engine.options.{name} should be spelled as in Python, such as enforce_eager.")
+            if name in _RESERVED_OPTIONS:
+                raise ConfigError(f"engine.options.{name} cannot be set. {_RESERVED_OPTIONS[name]}")
 
 
-def engine_arguments(
-    spec: VllmSpec, policy: Policy, device: torch.device, site: EngineContext, folder: Path
-) -> dict[str, Any]:
-    """vLLM starts from a config alone, written to `folder`, so it needs no download and no tokenizer."""
-    config = copy.deepcopy(policy.model.config)
-    config.architectures = [type(policy.model).__name__]
-    config.dtype = policy.dtype
-    config.save_pretrained(folder)
-    arguments = {
-        "model": str(folder),
-        "load_format": "dummy",
-        "skip_tokenizer_init": True,
-        "generation_config": "vllm",
-        "logprobs_mode": "processed_logprobs",
-        "dtype": str(policy.dtype).removeprefix("torch."),
-        "max_model_len": site.longest,
-        "max_num_seqs": spec.max_sequences,
-        "tensor_parallel_size": spec.tensor_parallel,
-        "disable_log_stats": True,
-        "use_tqdm_on_load": False,
-    }
-    if device.type == "cpu":
-        arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": _CPU_CACHE_BYTES}
-        # After part of a prompt vLLM rewinds the request's generator, which raises on a CPU.
-        arguments["enable_chunked_prefill"] = False
-    else:
-        arguments["gpu_memory_utilization"] = spec.gpu_share or _UNPLANNED_GPU_SHARE
-    if policy.images:
-        arguments |= vision_arguments(policy.images, site.tokenizer, folder)
-    if serves_adapter(spec, policy, device):
-        arguments |= {"enable_lora": True, "max_lora_rank": min(r for r in _ADAPTER_RANKS if r >= policy.adapter.r)}
-    return arguments | spec.options
+@dataclass(frozen=True)
+class ServerSettings(VllmSettings):
+    """The keys of `engine=vllm_server`."""
 
+    gpu_share: GpuShare = 0.85
+    servers: PositiveInt | None = None
+    urls: list[str] = field(default_factory=list)
+    transfer: Literal["auto", "nccl", "files"] = "auto"
+    weights_dir: str | None = None
+    timeout: Positive = 900.0
 
-def sampling_parameters(request: Request, stop_tokens: Collection[int]) -> dict[str, Any]:
-    """One sample for each request: vLLM seeds the samples of `n` with seed + index, so neighbours would share them."""
-    decoding = request.decoding
-    return {
-        "seed": request.seed,
-        "max_tokens": decoding.max_tokens,
-        "temperature": decoding.temperature,
-        "top_p": decoding.top_p,
-        "top_k": decoding.top_k or 0,
-        "stop_token_ids": sorted(stop_tokens),
-        "ignore_eos": True,  # Only the tokens above end a response.
-        "logprobs": 0,
-        "detokenize": False,
-    }
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for url in map(urlsplit, self.urls):
+            if url.username or url.password:
+                raise ConfigError("engine.urls holds a user or a password, which would be stored with the run.")
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ConfigError(f"engine.urls has {url.geturl()}, which should look like http://HOST:PORT.")
+        if self.urls and (self.servers or self.options or self.tensor_parallel > 1):
+            raise ConfigError(
+                "With engine.urls Baton starts no server, so engine.servers, engine.tensor_parallel and "
+                "engine.options would do nothing. Give those settings to your own servers."
+            )

@@ -1,42 +1,23 @@
-"""The two ways to generate with vLLM, as a config holds them. `conf/engine/` explains each key."""
+"""The two vLLM engines that a config can name: in the trainer's process, and as servers."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-from urllib.parse import urlsplit
-
-from annotated_types import Gt, Le
+from typing import TYPE_CHECKING
 
 from components.engines.base import ALONE, Engine, EngineContext, EngineSpec
+from components.engines.vllm.settings import ServerSettings, VllmSettings
 from components.errors import ConfigError
-from components.utils.bounds import Positive, PositiveInt
 
 if TYPE_CHECKING:
     import torch
 
     from components.models.policy import Policy
 
-GpuShare = Annotated[float, Gt(0), Le(1)]
-LOOPBACK = "127.0.0.1"
-
 _ACCEPTED = ("0.32", "0.33", "0.34", "0.35")
 _INSTALL = "Install it with: pip install 'vllm>=0.32,<0.36' (in a clone: pip install '.[vllm]'), or use engine=native."
-_OURS = {
-    "max_num_seqs": "Set engine.max_sequences.",
-    "gpu_memory_utilization": "Set engine.gpu_share.",
-    "tensor_parallel_size": "Set engine.tensor_parallel.",
-    "dtype": "Set hardware.precision.",
-    "max_model_len": "It follows model.max_prompt_tokens and sampling.max_tokens.",
-    **dict.fromkeys(("model", "load_format", "weight_transfer_config"), "The weights come from the trainer."),
-    **dict.fromkeys(
-        ("logprobs_mode", "generation_config", "override_generation_config"), "Sampler and trainer would disagree."
-    ),
-    **dict.fromkeys(("host", "port", "api_key"), "Start such a server yourself, and name it in engine.urls."),
-    **dict.fromkeys(("data_parallel_size", "pipeline_parallel_size"), "Use more ranks or more servers."),
-}
 
 
 def installed_version() -> str | None:
@@ -57,25 +38,11 @@ def why_unusable() -> str | None:
 
 
 @dataclass(frozen=True)
-class VllmSpec(EngineSpec):
-    """What both ways have in common."""
+class VllmSpec(VllmSettings, EngineSpec):
+    """What both vLLM engines have in common."""
 
     exact = False
-    """vLLM's kernels round otherwise than the trainer's."""
-
-    max_sequences: PositiveInt = 256
-    gpu_share: GpuShare | None = None
-    """A run replaces None at its start with what the trainer leaves."""
-    tensor_parallel: PositiveInt = 1
-    merge_lora: bool = False
-    options: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for name in self.options:
-            if not name.isidentifier():
-                raise ConfigError(f"engine.options.{name} should be spelled as in Python, such as enforce_eager.")
-            if name in _OURS:
-                raise ConfigError(f"engine.options.{name} cannot be set. {_OURS[name]}")
+    """vLLM's kernels round differently from the trainer's."""
 
     def check_installed(self) -> None:
         if reason := why_unusable():
@@ -99,29 +66,9 @@ class Vllm(VllmSpec):
 
 
 @dataclass(frozen=True)
-class VllmServer(VllmSpec):
+class VllmServer(ServerSettings, VllmSpec):
     concurrent = True
     """Generation goes on between two calls of `poll`."""
-
-    gpu_share: GpuShare = 0.85
-    servers: PositiveInt | None = None
-    urls: list[str] = field(default_factory=list)
-    transfer: Literal["auto", "nccl", "files"] = "auto"
-    weights_dir: str | None = None
-    timeout: Positive = 900.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for url in map(urlsplit, self.urls):
-            if url.username or url.password:
-                raise ConfigError("engine.urls holds a user or a password, which would be stored with the run.")
-            if url.scheme not in ("http", "https") or not url.hostname:
-                raise ConfigError(f"engine.urls has {url.geturl()}, which should look like http://HOST:PORT.")
-        if self.urls and (self.servers or self.options or self.tensor_parallel > 1):
-            raise ConfigError(
-                "With engine.urls Baton starts no server, so engine.servers, engine.tensor_parallel and "
-                "engine.options would do nothing. Give those settings to your own servers."
-            )
 
     def start(
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE

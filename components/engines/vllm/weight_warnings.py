@@ -9,7 +9,7 @@ from components.utils.notices import notice
 
 _ABOUT_WEIGHTS = re.compile(r"\w+: Failed to load weights|Following weights were not loaded.*")
 _LONGEST = 400
-_heard: dict[str, None] = {}
+_reported: dict[str, None] = {}
 
 
 def report(lines: Iterable[str]) -> None:
@@ -17,15 +17,15 @@ def report(lines: Iterable[str]) -> None:
     for line in lines:
         # A rotary embedding has only tables, which vLLM computes itself.
         if (found := _ABOUT_WEIGHTS.search(line)) and "RotaryEmbedding: Failed" not in found[0]:
-            _heard[found[0][:_LONGEST]] = None
+            _reported[found[0][:_LONGEST]] = None
             notice(f"vLLM says: {found[0][:_LONGEST]}")
 
 
 def take() -> list[str]:
     """What this process has reported since the last call."""
-    heard = list(_heard)
-    _heard.clear()
-    return heard
+    reported = list(_reported)
+    _reported.clear()
+    return reported
 
 
 @contextmanager

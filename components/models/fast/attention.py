@@ -1,10 +1,11 @@
 """The hook through which the fast path replaces a model's attention, and nothing else in it."""
 
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from components.models.attention_layout import Layout
 from components.models.vision.image_formats import FORMATS, text_tower
 
 FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
@@ -13,13 +14,6 @@ _FAST_TEXT_TOWERS = ("qwen2_5_vl_text",)
 """The same, of those that only exist behind a vision tower."""
 
 _NAME = "baton"
-
-
-class Layout(Protocol):
-    """Says which tokens of a packed row see which."""
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        """From (1, heads, tokens, width) each, to (1, tokens, heads, width). `window` includes the token itself."""
 
 
 def why_not_fast(config: Any) -> str | None:
@@ -39,13 +33,6 @@ def why_not_fast(config: Any) -> str | None:
 def use_layouts(model: Any) -> None:
     AttentionInterface.register(_NAME, _attention)
     (text_tower(model) if model.config.model_type in FORMATS else model).set_attn_implementation(_NAME)
-
-
-def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
-    """The last hidden state of each of one row of tokens, given as ids or as vectors: (tokens, width)."""
-    inputs = {"inputs_embeds" if tokens.is_floating_point() else "input_ids": tokens[None]}
-    output = text_tower(model)(**inputs, position_ids=positions.unsqueeze(-2), use_cache=False, layout=layout)
-    return output.last_hidden_state[0]
 
 
 def _attention(

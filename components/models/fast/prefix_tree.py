@@ -5,15 +5,12 @@ its hidden state is the one that it has in any of the sequences that pass throug
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-
-if TYPE_CHECKING:
-    from components.models.fast.flex import Flex
 
 _BLOCK = {"cpu": 96, "cuda": 512}
 """Queries per attention call: fewer waste less on masked pairs, more spend less on calls."""
@@ -31,6 +28,22 @@ class _Block(NamedTuple):
     keys: np.ndarray
 
 
+class TreeKernel(Protocol):
+    """An attention kernel that has been prepared for one tree."""
+
+    def attend(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
+    ) -> Tensor | None:
+        """As `Layout.attend`, or None if the tree has to compute attention block by block."""
+
+
+class AttentionKernel(Protocol):
+    """A faster way to compute a tree's attention, such as FlexAttention."""
+
+    def on_tree(self, depth: Tensor, last_descendant: Tensor) -> TreeKernel:
+        """Both are (tokens): each token's depth in the tree, and the index of the last token below it."""
+
+
 class PrefixTree:
     def __init__(
         self,
@@ -39,7 +52,7 @@ class PrefixTree:
         *,
         shared: bool = True,
         sparse: bool = True,
-        flex: "Flex | None" = None,
+        flex: AttentionKernel | None = None,
     ) -> None:
         paths: dict[int, np.ndarray] = {}
         tokens: list[int] = []

@@ -1,6 +1,6 @@
 """How an image stands among token ids: each of its vectors is a negative id, made of its content and its number.
 
-So whatever compares tokens (shared prefixes, lanes, caches) tells two images apart, and a placeholder token that the
+So whatever compares tokens (shared prefixes, slots, caches) tells two images apart, and a placeholder token that the
 policy samples is just another word.
 """
 

@@ -9,14 +9,21 @@ import torch
 from torch import Tensor
 
 from components.errors import RunError
-from components.models.fast.attention import Layout, hidden_states
-from components.models.vision.image_formats import ImageFormat, image_format, tower_weights
+from components.models.attention_layout import Layout
+from components.models.vision.image_formats import ImageFormat, image_format, text_tower, tower_weights
 from components.models.vision.image_tokens import by_first_token, image_starts, number_in_image
 from components.types import ImageSource
 
 _KEPT_BYTES = 2**28
 
 Tokens = Sequence[int]
+
+
+def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    """The last hidden state of each of one row of tokens, given as ids or as vectors: (tokens, width)."""
+    inputs = {"inputs_embeds" if tokens.is_floating_point() else "input_ids": tokens[None]}
+    output = text_tower(model)(**inputs, position_ids=positions.unsqueeze(-2), use_cache=False, layout=layout)
+    return output.last_hidden_state[0]
 
 
 class VisionInputs:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.errors import BatonError, ConfigError, did_you_mean
+from components.errors import ConfigError, did_you_mean
 from components.rewards.base import Reward
-from components.rewards.scoring.failures import checked, describe_exception, not_scored, refuse_tasks
+from components.rewards.scoring.failures import checked, describe_exception, not_scored, raise_if_fatal, refuse_tasks
 from components.types import Score, Stateful, Task
 from components.utils.event_loop import results_of
 
@@ -43,12 +43,10 @@ class UserFunctionReward(Reward):
             try:
                 results.append(self.function(**{name: value for name, value in offered.items() if name in wanted}))
             except Exception as error:
+                raise_if_fatal(error)
                 results.append(error)
-        awaited = iter(results_of([result for result in results if inspect.isawaitable(result)]))
-        results = [next(awaited) if inspect.isawaitable(result) else result for result in results]
-        if meant_to_stop := next((result for result in results if isinstance(result, BatonError)), None):
-            raise meant_to_stop
-        return results
+        awaited = iter(results_of([result for result in results if inspect.isawaitable(result)], raise_if_fatal))
+        return [next(awaited) if inspect.isawaitable(result) else result for result in results]
 
     def _as_score(self, result: Any, key: str) -> Score:
         """`key` is the entry that holds the reward in a dict. Other numbers are its parts, and the rest its notes."""

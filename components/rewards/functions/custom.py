@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+from bdb import BdbQuit
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from components.errors import ConfigError
 from components.rewards.base import Reward
 from components.rewards.functions.calling import UserFunctionReward, name_of, parameters_of
 from components.rewards.functions.trl_verl import as_foreign
-from components.rewards.scoring.failures import describe_exception
+from components.rewards.scoring.failures import describe_exception, raise_if_fatal
 from components.types import Episode, Score, Task
 
 STANDARD_ARGUMENTS = ("prompt", "response", "answer", "task", "episode")
@@ -60,6 +61,8 @@ def _made_by(factory: Callable[..., Any]) -> object:
     try:
         made = factory()
     except Exception as error:
+        if isinstance(error, BdbQuit):
+            raise_if_fatal(error)
         raise ConfigError(f"{blind} Called to make a reward function, it raised {describe_exception(error)}") from error
     if not (callable(made) or isinstance(made, Reward)):
         raise ConfigError(blind)

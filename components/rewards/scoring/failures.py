@@ -3,11 +3,12 @@
 import math
 import sys
 import traceback
+from bdb import BdbQuit
 from collections.abc import Sequence
 from dataclasses import replace
 
 from components.data.refused import RefusedRows
-from components.errors import BatonError
+from components.errors import BatonError, RunError
 from components.rewards.base import Reward
 from components.rewards.scoring.decimal_commas import with_either_mark
 from components.types import Episode, Failure, Score, Task
@@ -38,6 +39,14 @@ def describe_exception(error: BaseException) -> str:
     return f"{summary} ({where})\nTraceback (most recent call last):\n{lines}{summary}"
 
 
+def raise_if_fatal(error: Exception) -> None:
+    """Raise if this exception from a reward has to end the run, instead of counting as a scoring failure."""
+    if isinstance(error, BatonError):
+        raise error
+    if isinstance(error, BdbQuit) or (isinstance(error, ExceptionGroup) and error.subgroup(BdbQuit)):
+        raise RunError("The debugger was quit in a reward, which ends the run.") from error
+
+
 def checked(score: Score, source: str) -> Score:
     """The score in plain Python numbers, or "not scored" where one of them is not finite or too large to train on."""
     for name, value in [("reward", 0.0 if score.reward is None else score.reward), *score.parts.items()]:
@@ -57,13 +66,12 @@ def checked(score: Score, source: str) -> Score:
 
 
 def score_safely(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
-    """One finite or missing score per episode, whatever the reward does. A `BatonError` is meant to stop the run."""
+    """Return one finite or missing score per episode. Only fatal errors, `SystemExit` and the like are raised."""
     name = type(reward).__name__
     try:
         scores = with_either_mark(reward, episodes, reward.score(episodes))
-    except BatonError:
-        raise
     except Exception as error:
+        raise_if_fatal(error)
         return [not_scored(describe_exception(error))] * len(episodes)
     if len(scores) != len(episodes) or not all(isinstance(score, Score) for score in scores):
         return [not_scored(f"{name}.score must return a list with one Score per episode")] * len(episodes)

@@ -13,6 +13,7 @@ from components.rewards.functions.custom import as_reward
 from components.rewards.scoring.failures import checked, score_safely
 from components.rewards.verifiers import AutoVerifier
 from components.types import Episode, Group, Score, Stateful, Task
+from components.utils.cores import scoring_alone
 
 if TYPE_CHECKING:
     from components.models.run_context import RunContext
@@ -55,14 +56,15 @@ class Scorer:
         shown = episodes
         if self.thinking_opening:
             shown = [self._with_opening(episode) for episode in episodes]
-        scores = score_safely(self.reward, shown)
+        scores = _score_with(self.reward, shown)
         trusts_reward = isinstance(self.verifier, AutoVerifier)
         unverified = [index for index, score in enumerate(scores) if score.correct is None or not trusts_reward]
-        verdicts = score_safely(self.verifier, [shown[index] for index in unverified])
+        verdicts = _score_with(self.verifier, [shown[index] for index in unverified])
         for index, verdict in zip(unverified, verdicts, strict=True):
             scores[index] = _with_verdict(scores[index], verdict)
-        for index, watched in enumerate(score_safely(self.watch, shown) if self.watch else ()):
-            scores[index] = _joined(replace(scores[index], watched=watched.reward), watched, "watch")
+        if self.watch:
+            for index, watched in enumerate(_score_with(self.watch, shown)):
+                scores[index] = _joined(replace(scores[index], watched=watched.reward), watched, "watch")
         for episode, seen, score in zip(episodes, shown, scores, strict=True):
             added = len(seen.response) - len(episode.response)
             score = checked(_with_outcome(score, episode.outcome), "the environment") if episode.outcome else score
@@ -83,6 +85,11 @@ class Scorer:
         with ExitStack() as stack:
             for reward in self.rewards.values():
                 stack.callback(reward.close)
+
+
+def _score_with(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
+    with scoring_alone(not reward.uses_rank_resources):
+        return score_safely(reward, episodes)
 
 
 def _with_outcome(score: Score, outcome: Score) -> Score:

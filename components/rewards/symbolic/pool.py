@@ -6,7 +6,6 @@ never fall between starting a process and remembering it.
 
 import os
 import queue
-import signal
 import threading
 import weakref
 from collections.abc import Sequence
@@ -14,9 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from components.rewards.answers.comparison import Question
-from components.rewards.symbolic.process import GROUP_SIGNALS, Limits, StartError, Verdict, WorkerProcess
+from components.rewards.symbolic.process import Limits, StartError, Verdict, WorkerProcess
 from components.types import Failure
+from components.utils.cores import default_workers
+from components.utils.processes import block_group_signals
 
+_MOST_DEFAULT_WORKERS = 16
+"""Each worker holds its own copy of SymPy."""
 _CLOSED = Verdict(False, Failure.ERROR, "the reward was closed")
 
 
@@ -27,40 +30,40 @@ class _Batch:
     """Once set, the verdict on every question that is still waiting."""
 
 
-class _Crew:
+class _Workers:
     """The threads and processes of a pool, from its first question until it is closed."""
 
     def __init__(self) -> None:
         self.owner = os.getpid()
         self.jobs: queue.SimpleQueue[tuple[Question, _Batch] | None] = queue.SimpleQueue()
-        self.members: list[tuple[threading.Thread, WorkerProcess]] = []
-        self.dismissed = False
+        self.running: list[tuple[threading.Thread, WorkerProcess]] = []
+        self.stopped = False
 
     def grow(self, size: int, limits: Limits) -> None:
-        while len(self.members) < size:
+        while len(self.running) < size:
             worker = WorkerProcess(limits)
             thread = threading.Thread(target=self._serve, args=(worker,), name="math-worker", daemon=True)
-            self.members.append((thread, worker))
+            self.running.append((thread, worker))
             thread.start()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         if self.owner != os.getpid():
             return
-        self.dismissed = True
-        for _, worker in self.members:
+        self.stopped = True
+        for _, worker in self.running:
             worker.retire()
             self.jobs.put(None)
-        for thread, _ in self.members:
+        for thread, _ in self.running:
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()
 
     def _serve(self, worker: WorkerProcess) -> None:
-        # The process inherits the mask, and so is safe from these signals until it has set them to be ignored.
-        signal.pthread_sigmask(signal.SIG_BLOCK, GROUP_SIGNALS)
+        # The worker inherits the blocked signals, which protects it until it has set them to be ignored.
+        block_group_signals()
         while job := self.jobs.get():
             question, batch = job
             try:
-                verdict = _CLOSED if self.dismissed else batch.abandoned or worker.ask(question)
+                verdict = _CLOSED if self.stopped else batch.abandoned or worker.ask(question)
             except StartError as error:
                 verdict = batch.abandoned = Verdict(False, Failure.ERROR, f"the math worker did not start: {error}")
             except Exception as error:
@@ -73,11 +76,11 @@ class _Crew:
 class WorkerPool:
     """Starts nothing until it is asked, and may be asked again after `close`, a fork or pickling."""
 
-    def __init__(self, size: int, limits: Limits) -> None:
+    def __init__(self, size: int | None, limits: Limits) -> None:
         self._size = size
         self._limits = limits
         self._lock = threading.RLock()
-        self._crew: _Crew | None = None
+        self._workers: _Workers | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return WorkerPool, (self._size, self._limits)
@@ -89,17 +92,18 @@ class WorkerPool:
         batch = _Batch()
         try:
             with self._lock:
-                if self._crew is None or self._crew.dismissed or self._crew.owner != os.getpid():
-                    self._crew = _Crew()
-                    weakref.finalize(self, self._crew.dismiss)
-                self._crew.grow(min(self._size, len(distinct)), self._limits)
+                if self._workers is None or self._workers.stopped or self._workers.owner != os.getpid():
+                    self._workers = _Workers()
+                    weakref.finalize(self, self._workers.stop)
+                size = self._size or min(default_workers(), _MOST_DEFAULT_WORKERS)
+                self._workers.grow(min(size, len(distinct)), self._limits)
                 for question in distinct:
-                    self._crew.jobs.put((question, batch))
+                    self._workers.jobs.put((question, batch))
             return dict(batch.verdicts.get() for _ in distinct)
         finally:
             batch.abandoned = _CLOSED
 
     def close(self) -> None:
         with self._lock:
-            if self._crew is not None:
-                self._crew.dismiss()
+            if self._workers is not None:
+                self._workers.stop()

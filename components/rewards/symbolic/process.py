@@ -16,9 +16,6 @@ from components.rewards.answers.comparison import Question
 from components.types import Failure
 from components.utils.processes import start_module
 
-GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
-"""A terminal or a scheduler sends these to every process. What they mean is for the trainer to decide."""
-
 _MODULE = "components.rewards.symbolic.worker"
 _START_SECONDS = 300.0
 # Native code meets the end of the stack or of the memory limit with one of these.

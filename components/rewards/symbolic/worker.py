@@ -5,21 +5,18 @@ import json
 import logging
 import os
 import resource
-import signal
 import sys
 from collections.abc import Iterator
 
-from components.rewards.symbolic.process import GROUP_SIGNALS, Reply
-from components.utils.processes import die_with_parent
+from components.rewards.symbolic.process import Reply
+from components.utils.processes import die_with_parent, ignore_group_signals
 
 
 def main(memory_mb: int) -> None:
     # The thread that starts a worker also ends it, so the kernel may watch that thread. Only the kernel can stop a
     # huge power, which never lets another thread of this process run.
     die_with_parent(started_by_main_thread=True)
-    for number in GROUP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
+    ignore_group_signals()
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     logging.disable()

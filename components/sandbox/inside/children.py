@@ -34,7 +34,7 @@ def child(
         with os.fdopen(up_read, "rb") as up, os.fdopen(down_write, "wb", buffering=0) as down:
             yield up, down, pid
     finally:
-        # -1 is every process in the sandbox but this one and the keeper.
+        # -1 is every process in the sandbox but this one and the init process.
         with contextlib.suppress(ProcessLookupError):
             if settings["contained"] and os.getppid() == 1:
                 os.kill(-1, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -168,3 +169,9 @@ def test_a_request_can_be_aborted_as_soon_as_it_is_made(engine):
     tickets = engine.submit(long_requests())
     assert [done.ticket for done in in_order(engine.abort(tickets))] == tickets
     assert engine.poll() == engine.abort(tickets) == []
+
+
+def test_another_thread_than_the_one_that_started_it_gets_the_same_responses(engine):
+    with ThreadPoolExecutor(1) as other:
+        elsewhere = other.submit(engine.generate, requests()).result()
+    assert [done.tokens for done in elsewhere] == [done.tokens for done in engine.generate(requests())]

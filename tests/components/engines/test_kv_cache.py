@@ -30,7 +30,7 @@ def served(folder, stops=(), savings=None, **settings):
 
 def cached_tokens(engine):
     """By the memory of every tensor of keys and values that the decoder can reach, however it lays them out."""
-    storages, waiting, seen = {}, [engine._decoder], {id(engine._model), id(engine._sight)}
+    storages, waiting, seen = {}, [engine._decoder], {id(engine._model), id(engine._vision)}
     while waiting:
         if id(value := waiting.pop()) in seen or isinstance(value, type | types.FunctionType | types.ModuleType):
             continue
@@ -60,7 +60,7 @@ def sizes_while_generating(engine, asked, every=1):
 def test_one_long_response_among_200_short_ones_takes_at_most_twice_its_tokens(saved_model, padded):
     _, engine = served(saved_model("llama"), savings=FastPath(shared_responses=False))
     if padded:
-        engine.replay = lambda function, inputs, memory: function(*inputs)
+        engine.cuda_graphs = lambda function, inputs, memory: function(*inputs)
     rng = random.Random(0)
     prompts = [tuple(rng.choices(range(200), k=rng.randint(5, 30))) for _ in range(201)]
     lengths = [4096, *(rng.randint(4, 40) for _ in range(200))]

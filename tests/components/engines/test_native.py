@@ -140,7 +140,7 @@ def test_steps_that_are_padded_for_a_gpu_have_few_shapes_and_draw_the_same(saved
         keys.append((memory, *(each.shape for each in inputs)))
         return function(*inputs)
 
-    engine.replay = unrecorded
+    engine.cuda_graphs = unrecorded
     assert_drawn_by_seed(saved_model(name), forking_requests(72), engine.generate(forking_requests(72)))
     assert len(set(keys)) < len(keys) / 10
 

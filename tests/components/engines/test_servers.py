@@ -15,10 +15,10 @@ import pytest
 import torch
 
 from components.engines.base import Decoding, Request
+from components.engines.vllm.arguments import environment
 from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.engines.vllm.dispatcher import GENERATE, Dispatcher
 from components.engines.vllm.server import Server, ServerProcess, free_ports
-from components.engines.vllm.settings import environment
 from components.engines.vllm.spec import VllmServer
 from components.errors import ConfigError, RunError
 from tests.engines import (
@@ -28,11 +28,11 @@ from tests.engines import (
     family,
     gaps,
     in_order,
-    keepers,
     load_policy,
     long_requests,
     poll_for,
     requests,
+    supervisors,
 )
 from tests.runs import wait_for
 from tests.small_models import nudge
@@ -66,11 +66,13 @@ class TestTwoServers:
         with closing(VllmServer(servers=2).start(policy, CPU, STOPS, SITE)) as engine:
             engine.sync(policy, version=0)
             yield engine
-            started = [process for keeper in keepers() for process in family(keeper)]
+            started = [process for supervisor in supervisors() for process in family(supervisor)]
         wait_for(lambda: not alive(started), seconds=10)
 
     def test_they_listen_on_loopback_alone(self, engine):
-        sockets = [each for keeper in keepers() for process in family(keeper) for each in process.net_connections()]
+        sockets = [
+            each for supervisor in supervisors() for process in family(supervisor) for each in process.net_connections()
+        ]
         listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
         assert len(listening) >= 2
         assert all(ipaddress.ip_address(address).is_loopback for address in listening)
@@ -90,9 +92,9 @@ class TestTwoServers:
 
     def test_the_secret_is_in_no_command_line_or_file_and_not_in_the_trainers_environment(self, engine):
         assert len(engine._secret) > 40
-        processes = [process for keeper in keepers() for process in family(keeper)]
+        processes = [process for supervisor in supervisors() for process in family(supervisor)]
         assert not any(engine._secret in " ".join(process.cmdline()) for process in processes)
-        files = [file for file in Path(engine._fleet._folder).rglob("*") if file.is_file()]
+        files = [file for file in Path(engine._pool._folder).rglob("*") if file.is_file()]
         assert any(file.suffix == ".log" for file in files)
         assert not any(engine._secret.encode() in file.read_bytes() for file in files)
         assert engine._secret not in os.environ.values()
@@ -110,7 +112,7 @@ class TestTwoServers:
     def test_a_killed_one_costs_no_response_and_comes_back_with_the_current_weights(self, policy, engine, asked_of):
         asked = long_requests()
         expected = [done.tokens for done in engine.generate(asked)]
-        victim = family(keepers()[0])
+        victim = family(supervisors()[0])
         asked_of.clear()
         engine.submit(asked)
         early = poll_for(engine, 1)
@@ -129,7 +131,7 @@ class TestTwoServers:
     def test_a_weight_that_a_server_leaves_unloaded_is_reported(self, policy, engine, caplog):
         engine.sync(policy, version=2)
         assert "vLLM says" not in caplog.text
-        engine._fleet.serve([("model.norm.weight", torch.ones(policy.model.config.hidden_size))], None)
+        engine._pool.serve([("model.norm.weight", torch.ones(policy.model.config.hidden_size))], None)
         assert "vLLM says" in caplog.text
 
 
@@ -178,7 +180,7 @@ class TestYourOwnServer:
 
     def test_tokens_from_other_weights_are_never_taken(self, url, policy, engine, tied_model):
         server = Server(url, 60, SECRET)
-        with engine._fleet._lock:  # Or it would be mended before it is asked.
+        with engine._pool._lock:  # Or it would be mended before it is asked.
             server.post("/collective_rpc", {"method": "reload_weights", "kwargs": {"weights_path": str(tied_model)}})
             server.post("/update_weight_version", {"new_version": "another"})
             engine.submit(requests())
@@ -205,7 +207,7 @@ def test_a_server_that_is_not_there_is_named(tied_model):
 def test_a_server_that_cannot_start_says_why_and_leaves_nothing(tied_model):
     with pytest.raises(RunError, match="unrecognized arguments: --no-such-thing"):
         VllmServer(options={"such_thing": False}).start(load_policy(tied_model), CPU, STOPS, SITE)
-    assert not keepers()
+    assert not supervisors()
 
 
 def test_nccl_is_refused_without_a_gpu(tied_model):

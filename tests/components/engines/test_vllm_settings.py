@@ -9,9 +9,9 @@ import torch
 from components.engines.base import Completion, Decoding, Request
 from components.engines.spec import Auto, Native
 from components.engines.vllm import spec
+from components.engines.vllm.arguments import serves_adapter
 from components.engines.vllm.launching import share_out_gpus
-from components.engines.vllm.resuming import Row
-from components.engines.vllm.settings import serves_adapter
+from components.engines.vllm.resuming import PendingRequest
 from components.engines.vllm.spec import Vllm, VllmServer
 from components.errors import ConfigError, RunError
 from components.types import StopReason
@@ -85,7 +85,7 @@ def test_lora_is_merged_where_vllm_has_no_kernel_for_it(tied_model):
 
 
 def test_the_rest_of_a_response_has_a_seed_of_its_own():
-    row = Row(Request((1, 2), 5, Decoding(4)), Completion(0, [], [], [], StopReason.ABORTED))
+    row = PendingRequest(Request((1, 2), 5, Decoding(4)), Completion(0, [], [], [], StopReason.ABORTED))
     seeds = [row.rest().seed]
     for token in (7, 8):
         row.extend([token], [-1.0], 0, "abort")

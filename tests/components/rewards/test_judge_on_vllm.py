@@ -7,7 +7,7 @@ import pytest
 import requests
 import torch
 
-from components.engines.vllm.settings import environment
+from components.engines.vllm.arguments import environment
 from components.judges.base import Judge
 from components.models.tiny import tiny_model, tiny_tokenizer
 from components.rewards.judged import JudgeReward

@@ -23,7 +23,7 @@ def read_by_judge(folder, monkeypatch, template, **settings):
         return forward(policy, replies)
 
     monkeypatch.setattr(Policy, "forward", watched)
-    assert Judge(str(folder), **settings).rule([QUESTION])[0].choice in YES_NO
+    assert Judge(str(folder), **settings).verdicts([QUESTION])[0].choice in YES_NO
     return prompts[0]
 
 

@@ -69,7 +69,7 @@ def test_a_local_judge_takes_the_likeliest_reply():
         tokens = torch.tensor(prompt + TEXT.tokens(f'{choice}"}}'))
         logprobs = tiny_model(0)(tokens[None]).logits[0, :-1].log_softmax(dim=1).gather(1, tokens[1:, None])
         likelihoods[choice] = logprobs[len(prompt) - 1 :].sum().item()
-    assert Judge("builtin:tiny").rule([question])[0].choice == max(likelihoods, key=likelihoods.get)
+    assert Judge("builtin:tiny").verdicts([question])[0].choice == max(likelihoods, key=likelihoods.get)
 
 
 def test_the_mixture_of_judges_by_hand():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from components.engines.vllm import keeper
 from components.engines.vllm.authentication import SECRET_VARIABLE
+from components.utils.processes import SUPERVISOR
 from orchestrator.runs.folder import Status
 from tests.orchestrator.cluster.test_faults import Victim
 from tests.orchestrator.sweeps.projects import finish, starts, step, wait_for
@@ -11,14 +11,14 @@ from tests.orchestrator.sweeps.projects import finish, starts, step, wait_for
 pytestmark = [pytest.mark.vllm, pytest.mark.slow]
 
 
-def keepers(cluster):
-    return [process for process in cluster.user.processes() if keeper.__name__ in process.info["cmdline"][:4]]
+def supervisors(cluster):
+    return [process for process in cluster.user.processes() if str(SUPERVISOR) in process.info["cmdline"][:3]]
 
 
 def test_two_nodes_with_a_server_each_are_preempted_and_go_on(cluster):
     victim = Victim(cluster, "engine=vllm_server", "hardware.nodes=2", "hardware.strategy=fsdp", "checkpoint.every=0")
     victim.hold()
-    assert sorted(process.environ()["SLURMD_NODENAME"] for process in keepers(cluster)) == ["node1", "node2"]
+    assert sorted(process.environ()["SLURMD_NODENAME"] for process in supervisors(cluster)) == ["node1", "node2"]
     cluster.preempt()
     output = finish(victim.driver)
     assert (victim.run.status()[0], starts(victim.run)) == (Status.FINISHED, 2), output
@@ -33,13 +33,13 @@ def test_a_server_on_a_node_of_its_own_outlives_a_kill_and_a_preemption(cluster)
     setup = "hardware.setup=['export OMP_NUM_THREADS=1']"
     victim = Victim(cluster, "engine=vllm_server", "hardware.server_nodes=1", "checkpoint.every=0", setup)
     wait_for(lambda: step(victim.run) >= 1)
-    (first,) = keepers(cluster)
+    (first,) = supervisors(cluster)
     assert first.environ()["SLURMD_NODENAME"] == "node2"
     secret = first.environ()[SECRET_VARIABLE]
     assert not any(secret in " ".join(process.info["cmdline"]) for process in cluster.user.processes())
     first.children()[0].kill()
     victim.hold(after=4)
-    assert [each.pid != first.pid for each in keepers(cluster)] == [True]
+    assert [each.pid != first.pid for each in supervisors(cluster)] == [True]
     cluster.preempt()
     output = finish(victim.driver)
     assert (victim.run.status()[0], starts(victim.run)) == (Status.FINISHED, 2), output

@@ -8,7 +8,7 @@ import pytest
 
 from components.engines.vllm.resuming import ResumingEngine
 from orchestrator.runs.folder import RunFolder
-from tests.engines import alive, family, keepers
+from tests.engines import alive, family, supervisors
 from tests.runs import assert_same_run, command, start, train, wait_for
 
 pytestmark = [pytest.mark.vllm, pytest.mark.usefixtures("project")]
@@ -51,7 +51,7 @@ def test_a_skipped_sync_stops_the_run_and_its_servers(tmp_path, monkeypatch, eng
     sync, started = ResumingEngine.sync, set()
 
     def only_the_first(self, policy, version):
-        started.update(process for keeper in keepers() for process in family(keeper))
+        started.update(process for supervisor in supervisors() for process in family(supervisor))
         return version or sync(self, policy, version)
 
     monkeypatch.setattr(ResumingEngine, "sync", only_the_first)
@@ -89,9 +89,11 @@ def test_two_ranks_lose_no_episode_when_their_only_server_is_killed(tmp_path, un
     process = start(run.path, "engine=vllm_server", "hardware.strategy=fsdp")
     request.addfinalizer(process.kill)
     wait_for(lambda: run.metrics_file.exists() and len(run.metrics()) >= 2, seconds=600)
-    started = family(*keepers(process.pid))
+    started = family(*supervisors(process.pid))
     started[1].kill()
-    wait_for(lambda: any(len(family(each)) > 2 for each in keepers(process.pid) if each not in started), seconds=600)
+    wait_for(
+        lambda: any(len(family(each)) > 2 for each in supervisors(process.pid) if each not in started), seconds=600
+    )
     started += family(psutil.Process(process.pid))
     process.join(600)
     assert run.status()[0] == "finished"
@@ -107,7 +109,7 @@ def test_a_signal_leaves_no_server_and_no_weight_files(tmp_path, ending, request
     request.addfinalizer(process.kill)
     wait_for(lambda: run.metrics_file.exists() and len(run.metrics()) >= 2, seconds=600)
     started = family(psutil.Process(process.pid))
-    assert len(started) >= 4  # The trainer, the keeper, the server and its engine.
+    assert len(started) >= 4  # The trainer, the supervisor, the server and its engine.
     started[0].send_signal(ending)
     process.join(60)
     wait_for(lambda: not alive(started), seconds=30)

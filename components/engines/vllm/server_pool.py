@@ -19,16 +19,17 @@ from components.engines.vllm.server import Server, ServerError, ServerProcess
 from components.engines.vllm.transfer import NcclLink, buckets, load_adapter, load_files, write_files
 from components.errors import RunError
 from components.models.policy import Policy
+from components.utils.devices import current_device
 
 _PAUSE = "/pause?mode=abort&clear_cache=true"
-_STRIKES = 3
+_MOST_FAILURES = 3
 """Failures of one server in a row, with no weights loaded in between, that end the run."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Member:
+class Replica:
     """A server, and what it was last given."""
 
     server: Server
@@ -37,7 +38,7 @@ class Member:
     weights: Path | None = None
     adapter: Path | None = None
     link: NcclLink | None = None
-    strikes: int = 0
+    failures: int = 0
     seen: float = field(default_factory=time.monotonic)
 
     def answers(self) -> bool:
@@ -54,14 +55,14 @@ class Member:
         self.label = self.weights = self.adapter = self.link = None
 
 
-class Fleet:
+class ServerPool:
     def __init__(
-        self, members: Sequence[Member], folder: Path, nccl: torch.device | None, timeout: float, *, has_files: bool
+        self, replicas: Sequence[Replica], folder: Path, nccl: torch.device | None, timeout: float, *, has_files: bool
     ) -> None:
         """Weights go from the GPU `nccl`, or else through `folder`. `has_files` says that servers can read it."""
-        self._members, self._folder, self._nccl, self._timeout = members, folder, nccl, timeout
+        self._replicas, self._folder, self._nccl, self._timeout = replicas, folder, nccl, timeout
         # A restarted server waits for the next NCCL sync while the others work. A lone one needs a copy to go on.
-        self._keeps_copy = has_files and len(members) == 1
+        self._keeps_copy = has_files and len(replicas) == 1
         self._copy: list[tuple[str, Tensor]] = []
         self._label: str | None = None
         self._weights = folder / "none"
@@ -77,12 +78,13 @@ class Fleet:
         with self._lock:
             self.check()
             label, self._label = new_name(), None
-            live = [member for member in self._members if member.answers()]
+            live = [replica for replica in self._replicas if replica.answers()]
             if weights is not None:
                 shutil.rmtree(self._weights, ignore_errors=True)
                 self._weights, self._copy = self._folder / f"weights-{label}", []
                 if self._nccl:
-                    self._broadcast(weights, live, self._nccl)
+                    with current_device(self._nccl):
+                        self._broadcast(weights, live, self._nccl)
                 else:
                     write_files(weights, self._weights)
             if self._adapter:
@@ -91,7 +93,7 @@ class Fleet:
             if adapted and self._adapter:
                 adapted.save(self._adapter, dict(adapted.weights_to_save()))
             self._label = label
-            with ThreadPoolExecutor(len(self._members)) as pool:
+            with ThreadPoolExecutor(len(self._replicas)) as pool:
                 list(pool.map(self._fill, live))
             self.check()
             self._has_served = True
@@ -104,82 +106,89 @@ class Fleet:
     def close(self) -> None:
         """After this no server is started again."""
         self._closed.set()
-        for member in self._members:
-            if member.process:
-                member.process.ask_to_stop()  # Which also ends a call that the watcher is waiting on.
+        for replica in self._replicas:
+            if replica.process:
+                replica.process.ask_to_stop()  # Which also ends a call that the watcher is waiting on.
         self._watcher.join()
-        for member in self._members:
-            member.forget()
+        for replica in self._replicas:
+            replica.forget()
 
-    def _broadcast(self, weights: Weights, live: list[Member], device: torch.device) -> None:
+    def _broadcast(self, weights: Weights, live: list[Replica], device: torch.device) -> None:
         """A server that fails is taken out of `live`."""
 
-        def linked() -> list[tuple[Member, NcclLink]]:
-            return [(member, member.link) for member in live if member.link]
+        def linked() -> list[tuple[Replica, NcclLink]]:
+            return [(replica, replica.link) for replica in live if replica.link]
 
-        for member in live:
-            with self._excused(member):
-                member.server.post(_PAUSE)
-                member.link = member.link or NcclLink(member.server, device)
-                member.server.post("/start_weight_update")
+        for replica in live:
+            with self._restarting_on_error(replica):
+                replica.server.post(_PAUSE)
+                replica.link = replica.link or NcclLink(replica.server, device)
+                replica.server.post("/start_weight_update")
         for bucket in buckets((name, weight.to(device)) for name, weight in weights):
-            for member, link in linked():
-                with self._excused(member):
+            for replica, link in linked():
+                with self._restarting_on_error(replica):
                     link.send(bucket)
-            for member, link in linked():
-                with self._excused(member):
+            for replica, link in linked():
+                with self._restarting_on_error(replica):
                     link.wait()
             if self._keeps_copy:
                 self._copy += [(name, weight.cpu()) for name, weight in bucket.items()]
-        for member, _ in linked():
-            with self._excused(member):
-                member.server.post("/finish_weight_update")
-                member.weights = self._weights
-        live[:] = [member for member, _ in linked()]
+        for replica, _ in linked():
+            with self._restarting_on_error(replica):
+                replica.server.post("/finish_weight_update")
+                replica.weights = self._weights
+        live[:] = [replica for replica, _ in linked()]
 
-    def _fill(self, member: Member) -> None:
-        server = member.server
-        if member.weights != self._weights and not self._weights.exists():
+    def _fill(self, replica: Replica) -> None:
+        server = replica.server
+        if replica.weights != self._weights and not self._weights.exists():
             if not self._copy:
                 return
             write_files(self._copy, self._weights)
-        with self._excused(member):
+        with self._restarting_on_error(replica):
             server.post(_PAUSE)
-            if member.adapter:
-                server.post("/v1/unload_lora_adapter", {"lora_name": member.adapter.name})
-            if member.weights != self._weights:
+            if replica.adapter:
+                server.post("/v1/unload_lora_adapter", {"lora_name": replica.adapter.name})
+            if replica.weights != self._weights:
                 load_files(server, self._weights)
             if self._adapter:
                 load_adapter(server, self._adapter)
             server.post("/resume")
             server.post("/update_weight_version", {"new_version": self._label})
-            member.label, member.weights, member.adapter, member.strikes = self._label, self._weights, self._adapter, 0
-            if member.process:
-                weight_warnings.report(member.process.new_log_lines())
+            replica.label, replica.weights, replica.adapter, replica.failures = (
+                self._label,
+                self._weights,
+                self._adapter,
+                0,
+            )
+            if replica.process:
+                weight_warnings.report(replica.process.new_log_lines())
 
     @contextmanager
-    def _excused(self, member: Member) -> Iterator[None]:
+    def _restarting_on_error(self, replica: Replica) -> Iterator[None]:
         """A server that fails in the middle of a sync may hold anything, so it starts over."""
         try:
             yield
         except ServerError as error:
-            self._restart(member, str(error))
+            self._restart(replica, str(error))
 
-    def _restart(self, member: Member, cause: str) -> None:
+    def _restart(self, replica: Replica, cause: str) -> None:
         if self._closed.is_set():
             return
-        member.forget()
-        member.strikes += 1
-        if member.process:
-            member.process.stop()
-            cause = f"{cause}\n{member.process.last_words()}".strip()
-        if not self._has_served or member.strikes >= _STRIKES:  # A first sync fails for a reason that will stay.
+        replica.forget()
+        replica.failures += 1
+        if replica.process:
+            replica.process.stop()
+            cause = f"{cause}\n{replica.process.logged_errors()}".strip()
+        if (
+            not self._has_served or replica.failures >= _MOST_FAILURES
+        ):  # A first sync fails for a reason that will stay.
             self._failure = RunError(f"A vLLM server cannot be kept at work. {cause}")
             return
-        _log.warning("%s\n%s", cause, "Starting it again." if member.process else "Trying again.")
-        if member.process:
-            member.process.start()
-            member.seen = time.monotonic()
+        _log.warning("%s\n%s", cause, "Starting it again." if replica.process else "Trying again.")
+        if replica.process:
+            replica.process.start()
+            replica.seen = time.monotonic()
 
     def _watch(self) -> None:
         try:
@@ -191,15 +200,15 @@ class Fleet:
             self._failure = error
 
     def _inspect(self) -> None:
-        for member in self._members:
-            if member.process and member.process.ended:
-                self._restart(member, f"The vLLM server at {member.server.url} has died.")
-            elif member.answers():
-                if member.label != self._label:
-                    self._fill(member)
-            elif member.process and time.monotonic() - member.seen > self._timeout:
-                self._restart(member, f"The vLLM server at {member.server.url} has not answered in engine.timeout.")
-        has_weights = self._weights.exists() or self._copy or any(member.weights for member in self._members)
+        for replica in self._replicas:
+            if replica.process and replica.process.ended:
+                self._restart(replica, f"The vLLM server at {replica.server.url} has died.")
+            elif replica.answers():
+                if replica.label != self._label:
+                    self._fill(replica)
+            elif replica.process and time.monotonic() - replica.seen > self._timeout:
+                self._restart(replica, f"The vLLM server at {replica.server.url} has not answered in engine.timeout.")
+        has_weights = self._weights.exists() or self._copy or any(replica.weights for replica in self._replicas)
         if not has_weights and not self._failure:
             self._failure = RunError(
                 "Every vLLM server has failed, and NCCL refills one only at a sync. Resume the run. With "

@@ -16,17 +16,19 @@ from typing import Any
 
 import psutil
 
-from components.sandbox.backends import NoWalls, Walls, libraries, python
+from components.sandbox.backends import Isolation, NoIsolation, libraries, python
 from components.sandbox.spec import Sandbox
+from components.utils.processes import descendants, wait_or_kill
 
 _START_SECONDS = 120.0
+_STOP_SECONDS = 5.0
 _WATCH_SECONDS = 0.1
 _OWN_PROCESSES = 3
 _SPARE_USERS = range(1 << 30, 1 << 31)
-"""Ids that no account has. Each cell takes its own, since the kernel counts processes by user."""
+"""Ids that no account has. Each process takes its own, since the kernel counts processes by user."""
 
 
-class Overrun(Exception):
+class LimitExceeded(Exception):
     """The code passed a limit, or brought its sandbox down. That is a wrong answer."""
 
 
@@ -34,24 +36,24 @@ class StartFailed(Exception):
     """The sandbox failed before any of the model's text was in it. That says nothing about the answer."""
 
 
-class Cell:
+class SandboxProcess:
     """Runs `inside/PROGRAM.py`. Everything in it ends when this process closes the pipe to it, or dies."""
 
-    def __init__(self, sandbox: Sandbox, walls: Walls, program: str, file: Path | None = None) -> None:
+    def __init__(self, sandbox: Sandbox, isolation: Isolation, program: str, file: Path | None = None) -> None:
         self._sandbox, self._scratch = sandbox, Path(tempfile.mkdtemp(prefix="baton-sandbox-"))
         self._replies, self._printed = bytearray(), bytearray()
         self._is_interrupted = False
-        if file and walls.changes_user:  # Another user might not be allowed to read it.
-            walls = replace(walls, changes_user=False)  # type: ignore[type-var]
-        contained = not isinstance(walls, NoWalls)
-        launch = walls.launch(sandbox, {"/input": str(file)} if file else {}, self._scratch)
+        if file and isolation.changes_user:  # Another user might not be allowed to read it.
+            isolation = replace(isolation, changes_user=False)  # type: ignore[type-var]
+        contained = not isinstance(isolation, NoIsolation)
+        launch = isolation.launch(sandbox, {"/input": str(file)} if file else {}, self._scratch)
         settings = asdict(sandbox) | {
             "contained": contained,
-            "user": secrets.choice(_SPARE_USERS) if walls.changes_user else None,
+            "user": secrets.choice(_SPARE_USERS) if isolation.changes_user else None,
             "libraries": libraries(),
             "file": file and ("/input" if contained else str(file)),
         }
-        words = [*launch.words, python(), "-sSBP", f"{launch.programs}/keeper.py", program, json.dumps(settings)]
+        words = [*launch.words, python(), "-sSBP", f"{launch.programs}/init.py", program, json.dumps(settings)]
         try:
             self._process = subprocess.Popen(
                 words,
@@ -71,12 +73,12 @@ class Cell:
         """Starting does not count against a response's time."""
         try:
             list(self._answers(_START_SECONDS))
-        except Overrun as error:
-            last_words = self._printed.decode(errors="replace").strip().splitlines()[-1:]
-            raise StartFailed("".join(last_words) or str(error)) from None
+        except LimitExceeded as error:
+            last_line = self._printed.decode(errors="replace").strip().splitlines()[-1:]
+            raise StartFailed("".join(last_line) or str(error)) from None
 
     def ask(self, *messages: Mapping[str, Any]) -> Iterator[Any]:
-        """The program's replies, as they come. After an `Overrun` the cell is of no more use."""
+        """The program's replies, as they come. After an `LimitExceeded` the process is of no more use."""
         self._printed.clear()
         assert self._process.stdin
         if self._process.stdin.closed or self._process.poll() is not None:
@@ -95,21 +97,14 @@ class Cell:
         return self._printed[:most].decode(errors="replace")
 
     def interrupt(self) -> None:
-        """From any thread: the one that waits for an answer gets an `Overrun`."""
+        """From any thread: the one that waits for an answer gets an `LimitExceeded`."""
         self._is_interrupted = True
 
     def close(self) -> None:
         """Returns when nothing is left running."""
         assert self._process.stdin
         self._process.stdin.close()
-        try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            for process in self._family():
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            self._process.kill()
-            self._process.wait()
+        wait_or_kill(self._process, _STOP_SECONDS)
         for pipe in (self._process.stdout, self._process.stderr):
             assert pipe
             pipe.close()
@@ -136,11 +131,11 @@ class Cell:
                         return
                     yield _parsed(line)
                 if not selector.get_map():
-                    raise Overrun("the code ended its sandbox, or filled its memory or disk")
+                    raise LimitExceeded("the code ended its sandbox, or filled its memory or disk")
                 if self._is_interrupted:
-                    raise Overrun("the code was interrupted")
+                    raise LimitExceeded("the code was interrupted")
                 if (now := time.monotonic()) > deadline:
-                    raise Overrun(f"the code ran for more than {seconds:g} s")
+                    raise LimitExceeded(f"the code ran for more than {seconds:g} s")
                 if now > watch_at:
                     self._watch()
                     watch_at = time.monotonic() + _WATCH_SECONDS
@@ -154,24 +149,18 @@ class Cell:
                         selector.unregister(key.fileobj)
                 # A reply may spell each byte of output with six.
                 if max(len(self._printed), len(self._replies) // 8) > self._sandbox.output_kb << 10:
-                    raise Overrun(f"the code printed more than {self._sandbox.output_kb} kB")
+                    raise LimitExceeded(f"the code printed more than {self._sandbox.output_kb} kB")
 
     def _watch(self) -> None:
         """The kernel limits each process's memory, and does not limit root's processes at all."""
-        family, memory = self._family(), 0
-        if len(family) > self._sandbox.processes + _OWN_PROCESSES:
-            raise Overrun(f"the code started more than {self._sandbox.processes} processes")
-        for process in family:
+        processes, memory = descendants(self._process), 0
+        if len(processes) > self._sandbox.processes + _OWN_PROCESSES:
+            raise LimitExceeded(f"the code started more than {self._sandbox.processes} processes")
+        for process in processes:
             with contextlib.suppress(psutil.Error):
                 memory += process.memory_info().rss
         if memory > self._sandbox.memory_mb << 20:
-            raise Overrun(f"the code took more than {self._sandbox.memory_mb} MB")
-
-    def _family(self) -> list[psutil.Process]:
-        try:
-            return psutil.Process(self._process.pid).children(recursive=True)
-        except psutil.Error:
-            return []
+            raise LimitExceeded(f"the code took more than {self._sandbox.memory_mb} MB")
 
 
 def _rest_after_writing(pipe: int, data: memoryview) -> memoryview:
@@ -185,4 +174,4 @@ def _parsed(line: bytes) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
-        raise Overrun("the code garbled the sandbox's reply") from None
+        raise LimitExceeded("the code garbled the sandbox's reply") from None
