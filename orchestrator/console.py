@@ -1,4 +1,4 @@
-"""What commands print."""
+"""Helpers for printing to the terminal."""
 
 import os
 import shlex
@@ -14,10 +14,10 @@ from orchestrator.printable import printable
 
 
 class _Console(Console):
-    """A reader that has gone, such as `tee` after Ctrl-C or a closed terminal, must not end a run unsaved."""
+    """A console that ignores a closed pipe or terminal, so that losing its reader cannot end a run unsaved."""
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
-        """All that is printed passes through here, before rich adds escape codes of its own."""
+        """Escapes control characters in all printed text, before rich adds escape codes of its own."""
         for segment in super().render(renderable, options):
             yield segment if segment.control else Segment(printable(segment.text), segment.style)
 
@@ -34,7 +34,7 @@ class _Console(Console):
 
 
 def console(*, errors: bool = False) -> Console:
-    """Users' text is never read as markup, and lines are not broken, so that paths can be copied."""
+    """Returns a console that reads no markup in text and wraps no lines, so that paths can be copied."""
     return _Console(stderr=errors, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -43,7 +43,7 @@ def warn(message: str) -> None:
 
 
 def command_line(*arguments: str | Path) -> str:
-    """A command for the user to type, under the name that they started Baton by."""
+    """Returns a command for the user to type, with the program name that they started Baton by."""
     program = ["python", sys.argv[0]] if Path(sys.argv[0]).name == "run.py" else ["baton"]
     return shlex.join([*program, *map(str, arguments)])
 
@@ -59,17 +59,17 @@ def counted(number: int, noun: str) -> str:
 
 
 def near(path: Path) -> Path:
-    """The path from the working folder, where it lies below that."""
+    """Returns the path relative to the working folder if it lies below that, and otherwise the path itself."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
-    """A plain table, which no terminal's width cuts short."""
+    """Formats a plain table, which is never truncated to the terminal's width."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def labelled(rows: Sequence[tuple[str, str]]) -> str:
-    """Indented lines of a label and a fact."""
+    """Formats pairs of a label and a value as indented, aligned lines."""
     return columns(rows, indent="  ")

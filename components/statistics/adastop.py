@@ -32,7 +32,7 @@ class Decided:
     better: str
     worse: str
     round: int
-    """Counted from 1."""
+    """The round that decided the pair, counted from 1."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class _PairTest:
         self._rounds.append(_Round(self._sums, float(difference_p(x, y)) if is_testable else 1.0))
 
     def lead(self, level: float) -> float:
-        """The signed statistic in the round that decided the pair, or 0 if none has."""
+        """Returns the signed statistic of the round that decided the pair, or 0 if no round has."""
         if all(each.pooled_p > level for each in self._rounds):
             return 0.0
         crossed = np.zeros(RELABELLINGS, dtype=bool)

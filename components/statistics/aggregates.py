@@ -1,7 +1,7 @@
 """The aggregate scores of Agarwal et al. 2021, with 95% intervals that hold their level at few seeds.
 
 The paper's bootstrap intervals do not: at 3 seeds they run from the lowest seed to the highest. These take a seed as
-the unit, since its scores on several data sets may come from one trained model. They describe, and never decide.
+the unit, since its scores on several data sets may come from one trained model. No verdict depends on them.
 """
 
 import math
@@ -14,7 +14,7 @@ from scipy import special
 
 Array = NDArray[np.float64]
 Scores = Sequence[Array]
-"""By task, the scores of its runs. Tasks may have different numbers of runs."""
+"""For each task, the scores of its runs, with shape [run]. Tasks may have different numbers of runs."""
 
 _TAIL = 0.025
 

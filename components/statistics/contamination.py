@@ -1,4 +1,4 @@
-"""Evaluation prompts that also stand in the training data, by the n-gram rule of Tülu 3 (Lambert et al. 2024).
+"""Finds evaluation prompts that also occur in the training data, by the n-gram rule of Tülu 3 (Lambert et al. 2024).
 
 A token of an evaluation prompt matches a training row if it lies in an n-gram that both hold. The prompt's score is
 its largest share of matched tokens against any one row. Deviations:
@@ -30,7 +30,7 @@ Tokens = tuple[str, ...]
 @dataclass(frozen=True, slots=True)
 class Overlap:
     share: float
-    """Of the evaluation prompt's tokens."""
+    """The share of the evaluation prompt's tokens that match."""
     row: int | None
     """The index of the training prompt that matches them."""
 
@@ -40,7 +40,7 @@ class Overlap:
 
 
 def ngram_decontaminate(training: Sequence[str], evaluation: Sequence[str], n: int = 8) -> list[Overlap]:
-    """One overlap for each evaluation prompt."""
+    """Returns each evaluation prompt's overlap with the training prompt that matches it best."""
     if n < 1:
         raise ValueError(f"n must be at least 1, not {n}")
     problem = _without_template([*training, *evaluation])
@@ -96,16 +96,16 @@ def _ngrams(tokens: Tokens, n: int) -> list[Tokens]:
 
 
 def _without_template(texts: Sequence[str]) -> slice:
-    """The part of a prompt's tokens that lies between what all prompts open with and what they all close with."""
+    """Returns the slice of a prompt's tokens between the prefix and the suffix that all prompts share."""
     distinct = set(texts)
     if len(distinct) < _PROMPTS_THAT_SHOW_A_TEMPLATE:
         return slice(None)
-    opening = closing = _tokens(texts[0])
+    prefix = suffix = _tokens(texts[0])
     for tokens in map(_tokens, distinct):
-        while tokens[: len(opening)] != opening:
-            opening = opening[:-1]
-        while closing and tokens[-len(closing) :] != closing:
-            closing = closing[1:]
-        if not opening and not closing:
+        while tokens[: len(prefix)] != prefix:
+            prefix = prefix[:-1]
+        while suffix and tokens[-len(suffix) :] != suffix:
+            suffix = suffix[1:]
+        if not prefix and not suffix:
             break
-    return slice(len(opening), -len(closing) or None)
+    return slice(len(prefix), -len(suffix) or None)

@@ -1,4 +1,4 @@
-"""Noticing that a trained reward rises while one that is only watched falls."""
+"""Detects reward hacking: the trained reward rises while a second reward, which is only logged, falls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import numpy as np
 _SHORTEST = 8
 _JUMPS = 9
 _LEVEL = 0.003
-"""Of each one-sided t test, shared among the shapes. It is low because the question is asked again after every step."""
+"""The significance level, shared among the fitted shapes. It is low because the test is repeated at every step."""
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """Over the last so many steps, the ends of the line or the jump that fits both best."""
+    """The first and last fitted value of each reward over the last `steps` steps."""
 
     steps: int
     trained: tuple[float, float]
@@ -27,9 +27,9 @@ class Divergence:
 
 
 def divergence(trained: Sequence[float], watched: Sequence[float]) -> Divergence | None:
-    """In the last 8, 16, 32… steps, or in all of them.
+    """Tests whether `trained` rose while `watched` fell, in the last 8, 16, 32… steps or in all of them.
 
-    Both have to follow one shape, or a single hump would count as a rise and as a fall.
+    Both have to follow the same line or step function, or a single hump would count as both a rise and a fall.
     """
     from scipy.special import stdtrit
 
@@ -43,7 +43,7 @@ def divergence(trained: Sequence[float], watched: Sequence[float]) -> Divergence
 
 
 def _fits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For a line and for several jumps, the slope's t value and the fit's ends. A line misses a drop to the floor."""
+    """Fits a line and several step functions. Returns each slope's t value [shape] and the fit's ends [shape, 2]."""
     steps = np.arange(len(values))
     jumps = np.unique(np.linspace(2, len(values) - 2, _JUMPS).round())
     shapes = np.array([steps, *(steps >= jump for jump in jumps)], dtype=float)

@@ -1,4 +1,4 @@
-"""What the test could have detected, if scores are normal with the spreads that were observed."""
+"""Power analysis of the significance test, for normal scores with the observed standard deviations."""
 
 import bisect
 import math
@@ -10,15 +10,15 @@ from components.statistics.aggregates import Array
 from components.statistics.significance import difference_p, separation_p, variance
 
 POWER = 0.8
-MOST_SEEDS = 1_000
+MAX_SEEDS = 1_000
 
 _SIMULATED_UP_TO = 12
-"""Seeds of both methods together. With so few, the noncentral t formula is too rough."""
+"""Up to this many seeds of both methods together, power is simulated, as the noncentral t formula is too rough."""
 _EXPERIMENTS = 2_000
 
 
 def detectable_difference(x: Array, y: Array, level: float) -> float | None:
-    """The least true difference that these seeds find with `POWER`, to 1%. None where neither sample varies."""
+    """Returns the smallest true difference that is detected with `POWER`, or None if neither sample varies."""
     spreads = math.sqrt(variance(x)), math.sqrt(variance(y))
     if not any(spreads):
         return None
@@ -28,10 +28,10 @@ def detectable_difference(x: Array, y: Array, level: float) -> float | None:
 
 
 def seeds_needed(x: Array, y: Array, level: float) -> int | None:
-    """Seeds per method to detect the observed difference, were it the true one. None beyond `MOST_SEEDS`."""
+    """Returns the seeds per method that would detect the observed difference, or None if that is over `MAX_SEEDS`."""
     gap, spreads = abs(float(x.mean() - y.mean())), (math.sqrt(variance(x)), math.sqrt(variance(y)))
-    seeds = bisect.bisect_left(range(MOST_SEEDS + 1), True, 2, key=lambda n: _is_detected(gap, spreads, (n, n), level))
-    return seeds if gap > 0 and seeds <= MOST_SEEDS else None
+    seeds = bisect.bisect_left(range(MAX_SEEDS + 1), True, 2, key=lambda n: _is_detected(gap, spreads, (n, n), level))
+    return seeds if gap > 0 and seeds <= MAX_SEEDS else None
 
 
 def _is_detected(gap: float, spreads: tuple[float, float], seeds: tuple[int, int], level: float) -> bool:

@@ -1,4 +1,4 @@
-"""What several samples of each problem say about a model: pass@k, majority vote, length and truncation."""
+"""Estimates pass@k, majority-vote accuracy, length and truncation from several samples of each problem."""
 
 import math
 from collections import defaultdict
@@ -123,7 +123,7 @@ def mean_estimate(values: Sequence[float], floor: float = -math.inf) -> Estimate
 
 
 def share_estimate(values: Sequence[float]) -> Estimate | None:
-    """The mean of values from 0 to 1, with Wilson's interval, which stays honest at 0 and 1.
+    """The mean of values from 0 to 1, with Wilson's interval, which stays valid at 0 and 1.
 
     Means of several samples vary less than coin flips do. They count as the number of flips that would give
     their t interval, and never as fewer than there are problems.

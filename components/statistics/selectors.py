@@ -1,4 +1,4 @@
-"""Choosing one of several samples by a score, and how far a stated confidence can be trusted."""
+"""Estimates the accuracy of best-of-n and weighted voting, and the calibration of stated confidences."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ def best_of_n(scores: Sequence[float], correct: Sequence[bool], n: int) -> float
 
 
 def best_of_n_kl(n: int) -> float:
-    """In nats, an upper bound on how far best-of-n is from its sampler."""
+    """Returns an upper bound on the KL divergence of best-of-n from the policy that it samples, in nats."""
     return math.log(n) - (n - 1) / n
 
 
@@ -47,7 +47,7 @@ def weighted_vote(answers: Sequence[str | None], weights: Sequence[float], corre
 
 
 def reliability(confidences: Sequence[float], correct: Sequence[bool]) -> list[Bin]:
-    """Those of ten equal bins that are not empty. Each is closed on the left, and 1 falls into the last."""
+    """Returns the non-empty ones of ten equal confidence bins. Each is closed on the left, and 1 is in the last."""
     bins: dict[int, list[tuple[float, bool]]] = defaultdict(list)
     for confidence, verdict in zip(confidences, correct, strict=True):
         bins[min(math.floor(round(confidence * _BINS, 9)), _BINS - 1)].append((confidence, verdict))
@@ -55,7 +55,9 @@ def reliability(confidences: Sequence[float], correct: Sequence[bool]) -> list[B
 
 
 def calibration(problems: Sequence[Problem]) -> dict[str, Any] | None:
-    """Of the samples that state a confidence, if any does: `stated` (their share), `ece`, `brier` and `bins`."""
+    """Returns `stated` (the share of samples with a confidence), `ece`, `brier` and `bins`, or None if no sample has
+    one.
+    """
     scored = [scored_samples(problem) for problem in problems]
     stated = [[each for each in own if each.get("confidence") is not None] for own in scored]
     if not (flat := [sample for own in stated for sample in own]):
@@ -71,9 +73,9 @@ def calibration(problems: Sequence[Problem]) -> dict[str, Any] | None:
 
 
 def selection(problems: Sequence[Problem]) -> dict[str, Any] | None:
-    """`best_of_n` by n and `weighted_vote`, `by` the stated confidence or else the reward.
+    """Returns `best_of_n` for each n, `weighted_vote`, and `by`: the stated confidence, or else the reward.
 
-    None with one sample a problem, and where the reward is the verdict itself, which would only repeat pass@k.
+    It returns None with one sample per problem, and if the reward equals correctness, which would only repeat pass@k.
     """
     scored = [own for own in map(scored_samples, problems) if own]
     flat = [sample for own in scored for sample in own]

@@ -54,5 +54,5 @@ def variance(x: Array) -> Array:
 
 
 def without_rounding_noise(scores: Sequence[float]) -> Array:
-    """Scores that are equal but for rounding must not pass for a tiny spread, which would make any gap significant."""
+    """Rounds scores to 12 digits, since a spread that is only rounding error would make any gap significant."""
     return np.array([float(f"{score:.12g}") for score in scores])

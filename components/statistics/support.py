@@ -1,4 +1,4 @@
-"""Whether training solved new problems or only made old solutions likelier."""
+"""Measures whether training solved new problems or only made known solutions more likely."""
 
 import itertools
 from collections import defaultdict
@@ -10,12 +10,15 @@ import numpy as np
 from components.statistics.sampling import Estimate, curve_ks, mean_estimate, pass_at_k
 
 Verdicts = Mapping[str, Sequence[bool]]
-"""By problem, whether each scored sample is correct."""
+"""For each problem, whether each of its scored samples is correct."""
 
 
 @dataclass(frozen=True)
 class Support:
-    """Problems by who solved them at least once (Wu et al. 2025, who define the counts over correct completions)."""
+    """Counts problems by whether they were solved at least once before and after training (Wu et al. 2025).
+
+    The paper defines the counts over correct completions.
+    """
 
     kept: float
     gained: float
@@ -50,11 +53,11 @@ class Change:
     before: float
     after: float
     gain: Estimate
-    """With its interval over problems, each paired with itself."""
+    """The mean paired difference, with its interval over problems."""
 
 
 def support_dynamics(before: Verdicts, after: Verdicts) -> Support:
-    """Where one side has more samples of a problem, the extra ones are left out, so that the budgets are equal."""
+    """Counts the problems that were kept, gained and lost, using equally many samples before and after."""
     outcomes = []
     for problem in before.keys() & after.keys():
         if budget := min(len(before[problem]), len(after[problem])):
@@ -68,7 +71,7 @@ def support_dynamics(before: Verdicts, after: Verdicts) -> Support:
 
 
 def pass_at_k_changes(runs: Sequence[tuple[Verdicts, Verdicts]]) -> list[Change]:
-    """`runs` holds each seed's verdicts before and after. A problem's seeds are averaged first."""
+    """Returns the change at each k. `runs` holds each seed's verdicts before and after, and seeds are averaged."""
     tallies: dict[str, list[list[tuple[int, int]]]] = defaultdict(list)
     for before, after in runs:
         for problem in sorted(before.keys() & after.keys()):
@@ -87,7 +90,7 @@ def pass_at_k_changes(runs: Sequence[tuple[Verdicts, Verdicts]]) -> list[Change]
 
 
 def crossing(changes: Sequence[Change]) -> tuple[Change, Change] | None:
-    """The first two k between which the lead changes hands."""
+    """Returns the first two values of k between which the gain changes its sign."""
     unequal = [change for change in changes if abs(change.gain["value"]) > 1e-12]
     return next(((a, b) for a, b in itertools.pairwise(unequal) if a.gain["value"] * b.gain["value"] < 0), None)
 

@@ -1,4 +1,4 @@
-"""Which method won, for a number of seeds that was fixed beforehand.
+"""Decides which method won, for a number of seeds that was fixed beforehand.
 
 Every pair is tested, Holm's correction is applied over all pairs, and a winner has to beat each of the others.
 """
@@ -25,7 +25,7 @@ class Pair:
     ahead: str
     behind: str
     difference: float
-    """Of the means; never negative."""
+    """The difference between the two means, which is never negative."""
     test: Method
     p: float
     adjusted_p: float
@@ -36,11 +36,11 @@ class Pair:
 class Verdict:
     winner: str | None
     pairs: list[Pair]
-    """Best method first. A method with one seed is in no pair."""
+    """The tested pairs, with those of the best method first. A method with one seed is in no pair."""
 
 
 def judge(scores: Mapping[str, Sequence[float]], alpha: float = 0.05) -> Verdict:
-    """`scores` holds each method's score for each seed. Higher is better."""
+    """Tests every pair of methods. `scores` holds each method's score for each seed, and higher is better."""
     samples = {name: without_rounding_noise(held) for name, held in scores.items()}
     names = sorted((name for name in samples if len(samples[name]) > 1), key=lambda name: -samples[name].mean())
     if len(names) < 2:
@@ -63,7 +63,7 @@ def pairwise_p(samples: Sequence[Array]) -> Array:
 
 
 def possible_failures(scores: Mapping[str, Sequence[float]], winner: str, alpha: float) -> str:
-    """The sentence that goes with every winner, since no test sees a collapse that few seeds or none showed."""
+    """Returns a caveat for the winner: the share of its runs that could collapse without these seeds showing it."""
     runner_up = max(np.mean(held) for name, held in scores.items() if name != winner)
     seeds, failed = len(scores[winner]), sum(bool(score < runner_up) for score in scores[winner])
     share = math.ceil(100 * largest_share(failed, seeds, alpha))

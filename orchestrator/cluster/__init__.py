@@ -1,1 +1,1 @@
-"""SLURM: what is submitted, what a job does on its nodes, and what the scheduler says of it."""
+"""Runs on SLURM: the job scripts, the code that runs inside a job, and queries to the scheduler."""

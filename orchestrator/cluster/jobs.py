@@ -1,4 +1,4 @@
-"""The jobs of a folder, as the commands deal with them."""
+"""Finds, prints and submits the SLURM jobs that belong to a run's or a sweep's folder."""
 
 import shutil
 from collections.abc import Iterable, Mapping
@@ -25,20 +25,21 @@ def require_slurm() -> None:
 
 
 def job_names(root: Path, runs: Iterable[RunFolder]) -> set[str]:
-    """The names of the latest jobs of these runs, and of the driver of `root`. A copied folder has none yet."""
+    """Returns the names of the latest jobs of these runs and of the driver of `root`. A copied folder has none."""
     names = [record.get("job_name") for run in runs if not is_copy(run.path, record := run.record())]
     if driver := DriverFiles(root).job_name():
-        whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder(root)
-        names += [] if whole.exists() and is_copy(root, whole.record()) else [driver]
+        folder = StudyFolder(root) if StudyFolder(root).exists() else RunFolder(root)
+        if not (folder.exists() and is_copy(root, folder.record())):
+            names.append(driver)
     return set(filter(None, names))
 
 
 def live_jobs(root: Path) -> dict[str, QueuedJob]:
-    """By name, the jobs of the runs at or below `root`, and of its driver, that have not ended."""
+    """Returns, by name, the queued and running jobs of the runs at or below `root` and of its driver."""
     names = job_names(root, RunFolder.find(root))
     if not names or not shutil.which("squeue"):  # The folder may have been copied to a laptop.
         return {}
-    return {name: job for name, job in scheduler.patient_queue(names).items() if name in names and job.is_live}
+    return {name: job for name, job in scheduler.wait_for_queue(names).items() if name in names and job.is_live}
 
 
 def driver_job(root: Path, jobs: Mapping[str, QueuedJob]) -> QueuedJob | None:
@@ -46,7 +47,7 @@ def driver_job(root: Path, jobs: Mapping[str, QueuedJob]) -> QueuedJob | None:
 
 
 def needs_snapshot(root: Path, jobs: Mapping[str, QueuedJob], *, new_code: bool) -> bool:
-    """Runs that have results go on with the code that gave them, unless the user asks for the new."""
+    """Returns whether to take a new code snapshot. Runs with results keep their code unless `new_code` is set."""
     if new_code and jobs:
         raise RunError(f"{len(jobs)} job(s) still use the old code. End them first: {command_line('cancel', root)}")
     if new_code or not snapshot.exists(root):
@@ -62,7 +63,7 @@ def print_script(root: Path, run: RunFolder, slurm: Slurm) -> None:
 
 
 def detach(root: Path, slurm: Slurm, working_dir: str) -> str:
-    """Submit the driver as a job, and return its id. The caller has taken the seat."""
+    """Submits the driver as a job, and returns the job's id. The caller holds the driver's lock."""
     name = new_job_name("driver", slurm.driver_options())
     write_atomically(DriverFiles(root).job_file, name)
     job_id = driver_script(root, name, slurm, working_dir).submit()

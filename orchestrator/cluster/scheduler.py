@@ -1,4 +1,4 @@
-"""Asking SLURM about jobs. Only `squeue` is needed; `sacct` is a help where a cluster has it."""
+"""Queries SLURM about jobs. Only `squeue` is required, and `sacct` is used where the cluster has it."""
 
 import os
 import re
@@ -33,11 +33,11 @@ class QueuedJob:
     state: str
     reason: str
     cluster: str | None = None
-    """None is the cluster that this machine belongs to."""
+    """The job's cluster, or None for the cluster that this machine belongs to."""
 
     @property
     def is_live(self) -> bool:
-        """A state that is new to us counts as live, so that no run is started twice."""
+        """Whether the job has not ended. An unknown state counts as live, so that no run is started twice."""
         return self.state not in _ENDED
 
     @property
@@ -51,29 +51,29 @@ class QueuedJob:
 
 
 def name_on_clusters(name: str, clusters: str | None) -> str:
-    """A job for other clusters carries them in its name, so that whoever knows the name knows where to ask."""
+    """Appends the target clusters to a job's name, so that the name alone tells which cluster to query."""
     return f"{name}@{clusters}" if clusters else name
 
 
 def queue(timeout: float = 60.0, names: Iterable[str] = ()) -> dict[str, QueuedJob]:
-    """The user's jobs by name on the clusters of `names`, with those that ended in the last few minutes."""
+    """Returns the user's jobs by name, including recently ended ones, on the clusters that `names` mention."""
     command = ["squeue", "--all", "--noheader", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"]
     jobs: dict[str, QueuedJob] = {}
     for cluster in _clusters(names):
-        rows = (line.split("|", 3) for line in _ask([*command, *_on(cluster)], timeout).splitlines())
+        rows = (line.split("|", 3) for line in _run_command([*command, *_cluster_flags(cluster)], timeout).splitlines())
         jobs |= {row[3]: QueuedJob(row[0], row[1], row[2], cluster) for row in rows if len(row) == 4}
     return jobs
 
 
 def has_other_jobs(name: str, account: str | None) -> bool:
-    """Whether the user has live jobs besides the one that this process runs in, where a job of that name would go."""
+    """Returns whether the user has live jobs on the cluster of `name`, other than the job of this process."""
     command = ["squeue", "--all", "--noheader", f"--user={os.getuid()}", "--format=%i"]
-    command += [*_on(name.partition("@")[2]), *([f"--account={account}"] if account else [])]
-    return bool(set(re.findall(r"(?m)^\d+", _ask(command, 60.0))) - {os.environ.get("SLURM_JOB_ID")})
+    command += [*_cluster_flags(name.partition("@")[2]), *([f"--account={account}"] if account else [])]
+    return bool(set(re.findall(r"(?m)^\d+", _run_command(command, 60.0))) - {os.environ.get("SLURM_JOB_ID")})
 
 
-def patient_queue(names: Collection[str]) -> dict[str, QueuedJob]:
-    """Waits for as long as the scheduler does not answer."""
+def wait_for_queue(names: Collection[str]) -> dict[str, QueuedJob]:
+    """Returns the queue, and retries for as long as the scheduler does not answer."""
     pause = 2.0
     while True:
         try:
@@ -85,29 +85,31 @@ def patient_queue(names: Collection[str]) -> dict[str, QueuedJob]:
 
 
 def recorded_state(job_id: str, name: str) -> str | None:
-    """How a job ended that the queue has forgotten."""
+    """Returns the final state of a job that has left the queue, or None if `sacct` cannot tell."""
     command = ["sacct", "--allocations", "--noheader", "--parsable2", "--format=State", f"--name={name}", "-j", job_id]
-    command += _on(name.partition("@")[2])
+    command += _cluster_flags(name.partition("@")[2])
     try:
-        return next(iter(_ask(command, 20.0).split()), None)
+        return next(iter(_run_command(command, 20.0).split()), None)
     except RunError:
         return None
 
 
 def cancel_jobs(jobs: Collection[QueuedJob]) -> None:
     for cluster in {job.cluster for job in jobs}:
-        _ask(["scancel", "--quiet", *_on(cluster), *(job.id for job in jobs if job.cluster == cluster)], 60.0)
+        _run_command(
+            ["scancel", "--quiet", *_cluster_flags(cluster), *(job.id for job in jobs if job.cluster == cluster)], 60.0
+        )
 
 
 def _clusters(names: Iterable[str]) -> set[str | None]:
     return {cluster or None for name in names for cluster in name.partition("@")[2].split(",")} or {None}
 
 
-def _on(cluster: str | None) -> list[str]:
+def _cluster_flags(cluster: str | None) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
-def _ask(command: list[str], timeout: float) -> str:
+def _run_command(command: list[str], timeout: float) -> str:
     # SQUEUE_PARTITION and the like, from a user's profile, would hide jobs.
     hiding = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}

@@ -1,4 +1,4 @@
-"""`hardware=slurm`: one config for both the request to SLURM and the ranks. `conf/hardware/slurm.yaml` explains it."""
+"""The settings of `hardware=slurm`, for both `sbatch` and the ranks. `conf/hardware/slurm.yaml` explains them."""
 
 import math
 import os
@@ -11,9 +11,9 @@ from components.utils.bounds import Count, Positive, PositiveInt
 from orchestrator.config.hardware import Hardware
 
 Options = dict[str, Any]
-"""sbatch's, by their long names. True is a flag. None or False leaves the option out, whatever a variable says."""
+"""Options of `sbatch` by long name. True is a flag. None or False omits the option, even if a variable sets it."""
 
-_OURS = {
+_RESERVED_OPTIONS = {
     "nodes": "Set hardware.nodes.",
     "ntasks": "Set hardware.nodes and hardware.devices.",
     "ntasks-per-node": "Set hardware.devices.",
@@ -69,9 +69,9 @@ class Slurm(Hardware):
                 "limit to save. Raise it, or lower hardware.time_to_save."
             )
         for key, options, allowed in (("sbatch", self.sbatch, ()), ("driver", self.driver, ("time", "cpus-per-task"))):
-            for name in _named(options):
-                if name in _OURS and name not in allowed:
-                    raise ConfigError(f"hardware.{key}.{name} cannot be set. {_OURS[name]}")
+            for name in _with_long_names(options):
+                if name in _RESERVED_OPTIONS and name not in allowed:
+                    raise ConfigError(f"hardware.{key}.{name} cannot be set. {_RESERVED_OPTIONS[name]}")
         for name, value in (*self.run_options().items(), *self.driver_options().items()):
             if not re.fullmatch(r"[a-z][a-z-]+", name):
                 raise ConfigError(f"{name!r} is not the long name of an sbatch option, such as mail-type.")
@@ -85,7 +85,10 @@ class Slurm(Hardware):
         return self.devices or 1
 
     def reach_server_nodes(self) -> dict[str, list[str]]:
-        """The job's last nodes. A step there must not inherit this rank's task count, binding or GPUs."""
+        """Returns, for each of the job's server nodes, the `srun` command that starts a process there.
+
+        The new job step must not inherit this rank's task count, CPU binding or GPUs.
+        """
         if not self.server_nodes:
             return {}
         from submitit.slurm.slurm import SlurmJobEnvironment
@@ -99,20 +102,20 @@ class Slurm(Hardware):
 
     def run_options(self) -> Options:
         gpus = ":".join(filter(None, [self.gpu_type, str(self.ranks_per_node)]))
-        sbatch = _named(self.sbatch)
-        asks_itself = "gpu" in str(sbatch.get("gres")) or sbatch.get("gpus") or sbatch.get("gpus-per-task")
+        sbatch = _with_long_names(self.sbatch)
+        has_own_gpu_request = "gpu" in str(sbatch.get("gres")) or sbatch.get("gpus") or sbatch.get("gpus-per-task")
         return {
             **self._shared_options(),
             "nodes": self.nodes + self.server_nodes,
             "ntasks-per-node": self.ranks_per_node,
-            "gpus-per-node": None if self.accelerator == "cpu" or asks_itself else gpus,
+            "gpus-per-node": None if self.accelerator == "cpu" or has_own_gpu_request else gpus,
             "cpus-per-task": self.cpus,
-            **_given({"mem": self.memory, "constraint": self.constraint}),
+            **_without_unset({"mem": self.memory, "constraint": self.constraint}),
             "signal": f"USR2@{self.time_to_save}",
         } | sbatch
 
     def driver_options(self) -> Options:
-        own = _named(self.driver)
+        own = _with_long_names(self.driver)
         if own.get("time"):
             own["time"] = _minutes(str(own["time"]), "hardware.driver.time")
         small: Options = {"nodes": 1, "ntasks-per-node": 1, "cpus-per-task": 1, "gpus-per-node": None}
@@ -123,23 +126,23 @@ class Slurm(Hardware):
         time = _minutes(self.time, "hardware.time") if self.time else None
         # Jobs have to be followed on the cluster that takes them, so it is named even where a variable chooses it.
         chosen = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
-        clusters = _named(self.sbatch).get("clusters", chosen)
+        clusters = _with_long_names(self.sbatch).get("clusters", chosen)
         where = {"clusters": clusters, "partition": self.partition, "account": self.account, "qos": self.qos}
-        return _given(where | {"time": time}) | {"requeue": True, "open-mode": "append"}
+        return _without_unset(where | {"time": time}) | {"requeue": True, "open-mode": "append"}
 
 
-def _named(options: Options) -> Options:
+def _with_long_names(options: Options) -> Options:
     named = {name.lstrip("-").replace("_", "-"): value for name, value in options.items()}
     return {"clusters" if name == "cluster" else name: value for name, value in named.items()}  # sbatch takes both.
 
 
-def _given(options: Options) -> Options:
-    """Without the options that are left to the site."""
+def _without_unset(options: Options) -> Options:
+    """Drops the options that are None, for which the site's defaults apply."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def _minutes(time: str, key: str) -> int:
-    """A bare number is refused, because YAML reads an unquoted 4:00:00 as 14400."""
+    """Parses a duration into minutes. A bare number is refused, because YAML reads an unquoted 4:00:00 as 14400."""
     if clock := _CLOCK.fullmatch(time):
         minutes = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), _MINUTES.values(), strict=True))
     elif _WITH_UNITS.sub("", time.lower()):

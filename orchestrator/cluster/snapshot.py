@@ -1,4 +1,4 @@
-"""A copy of Baton's code and of the user's own modules, which jobs run in place of the originals."""
+"""A code snapshot: a copy of Baton and of the user's modules, which jobs run so that later edits cannot affect them."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ def exists(root: Path) -> bool:
 
 
 def take(root: Path, working_dir: Path, configs: Iterable[Mapping[str, Any]]) -> None:
-    """The `_target_`s of the configs tell which folders without any Python file of their own are packages too."""
+    """Takes a new snapshot. The `_target_`s in `configs` identify packages that hold no Python file directly."""
     targets = [value for config in configs for key, value in flatten(config) if key.endswith("_target_")]
     remove_whole(root / ".code")
     with appearing_whole(root / ".code") as draft:
@@ -37,11 +37,11 @@ def take(root: Path, working_dir: Path, configs: Iterable[Mapping[str, Any]]) ->
         named = {part for target in targets for part in target.replace(":", ".").split(".")}
         _copy_modules(working_dir, draft / "project", named, root)
     # Linked only now, because a draft is flushed to disk with all that it holds.
-    _link_the_rest(working_dir, project_dir(root), root)
+    _link_other_files(working_dir, project_dir(root), root)
 
 
 def is_outdated(root: Path) -> bool:
-    """Whether the snapshot's Baton is from before a change to the keys, and so could not read what this one writes."""
+    """Returns whether the config keys have changed since the snapshot, so that it could not read new configs."""
 
     def keys(conf: Path) -> set[str]:
         return {key for key, _ in flatten(yaml.safe_load((conf / "config.yaml").read_bytes()))}
@@ -52,7 +52,10 @@ def is_outdated(root: Path) -> bool:
 
 
 def refresh(root: Path, working_dir: Path) -> None:
-    """For a snapshot that no job is using. The user's modules stay as they are; their links follow a moved project."""
+    """Updates Baton's code and the links in a snapshot that no job is using.
+
+    The user's modules are left as they are.
+    """
     if is_outdated(root):
         remove_whole(code_dir(root))
         with appearing_whole(code_dir(root)) as draft:
@@ -61,7 +64,7 @@ def refresh(root: Path, working_dir: Path) -> None:
         for path in (Path(folder, name) for name in (*subfolders, *files)):
             if path.is_symlink():
                 path.unlink()
-    _link_the_rest(working_dir, project_dir(root), root)
+    _link_other_files(working_dir, project_dir(root), root)
 
 
 def _copy_baton(target: Path) -> None:
@@ -81,12 +84,12 @@ def _copy_modules(source: Path, target: Path, named: Collection[str], root: Path
                 _copy_modules(path, target / path.name, named, root)
 
 
-def _link_the_rest(source: Path, target: Path, root: Path) -> None:
-    """So that a module still finds the data files beside it."""
+def _link_other_files(source: Path, target: Path, root: Path) -> None:
+    """Links to the project's other files, so that a copied module still finds the data files beside it."""
     for path in _entries(source, root):
         copy = target / path.name
         if copy.is_dir():
-            _link_the_rest(path, copy, root)
+            _link_other_files(path, copy, root)
         elif not copy.exists() and not root.is_relative_to(path):
             copy.symlink_to(path)
 

@@ -1,29 +1,29 @@
-"""The environment that `sbatch` runs in. Its `SBATCH_*` variables would win over a script's own options."""
+"""Builds the environment for `sbatch`, whose `SBATCH_*` variables would override the job script's own options."""
 
 import os
 import re
 
 from orchestrator.cluster.settings import Options
 
-_NEVER = ("ARRAY_INX", "WAIT", "ERROR", "CLUSTERS")
-"""These would change what a job is, or hide it."""
+_ALWAYS_DROPPED = ("ARRAY_INX", "WAIT", "ERROR", "CLUSTERS")
+"""These variables are always dropped, because they would change how a job runs or where it is found."""
 _GPUS = ("GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK", "GPUS_PER_SOCKET", "NTASKS_PER_GPU", "CPUS_PER_GPU")
 _MEMORY = ("MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU")
-_RIVALS = {
+_CONFLICTING_VARIABLES = {
     "time": ("TIMELIMIT",),
     "requeue": ("NO_REQUEUE",),
     "switches": ("REQ_SWITCH", "WAIT4SWITCH"),
     "gpus-per-node": _GPUS,
     **dict.fromkeys(("mem", "mem-per-cpu", "mem-per-gpu"), _MEMORY),
 }
-"""By option, the variables that decide the same thing under another name."""
+"""For each option, the variables that set the same thing under another name."""
 
 
 def sbatch_environment(options: Options) -> dict[str, str]:
-    """This process's variables, without those that would overrule `options`. The rest stay the site's defaults."""
-    overruling = [*_NEVER]
+    """Returns this process's variables, without those that would override `options`."""
+    overruling = [*_ALWAYS_DROPPED]
     for name in options:
-        overruling += [name.upper().replace("-", "_"), *_RIVALS.get(name, ())]
+        overruling += [name.upper().replace("-", "_"), *_CONFLICTING_VARIABLES.get(name, ())]
     if "gpus-per-node" in options and "gpu" in os.environ.get("SBATCH_GRES", ""):
         overruling.append("GRES")
     dropped = {"SLURM_CLUSTERS", *(f"SBATCH_{name}" for name in overruling)}

@@ -1,8 +1,8 @@
 """One module per command, each with `main(arguments) -> exit code`. A module loads only when its command is typed."""
 
 COMMANDS = {
-    "resume": ("DIR [overrides]", "go on from the last checkpoint"),
-    "status": ("[DIR]", "how runs stand"),
+    "resume": ("DIR [overrides]", "continue from the last checkpoint"),
+    "status": ("[DIR]", "the state and progress of runs"),
     "cancel": ("DIR", "save and stop"),
     "plan": ("[overrides]", "what a run needs on a GPU such as --gpu h100, and whether it fits"),
     "eval": ("[overrides]", "evaluate a model without training"),

@@ -22,11 +22,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder", type=Path, metavar="DIR")
     given = parser.parse_args(arguments).folder
     root = given.absolute()
-    whole = StudyFolder(root) if StudyFolder(root).exists() else RunFolder.open(given)
+    folder = StudyFolder(root) if StudyFolder(root).exists() else RunFolder.open(given)
     refuse_newer(root)
     live = jobs.live_jobs(root)
-    if not live and not any(each.status()[0] in ACTIVE for each in (whole, *RunFolder.find(root))):
-        console().print(f"{near(root)} is not running: it is {whole.status()[0]}.")
+    if not live and not any(each.status()[0] in ACTIVE for each in (folder, *RunFolder.find(root))):
+        console().print(f"{near(root)} is not running: it is {folder.status()[0]}.")
         return 0
     # The driver goes first, or it would fill each slot again and count the cancelled trials as failed.
     with writing_to(root):
@@ -35,15 +35,15 @@ def main(arguments: list[str]) -> int:
         scheduler.cancel_jobs([driver])
     with DriverFiles(root).locked(wait=_WAIT + 30):
         _cancel_runs(root)
-        if isinstance(whole, StudyFolder):
-            whole.set_status(*CANCELLED)
-    console().print(f"{near(root)} is {whole.status()[0]}.")
+        if isinstance(folder, StudyFolder):
+            folder.set_status(*CANCELLED)
+    console().print(f"{near(root)} is {folder.status()[0]}.")
     return 0
 
 
 def _cancel_runs(root: Path) -> None:
     live = jobs.live_jobs(root)
-    runs = [run for run in RunFolder.find(root) if _is_open(run, run.record().get("job_name") in live)]
+    runs = [run for run in RunFolder.find(root) if _needs_cancelling(run, run.record().get("job_name") in live)]
     for run in runs:
         if (run.stop_request() or CANCELLED)[0] != Status.PRUNED:
             run.request_stop(*CANCELLED)
@@ -58,7 +58,7 @@ def _cancel_runs(root: Path) -> None:
             run.set_status(*(run.stop_request() or CANCELLED))
 
 
-def _is_open(run: RunFolder, has_job: bool) -> bool:
+def _needs_cancelling(run: RunFolder, has_job: bool) -> bool:
     status = run.record()["status"]
     return status not in OVER and (has_job or status != Status.FAILED)
 

@@ -1,4 +1,4 @@
-"""`doctor`: tries each thing that Baton can use on this machine, and says how to mend it."""
+"""`doctor`: tests each thing that Baton can use on this machine, and says how to fix what is broken."""
 
 import os
 import platform
@@ -24,8 +24,8 @@ from orchestrator.tracking.stores import Store
 
 class Finding(NamedTuple):
     state: Literal["ok", "absent", "broken"]
-    """What is absent is optional."""
-    words: str
+    """Only optional things are reported as absent."""
+    message: str
 
 
 def main(arguments: list[str]) -> int:
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
     if unknown := [name for name in asked if name not in CHECKS]:
         parser.error(f"there is no check {unknown[0]}; choose from {', '.join(CHECKS)}")
     findings = {name: CHECKS[name]() for name in asked}
-    print(columns([(name, found.state, " ".join(found.words.split())) for name, found in findings.items()]))
+    print(columns([(name, found.state, " ".join(found.message.split())) for name, found in findings.items()]))
     return int(any(found.state == "broken" for found in findings.values()))
 
 

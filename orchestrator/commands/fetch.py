@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _models(node: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
-    """The policy, and any teacher, critic, reward model or local judge."""
+    """Yields the path and revision of the policy, and of any teacher, critic, reward model or local judge."""
     for key, value in node.items():
         if isinstance(value, Mapping):
             if key in ("model", "teacher", "critic", "reference") and value.get("path"):

@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
     job = check(composed_from(options).config, runs_here=False)
     gpu = _gpu(options.gpu or getattr(job.hardware, "gpu_type", None) or "h100")
     plan = _plan(job, gpu, options)
-    print(json.dumps(plan, indent=2) if options.json else _words(plan))
+    print(json.dumps(plan, indent=2) if options.json else _as_text(plan))
     return 0
 
 
@@ -51,7 +51,7 @@ def _gpu(name: str) -> Gpu:
 
 
 def _machine(job: Job, gpu: Gpu, options: argparse.Namespace) -> tuple[Machine, int]:
-    """Also the GPUs of each node, among which are those of any servers."""
+    """Returns the machine to plan for, and its number of GPUs per node, which includes those of vLLM servers."""
     hardware, engine = job.hardware, job.engine
     slurm = hardware if isinstance(hardware, Slurm) else None
     nodes, asked = (slurm.nodes, slurm.sbatch.get("gpus-per-node")) if slurm else (1, None)
@@ -129,7 +129,7 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _on_gpus(job: Job, gpu: Gpu, options: argparse.Namespace) -> list[list[str]]:
-    """Settings for a run that is too large for the CPU on which it was planned."""
+    """Returns settings that move a run to GPUs, if it is too large for the CPU that it was planned for."""
     if job.hardware.accelerator != "cpu":
         return []
     plan = _plan(dataclasses.replace(job, hardware=dataclasses.replace(job.hardware, accelerator="gpu")), gpu, options)
@@ -140,7 +140,7 @@ def _gb(size: int) -> float:
     return round(size / GB, 2)
 
 
-def _words(plan: dict[str, Any]) -> str:
+def _as_text(plan: dict[str, Any]) -> str:
     from orchestrator.planning.wording import what_to_set
 
     settings, available = dict(plan["settings"]), plan["available"]

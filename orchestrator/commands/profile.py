@@ -1,4 +1,4 @@
-"""`profile`: how hard each task is for a model, written out as data."""
+"""`profile`: measures a model's pass rate on each task, and writes the tasks out with those rates."""
 
 from orchestrator.commands._arguments import Parser
 from orchestrator.commands.train import run_config

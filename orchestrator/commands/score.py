@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> int:
     keys = list(map(key_of, options.overrides))
     file_keys = [key for key in keys if key in _FILE_KEYS]
     config = compose(["data=file", *options.overrides] if file_keys else options.overrides, options.config_dir).config
-    reading = {name: config["data"][name] for name in (key.removeprefix("data.") for key in file_keys)}
+    file_options = {name: config["data"][name] for name in (key.removeprefix("data.") for key in file_keys)}
     for key in keys:
         if key not in file_keys and key.replace("/", ".").partition(".")[0] not in _KEYS_READ:
             warn(f"score reads only {', '.join(_KEYS_READ + _FILE_KEYS)}; check that you meant {key}.")
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
         scorer = Scorer(as_reward(build(config["reward"], "reward")), build(config["verifier"], "verifier"))
         episodes = [
             Episode(task, seed=derive_seed(config["seed"], "score", index), response=response)
-            for index, (task, response) in enumerate(read_responses(options.file, **reading))
+            for index, (task, response) in enumerate(read_responses(options.file, **file_options))
         ]
         if scorer.reward.reads_policy:
             raise ConfigError("This reward needs the policy's probabilities, which a file does not have. Use `eval`.")

@@ -1,4 +1,4 @@
-"""`selftest`: whether Baton computes rightly on this machine."""
+"""`selftest`: checks that the fast paths give the same results as the plain computation on this machine."""
 
 from orchestrator.commands._arguments import Parser
 from orchestrator.config.hardware import Hardware

@@ -1,4 +1,4 @@
-"""`status [DIR]`: how runs stand."""
+"""`status [DIR]`: shows the state and the progress of runs."""
 
 import time
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _SCHEDULER_WAIT = 1.5
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("status", "Show how a run, a grid or a study stands, or all runs below a folder.")
+    parser = Parser("status", "Show the state of a run, a grid, a study, or all runs below a folder.")
     parser.add_argument("folder", type=Path, metavar="DIR", nargs="?", help=f"{OUTPUTS}/ by default")
     parser.add_argument("-w", "--watch", action="store_true", help=f"again every {_REFRESH:g} s, until all has ended")
     options = parser.parse_args(arguments)
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
     refuse_newer(root)
     if not (StudyFolder(root).exists() or RunFolder.find(root)):
         if options.folder:
-            RunFolder.open(options.folder)  # Says why not.
+            RunFolder.open(options.folder)  # Raises an error that explains the problem.
         console().print(f"There are no runs under {OUTPUTS}/ yet.")
         return 0
     while _show(root, is_watching=options.watch) and options.watch:
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _show(root: Path, *, is_watching: bool) -> bool:
-    """Returns whether anything is still to come."""
+    """Prints the status, and returns whether any run or driver is still active."""
     study, runs, terminal = StudyFolder(root), RunFolder.find(root), console()
     record = study.record() if study.exists() else {}
     queue, notes = _queue(root, runs)
@@ -54,23 +54,23 @@ def _show(root: Path, *, is_watching: bool) -> bool:
         notes += [f"Runs: {tally([row.status for row in found])}.", study_results(record, near(root))]
     if is_watching and terminal.is_terminal:
         terminal.clear()
-        found = _most_telling(found, terminal.height - 12)
+        found = _rows_that_fit(found, terminal.height - 12)
     # Plain `print`, because rich takes a second over a thousand lines.
     print(printable("\n".join(filter(None, [table(found, objective), *notes]))), flush=True)
     return is_active
 
 
 def _queue(root: Path, runs: Sequence[RunFolder]) -> tuple[dict[str, QueuedJob] | None, list[str]]:
-    """The scheduler is asked only where a record claims a job."""
-    if not (DriverFiles(root).job_name() or any(map(_claims_a_job, runs))):
+    """Returns the scheduler's queue and any note for the user. It is queried only if some record names a job."""
+    if not (DriverFiles(root).job_name() or any(map(_has_active_job, runs))):
         return None, []
     try:
-        return scheduler.queue(_SCHEDULER_WAIT, jobs.job_names(root, filter(_claims_a_job, runs))), []
+        return scheduler.queue(_SCHEDULER_WAIT, jobs.job_names(root, filter(_has_active_job, runs))), []
     except RunError:
         return None, ["The scheduler could not be asked, so this is what the jobs last recorded."]
 
 
-def _claims_a_job(run: RunFolder) -> bool:
+def _has_active_job(run: RunFolder) -> bool:
     try:
         record = run.record()
     except RunError:
@@ -88,7 +88,7 @@ def _study_status(study: StudyFolder, queue: dict[str, QueuedJob] | None) -> tup
     return status, reason
 
 
-def _most_telling(found: list[Row], room: int) -> list[Row]:
-    """For a screen that cannot hold all: the running, and then the latest."""
+def _rows_that_fit(found: list[Row], room: int) -> list[Row]:
+    """Returns the rows for a screen that cannot hold all of them: the running runs, and then the latest ones."""
     kept = set(sorted(found, key=lambda row: row.status == Status.RUNNING)[-max(room, 5) :])
     return [row for row in found if row in kept]

@@ -66,7 +66,7 @@ def _adopt(folders: list[Path]) -> None:
 
 
 def _tracked_runs(roots: list[Path]) -> list[Run]:
-    """The newest first. One that cannot be read is left for the mirror to report."""
+    """Returns the tracked runs, newest first. One that cannot be read is skipped, and the mirror reports it."""
     dated = []
     for source in find_sources(roots):
         with suppress(BatonError, OSError, KeyError):
@@ -120,7 +120,7 @@ def _serve(store: Store, roots: list[Path], runs: list[Run], host: str, port: in
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Bound here, so that a port that is taken is reported before anything is started."""
+    """Binds the server's socket in this process, so that a port in use is reported before anything starts."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
@@ -156,7 +156,7 @@ def _server(store: Store, listener: socket.socket, host: str, secret: str) -> It
 
 
 def _link(site: str, store: Store, runs: list[Run]) -> str:
-    """To the runs table of the newest run's experiment."""
+    """Returns the link to the runs table of the newest run's experiment."""
     identity = store.identity()
     mirrored = (progress for run in runs if (progress := Progress.load(run.path)).store == identity)
     newest = next(mirrored, None)

@@ -1,1 +1,1 @@
-"""What a run needs of memory and disk, worked out from its config before any weight loads."""
+"""Estimates the memory and disk that a run needs from its config, before any weight is loaded."""

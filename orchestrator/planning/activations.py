@@ -1,4 +1,4 @@
-"""The memory of one micro-batch, from what each layer keeps for the backward pass.
+"""Estimates the activation memory of one micro-batch, from what each layer saves for the backward pass.
 
 The factors for short-lived tensors are fitted to peaks that `tests/simulated_gpu` tracks.
 """
@@ -15,7 +15,7 @@ _FLOAT32 = 4
 
 @dataclass(frozen=True)
 class Activations:
-    """In bytes."""
+    """Estimates one model's activation memory. All results are in bytes."""
 
     shape: Shape
     model: ModelSpec
@@ -26,21 +26,21 @@ class Activations:
     """Whether the loss reads more of each distribution than one log-probability, such as its entropy."""
 
     def in_update(self, tokens: int) -> int:
-        """At the peak of a forward and a backward pass."""
+        """Returns the peak of a forward and a backward pass over `tokens` tokens."""
         shape = self.shape
         if self.model.gradient_checkpointing:
             kept, recomputed = shape.layers * tokens * self._residual_bytes * shape.width, self._block(tokens)
         else:
             kept, recomputed = shape.layers * self._block(tokens), 0
         at_head = self._head(tokens) + tokens * shape.width * (3 * self._residual_bytes + self.compute_bytes)
-        return kept + max(at_head, recomputed + self._passing(tokens))
+        return kept + max(at_head, recomputed + self._temporary(tokens))
 
     def without_gradient(self, tokens: int) -> int:
-        """At the peak of a pass that only reads the model."""
+        """Returns the peak of a forward pass without gradients."""
         logits = tokens * self.shape.vocabulary
         if self._is_fast and self.savings.chunked_head:
             logits = min(logits, (KEPT_ELEMENTS if self.reads_statistics else SLICE_ELEMENTS)[self.device_type])
-        return max(self._passing(tokens), 12 * logits)
+        return max(self._temporary(tokens), 12 * logits)
 
     @property
     def _is_fast(self) -> bool:
@@ -56,7 +56,7 @@ class Activations:
         return self.compute_bytes if self.model.lora.rank else _FLOAT32
 
     def _block(self, tokens: int) -> int:
-        """What one block keeps."""
+        """Returns what one transformer block saves for the backward pass."""
         shape, compute = self.shape, self.compute_bytes
         normed_heads = shape.query_width + shape.kv_width if shape.has_query_norm else 0
         per_token = compute * (2 * shape.query_width + 2 * shape.kv_width + 2 * shape.mlp_width)
@@ -72,8 +72,8 @@ class Activations:
         cast_weights = 0 if self._is_lean or compute == _FLOAT32 else compute * shape.block_weights
         return tokens * per_token + cast_weights
 
-    def _passing(self, tokens: int) -> int:
-        """What a block holds only for a moment."""
+    def _temporary(self, tokens: int) -> int:
+        """Returns the temporary tensors of one transformer block, which are freed at once."""
         shape = self.shape
         return tokens * (3 * self.compute_bytes * shape.mlp_width + 4 * self._residual_bytes * shape.width)
 

@@ -1,4 +1,4 @@
-"""Settings under which a run fits, and how to share GPUs between the trainer and vLLM servers."""
+"""Finds settings under which a run fits in memory, and a split of the GPUs between the trainer and vLLM servers."""
 
 import copy
 import itertools
@@ -21,12 +21,12 @@ _USUAL_PROMPT_TOKENS = 256
 
 @dataclass(frozen=True)
 class Change:
-    """Overrides, and their effect on a planner. The lower its cost, the sooner a user would accept it."""
+    """Some overrides, and their effect on a planner. Changes with a lower `cost` are suggested first."""
 
     overrides: tuple[str, ...] = ()
     cost: float = 0.0
     ranks: tuple[int, int] | None = None
-    """On each node, and the nodes."""
+    """The number of ranks per node and the number of nodes."""
     values: tuple[tuple[str, Any], ...] = ()
 
     def applied(self, planner: Planner) -> Planner:
@@ -38,8 +38,14 @@ class Change:
 
 
 def settings_that_fit(planner: Planner) -> list[list[str]]:
-    """Up to two lists of overrides: the mildest that fits, and one of the other kind, with or without more GPUs."""
-    choices = [_micro_batches(planner), _recomputation(planner), _state(planner), _engines(planner), _ranks(planner)]
+    """Returns the cheapest overrides that fit, and if those add GPUs, also the cheapest that add none."""
+    choices = [
+        _micro_batches(planner),
+        _gradient_checkpointing(planner),
+        _state(planner),
+        _engines(planner),
+        _ranks(planner),
+    ]
     combinations = sorted(
         itertools.product(*map(list, choices)), key=lambda changes: sum(each.cost for each in changes)
     )
@@ -50,7 +56,11 @@ def settings_that_fit(planner: Planner) -> list[list[str]]:
         changed = planner
         for change in changes:
             changed = change.applied(changed)
-        if _can_run(changed) and (estimate := changed.estimate()).fits and estimate.cached_sequences >= _least(changed):
+        if (
+            _can_run(changed)
+            and (estimate := changed.estimate()).fits
+            and estimate.cached_sequences >= _min_cached_sequences(changed)
+        ):
             found[has_more_gpus] = [word for change in reversed(changes) for word in change.overrides]
             if not has_more_gpus and len(found) == 1:
                 break
@@ -60,14 +70,14 @@ def settings_that_fit(planner: Planner) -> list[list[str]]:
 @dataclass(frozen=True)
 class Split:
     generation_share: float
-    """Of a step's GPU time."""
+    """The share of a step's GPU time that goes to generation."""
     trainer_gpus: int
     server_gpus: int
     overrides: list[str]
 
 
 def split_between_trainer_and_servers(planner: Planner, gpu: Gpu, gpus_per_node: int) -> Split | None:
-    """Of each node's GPUs, the split that fits and is nearest to the shares of the work. None if none fits."""
+    """Returns the split of a node's GPUs that fits and gives the shortest step, or None if none fits."""
     splits = []
     for parallel, ranks in itertools.product((1, 2, 4), range(1, gpus_per_node)):
         engine = VllmServer(max_sequences=getattr(planner.job.engine, "max_sequences", 256), tensor_parallel=parallel)
@@ -101,14 +111,14 @@ def _forward_flops(planner: Planner) -> float:
 
 
 def _training_seconds(planner: Planner, gpu: Gpu) -> float:
-    """Of one GPU, for each token."""
+    """Returns the time that one GPU takes to train on one token."""
     model = planner.job.model
     passes = (2 if model.lora.rank else 3) + model.gradient_checkpointing
     return passes * _forward_flops(planner) / (_TRAINING_EFFICIENCY * gpu.teraflops * 1e12)
 
 
 def _generating_seconds(planner: Planner, gpu: Gpu, cache_bytes: int) -> float:
-    """Each token reads its own KV cache, and shares one reading of the weights with the rest of its batch."""
+    """Returns the GPU time per generated token, which reads its own KV cache and its share of the weights."""
     own = planner.cache_bytes_per_token * _mean_context(planner)
     batch = min(getattr(planner.job.engine, "max_sequences", 1), cache_bytes / max(own, 1))
     read = own + planner.compute_bytes * planner.shapes.policy.weights / batch
@@ -130,18 +140,23 @@ def _joined(*changes: Change) -> Change:
 def _micro_batches(planner: Planner) -> Iterator[Change]:
     yield Change()
     present = planner.job.batch.micro_batch_tokens(planner.machine.device_type)
-    for halvings in (1, 2, 3) if planner.kind == "train" else ():
+    if planner.kind != "train":
+        return
+    for halvings in (1, 2, 3):
         yield _setting("batch.max_tokens", max(1, present >> halvings), halvings / 2)
 
 
-def _recomputation(planner: Planner) -> Iterator[Change]:
+def _gradient_checkpointing(planner: Planner) -> Iterator[Change]:
     yield Change()
     if planner.kind == "train" and not planner.job.model.gradient_checkpointing:
         yield _setting("model.gradient_checkpointing", True, 1.2)
 
 
 def _state(planner: Planner) -> Iterator[Change]:
-    """LoRA trains another model, and offload is slow, so both come after what only shares the state out."""
+    """Yields ways to shrink the training state.
+
+    Sharding comes first, since LoRA changes results and offload is slow.
+    """
     job, machine = planner.job, planner.machine
     yield Change()
     if planner.kind != "train":
@@ -202,7 +217,7 @@ def _can_run(planner: Planner) -> bool:
     return ranks_divide and planner.shapes.policy.heads % engine.tensor_parallel == 0
 
 
-def _least(planner: Planner) -> int:
+def _min_cached_sequences(planner: Planner) -> int:
     return min(_ENOUGH_SEQUENCES, planner.job.batch.prompts * planner.job.batch.samples)
 
 

@@ -1,4 +1,4 @@
-"""What a run needs on a machine, part by part, and the size of the engine's cache that follows from it."""
+"""Estimates each part of a run's memory and disk use on a machine, and sizes the engine's KV cache to fit."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from orchestrator.planning.machines import GB, Machine
 from orchestrator.planning.shapes import Shapes
 
 Sizes = dict[str, int]
-"""Bytes, by the name of what takes them."""
+"""A number of bytes for each named part."""
 
 STATE, GATHERED, ACTIVATIONS = "weights and optimiser", "gathered weights", "activations"
 _FLOAT32 = 4
@@ -36,20 +36,20 @@ _EVALUATED_AT_ONCE = 256
 class Estimate:
     machine: Machine
     resident: Sizes
-    """On each rank's device throughout."""
+    """What stays on each rank's device throughout the run."""
     updating: Sizes
     generating: Sizes
-    """These two take turns."""
+    """What generation adds on each rank's device. It never coincides with `updating`, which the update adds."""
     host: Sizes
-    """In each node's main memory at its peak, besides what computes on the CPU."""
+    """The peak in each node's main memory, without what a rank on the CPU counts as device memory."""
     disk: Sizes
     engine: EngineSpec
-    """With the size of its cache filled in."""
+    """The engine's spec, with the size of its KV cache filled in."""
     micro_batch_tokens: int
     cached_sequences: float
     """How many sequences of the greatest length the engine's cache has room for."""
     server: Sizes = field(default_factory=dict)
-    """On each GPU of a vLLM server."""
+    """What each GPU of a vLLM server holds."""
 
     @property
     def device_peak(self) -> int:
@@ -98,7 +98,7 @@ class Planner:
             machine=self.machine,
             resident=_used(resident),
             updating=_used(self._updating()),
-            generating=_used(self._reading() | ({} if on_server else generating)),
+            generating=_used(self._working_memory() | ({} if on_server else generating)),
             host=_used(self._host()),
             disk=_used(self._disk()),
             engine=engine,
@@ -144,7 +144,7 @@ class Planner:
 
     @property
     def _micro_batch_tokens(self) -> int:
-        """An episode is never split, and neither is a group whose loss needs it whole."""
+        """The tokens of the largest micro-batch, which never splits an episode or a group that the loss needs whole."""
         job, prompt = self.job, self._prompt_tokens
         response = job.episode.max_tokens if job.has_env else job.sampling.max_tokens
         together = job.batch.samples if Need.GROUPS_TOGETHER in job.algo.loss_needs else 1
@@ -163,11 +163,11 @@ class Planner:
 
     @property
     def _base_bytes(self) -> int:
-        """Of each weight of a model as it is loaded."""
+        """The bytes per weight of a model as it is loaded."""
         return self.compute_bytes if self.job.model.lora.rank else _FLOAT32
 
     def _loaded(self) -> Sizes:
-        """The models of the update, whole, without gradients and optimiser state."""
+        """Returns the unsharded size of each model in the update, without gradients and optimiser state."""
         job, shapes = self.job, self.shapes
         whole, is_lora = self._base_bytes * shapes.policy.weights, job.model.lora.rank > 0
         if not self._trains:
@@ -188,7 +188,7 @@ class Planner:
         }
 
     def _state(self) -> Sizes:
-        """This rank's share of those models, with a gradient and AdamW's two moments for each trained weight."""
+        """Returns this rank's share of the models, with a gradient and AdamW's two moments per trained weight."""
         sizes, per_trained = self._loaded(), (4 if self.job.model.lora.rank else 3) * _FLOAT32
         sizes[STATE] += per_trained * self._trained(self.shapes.policy)
         sizes["critic"] += per_trained * self._trained(self.shapes.critic) if self.shapes.critic else 0
@@ -225,7 +225,7 @@ class Planner:
         )
 
     def _gathered(self, shape: Shape, *, with_gradient: bool) -> int:
-        """Under FSDP2: the embedding and the head throughout a pass, and the blocks that compute or travel."""
+        """Returns the weights that FSDP2 gathers: the embedding, the head, and the current and prefetched blocks."""
         if not self._is_sharded:
             return 0
         if not with_gradient:  # A unit is gathered into one buffer, and copied from there.
@@ -238,23 +238,23 @@ class Planner:
             return {}
         tokens, shapes = self._micro_batch_tokens, self.shapes
         trained = [shapes.policy, *([shapes.critic] if shapes.critic else [])]
-        teaching = self._activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
+        teacher_forward = self._activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
         return {
-            ACTIVATIONS: max(teaching, sum(self._activations(shape).in_update(tokens) for shape in trained)),
+            ACTIVATIONS: max(teacher_forward, sum(self._activations(shape).in_update(tokens) for shape in trained)),
             GATHERED: sum(self._gathered(shape, with_gradient=True) for shape in trained),
         }
 
-    def _reading(self) -> Sizes:
-        """What the trainer and the judges need while the engine is awake: to score, and to hand over weights."""
+    def _working_memory(self) -> Sizes:
+        """Returns the memory for forward passes, weight sync and decoding while the engine holds its KV cache."""
         shape = self.shapes.policy
         passes = [(each.shape, self._prompt_tokens + self.job.longest_response) for each in self.shapes.frozen]
         passes += [(shape, self._micro_batch_tokens)] if self._trains else []
-        reading = max((self._activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
+        forward = max((self._activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
         gathered = self._gathered(shape, with_gradient=False)
         copies = 2 if self._is_sharded or self.job.model.lora.rank else 0  # One weight is gathered or merged.
         syncing = (copies * _FLOAT32 + self.compute_bytes) * shape.largest_weight
         decoding = self._decoding() if isinstance(self.job.engine, Native) and self._generates else 0
-        return {"working memory": max(reading + gathered, syncing, decoding)}
+        return {"working memory": max(forward + gathered, syncing, decoding)}
 
     def _concurrent_sequences(self) -> int:
         job = self.job
@@ -265,7 +265,7 @@ class Planner:
         return min(getattr(job.engine, "max_sequences", 1), max(training, evaluating if evaluates else 1))
 
     def _decoding(self) -> int:
-        """Reading prompts, or drawing from the logits of all sequences."""
+        """Returns the peak of the prefill or of sampling from all sequences' logits, whichever is larger."""
         shape, sequences = self.shapes.policy, self._concurrent_sequences()
         activations = self._activations(shape)
         if shape.is_fast and self.job.fast_path.shared_prompts:
@@ -275,11 +275,11 @@ class Planner:
         return max(prompts, 16 * sequences * shape.vocabulary)
 
     def _generation(self, resident: int) -> tuple[EngineSpec, Sizes, float]:
-        """The engine with the size of its cache, what it takes at most, and how many sequences that cache holds."""
+        """Returns the engine with its KV cache sized, its peak memory, and how many sequences the cache holds."""
         engine, machine = self.job.engine, self.machine
         if not self._generates or not isinstance(engine, Native | VllmSpec):
             return engine, {}, math.inf
-        taken = resident + sum(self._reading().values())
+        taken = resident + sum(self._working_memory().values())
         if machine.gpu_memory:
             room = usable(machine.gpu_memory) - taken
         else:  # Other programs need main memory too.

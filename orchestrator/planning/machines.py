@@ -1,4 +1,4 @@
-"""The machine that a run is planned for: this one, or one with a named GPU."""
+"""Describes the machine that a run is planned for: this one, or one with a named GPU."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +13,11 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 class Gpu:
     name: str
     memory_gb: float
-    """As CUDA reports it, in units of 10⁹ bytes."""
+    """The memory that CUDA reports, in units of 10⁹ bytes."""
     host_gb: float
     """The main memory for each GPU in a usual node."""
     teraflops: float
-    """Of dense matrix products in the compute precision."""
+    """The peak speed of dense matrix products in the compute precision."""
     terabytes_per_second: float
     has_bfloat16: bool = True
 
@@ -45,7 +45,7 @@ class Machine:
     """A run's nodes, which are all alike. Sizes are in bytes."""
 
     gpu_memory: int | None
-    """Of one GPU. None where the run computes on the CPU."""
+    """The memory of one GPU, or None if the run computes on the CPU."""
     host_memory: int
     has_bfloat16: bool
     ranks_per_node: int = 1
@@ -60,16 +60,18 @@ class Machine:
         return "cpu" if self.gpu_memory is None else "cuda"
 
     def with_ranks(self, ranks_per_node: int, nodes: int) -> "Machine":
-        """Further GPUs bring their share of main memory along."""
+        """Returns the machine with this many ranks. Main memory is assumed to grow with the GPUs per node."""
         growth = max(1, ranks_per_node / self.ranks_per_node) if self.gpu_memory else 1
         return replace(self, ranks_per_node=ranks_per_node, nodes=nodes, host_memory=int(self.host_memory * growth))
 
 
 def host_memory() -> int:
-    """This machine's main memory, or less where a scheduler or a container limits this process's control group."""
+    """Returns this machine's main memory in bytes, or the lower limit of this process's cgroup."""
     limits = [psutil.virtual_memory().total]
     membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    if not membership.exists():
+        return limits[0]
+    for line in membership.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers in ("", "memory"):  # Versions 2 and 1.
             own = _CGROUP_ROOT / controllers / group.lstrip("/")

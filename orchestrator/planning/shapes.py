@@ -27,7 +27,7 @@ class FrozenModel:
 
     shape: Shape
     device: str | None = None
-    """None is the rank's own."""
+    """The device that holds the model, or None for the rank's own device."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Shapes:
     policy: Shape
     teacher: Shape | None = None
     critic: Shape | None = None
-    """Of a critic that is a model of its own."""
+    """The critic's shape, if the critic is a separate model."""
     frozen: tuple[FrozenModel, ...] = ()
 
     @classmethod
@@ -63,7 +63,7 @@ class Shapes:
 
 
 def config_of(spec: ModelSpec) -> Any:
-    """A preset's model needs no network."""
+    """Returns a model's Hugging Face config. A preset's config ships with Baton, so it needs no network."""
     if spec.path in _preset_shapes() and not spec.revision:
         return AutoConfig.for_model(**_preset_shapes()[spec.path])
     return load_config(spec)
@@ -82,7 +82,7 @@ def _preset_shapes() -> dict[str, dict[str, Any]]:
 
 
 def _descendants(value: object, seen: set[int]) -> Iterator[object]:
-    """Every component of Baton's in a job, however deep it lies, as the judge of one part of a summed reward does."""
+    """Yields every Baton component in a job at any depth, such as the judge in one part of a summed reward."""
     if id(value) in seen:
         return
     seen.add(id(value))

@@ -1,4 +1,4 @@
-"""An estimate in words, for `plan` and for the refusal of a run that cannot fit."""
+"""Describes a memory estimate in sentences, for `plan` and for the error of a run that cannot fit."""
 
 from components.engines.spec import Native
 from components.engines.vllm.spec import VllmSpec
@@ -11,7 +11,7 @@ def gigabytes(size: float) -> str:
 
 
 def cache_words(estimate: Estimate) -> str:
-    """Empty where the engine has no cache that Baton sizes."""
+    """Describes the size of the KV cache, or returns an empty string if Baton does not size the engine's cache."""
     engine = estimate.engine
     if isinstance(engine, Native) and engine.cache_tokens:
         return f"a KV cache of up to {engine.cache_tokens:,} tokens"
@@ -21,7 +21,7 @@ def cache_words(estimate: Estimate) -> str:
 
 
 def why_not(estimate: Estimate) -> list[str]:
-    """A sentence for each kind of memory that is short."""
+    """Returns a sentence for each kind of memory that is too small."""
     machine, reasons = estimate.machine, []
     larger = max(estimate.updating, estimate.generating, key=lambda sizes: sum(sizes.values()))
     on_device = estimate.resident | larger

@@ -1,4 +1,4 @@
-"""What a recipe's stage depends on. Two stages that depend on the same are one, whichever Baton made the folder."""
+"""Identifies a stage by everything that it depends on, so that its folder is reused, also across versions of Baton."""
 
 import hashlib
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ from orchestrator.runs.contents import digest, is_path_key
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.migrations import upgraded
 
-_NO_INPUTS = ("run_dir", "checkpoint.dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS))
-_NO_INPUTS_IN_FIRST_RELEASE = (
+_IGNORED_KEYS = ("run_dir", "checkpoint.dir", *(key for key in MAY_CHANGE if key not in CHANGE_RESULTS))
+_LEGACY_IGNORED_KEYS = (
     *("run_dir", "batch.max_tokens", "engine.max_sequences", "model.gradient_checkpointing", "guard.*"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
     *("engine.transfer", "engine.weights_dir", "engine.timeout"),
@@ -31,45 +31,48 @@ _NO_INPUTS_IN_FIRST_RELEASE = (
 class StageIdentity:
     stage: Stage
     config: Mapping[str, Any]
-    """With stand-ins for the outputs of earlier stages."""
+    """The stage's config, with placeholders for the outputs of earlier stages."""
     inputs: Mapping[str, list[str]]
-    """By key, the name of an earlier stage's folder and the path within it."""
+    """For each key that reads an earlier stage, the name of that stage's folder and the path within it."""
 
     def settings(self) -> dict[str, Any]:
-        """The config with a digest in place of each path. The stage's `run.json` keeps it as `depends_on`."""
+        """Returns the config with a digest in place of each path, which `run.json` stores as `depends_on`."""
         paths = {key: value for key, value in flatten(self.config) if is_path_key(key) and key not in self.inputs}
         digests = {key: digest(key, value) or value for key, value in paths.items()}
         return with_values(self.config, {**digests, **self.inputs})
 
     def folder_name(self, root: Path, settings: Mapping[str, Any]) -> str:
-        """Of the folder below `root` that holds this stage already, or else of a new one."""
+        """Returns the name of the folder below `root` that already holds this stage, or a name for a new one."""
         for run in map(RunFolder, sorted(root.glob(f"{self.stage.name}_{'?' * 8}"))):
             if not run.exists() or (record := run.record()).get("kind") != self.stage.kind:
                 continue
-            if "depends_on" not in record and self._was_named_for_this(run):
+            if "depends_on" not in record and self._matches_legacy_hash(run):
                 run.update(depends_on=settings)
                 return run.path.name
-            if "depends_on" in record and not differences(upgraded(record["depends_on"]), settings, _NO_INPUTS):
+            if "depends_on" in record and not differences(upgraded(record["depends_on"]), settings, _IGNORED_KEYS):
                 return run.path.name
-        kept = {key: value for key, value in flatten(settings) if not matches(key, _NO_INPUTS)}
+        kept = {key: value for key, value in flatten(settings) if not matches(key, _IGNORED_KEYS)}
         return f"{self.stage.name}_{content_hash(self.stage.kind, kept)[:8]}"
 
-    def _was_named_for_this(self, run: RunFolder) -> bool:
-        """Baton 0.1.0 recorded what a stage depends on only as a hash, in the name of its folder."""
-        now, then = dict(flatten(self.config)), run.config_as_stored()
-        if "model.path" in self.inputs:  # The stored config has those that it took from the earlier stage.
-            then["model"] |= {name: self.config["model"][name] for name in PROMPT_KEYS if name in then["model"]}
-        stored = dict(flatten(then)) | dict(self.inputs)
-        kept = {key: value for key, value in stored.items() if not matches(key, _NO_INPUTS_IN_FIRST_RELEASE)}
+    def _matches_legacy_hash(self, run: RunFolder) -> bool:
+        """Returns whether a folder of Baton 0.1.0 holds this stage, going by the hash in the folder's name."""
+        current, old_config = dict(flatten(self.config)), run.config_as_stored()
+        if "model.path" in self.inputs:
+            # The stored config has the prompt settings that it took from the earlier stage.
+            old_config["model"] |= {
+                name: self.config["model"][name] for name in PROMPT_KEYS if name in old_config["model"]
+            }
+        stored = dict(flatten(old_config)) | dict(self.inputs)
+        kept = {key: value for key, value in stored.items() if not matches(key, _LEGACY_IGNORED_KEYS)}
         paths = [key for key, value in kept.items() if key.endswith("path") and isinstance(value, str)]
-        files = [_first_release_digest(Path(str(now.get(key)))) for key in paths]
+        files = [_legacy_digest(Path(str(current.get(key)))) for key in paths]
         if not run.path.name.endswith(content_hash(self.stage.kind, kept, files)[:8]):
             return False
-        vouched_for = [*self.inputs, *(key for key, file in zip(paths, files, strict=True) if file)]
-        return not differences(upgraded(then), self.config, [*_NO_INPUTS, *vouched_for])
+        covered_by_hash = [*self.inputs, *(key for key, file in zip(paths, files, strict=True) if file)]
+        return not differences(upgraded(old_config), self.config, [*_IGNORED_KEYS, *covered_by_hash])
 
 
-def _first_release_digest(path: Path) -> object:
+def _legacy_digest(path: Path) -> object:
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""A recipe's file and the command line, as the overrides of each stage."""
+"""Turns a recipe's file and the command line into the overrides of each stage."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ from orchestrator.config.overrides import key_of
 from orchestrator.keys import flatten
 
 STAGE = "stage"
-"""The key of a point that names the stage."""
-MOST_STAGES = 100
+"""In a point of a recipe, the key whose value is the stage's name."""
+MAX_STAGES = 100
 _INPUT = re.compile(r"@(?P<stage>\w+)(?P<rest>/.*)?")
 
 
@@ -24,22 +24,31 @@ class Stage:
     name: str
     kind: Literal["train", "eval"]
     settings: Mapping[str, str]
-    """By key, each override but those in `inputs`."""
+    """The stage's overrides by key, except those in `inputs`."""
     inputs: Mapping[str, tuple[str, str]]
-    """By key, the earlier stage whose folder it points into, and the rest of the path."""
+    """For each key that reads an earlier stage, that stage's name and the path within its folder."""
 
     def overrides(self, folders: Mapping[str, Path] | None = None) -> list[str]:
-        """Without the earlier stages' folders, stand-ins take their place, so that the rest can be checked."""
+        """Returns all overrides. Without the earlier stages' `folders`, placeholders let the config be checked."""
         paths = {
-            key: f"{folders[stage]}{rest}" if folders else _stand_in(key) for key, (stage, rest) in self.inputs.items()
+            key: f"{folders[stage]}{rest}" if folders else _placeholder(key)
+            for key, (stage, rest) in self.inputs.items()
         }
         return [*self.settings.values(), *as_overrides(paths)]
 
 
 def stages(recipe: Mapping[str, Any], typed: Sequence[str]) -> list[Stage]:
-    """The command line wins over the file, `recipe.STAGE.KEY` over a plain key, and an input over a plain key too."""
-    own = {key_of(word).removeprefix("recipe."): word for word in typed if key_of(word).startswith("recipe.")}
-    shared = [word for word in typed if not key_of(word).startswith("recipe.")]
+    """Returns the stages in order, given the overrides that were `typed` on the command line.
+
+    The command line takes precedence over the file. Both `recipe.STAGE.KEY` and a reference to an earlier stage take
+    precedence over a key that is set for all stages.
+    """
+    own = {
+        key_of(override).removeprefix("recipe."): override
+        for override in typed
+        if key_of(override).startswith("recipe.")
+    }
+    shared = [override for override in typed if not key_of(override).startswith("recipe.")]
     for name, _, key in (each.partition(".") for each in own):
         if name not in recipe["stages"]:
             raise ConfigError(f"The recipe has no stage {name}. {did_you_mean(name, recipe['stages'])}")
@@ -52,30 +61,36 @@ def stages(recipe: Mapping[str, Any], typed: Sequence[str]) -> list[Stage]:
         if kind not in ("train", "eval"):
             raise ConfigError(f"The stage {name} has command: {kind}. It may be train or eval.")
         references = {key: value for key, value in values.items() if _is_input(key, value)}
-        words = {key_of(word): word for word in as_overrides({k: v for k, v in values.items() if k not in references})}
-        for word in sorted(shared, key=lambda word: "." in key_of(word)):
-            _set(words, word)
-        for key, word in own.items():
+        overrides = {
+            key_of(override): override
+            for override in as_overrides({k: v for k, v in values.items() if k not in references})
+        }
+        for override in sorted(shared, key=lambda override: "." in key_of(override)):
+            _set(overrides, override)
+        for key, override in own.items():
             if key.startswith(f"{name}."):
-                key, word = key.removeprefix(f"{name}."), word.replace(f"recipe.{name}.", "", 1)
+                key, override = key.removeprefix(f"{name}."), override.replace(f"recipe.{name}.", "", 1)
                 references.pop(key, None)
-                references |= {key: value} if _is_input(key, value := word.partition("=")[2]) else {}
-                _set(words, word)
+                if _is_input(key, value := override.partition("=")[2]):
+                    references[key] = value
+                _set(overrides, override)
         inputs = {key: _input(value, name, found) for key, value in references.items()}
         if "data.path" in inputs:  # Data that is set for all stages is not meant for one that reads another's.
             of_stage = {*dict(flatten(written)), *(key.removeprefix(f"{name}.") for key in own)}
-            words = {
-                key: word
-                for key, word in words.items()
-                if not re.match(r"data\b", key) or (key in of_stage and word not in shared)
+            overrides = {
+                key: override
+                for key, override in overrides.items()
+                if not re.match(r"data\b", key) or (key in of_stage and override not in shared)
             }
-            words = {"data": "data=file"} | words
-        found.append(Stage(name, kind, {key: word for key, word in words.items() if key not in inputs}, inputs))
+            overrides = {"data": "data=file"} | overrides
+        found.append(
+            Stage(name, kind, {key: override for key, override in overrides.items() if key not in inputs}, inputs)
+        )
     return found
 
 
-def sized(content: Mapping[str, Any], size: str, source: str) -> dict[str, Any]:
-    """The form that is asked for, checked. `small` is laid out as the whole file is, and stands alone."""
+def select_size(content: Mapping[str, Any], size: str, source: str) -> dict[str, Any]:
+    """Checks a recipe's file and returns the requested size. `small` is a whole recipe and inherits nothing."""
     if size not in ("paper", "small"):
         raise ConfigError(f"recipe.size={size} is unknown. Choose paper or small.")
     _refuse_other_keys(content, ("base", "stages", "small"), source)
@@ -87,8 +102,8 @@ def sized(content: Mapping[str, Any], size: str, source: str) -> dict[str, Any]:
         raise ConfigError(f"{source} needs `stages`: by name, the keys and values of each, as in `sft: {{algo: sft}}`.")
     if not isinstance(form.get("base") or {}, dict):
         raise ConfigError(f"In {source}, `base` should hold keys and values, such as `model: tiny`.")
-    if len(listed) > MOST_STAGES:
-        raise ConfigError(f"{source} has over {MOST_STAGES} stages. Split it into several recipes.")
+    if len(listed) > MAX_STAGES:
+        raise ConfigError(f"{source} has over {MAX_STAGES} stages. Split it into several recipes.")
     if bad := [name for name in listed if not re.fullmatch(r"[A-Za-z]\w{,59}", name) or name == "size"]:
         raise ConfigError(f"{source}: {bad[0]!r} cannot name a stage. Use up to 60 letters, digits and underscores.")
     return {"base": form.get("base") or {}, "stages": listed, "size": size if "small" in content else "only"}
@@ -99,13 +114,13 @@ def _refuse_other_keys(content: Mapping[str, Any], known: Sequence[str], source:
         raise ConfigError(f"{source} has the key {other[0]}. {did_you_mean(other[0], known)}")
 
 
-def _set(words: dict[str, str], word: str) -> None:
-    """A new choice of a group takes none of the keys that the file set for the old one."""
-    key = key_of(word)
-    if key in ("model", "data", "reward", "hardware") and words.get(key) != word:
-        for old in [old for old in words if old.startswith(f"{key}.") and not old.startswith("model.lora")]:
-            del words[old]
-    words[key] = word
+def _set(overrides: dict[str, str], override: str) -> None:
+    """Sets an override. A new choice of a config group drops the keys that the file set for the old choice."""
+    key = key_of(override)
+    if key in ("model", "data", "reward", "hardware") and overrides.get(key) != override:
+        for old in [old for old in overrides if old.startswith(f"{key}.") and not old.startswith("model.lora")]:
+            del overrides[old]
+    overrides[key] = override
 
 
 def _is_input(key: str, value: Any) -> bool:
@@ -121,5 +136,5 @@ def _input(value: str, name: str, earlier: Sequence[Stage]) -> tuple[str, str]:
     return found["stage"], found["rest"] or ""
 
 
-def _stand_in(key: str) -> str:
+def _placeholder(key: str) -> str:
     return str(catalogue.shipped("conf") / "config.yaml") if key.startswith(("data.", "curriculum.")) else TINY

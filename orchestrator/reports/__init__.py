@@ -1,5 +1,6 @@
-"""`compare`: from run folders to a verdict and a report. Nothing here imports torch.
+"""Compares run folders, and writes a verdict and a report. Nothing here imports torch.
 
-`runs` reads the folders, `settings` finds what differs, `comparison` groups the runs and `conclusion` judges them.
-The modules in `sections` each turn that into tables, figures and words, and `output` writes those.
+`compare.py` is the entry point, and `result.py` defines what it returns. `runs` reads the folders, `settings` finds
+what differs, `comparison` groups the runs and `conclusion` tests them. The modules in `sections` turn that into tables,
+figures and text, and `output` writes those.
 """

@@ -1,4 +1,4 @@
-"""Runs, grouped into the variants that are compared and the seeds that repeat them."""
+"""Groups runs into the variants that are compared, each with the seeds that repeat it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ from orchestrator.reports.runs import Run, Study, read_runs
 from orchestrator.reports.settings import group_by_settings, is_under
 from orchestrator.runs.folder import Status
 
-MOST_SHOWN = 8
+MAX_SHOWN = 8
 """Figures and per-problem results take the best variants only, so that they stay readable and quick."""
 
 _FALLBACKS: tuple[str, ...] = ("eval/pass_at_1", "eval/pair_accuracy", "test/pass_at_1", "eval/reward", "eval/loss")
@@ -39,7 +39,7 @@ class Variant:
     label: str
     metric: str
     tasks: Mapping[str, Sequence[Run]]
-    """By data set, one run for each seed. There is usually one data set, with an empty name."""
+    """The runs on each data set, one per seed. Usually there is one data set, whose name is empty."""
 
     @property
     def runs(self) -> list[Run]:
@@ -60,7 +60,7 @@ class Variant:
 
     @property
     def seed_scores(self) -> Array:
-        """What the tests take: each of those seeds' mean over the data sets."""
+        """The mean over data sets of each seed in `by_seed`, with shape [seed]. The significance tests use these."""
         return self.by_seed.mean(axis=1)
 
     @property
@@ -74,11 +74,11 @@ class Comparison:
     options: Options
     metric: str
     variants: list[Variant]
-    """Best first."""
+    """The variants, with the best mean first."""
     runs: list[Run]
-    """All that could be read, compared or not."""
+    """All runs that could be read, whether or not they are compared."""
     left_out: Mapping[Run, str]
-    """Why, in a few words. A study's tuning runs are not here where its final runs stand for it."""
+    """The reason for each run that is not compared. Tuning runs are not listed if their study has final runs."""
     unreadable: list[str]
 
     @property
@@ -91,10 +91,10 @@ class Comparison:
 
     @property
     def series(self) -> list[tuple[str, Sequence[Run]]]:
-        """The runs that belong on one curve, by name: the best variants, on each data set."""
+        """A name and the runs for each curve of a figure: one per data set for each of the best variants."""
         return [
             (f"{variant.label} on {task}" if task else variant.label, runs)
-            for variant in self.variants[:MOST_SHOWN]
+            for variant in self.variants[:MAX_SHOWN]
             for task, runs in variant.tasks.items()
         ]
 
@@ -104,13 +104,13 @@ def load_comparison(roots: Sequence[Path], options: Options) -> Comparison:
     asked = [options.metric, curve_metric(options.metric)] if options.metric else []
     runs, unreadable = read_runs(roots, asked)
     retrained = {run.study for run in runs if run.record.get("phase") == "final" and run.status == Status.FINISHED}
-    entered = [run for run in runs if not (run.is_tuning and run.study in retrained)]
-    entered = [run for run in entered if not run.record.get("feeds_a_stage")] or entered
+    candidates = [run for run in runs if not (run.is_tuning and run.study in retrained)]
+    candidates = [run for run in candidates if not run.record.get("feeds_a_stage")] or candidates
     # Until one run has finished, the unfinished ones are still worth a look.
-    usable = [run for run in entered if run.status == Status.FINISHED] or entered
+    usable = [run for run in candidates if run.status == Status.FINISHED] or candidates
     metric = _choose_metric(usable, options.metric)
     options = replace(options, lower_is_better=True) if metric.endswith("/loss") else options
-    left_out = {run: str(run.status) for run in entered if run not in usable}
+    left_out = {run: str(run.status) for run in candidates if run not in usable}
     left_out |= {run: f"without {metric}" for run in usable if run.last(metric) is None}
     scored = [run for run in usable if run not in left_out]
 
@@ -130,7 +130,7 @@ def load_comparison(roots: Sequence[Path], options: Options) -> Comparison:
 
 
 def curve_metric(metric: str) -> str:
-    """The test split is scored once, so its curves are the validation split's."""
+    """Returns the metric to plot. The test split is scored only once, so it is plotted by the validation split."""
     return f"eval/{metric.removeprefix('test/')}" if metric.startswith("test/") else metric
 
 
@@ -142,14 +142,14 @@ def _choose_metric(runs: Sequence[Run], asked: str | None) -> str:
             return metric
     names = {name for run in runs for name in run.metric_names} - {asked, "step"}
     if not names:
-        raise RunError("No run has recorded a metric yet. `status` shows how they stand.")
+        raise RunError("No run has recorded a metric yet. `status` shows their progress.")
     if asked:
         raise ConfigError(f"No run has a value for {asked}. {did_you_mean(asked, names)}")
     raise ConfigError(f"No run has an accuracy or a reward. Name a metric with --metric. {did_you_mean('', names)}")
 
 
 def _tasks(runs: Sequence[Run], ignored: Sequence[str]) -> tuple[Sequence[str], dict[Run, str]]:
-    """The keys to ignore, and each run's data set.
+    """Returns the keys to ignore when grouping runs, and the name of each run's data set.
 
     Data sets are tasks where every variant was evaluated on each of them. Otherwise `data` is a setting like any other.
     """
@@ -161,8 +161,8 @@ def _tasks(runs: Sequence[Run], ignored: Sequence[str]) -> tuple[Sequence[str], 
     same_problems = len({str(run.record.get("eval_fingerprints")) for run in runs}) == 1
     same_problems = same_problems and bool(runs[0].record.get("eval_fingerprints"))
     is_crossed = all({task_of[run] for run in group} == by_data.keys() for group in variants)
-    has_subject = len(variants) > 1 or all(run.is_evaluation for run in runs)
-    if len(by_data) > 1 and is_crossed and has_subject and not same_problems:
+    is_comparable = len(variants) > 1 or all(run.is_evaluation for run in runs)
+    if len(by_data) > 1 and is_crossed and is_comparable and not same_problems:
         return without_data, task_of
     return ignored, dict.fromkeys(runs, "")
 

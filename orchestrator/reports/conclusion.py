@@ -1,16 +1,16 @@
-"""The verdict on a comparison, in plain words."""
+"""Tests the variants against each other, and states the verdict in plain words."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from components.statistics.aggregates import mean
-from components.statistics.power import MOST_SEEDS, POWER, detectable_difference, seeds_needed
+from components.statistics.power import MAX_SEEDS, POWER, detectable_difference, seeds_needed
 from components.statistics.verdict import Pair, judge, possible_failures
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.fairness import why_unranked
+from orchestrator.reports.formatting import counted, listed, number, p_value, quoted
 from orchestrator.reports.runs import Study
-from orchestrator.reports.words import counted, listed, number, p_value, quoted
 from orchestrator.runs.folder import Status
 
 
@@ -22,7 +22,7 @@ class Conclusion:
     test: str | None = None
     pairs: list[Pair] = field(default_factory=list)
     detectable: float | None = None
-    """Between the leader and its nearest rival, where no difference was detected."""
+    """If no difference was found, the smallest one between the leader and its rival that was detectable."""
     seeds_needed: int | None = None
 
 
@@ -36,7 +36,7 @@ def conclude(comparison: Comparison) -> Conclusion:
     if any(run.status != Status.FINISHED for run in comparison.compared):
         return Conclusion("No verdict: no run has finished.", "The scores are the latest that each run recorded.")
     if len(variants) == 1:
-        return _alone(comparison)
+        return _single_variant(comparison)
     sign = -1 if comparison.options.lower_is_better else 1
     gains = {variant.label: (sign * variant.seed_scores).tolist() for variant in variants}
     verdict = judge(gains, comparison.options.alpha)
@@ -48,18 +48,18 @@ def conclude(comparison: Comparison) -> Conclusion:
             "Run 5 or more of each, as with -m seed=0,1,2,3,4.",
             pairs=verdict.pairs,
         )
-    contests = [pair for pair in verdict.pairs if pair.ahead == verdict.pairs[0].ahead]
+    leader_pairs = [pair for pair in verdict.pairs if pair.ahead == verdict.pairs[0].ahead]
     if verdict.winner is None:
-        return _undecided(comparison, verdict.pairs, contests)
-    closest = max(contests, key=lambda pair: pair.adjusted_p)
-    others = f"It beats each of the {len(contests)} others. " if len(contests) > 1 else ""
+        return _undecided(comparison, verdict.pairs, leader_pairs)
+    closest = max(leader_pairs, key=lambda pair: pair.adjusted_p)
+    others = f"It beats each of the {len(leader_pairs)} others. " if len(leader_pairs) > 1 else ""
     lead = _lead(comparison, closest, len(verdict.pairs))
     explanation = f"{others}{lead} {possible_failures(gains, verdict.winner, comparison.options.alpha)}"
     headline = f"{quoted(verdict.winner)} wins on these seeds."
     return Conclusion(headline, explanation, verdict.winner, closest.test, verdict.pairs)
 
 
-def _alone(comparison: Comparison) -> Conclusion:
+def _single_variant(comparison: Comparison) -> Conclusion:
     [variant] = comparison.variants
     seeds = max(map(len, variant.scores))
     score = f"{quoted(variant.label)} scores {number(mean(variant.scores))} on {comparison.metric}"
@@ -89,8 +89,8 @@ def _adaptive(comparison: Comparison, study: Study) -> Conclusion:
     return Conclusion(decision["summary"], explanation, decision["winner"], "AdaStop")
 
 
-def _undecided(comparison: Comparison, pairs: list[Pair], contests: list[Pair]) -> Conclusion:
-    rival = next(pair for pair in contests if not pair.differs)
+def _undecided(comparison: Comparison, pairs: list[Pair], leader_pairs: list[Pair]) -> Conclusion:
+    rival = next(pair for pair in leader_pairs if not pair.differs)
     scores = {variant.label: variant.seed_scores for variant in comparison.variants}
     ours, theirs = scores[rival.ahead], scores[rival.behind]
     level = comparison.options.alpha / len(pairs)  # Holm's strictest threshold.
@@ -110,9 +110,9 @@ def _undecided(comparison: Comparison, pairs: list[Pair], contests: list[Pair]) 
     if detectable is not None:
         sentences.append(f"These seeds had an {POWER:.0%} chance to detect a true difference of {number(detectable)}.")
     if rival.difference:
-        seeds = f"about {needed}" if needed else f"more than {MOST_SEEDS:,}"
+        seeds = f"about {needed}" if needed else f"more than {MAX_SEEDS:,}"
         sentences.append(f"To confirm a lead of {number(rival.difference)} would take {seeds} seeds of each.")
-    if beaten := [pair.behind for pair in contests if pair.differs]:
+    if beaten := [pair.behind for pair in leader_pairs if pair.differs]:
         sentences.append(f"The leader does beat {listed(map(quoted, beaten))}.")
     if len(pairs) > 1 and not any(pair.differs for pair in pairs):
         headline = f"No difference detected among the {len(scores)} variants."

@@ -1,4 +1,4 @@
-"""The per-problem results that a report draws on. They can be large, so only some are read, and each once."""
+"""Reads the per-problem results that a report uses. They can be large, so only some are read, and each only once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from components.statistics.support import Verdicts
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.runs import Run
 
-MOST_SEEDS = 5
+MAX_SEEDS = 5
 LONGEST_RESPONSE = 4_000
-"""In characters. Of a longer one, the start and the end are kept."""
+"""The limit in characters. A longer response keeps its start and its end."""
 
 Problems = list[dict[str, Any]]
 
@@ -23,20 +23,20 @@ class Evaluated:
     final: Problems
     """The last evaluation, on the split that is compared."""
     before_and_after: tuple[Verdicts, Verdicts] | None
-    """On the validation split."""
+    """The correctness of each validation sample at step 0 and at the last evaluation."""
 
 
 Evaluations = dict[str, list[Evaluated]]
-"""By the name of each of the comparison's series."""
+"""The evaluated runs of each series of the comparison, by the name of the series."""
 
 
 def read_evaluations(comparison: Comparison) -> tuple[Evaluations, list[str]]:
-    """The first seeds of each series, and why any could not be read."""
+    """Returns the results of the first seeds of each series, and a warning for each run that is unreadable."""
     evaluations: Evaluations = {}
     unreadable = []
     for name, runs in comparison.series:
         evaluations[name] = []
-        for run in runs[:MOST_SEEDS]:
+        for run in runs[:MAX_SEEDS]:
             try:
                 evaluations[name].append(_read(run, run.split(comparison.metric)))
             except RunError as error:

@@ -1,4 +1,4 @@
-"""A comparison that is not like for like: what rules a verdict out, and what only earns a warning."""
+"""Finds what makes a comparison unfair. Some problems rule out a verdict, and the others give a warning."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from components.statistics.contamination import CONTAMINATED_ABOVE
 from orchestrator.reports.comparison import Comparison
+from orchestrator.reports.formatting import counted, listed, quoted
 from orchestrator.reports.runs import TRAINED, Run
 from orchestrator.reports.settings import as_text, is_under
-from orchestrator.reports.words import counted, listed, quoted
 
 _UNEQUAL_BUDGET = 1.25
 _MANY_VARIANTS = 5
@@ -23,24 +23,26 @@ def find_warnings(comparison: Comparison) -> list[str]:
 
 
 def why_unranked(comparison: Comparison) -> str | None:
-    """Why no variant may be called better than another, if they were not measured alike."""
+    """Returns the reason that the variants cannot be ranked, or None if they were all measured alike."""
     runs = comparison.compared
     if len(comparison.variants) < 2:
         return None
     if comparison.metric.startswith(("eval/", "test/")):
         for task in comparison.variants[0].tasks:
             alike = [run for variant in comparison.variants for run in variant.tasks[task]]
-            if odd := _odd_pair(alike, _data_seed, lambda run: _of_split(comparison, run, "eval_fingerprints")):
-                return f"{odd} were evaluated on different problems. Score their models on one set with `eval`."
-    odd = _odd_pair(runs, _own_rewards, lambda run: run.record.get("scoring_code"))
-    if odd and "code" not in comparison.options.ignored:
+            if mismatch := _mismatched_pair(
+                alike, _data_seed, lambda run: _of_split(comparison, run, "eval_fingerprints")
+            ):
+                return f"{mismatch} were evaluated on different problems. Score their models on one set with `eval`."
+    mismatch = _mismatched_pair(runs, _own_rewards, lambda run: run.record.get("scoring_code"))
+    if mismatch and "code" not in comparison.options.ignored:
         advice = "If the edit cannot have changed a score, add --ignore code."
-        return f"{odd} were scored by different versions of your code. {advice}"
+        return f"{mismatch} were scored by different versions of your code. {advice}"
     return None
 
 
-def _odd_pair(runs: Sequence[Run], kind: Callable[[Run], Any], read: Callable[[Run], Any]) -> str | None:
-    """The names of two runs of one kind that have recorded different values."""
+def _mismatched_pair(runs: Sequence[Run], kind: Callable[[Run], Any], read: Callable[[Run], Any]) -> str | None:
+    """Returns the names of two runs with the same `kind` for which `read` gives different values, if there are any."""
     first: dict[str, Run] = {}
     for run in filter(read, runs):
         if read(other := first.setdefault(as_text(kind(run)), run)) != read(run):
@@ -49,7 +51,7 @@ def _odd_pair(runs: Sequence[Run], kind: Callable[[Run], Any], read: Callable[[R
 
 
 def _data_seed(run: Run) -> Any:
-    """Where the data follows the run's seed, only runs with one seed can have met the same problems."""
+    """Returns the data's seed if it follows the run's seed, since only runs that share it saw the same problems."""
     return run.config["data.seed"] if run.config.get("data.seed", ...) == run.config.get("seed") else None
 
 
@@ -108,7 +110,10 @@ def _metric(comparison: Comparison) -> Iterator[str]:
 
 def _budgets(comparison: Comparison) -> Iterator[str]:
     by_tokens = all(run.config.get("token_budget") for run in comparison.compared)  # Then steps are meant to differ.
-    for metric, noun in [("tokens/total", "generated tokens"), ("step", "steps")][: 1 if by_tokens else 2]:
+    budgets = {"tokens/total": "generated tokens"}
+    if not by_tokens:
+        budgets["step"] = "steps"
+    for metric, noun in budgets.items():
         spent = {
             quoted(variant.label): float(np.mean(totals))
             for variant in comparison.variants
@@ -163,11 +168,11 @@ def _hacking(comparison: Comparison) -> Iterator[str]:
 
 
 def _differs(comparison: Comparison, read: Callable[[Run], Any]) -> list[str]:
-    """The values, if the variants do not all have the same ones on some data set."""
+    """Returns the values of `read` if they differ between the variants on some data set, and else an empty list."""
     for task in comparison.variants[0].tasks:
-        held = {frozenset(as_text(read(run)) for run in variant.tasks[task]) for variant in comparison.variants}
-        if len(held) > 1:
-            return sorted(frozenset().union(*held))
+        values = {frozenset(as_text(read(run)) for run in variant.tasks[task]) for variant in comparison.variants}
+        if len(values) > 1:
+            return sorted(frozenset().union(*values))
     return []
 
 

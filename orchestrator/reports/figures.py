@@ -1,4 +1,4 @@
-"""The look that all figures share, and their files. Pyplot is not used, so no display is needed."""
+"""The style that all figures share, and their rendering. Pyplot is not used, so no display or backend is needed."""
 
 import io
 import textwrap
@@ -38,7 +38,7 @@ class Figure:
     """A row of panels. It is drawn only when it is written."""
 
     name: str
-    """Of its file."""
+    """The name of its file, without the suffix."""
     caption: str
     panels: Sequence[Callable[[Axes], None]]
     legend: Sequence[str] = ()
@@ -55,7 +55,7 @@ def style(index: int) -> dict[str, Any]:
 
 
 def short(label: str, width: int = 56) -> str:
-    """For an axis or a legend. A control character would make the SVG invalid."""
+    """Wraps a label to two lines for an axis or a legend, without control characters, which would break the SVG."""
     text = "".join(character if character.isprintable() else " " for character in label)
     lines = textwrap.wrap(text, width)
     return "\n".join(lines if len(lines) <= 2 else [lines[0], f"…{text[1 - width :]}"])

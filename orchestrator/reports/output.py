@@ -1,4 +1,4 @@
-"""A report as files: the page, `comparison.json`, and each table and figure by itself."""
+"""Writes a report to files: the HTML page, `comparison.json`, and each table and figure."""
 
 import base64
 from contextlib import suppress
@@ -8,10 +8,10 @@ import jinja2
 
 from components.errors import RunError
 from orchestrator.reports.figures import Figure, render
+from orchestrator.reports.formatting import counted
 from orchestrator.reports.report import Report
 from orchestrator.reports.sections.base import Conversation, SideBySide
 from orchestrator.reports.tables import Table, as_csv, as_latex, cell_parts
-from orchestrator.reports.words import counted
 from orchestrator.runs.files import read_json, write_atomically, write_json
 
 PAGE = "report.html"
@@ -45,7 +45,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _remove_earlier_files(folder: Path) -> None:
-    """A figure left from another comparison would pass for this one's. The user's own files stay."""
+    """Deletes the tables and figures of an earlier comparison, and leaves the user's own files alone."""
     with suppress(OSError, RunError):
         earlier = read_json(folder / "comparison.json").get("files", [])
         for file in (file for name in _FOLDERS for file in (folder / name).iterdir()):

@@ -1,4 +1,4 @@
-"""Everything that `compare` has to say, before it takes the form of a page, files or printed text."""
+"""Builds the content of a report, before it is written to files or returned."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,16 +11,16 @@ from orchestrator.reports.fairness import find_warnings, why_unranked
 from orchestrator.reports.result import ComparisonResult, VariantResult
 from orchestrator.reports.sections import (
     answers,
-    ceilings,
     conversations,
     curves,
     evaluation,
     inventory,
     novelty,
+    reliability,
+    rollout_usage,
+    scaling_fits,
     scores,
-    spending,
     studies,
-    trust,
 )
 from orchestrator.reports.sections.base import Section
 from orchestrator.reports.tables import Table
@@ -63,7 +63,7 @@ class Report:
         )
 
     def summary(self) -> dict[str, Any]:
-        """The content of `comparison.json`."""
+        """Returns the content of `comparison.json`."""
         comparison, conclusion = self.comparison, self.conclusion
         variants = [
             {
@@ -110,12 +110,12 @@ def build_report(comparison: Comparison) -> Report:
     parts = [
         ("scores", "Scores", scores.blocks(comparison, conclusion, aggregates)),
         ("curves", "Learning curves", curves.blocks(comparison)),
-        ("spending", "Where did the rollouts go?", spending.blocks(comparison)),
+        ("spending", "Where did the rollouts go?", rollout_usage.blocks(comparison)),
         ("study", "Study", studies.blocks(comparison)),
         ("novelty", "Did it learn anything new?", novelty.blocks(comparison, evaluations)),
-        ("ceilings", "Where is it heading?", ceilings.blocks(comparison)),
+        ("ceilings", "Where is it heading?", scaling_fits.blocks(comparison)),
         ("evaluation", "Last evaluation", evaluation.blocks(comparison, evaluations)),
-        ("trust", "Can the scores be trusted?", trust.blocks(comparison, evaluations)),
+        ("trust", "Can the scores be trusted?", reliability.blocks(comparison, evaluations)),
         ("conversations", "Conversations", conversations.blocks(evaluations)),
         ("answers", "Answers", answers.blocks(problems)),
         ("runs", "Settings and runs", inventory.blocks(comparison)),

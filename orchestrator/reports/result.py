@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.console import columns
 from orchestrator.printable import printable
-from orchestrator.reports.words import number
+from orchestrator.reports.formatting import number
 
 HEADERS = ("variant", "seeds", "mean", "IQM", "std")
 _MAX_ROWS = 12

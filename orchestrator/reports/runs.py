@@ -1,4 +1,4 @@
-"""Run and study folders, read once into what a comparison needs."""
+"""Reads the data that a comparison needs from run and study folders."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -39,21 +39,21 @@ class Study:
     name: str
     record: Mapping[str, Any]
     is_given: bool
-    """False where only runs from inside it were asked for."""
+    """Whether the user asked for the whole study, and not only for some of its runs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     folder: RunFolder
     name: str
-    """Its path from where all runs' paths part, so that a report holds no one's home folder."""
+    """The run's path from the common parent of all runs, so that a report reveals no home folder."""
     record: Mapping[str, Any]
     status: Status
     reason: str
     config: dict[str, Any]
-    """Flat, with keys as they are typed, such as `optim.lr`."""
+    """The flattened config, with dotted keys such as `optim.lr`."""
     columns: Mapping[str, Array]
-    """By metric, a value for each line of `metrics.jsonl`; NaN where it has none."""
+    """For each metric, one value per line of `metrics.jsonl`, which is NaN where the line has none."""
     metric_names: frozenset[str]
     study: Study | None
 
@@ -70,7 +70,10 @@ class Run:
         return self.record.get("phase") == "tune" and not (self.study and "adastop" in self.study.record)
 
     def curve(self, metric: str, against: str = "step") -> tuple[Array, Array]:
-        """The lines that have the metric. `against` is `step`, `tokens/total` or `time/total`."""
+        """Returns x and y, each [point], for the lines with the metric.
+
+        `against` is `step`, `tokens/total` or `time/total`.
+        """
         x, y = self.columns[against], self.columns[metric]
         known = np.isfinite(x) & np.isfinite(y)
         return x[known], y[known]
@@ -80,7 +83,7 @@ class Run:
         return float(values[-1]) if len(values) else None
 
     def split(self, metric: str) -> str:
-        """What the metric was measured on. The `eval` command writes `eval/…` whichever split it scores."""
+        """Returns the split that the metric was measured on. The `eval` command logs `eval/…` for any split."""
         if self.is_evaluation:
             stored = [*(self.record.get("eval_fingerprints") or {}), *(split for split, _ in self.folder.evals())]
             return next(iter(stored), "test")
@@ -97,7 +100,10 @@ class Run:
 
 
 def read_runs(roots: Sequence[Path], metrics: Sequence[str]) -> tuple[list[Run], list[str]]:
-    """The runs at or below `roots`, each once, and why any could not be read. `metrics` are kept beside the usual."""
+    """Returns the runs at or below `roots`, and a warning for each unreadable one.
+
+    `metrics` are read besides the usual.
+    """
     folders: dict[Path, RunFolder] = {}
     for root in roots:
         if not (found := RunFolder.find(root)):
@@ -153,12 +159,12 @@ def _read_run(folder: RunFolder, name: str, study: Study | None, metrics: Sequen
 
 
 def _settings(folder: RunFolder, prefix: str = "") -> dict[str, Any]:
-    """An empty chain is no setting: what a run has in its place says it all."""
+    """Returns the flattened config, without empty sections such as a `shaper` with no entries."""
     return {key: value for key, value in flatten(folder.config(), prefix) if value != {}}
 
 
 def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
-    """Describe a run's model by how it was trained instead of by its path, so that its seeds count as repeats."""
+    """Replaces an evaluated model's path by the settings that trained it, so that its seeds count as repeats."""
     model = Path(str(config.get("model.path")))
     origin = next((run for run in map(RunFolder, (model, *model.parents[:3])) if run.exists()), None)
     if origin is None or not model.is_absolute():
@@ -173,7 +179,7 @@ def _add_training(record: dict[str, Any], config: dict[str, Any]) -> None:
 
 
 def _rows(file: Path) -> list[dict[str, Any]]:
-    """Parsing is most of a large comparison, so a faster parser goes first. The usual one handles what it refuses."""
+    """Reads a JSON Lines file with a fast parser, and falls back to the standard one for what that refuses."""
     try:
         with file.open("rb") as lines:
             return [from_json(line) for line in lines if line.endswith(b"\n")]

@@ -1,4 +1,4 @@
-"""Which settings differ between runs, and the shortest honest label for each combination of them."""
+"""Finds the settings that differ between runs, and a short, unambiguous label for each combination of them."""
 
 import json
 from collections import defaultdict
@@ -10,19 +10,19 @@ from typing import Any
 from orchestrator.reports.runs import TRAINED, Run
 
 Settings = Mapping[str, str]
-"""By key, the value as text, which can be compared and hashed whatever it was."""
+"""Each setting's value as text, which can be compared and hashed whatever its type was."""
 
-_INERT = (
+_IRRELEVANT_KEYS = (
     *("seed", "run_dir", "sweep", "hydra", "tracking", "checkpoint", "log", "guard", "fast_path"),
     *("hardware", "batch.max_tokens", "eval.every", "eval.test"),
     *("engine.max_sequences", "model.gradient_checkpointing"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
     *("engine.transfer", "engine.weights_dir", "engine.timeout"),
 )
-"""What cannot change a result beyond rounding: bookkeeping, memory and where a job runs."""
-_NOT_INERT = ("hardware.precision",)
+"""The keys that cannot change a result beyond rounding: bookkeeping, memory use and where a job runs."""
+_RELEVANT_KEYS = ("hardware.precision",)
 _LONGEST_LABEL = 3
-"""In parts. Only settings that neither were typed nor tell runs apart are dropped to keep to it."""
+"""The most settings in a label. Those that were typed or that tell runs apart are kept beyond this limit."""
 
 
 def is_under(key: str, prefixes: Iterable[str]) -> bool:
@@ -30,7 +30,7 @@ def is_under(key: str, prefixes: Iterable[str]) -> bool:
 
 
 def as_text(value: Any) -> str:
-    """As it would be typed. 1.0 and 1 are the same setting."""
+    """Returns a value as it would be typed on the command line, so that 1.0 and 1 are the same setting."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, list):
@@ -39,10 +39,10 @@ def as_text(value: Any) -> str:
 
 
 def differing_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> list[Settings]:
-    """For each run, the settings that bear on the result and are not the same in all runs."""
+    """Returns, for each run, the settings that can affect the result and are not the same in all runs."""
     keys = []
     for key in dict.fromkeys(key for run in runs for key in run.config):
-        if is_under(key, ignored) or _is_inert(key):
+        if is_under(key, ignored) or _is_irrelevant(key):
             continue
         values = [run.config.get(key, ...) for run in runs]
         # A key such as `data.seed: ${seed}` is the seed under another name.
@@ -54,7 +54,7 @@ def differing_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> li
 
 
 def group_by_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> dict[str, list[Run]]:
-    """The runs by label. Those under one label differ only in their seed, or in what is ignored."""
+    """Groups the runs by label. Runs with the same label differ only in their seed or in ignored keys."""
     groups: dict[tuple[tuple[str, str], ...], list[Run]] = defaultdict(list)
     for run, settings in zip(runs, differing_settings(runs, ignored), strict=True):
         groups[tuple(settings.items())].append(run)
@@ -66,7 +66,7 @@ def group_by_settings(runs: Sequence[Run], ignored: Collection[str] = ()) -> dic
 
 
 def _labels(runs: Sequence[Run], settings: Sequence[Settings]) -> list[str]:
-    """`runs` holds one run for each of the distinct `settings`."""
+    """Returns a label for each of the distinct `settings`. `runs` holds one example run for each."""
     keys = list(dict.fromkeys(key for held in settings for key in held))
     typed = {key for run in runs for key in _typed(run)}
     choices = _differing_choices(runs, keys, typed)
@@ -90,7 +90,7 @@ def _labels(runs: Sequence[Run], settings: Sequence[Settings]) -> list[str]:
 
 
 def _differing_choices(runs: Sequence[Run], keys: Sequence[str], typed: set[str]) -> dict[str, list[str | None]]:
-    """By config group, outermost first, each run's choice, where the choices differ and account for some key."""
+    """Returns each run's choice for the config groups whose choices differ and explain some differing key."""
     recorded = [run.record.get("choices") or {} for run in runs]
     if not all(recorded):
         return {}
@@ -98,24 +98,24 @@ def _differing_choices(runs: Sequence[Run], keys: Sequence[str], typed: set[str]
     for group in sorted(dict.fromkeys(name for held in recorded for name in held), key=lambda name: name.count("/")):
         column = [None if held.get(group) is None else as_text(held[group]) for held in recorded]
         has_keys = any(is_under(key, [group.replace("/", ".")]) for key in keys)
-        if len(set(column)) > 1 and (has_keys or (group in typed and group != "data" and not _is_inert(group))):
+        if len(set(column)) > 1 and (has_keys or (group in typed and group != "data" and not _is_irrelevant(group))):
             columns[group] = column
     return columns
 
 
 def _lone_label(run: Run, ignored: Collection[str]) -> str:
-    """With nothing to tell it from, a run is named by what was swept, or else by its main choices."""
+    """Names the only variant by its swept settings, or else by its main config choices."""
     swept = {key.lstrip("+~"): value for key, value in (run.record.get("swept") or {}).items()}
     choices = run.record.get("choices") or {}
     main = ("model",) if run.is_evaluation else ("algo", "reward", "model")
-    parts = {key: value for key, value in swept.items() if not is_under(key, [*_INERT, *ignored])}
+    parts = {key: value for key, value in swept.items() if not is_under(key, [*_IRRELEVANT_KEYS, *ignored])}
     parts = parts or {group: choices[group] for group in main if choices.get(group)}
     return " ".join(f"{key}={_brief(as_text(value))}" for key, value in parts.items()) or "default"
 
 
-def _is_inert(key: str) -> bool:
+def _is_irrelevant(key: str) -> bool:
     key = key.removeprefix(TRAINED)
-    return is_under(key, _INERT) and key not in _NOT_INERT
+    return is_under(key, _IRRELEVANT_KEYS) and key not in _RELEVANT_KEYS
 
 
 def _typed(run: Run) -> list[str]:
@@ -128,7 +128,7 @@ def _count_distinct(columns: Iterable[Sequence[str | None]]) -> int:
 
 
 def _shortened(column: list[str | None]) -> list[str | None]:
-    """Sampled numbers are rounded and paths lose their common start, unless two would then look alike."""
+    """Rounds long numbers and strips the common prefix of paths, unless two values would then look alike."""
     folders = [PurePath(text).parent for text in column if text and text.startswith("/")]
     start = f"{commonpath(folders)}/" if folders else ""
     brief = [None if text is None else _brief(text.removeprefix(start)) for text in column]

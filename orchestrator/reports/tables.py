@@ -1,4 +1,4 @@
-"""A table, and its forms for reading, for a spreadsheet and for a paper."""
+"""A table, and its formatting as text, CSV and LaTeX."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from components.statistics.aggregates import Interval
 from components.statistics.sampling import Estimate
 from orchestrator.printable import printable
-from orchestrator.reports.words import number
+from orchestrator.reports.formatting import number
 
 
 class PValue(float):
@@ -31,7 +31,7 @@ _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 @dataclass(frozen=True)
 class Table:
     name: str
-    """Of its files."""
+    """The name of its files, without the suffix."""
     caption: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -45,7 +45,7 @@ def from_estimate(estimate: Estimate | None) -> Interval | None:
 
 
 def cell_parts(cell: Cell) -> tuple[str, str]:
-    """The value as text, and its interval if it has one."""
+    """Returns the value as text, and the text of its interval, which is empty if it has none."""
     if isinstance(cell, Interval):
         has_ends = cell.low is not None and cell.high is not None
         return number(cell.value), f"[{number(cell.low or 0)}, {number(cell.high or 0)}]" if has_ends else ""
@@ -59,7 +59,7 @@ def cell_text(cell: Cell) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """Numbers keep all their digits, and an interval takes three columns."""
+    """Formats the table as CSV, with numbers in full precision and three columns for an interval."""
     wide = [any(isinstance(row[column], Interval) for row in table.rows) for column in range(len(table.headers))]
     headers = [
         [name, f"{name} low", f"{name} high"] if three else [name]
@@ -67,15 +67,17 @@ def as_csv(table: Table) -> str:
     ]
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(_inert(name) for names in headers for name in names)
+    writer.writerow(_escape_formula(name) for names in headers for name in names)
     for row in table.rows:
         cells = (cell if isinstance(cell, Interval) else [cell, None, None] for cell in row)
-        writer.writerow(_inert(part) for cell, names in zip(cells, headers, strict=True) for part in cell[: len(names)])
+        writer.writerow(
+            _escape_formula(part) for cell, names in zip(cells, headers, strict=True) for part in cell[: len(names)]
+        )
     return text.getvalue()
 
 
 def as_latex(table: Table) -> str:
-    """A `tabular` to `\\input`, with the rules of the booktabs package."""
+    """Formats the table as a LaTeX `tabular` that uses the booktabs package."""
     columns = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.headers)))
     header, *rows = (
         " & ".join(_escaped(cell_text(cell)) for cell in row) + r" \\" for row in [table.headers, *table.rows]
@@ -84,8 +86,8 @@ def as_latex(table: Table) -> str:
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula. After an apostrophe it stays text."""
+def _escape_formula(cell: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 

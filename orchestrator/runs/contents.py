@@ -1,4 +1,4 @@
-"""Digests of the files and folders that a config names, which stay the same when those are moved or copied."""
+"""Digests of the input files and folders that a config names. A digest stays the same when the input is moved."""
 
 import functools
 import glob
@@ -13,14 +13,14 @@ from components.data.fingerprint import content_hash
 from orchestrator.keys import flatten
 
 _PATH_KEY = re.compile(r"(.*[._])?path|(.*\.)?chat_template|.*judge\.model")
-_WEIGHTS = (".safetensors", ".bin")
-_OF_A_MODEL = (*_WEIGHTS, ".json", ".jinja")
-_WHOLE_UP_TO = 1 << 26
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
+_MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".jinja")
+_MAX_FULLY_HASHED_BYTES = 1 << 26
 _BLOCKS, _BLOCK_SIZE = 256, 1 << 14
 
 
 def is_path_key(key: str) -> bool:
-    """Whether the dotted key names something that a run reads."""
+    """Returns whether the dotted key names a file or a folder that the run reads."""
     return bool(_PATH_KEY.fullmatch(key))
 
 
@@ -29,13 +29,13 @@ def is_data_key(key: str) -> bool:
 
 
 def input_digests(config: Mapping[str, Any]) -> dict[str, str]:
-    """By key, the digest of each file, model or data set that the config names and that is there."""
+    """Returns, by key, the digest of each existing file, model or data set that the config names."""
     digests = {key: digest(key, value) for key, value in flatten(config) if is_path_key(key)}
     return {key: value for key, value in digests.items() if value}
 
 
 def align_inputs(runs: Sequence[tuple[Mapping[str, Any], dict[str, Any]]]) -> None:
-    """Given each run's record and flattened config, make two paths equal exactly where their content was."""
+    """Rewrites the paths in the runs' flattened configs, so that two are equal exactly if their content was."""
     names: dict[tuple[str, str], str] = {}
     for record, flat in runs:
         for key in [key for key, value in flat.items() if str(value).startswith("/") and is_path_key(key)]:
@@ -50,7 +50,7 @@ def align_inputs(runs: Sequence[tuple[Mapping[str, Any], dict[str, Any]]]) -> No
 
 
 def digest(key: str, value: object) -> str | None:
-    """None for a hub id, for a path at which there is nothing, and for a folder that is no model and no data."""
+    """Returns the digest of a path, or None for a hub id, a missing path, or a folder without a model or data."""
     if not isinstance(value, str) or not (path := Path(value)).is_absolute():
         return None
     if os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it takes text of any length
@@ -60,21 +60,21 @@ def digest(key: str, value: object) -> str | None:
         files = [Path(name) for name in glob.iglob(pattern, recursive=True)]  # noqa: PTH207
     else:  # A run or a checkpoint stands for its model.
         models = (folder for folder in (path / "model", path) if any(folder.glob("*config.json")))
-        files = [file for file in next(models, Path(os.devnull)).glob("[!.]*") if file.suffix in _OF_A_MODEL]
+        files = [file for file in next(models, Path(os.devnull)).glob("[!.]*") if file.suffix in _MODEL_SUFFIXES]
     digests = [_file_digest(file) for file in sorted(files) if file.is_file()]
     return content_hash(digests) if digests else None
 
 
 def _file_digest(file: Path) -> str:
-    facts = file.stat()
-    return _read_digest(file, facts.st_size, (facts.st_ino, facts.st_mtime_ns, facts.st_ctime_ns))
+    stat = file.stat()
+    return _read_digest(file, stat.st_size, (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns))
 
 
 @functools.cache
 def _read_digest(file: Path, size: int, version: tuple[int, ...]) -> str:
-    """Large weights take minutes to read, and training changes them throughout, so evenly spread blocks are enough."""
+    """Hashes a file. Large weight files are only sampled in evenly spaced blocks, since training changes all parts."""
     with file.open("rb") as stream:
-        if size <= _WHOLE_UP_TO or file.suffix not in _WEIGHTS:
+        if size <= _MAX_FULLY_HASHED_BYTES or file.suffix not in _WEIGHT_SUFFIXES:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
         sampled = hashlib.sha256(str(size).encode())
         for block in range(_BLOCKS):

@@ -1,4 +1,4 @@
-"""The result of the `eval` command, as a table."""
+"""Formats the result of the `eval` command as a table."""
 
 from typing import Any
 
@@ -14,9 +14,17 @@ def eval_table(folder: RunFolder) -> str:
     overall = summarise(problems)
     parts = {"all": overall} | (overall["categories"] if len(overall["categories"]) > 1 else {})
     ks = list(overall["pass_at_k"])
-    most = [k for k in ks[-1:] if k > 1]
-    header = ["", "tasks", "pass@1", *(f"pass@{k}" for k in most), *("majority" for _ in most), "length", "truncated"]
-    text = columns([header, *(_row(name, summary, most) for name, summary in parts.items())])
+    largest_k = [k for k in ks[-1:] if k > 1]
+    header = [
+        "",
+        "tasks",
+        "pass@1",
+        *(f"pass@{k}" for k in largest_k),
+        *("majority" for _ in largest_k),
+        "length",
+        "truncated",
+    ]
+    text = columns([header, *(_row(name, summary, largest_k) for name, summary in parts.items())])
     if len(ks) > 2:
         text += "\n\n" + columns([(f"pass@{k}", _cell(estimate)) for k, estimate in overall["pass_at_k"].items()])
     text += "".join(f"\n\n{part}" for part in (_selection(problems), _calibration(problems)) if part)
@@ -34,14 +42,14 @@ def _selection(problems: list[Any]) -> str:
         return ""
     import numpy as np
 
-    from components.statistics.fits import Refusal, overoptimisation_fit
+    from components.statistics.fits import NoFit, overoptimisation_fit
 
     curve = chosen["best_of_n"]
     rows = [(f"best of {n}", _cell(estimate)) for n, estimate in curve.items() if n > 1]
     table = columns([*rows, ("weighted vote", _cell(chosen["weighted_vote"]))])
     gains = np.array([estimate["value"] - curve[1]["value"] for estimate in curve.values()])
     fit = overoptimisation_fit(np.array([best_of_n_kl(n) for n in curve]), gains, "best_of_n")
-    if isinstance(fit, Refusal):
+    if isinstance(fit, NoFit):
         return f"Chosen by {chosen['by']}:\n{table}"
     peak = "has no clear peak" if fit.peak_kl is None else f"peaks at a KL of {fit.peak_kl:.3g} nats"
     fitted = f"The over-optimisation fit (a {fit.a.value:.3g}, b {fit.b.value:.3g}) {peak}."
@@ -58,8 +66,12 @@ def _calibration(problems: list[Any]) -> str:
     )
 
 
-def _row(name: str, summary: dict[str, Any], most: list[int]) -> list[str]:
-    shares = [summary["pass_at_1"], *(summary["pass_at_k"].get(k) for k in most), *(summary["majority"] for _ in most)]
+def _row(name: str, summary: dict[str, Any], largest_k: list[int]) -> list[str]:
+    shares = [
+        summary["pass_at_1"],
+        *(summary["pass_at_k"].get(k) for k in largest_k),
+        *(summary["majority"] for _ in largest_k),
+    ]
     lengths = [_cell(summary["length"], "{:.1f}"), _cell(summary["truncated"])]
     return [name, str(summary["problems"]), *map(_cell, shares), *lengths]
 

@@ -1,4 +1,4 @@
-"""Writing files so that a kill at any instant leaves the old content or the new, and reading what a kill left."""
+"""Writes files so that a kill leaves either the old or the new content, and reads files that a kill cut short."""
 
 import errno
 import json
@@ -15,7 +15,7 @@ from components.errors import BatonError, RunError
 
 _FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 DISK_FAULTS = (*_FULL, os.strerror(errno.EROFS))
-"""In the system's words, which are all that is left of an error that has passed through a library or a process."""
+"""The system's error messages, which are all that remains of an error that passed through a library or a process."""
 
 
 class CannotWrite(RunError, OSError):
@@ -24,14 +24,14 @@ class CannotWrite(RunError, OSError):
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """Explains a full disk or a read-only folder, also where a library has wrapped the system's error in its own."""
+    """Turns a full disk or a read-only folder into `CannotWrite`, also if a library has wrapped the system's error."""
     try:
         yield
     except Exception as error:
         if isinstance(error, BatonError) or (type(error) is OSError and error.errno is None):
-            raise  # Someone has explained it, or is about to.
-        words = f"{error} {error.__context__}"
-        if not (cause := next((each for each in (*DISK_FAULTS, os.strerror(errno.EACCES)) if each in words), None)):
+            raise  # It already has a clear message, or the caller will add one.
+        message = f"{error} {error.__context__}"
+        if not (cause := next((each for each in (*DISK_FAULTS, os.strerror(errno.EACCES)) if each in message), None)):
             raise
         advice = "Make room there and go on" if cause in _FULL else "Make it writable, or use another folder"
         raise CannotWrite(f"{path} cannot be written: {cause}. {advice}; nothing that was saved is lost.") from None
@@ -51,7 +51,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def link_weights(source: str, destination: str) -> None:
-    """Small files are copied: people edit those, and through a link that would damage the checkpoint."""
+    """Hard-links a weight file and copies any other, since editing a linked file would damage the checkpoint."""
     if source.endswith(".safetensors"):
         with suppress(OSError):
             os.link(source, destination)
@@ -60,7 +60,7 @@ def link_weights(source: str, destination: str) -> None:
 
 
 def flush_to_disk(path: Path) -> None:
-    """Make a file, or a folder's list of names, survive a power cut."""
+    """Calls fsync, so that a file or a folder's entries survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         with writing_to(path):  # A network file system may say only now that it is full.
@@ -81,7 +81,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Strict JSON has no NaN or infinity, so those are written as null."""
+    """Formats rows as JSON Lines. Strict JSON has no NaN or infinity, so those are written as null."""
     return "".join(json.dumps(_finite(row), ensure_ascii=False) + "\n" for row in rows)
 
 
@@ -99,13 +99,13 @@ def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
-    """The whole lines of a JSON Lines file. A last line that is still being written, or was torn, is left out."""
+    """Yields the rows of a JSON Lines file, skipping a half-written last line."""
     for row, _ in _rows_with_sizes(path):
         yield row
 
 
 def drop_lines_from(path: Path, step: int) -> None:
-    """Cut a file whose lines are in order of `step` just before that step, and drop a torn last line."""
+    """Truncates a file that is sorted by `step` just before that step, and drops a half-written last line."""
     size = 0
     for row, length in _rows_with_sizes(path):
         if row["step"] >= step:

@@ -1,15 +1,15 @@
-"""A run goes on with the tasks that it began with, though the readers have learnt more since 0.1.0."""
+"""Loads the data of a run from Baton 0.1.0 as that version did, so that the run resumes with the same tasks."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from components.data.fingerprint import is_first_version
 
-# 0.1.0 read text that is not Unicode as Windows-1252, took every cell as it stood, and added nothing to a prompt.
+# 0.1.0 read text that is not Unicode as Windows-1252, took every cell literally, and added nothing to a prompt.
 _GUESSED_ENCODING = "cp1252"
 _TABLES = ("components.data.file.File", "components.data.hub.Hub")
 _TABLE_KEYS = {"literal": True, "input_column": "none", "instruction": None}
-_DECODING = (
+_TARGETS_WITH_ENCODING = (
     "components.data.file.File",
     "components.data.generated.segments.Segments",
     "components.tools.search.Search",
@@ -17,15 +17,15 @@ _DECODING = (
 
 
 def with_legacy_data_options(config: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
-    """The config with which to load a stored run's data. It differs only for a run that 0.1.0 began."""
+    """Returns the config for loading a stored run's data, which differs only for a run from Baton 0.1.0."""
     stored = record.get("data_fingerprint")
-    return _as_in_first_release(config) if stored and is_first_version(stored) else dict(config)
+    return _with_legacy_options(config) if stored and is_first_version(stored) else dict(config)
 
 
-def _as_in_first_release(node: Mapping[str, Any]) -> dict[str, Any]:
-    changed = {key: _as_in_first_release(value) if isinstance(value, Mapping) else value for key, value in node.items()}
+def _with_legacy_options(node: Mapping[str, Any]) -> dict[str, Any]:
+    changed = {key: _with_legacy_options(value) if isinstance(value, Mapping) else value for key, value in node.items()}
     if node.get("_target_") in _TABLES:
         changed |= _TABLE_KEYS
-    if node.get("_target_") in _DECODING and not node.get("encoding"):
+    if node.get("_target_") in _TARGETS_WITH_ENCODING and not node.get("encoding"):
         changed["encoding"] = _GUESSED_ENCODING
     return changed

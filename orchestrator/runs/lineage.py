@@ -1,4 +1,4 @@
-"""Runs that start from another run's model."""
+"""Keeps a copy of the starting model for a run that starts from another run's output."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,10 @@ from orchestrator.runs.folder import RunFolder
 
 
 def own_start_model(folder: RunFolder, model_path: str) -> str:
-    """Where to load the starting model from. One in another run is kept in this one: that run may replace it."""
+    """Returns the path to load the starting model from.
+
+    A model inside another run is first copied into this one, because that run may replace it.
+    """
     kept, source = folder.path / "start_model", Path(model_path)
     source = source / "model" if (source / "model").is_dir() else source
     if not folder.has_results() and RunFolder.around(source) and not RunFolder(source).exists():

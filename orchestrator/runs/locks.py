@@ -1,4 +1,4 @@
-"""Locks that say which process works in a folder. The system frees one however its process ends."""
+"""File locks that let one process at a time work in a folder. The system releases a lock when its process ends."""
 
 import errno
 import fcntl
@@ -15,13 +15,13 @@ from components.errors import RunError
 from orchestrator.runs.files import writing_to
 
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-_ON_ONE_MACHINE = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
-"""Mount options of Lustre and NFS under which each machine keeps its locks to itself."""
+_LOCAL_LOCK_OPTIONS = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
+"""The mount options of Lustre and NFS under which a lock is not visible to other machines."""
 _REMEDY = "Use a folder on another file system, or have this one mounted with working locks (on Lustre, `flock`)."
 
 
 def why_no_locks(folder: Path) -> str | None:
-    """Tries a lock in the folder, or in the nearest one above it that exists."""
+    """Tries a lock in the folder or its nearest existing parent, and returns a message if locks do not work."""
     nearest = _nearest_existing(folder)
     with suppress(OSError), tempfile.TemporaryFile(dir=nearest) as file:  # A read-only folder is reported elsewhere.
         try:
@@ -36,10 +36,11 @@ def why_no_locks(folder: Path) -> str | None:
 
 
 def why_locks_are_local(folder: Path) -> str | None:
+    """Returns a warning if the folder is mounted so that its locks are not visible to other machines."""
     nearest = _nearest_existing(folder).resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if nearest.is_relative_to(mount.mountpoint)]
     innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    if not innermost or not (options := _ON_ONE_MACHINE.intersection(innermost.opts.split(","))):
+    if not innermost or not (options := _LOCAL_LOCK_OPTIONS.intersection(innermost.opts.split(","))):
         return None
     return (
         f"{innermost.mountpoint} is mounted with `{min(options)}`, so its locks hold on one machine only: processes "
@@ -53,7 +54,7 @@ def _nearest_existing(folder: Path) -> Path:
 
 @contextmanager
 def locked(file: Path, wait: float, refusal: str) -> Iterator[None]:
-    """A `wait` of -1 has no end."""
+    """Holds the lock, or raises `refusal` as a `RunError` after `wait` seconds. With `wait=-1` it waits forever."""
     if problem := why_no_locks(file.parent):
         raise RunError(problem)
     lock = FileLock(file)
@@ -69,7 +70,7 @@ def locked(file: Path, wait: float, refusal: str) -> Iterator[None]:
 
 
 def is_locked(file: Path) -> bool:
-    """This writes nothing, so it works in a read-only folder too."""
+    """Returns whether a process holds the lock. It writes nothing, so it works in a read-only folder too."""
     for pause in (0.0, 0.1):  # Its owner may be dying at this moment.
         time.sleep(pause)
         try:
@@ -78,7 +79,7 @@ def is_locked(file: Path) -> bool:
         except FileNotFoundError:
             return False
         except OSError as error:
-            if error.errno not in _UNSUPPORTED:  # It is held, or so private that only the record can tell.
+            if error.errno not in _UNSUPPORTED:  # It is held, or we may not open it and must assume so.
                 continue
         return False
     return True

@@ -1,4 +1,4 @@
-"""One metric of a run, without parsing all the others: a driver asks often, and `status` asks of every run."""
+"""Reads one metric from `metrics.jsonl` without parsing the rest, since the driver and `status` poll many runs."""
 
 import json
 import re
@@ -16,15 +16,15 @@ class MetricsFile:
             self._text = b""
         self._end = self._text.rfind(b"\n") + 1  # The last line may be half written.
 
-    def names(self, metric: str) -> bool:
-        """Also where its value is null."""
+    def has(self, metric: str) -> bool:
+        """Returns whether the metric was ever logged, even if its value was null."""
         return _name(metric) in self._text
 
     def values(self, metric: str) -> list[float]:
         return list(map(float, _pattern(metric).findall(self._text, 0, self._end)))
 
     def curve(self, metric: str) -> dict[int, float]:
-        """By step."""
+        """Returns the metric's values by step."""
         found = _pattern(metric).finditer(self._text, 0, self._end)
         return {self._step_at(value.start()): float(value[1]) for value in found}
 

@@ -1,4 +1,4 @@
-"""Where a run's project and its files lie now, after the project or the run has been moved or copied."""
+"""Finds a run's project and input files after the project or the run has been moved or copied."""
 
 import glob
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from orchestrator.runs.own_code import targets
 
 @dataclass(frozen=True)
 class Move:
-    """`project` is the working folder, and `place` the folder of the run or the study."""
+    """The old and the current location of a project (the working folder) and of a run's or study's folder (`place`)."""
 
     old_project: Path
     project: Path
@@ -22,13 +22,13 @@ class Move:
 
     @classmethod
     def to(cls, project: Path, place: Path, record: Mapping[str, Any]) -> "Move":
-        """`record` tells where both were."""
+        """Builds the move to a known project. The old locations come from `record`."""
         old_place = Path(record["place"]) if record.get("place") else None
         return cls(Path(record.get("working_dir", project)), project, old_place, place.resolve())
 
     @classmethod
     def found(cls, place: Path, record: Mapping[str, Any], config: Mapping[str, Any]) -> "Move":
-        """Work that has been moved belongs to the project that it now lies in."""
+        """Builds the move by searching for the project. A moved run belongs to the project that now contains it."""
         old, place = Path(record["working_dir"]), place.resolve()
         if has_stayed(place, record) and old.is_dir():
             return cls.to(old, place, record)
@@ -42,7 +42,7 @@ class Move:
         return cls.to(next(holding, old if is_inside and old.is_dir() else Path.cwd()), place, record)
 
     def path(self, value: str, *, is_input: bool = True) -> str:
-        """A path in the old project as the same path in this one. An input that was left behind stays where it is."""
+        """Maps a path in the old project to the current one. An input that was not moved along keeps its old path."""
         if not value.startswith("/"):
             return value
         old = Path(value)
@@ -64,23 +64,30 @@ class Move:
 
 
 def has_stayed(place: Path, record: Mapping[str, Any]) -> bool:
-    """0.1.0 recorded only the working folder, so work that lies outside that may have come from anywhere."""
+    """Returns whether the folder is where it was created.
+
+    Baton 0.1.0 recorded only the working folder, so a run of that version counts as moved if it lies outside that
+    folder.
+    """
     if record.get("place"):
         return place.resolve() == Path(record["place"])
     return place.resolve().is_relative_to(record["working_dir"])
 
 
 def is_copy(place: Path, record: Mapping[str, Any]) -> bool:
-    """Whether the original of this run or study is still where it was. Any job that the record names is that one's."""
+    """Returns whether this run or study is a copy of one that still exists.
+
+    Its recorded jobs belong to the original.
+    """
     original = Path(record.get("place") or place)
     return original.exists() and not original.samefile(place)
 
 
 def is_folder_key(key: str) -> bool:
-    """Whether the key names a folder that is written to."""
+    """Returns whether the key names an output folder."""
     return key.endswith((".dir", "_dir"))
 
 
 def _exists(path: Path) -> bool:
-    """A path may be a pattern that stands for several files."""
+    """Returns whether the path exists, or is a glob pattern that matches some file."""
     return len(str(path)) < 4096 and (path.exists() or any(glob.iglob(str(path), recursive=True)))  # noqa: PTH207

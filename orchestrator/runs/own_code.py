@@ -1,4 +1,4 @@
-"""The user's own Python files that a config leads to, by content. They are read, and never imported."""
+"""Finds and hashes the user's own Python files that a config depends on, without importing them."""
 
 import ast
 import hashlib
@@ -12,18 +12,18 @@ from typing import Any
 
 from components.errors import RunError
 
-_OURS = ("baton", "components", "orchestrator")
+_BATON_PACKAGES = ("baton", "components", "orchestrator")
 _SCORING = ("reward", "verifier", "env")
 
 Code = dict[str, str]
-"""By file, such as `lab/rewards.py`, a hash of its content."""
+"""A hash of each file's content, by a relative path such as `lab/rewards.py`."""
 
 
 def targets(node: Any) -> Iterator[str]:
-    """The `_target_`s in a config, or in a part of it, that are not Baton's."""
+    """Yields the `_target_`s in a config, or in a part of one, that are not Baton's."""
     if isinstance(node, Mapping):
         name = node.get("_target_")
-        if isinstance(name, str) and (name := name.replace(":", ".")).partition(".")[0] not in _OURS:
+        if isinstance(name, str) and (name := name.replace(":", ".")).partition(".")[0] not in _BATON_PACKAGES:
             yield name
         node = list(node.values())
     if isinstance(node, list):
@@ -32,12 +32,12 @@ def targets(node: Any) -> Iterator[str]:
 
 
 def scoring_part(config: Mapping[str, Any]) -> list[Any]:
-    """The sections of a config that decide what an episode earns."""
+    """Returns the sections of a config that determine an episode's reward."""
     return [config.get(name) for name in _SCORING]
 
 
 def own_code(node: Any, project: Path) -> Code:
-    """The modules of a config's targets, and all that they import from the project or from their own packages.
+    """Hashes the modules of a config's targets, and all that they import from the project or their own packages.
 
     Installed libraries are left out. A package that is installed in editable form counts as the user's own.
     """
@@ -47,7 +47,7 @@ def own_code(node: Any, project: Path) -> Code:
     while waiting:
         parts = waiting.pop().split(".")
         base = next((base for base in bases if _has(base, parts[0])), None)
-        if base is None or parts[0] in _OURS or parts[0] in sys.stdlib_module_names:
+        if base is None or parts[0] in _BATON_PACKAGES or parts[0] in sys.stdlib_module_names:
             continue
         for module in (Path(*parts[:depth]) for depth in range(1, len(parts) + 1)):
             for file in (module / "__init__.py", module.with_name(f"{module.name}.py")):
@@ -59,16 +59,17 @@ def own_code(node: Any, project: Path) -> Code:
 
 
 def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """A file that only one side has is imported from one that has changed, so it need not be named."""
+    """Returns the edited files. An added or removed file is left out, since the file that imports it has changed."""
     return [file for file in before if after.get(file, before[file]) != before[file]]
 
 
 def refuse_hidden(code: Code) -> None:
-    """Another folder that comes earlier on the import path may hold another version of the user's module."""
+    """Refuses a module of the user's that is shadowed by another version earlier on the import path."""
     for file, expected in code.items():
         module = sys.modules.get(file.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
         loaded = Path(getattr(module, "__file__", None) or "")
-        is_library = bool({"site-packages", "dist-packages"} & set(loaded.parts))  # A namesake, such as datasets.py.
+        # An installed library may share its name with a file of the user's, such as datasets.py.
+        is_library = bool({"site-packages", "dist-packages"} & set(loaded.parts))
         if loaded.is_file() and not is_library and _hash(loaded.read_bytes()) != expected:
             raise RunError(f"{loaded} hides this run's own {file}. Start Baton from the run's own project.")
 
@@ -82,7 +83,7 @@ def _has(base: Path, package: str) -> bool:
 
 
 def _base_outside(package: str, project: Path) -> Path | None:
-    """The folder from which a package is imported, unless that is the project or holds installed libraries."""
+    """Returns the folder that a package is imported from, unless that is the project or holds installed libraries."""
     if _has(project, package) or not package.isidentifier():
         return None
     try:
@@ -98,7 +99,7 @@ def _base_outside(package: str, project: Path) -> Path | None:
 
 
 def _imports(source: bytes, package: tuple[str, ...]) -> list[str]:
-    """The dotted names that a module imports, also inside its functions."""
+    """Returns the dotted names that a module imports, also inside its functions."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -1,4 +1,4 @@
-"""What `run.json` records about the code and the data."""
+"""Records in `run.json` which code and data a run used, and checks that they have not changed."""
 
 import os
 import platform
@@ -40,7 +40,7 @@ def code_versions() -> dict[str, Any]:
 
 
 def named_store() -> str:
-    """The tracking store that the environment names now, without its login. Empty for the project's own."""
+    """Returns `MLFLOW_TRACKING_URI` without its credentials, or an empty string for the project's own store."""
     uri = os.environ.get("MLFLOW_TRACKING_URI", "")
     if uri.startswith(_SQLITE):
         return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
@@ -48,7 +48,7 @@ def named_store() -> str:
 
 
 def check_inputs(folder: RunFolder, config: Mapping[str, Any]) -> None:
-    """Refuse code or a file that was edited after the command checked it: a run may wait for days to start."""
+    """Refuses code or an input file that was edited after the command checked it, as may happen in a long queue."""
     expected, code = folder.record().get("expected", {}), own_code(config, _code_dir(folder))
     edited, files = changed_files(expected.get("code", {}), code), expected.get("files", {})
     for key, value in flatten(config):
@@ -62,38 +62,40 @@ def check_inputs(folder: RunFolder, config: Mapping[str, Any]) -> None:
 
 
 def record_code(folder: RunFolder, config: Mapping[str, Any]) -> None:
-    """Record the user's code that this attempt runs, and the step from which it replaces any other."""
+    """Records the user's code that this attempt runs, and the step at which it replaced an earlier version."""
     record, code_dir = folder.record(), _code_dir(folder)
     code, scoring = own_code(config, code_dir), content_hash(own_code(scoring_part(config), code_dir))
     step = max(Checkpoints(folder).steps(), default=0)
     if "code" not in record or not (step or (record["kind"] == "eval" and folder.has_results())):
         folder.update(code=code, code_changes=[], scoring_code=[scoring])
     elif files := changed_files(record["code"], code):
-        versions = record["scoring_code"] + [scoring] * (record["scoring_code"][-1] != scoring)
+        versions = list(record["scoring_code"])
+        if versions[-1] != scoring:
+            versions.append(scoring)
         changes = [*record["code_changes"], {"step": step, "files": files}]
         folder.update(code=code, code_changes=changes, scoring_code=versions)
         warn(f"After step {step}, this run uses the new {', '.join(files)}. That is recorded in its run.json.")
 
 
 def _code_dir(folder: RunFolder) -> Path:
-    """A SLURM job has put its snapshot of the project on the import path."""
+    """Returns the folder of the user's modules: the code snapshot in a SLURM job, and else the working folder."""
     snapshots = (Path(entry) for entry in sys.path if entry.endswith("/.code/project"))
     return next(snapshots, Path(folder.record()["working_dir"]))
 
 
 def tasks_fingerprint(splits: Splits, like: str | None) -> str:
-    """Of the data as it loads, which unlike the tasks that a run uses can be found without a tokenizer."""
+    """Returns a fingerprint of the tasks as loaded, before any filtering, so that it needs no tokenizer."""
     return content_hash([data_fingerprint(tasks, like) for tasks in (splits.train, splits.validation, splits.test)])
 
 
 def record_tasks(folder: RunFolder, splits: Splits) -> None:
-    """For a run that has added nothing yet, so that a later command can tell whether the data is still the same."""
+    """Records the data's fingerprint in a run without results, so that a resume can tell whether the data changed."""
     if not folder.has_results():
         folder.update(tasks_fingerprint=tasks_fingerprint(splits, like=folder.record().get("data_fingerprint")))
 
 
 def was_trained_on(run: RunFolder, path: str | None) -> bool:
-    """Whether the run's `data.path` was this file, under whatever name."""
+    """Returns whether the run's `data.path` was this file, even under another name."""
     record, config = run.record(), run.config()
     if (content := record.get("contents", {}).get("data.path")) and content == digest("data.path", path):
         return True
@@ -110,7 +112,7 @@ def data_has_changed(folder: RunFolder) -> RunError:
 def record_data(
     folder: RunFolder, train: Sequence[Task], evaluated: Mapping[str, Sequence[Task]], *, templated: bool = False
 ) -> None:
-    """Record which tasks the run uses. A run that has results cannot go on with others."""
+    """Records which tasks the run uses, and refuses other tasks for a run that already has results."""
     record = folder.record()
     everything = [*train, *(task for tasks in evaluated.values() for task in tasks)]
     current = data_fingerprint(everything, like=record.get("data_fingerprint"))
@@ -138,7 +140,7 @@ def _contamination(train: Sequence[Task], evaluated: Mapping[str, Sequence[Task]
 
 
 def _compared_text(task: Task) -> str:
-    """The same words about another image are another problem."""
+    """Returns the text for the contamination check. The same words about another image count as different."""
     shown = "".join(picture.id for picture in task.images)
     text = task.prompt_text.replace(task.instruction, "")  # A sentence that all prompts share is no overlap.
     return re.sub(r"\w+", rf"\g<0>{shown}", text) if shown else text

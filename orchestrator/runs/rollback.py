@@ -1,4 +1,4 @@
-"""A resume that ends before it has added anything to the run is undone, so that a refusal changes nothing."""
+"""Rolls back a resume that ended before it added any result, so that a refused command changes nothing."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _KEPT = ("config.yaml", RUN)
 
 
 def remember(run: RunFolder) -> None:
-    """For a run with results, just before its config and its status are changed for it to go on."""
+    """Saves the config and the record of a run, just before a resume changes them."""
     if not run.exists():
         return forget(run)
     files = {name: (run.path / name).read_text(encoding="utf-8") for name in _KEPT}
@@ -24,7 +24,10 @@ def forget(run: RunFolder) -> None:
 
 
 def undo_if_refused(run: RunFolder, *, only_finished: bool = False) -> None:
-    """For a run that no process is working on. An unfinished run still shows a full disk, or its failure in a study."""
+    """Rolls back a resume that failed. No process may be working on the run.
+
+    An unfinished run keeps its failure if the disk was at fault or if `only_finished` is set, as it is in a study.
+    """
     if not (run.path / BEFORE).exists():
         return
     status, was_finished = run.record()["status"], read_json(run.path / BEFORE)["status"] == Status.FINISHED
@@ -36,7 +39,7 @@ def undo_if_refused(run: RunFolder, *, only_finished: bool = False) -> None:
 
 
 def undo(run: RunFolder) -> None:
-    """Put the config and the record back, unless an attempt has added to the run since."""
+    """Restores the config and the record, unless an attempt has added results since they were saved."""
     if (run.path / BEFORE).exists() and (before := read_json(run.path / BEFORE))["results"] == _results(run):
         for name, text in before["files"].items():
             write_atomically(run.path / name, text)
@@ -44,7 +47,7 @@ def undo(run: RunFolder) -> None:
 
 
 def _results(run: RunFolder) -> list[Any]:
-    """Changes as soon as an attempt has begun its work."""
+    """Returns a fingerprint of the run's results, which changes as soon as an attempt writes any."""
     written = run.metrics_file.stat() if run.metrics_file.exists() else None
     evaluated = sum(1 for _ in run.path.glob("evals/**/*"))
     return [written and [written.st_size, written.st_mtime_ns], evaluated, run.model_dir.exists()]

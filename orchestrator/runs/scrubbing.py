@@ -1,4 +1,4 @@
-"""Baton 0.1.0 stored secrets that were typed into a config. They are wiped once the work goes on without them."""
+"""Removes the secrets that Baton 0.1.0 stored in a run's files, once the run is resumed without them."""
 
 import os
 from collections.abc import Collection
@@ -12,9 +12,9 @@ _MODELS = ("checkpoints", "model", "start_model")
 
 
 def scrub(root: Path, secrets: Collection[str]) -> None:
-    """Replace the secrets in the records, scripts, logs and reports below `root`."""
-    telling = sorted(filter(is_distinctive, set(secrets) - {REDACTED}), key=len, reverse=True)
-    if not telling:
+    """Redacts the secrets in the records, scripts, logs and reports below `root`."""
+    distinctive = sorted(filter(is_distinctive, set(secrets) - {REDACTED}), key=len, reverse=True)
+    if not distinctive:
         return
     for folder, subfolders, names in os.walk(root):
         if "run.json" in names:
@@ -23,7 +23,7 @@ def scrub(root: Path, secrets: Collection[str]) -> None:
             if file.is_symlink():  # The code snapshot links to the user's own files.
                 continue
             text = before = file.read_text(encoding="utf-8", errors="backslashreplace")
-            for secret in telling:
+            for secret in distinctive:
                 text = text.replace(secret, REDACTED)
             if text != before:
                 write_atomically(file, text)

@@ -1,4 +1,4 @@
-"""Recognising secrets in configs and text, so that they can be refused, or hidden where they are stored already."""
+"""Detects secrets in configs and text, so that they can be refused, or masked where they are already stored."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ from typing import Any, TextIO, cast
 
 MASK = "***"
 REDACTED = "REDACTED_SECRET"
-"""Stands for a secret in a stored file, where `MASK` would not be valid YAML."""
+"""Replaces a secret in a stored file, where `MASK` would not be valid YAML."""
 SHORTEST = 8
 """A shorter secret is hidden under its own key only: replacing it everywhere would garble ordinary text."""
 REFERENCE = re.compile(r"env:([A-Za-z_]\w*)")
@@ -60,7 +60,7 @@ def may_name_a_secret(key: str) -> bool:
 
 
 def secrets_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each secret in plain data, with the dotted key that it stands under."""
+    """Yields each secret in nested dicts and lists, with its dotted key."""
     if isinstance(value, Mapping):
         for name, item in value.items():
             yield from secrets_in(item, f"{key}.{name}" if key else str(name))
@@ -81,13 +81,13 @@ def _secrets_under(key: str, text: str) -> list[str]:
 
 
 def holds_secret(key: str, value: Any) -> bool:
-    """Also true where one has been redacted, or a variable is named in its place."""
+    """Returns whether the value contains a secret, a redacted secret, or an `env:NAME` reference to one."""
     is_named = isinstance(value, str) and bool(REFERENCE.fullmatch(value))
     return is_named or REDACTED in str(value) or any(secrets_in(value, key))
 
 
 def _is_secret(key: str, value: str) -> bool:
-    """`eos_token` and `sort_key` are settings, so the less telling the name, the more telling the value has to be."""
+    """Judges by both name and value. Keys such as `eos_token` are ambiguous, so their values must look random."""
     name = _last_part(key)
     if not value or _NOT_A_VALUE.match(value) or REFERENCE.fullmatch(value):
         return False
@@ -117,13 +117,13 @@ def _assigned_in(text: str) -> Iterator[str]:
 
 
 def is_distinctive(secret: str) -> bool:
-    """Whether it is unlikely to be part of any other text, as a number or a plain word such as `postgres` may be."""
+    """Returns whether the secret is unlikely to occur in other text, unlike a number or a word such as `postgres`."""
     is_plain = secret.isdecimal() or (secret.isalpha() and secret.islower())
     return len(secret) >= (2 * SHORTEST if is_plain else SHORTEST)
 
 
 def secret_variables() -> dict[str, str]:
-    """The environment's secrets by name. A shell may have put one into any setting."""
+    """Returns the environment variables that hold secrets, which a shell may have expanded into any setting."""
     variables = {name: value for name, value in os.environ.items() if _VARIABLE.search(name)}
     return {name: value for name, value in variables.items() if _is_secret(name, value) and len(value) >= SHORTEST}
 
@@ -133,7 +133,7 @@ def hide_in_urls(text: str) -> str:
 
 
 class Secrets:
-    """The values of variables that are named like a secret or named by `config`, and the secrets in `config` itself."""
+    """Masks the secrets in `config`, and the values of variables that it names or that are named like a secret."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         values = {value for name, value in os.environ.items() if _VARIABLE.search(name)}
@@ -147,20 +147,20 @@ class Secrets:
         return hide_in_urls(text)
 
     def hide_in(self, value: Any, key: str = "") -> Any:
-        """A copy of plain data without the secrets."""
+        """Returns a copy of nested dicts and lists with the secrets masked."""
         if isinstance(value, Mapping):
             return {name: self.hide_in(item, str(name)) for name, item in value.items()}
         if isinstance(value, list):
             return [self.hide_in(item, key) for item in value]
         if _last_part(key) == "token" and isinstance(value, str) and value and not REFERENCE.fullmatch(value):
-            return MASK  # Too short to be refused, perhaps, but no loss to a report.
+            return MASK  # It may be too short to be detected, and no report needs it.
         for _, secret in list(secrets_in(value, key)):
             value = str(value).replace(secret, MASK)
         return self.hide(value) if isinstance(value, str) else value
 
 
 class _Masked:
-    """A text stream that writes no secret."""
+    """A text stream that masks secrets as it writes."""
 
     def __init__(self, stream: TextIO, secrets: Secrets) -> None:
         self._stream, self._secrets = stream, secrets
@@ -175,7 +175,7 @@ class _Masked:
 
 @contextmanager
 def masked_output(config: Mapping[str, Any]) -> Iterator[None]:
-    """Where the config names secrets, keep them out of what is printed, which may go to the run's log."""
+    """Masks the secrets that the config names in all printed text, which may go to the run's log."""
     with ExitStack() as stack:
         if any(_variables_named_in(config)):
             secrets = Secrets(config)
@@ -185,7 +185,7 @@ def masked_output(config: Mapping[str, Any]) -> Iterator[None]:
 
 
 def without_secrets(record: dict[str, Any], settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A run's record and flattened config, fit for a report. A key's value, or its variable's name, is no setting."""
+    """Returns a run's record and flattened config for a report, with secret keys dropped and other secrets masked."""
     kept = {key: value for key, value in settings.items() if not (may_name_a_secret(key) and holds_secret(key, value))}
     stored = {"settings": settings, "typed": record.get("overrides"), "swept": record.get("swept")}
     if not any(secrets_in(stored)):

@@ -1,4 +1,4 @@
-"""Where the YAML files that come with Baton lie."""
+"""Locates the YAML files that come with Baton."""
 
 from pathlib import Path
 
@@ -6,5 +6,5 @@ from components.utils.processes import CODE_ROOT
 
 
 def shipped(name: str) -> Path:
-    """A folder of YAML files: beside the packages in a checkout, inside `baton` in a wheel."""
+    """Returns a folder of YAML files, which is beside the packages in a checkout and inside `baton` in a wheel."""
     return CODE_ROOT / name if (CODE_ROOT / "run.py").exists() else CODE_ROOT / "baton" / name

@@ -1,4 +1,4 @@
-"""The folder of a grid, a study or a recipe, and the seat in it that one driver at a time may take."""
+"""The folder of a grid, a study or a recipe, and the files that control its driver."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from orchestrator.runs.locks import is_locked, locked
 
 @dataclass(frozen=True)
 class DriverFiles:
-    """Of the driver of a grid, a study or one cluster run."""
+    """The lock, the cancel request and the job name of the driver of a sweep or of a single SLURM run."""
 
     root: Path
 
     def locked(self, wait: float = 2.0) -> AbstractContextManager[None]:
+        """Holds the lock that lets only one driver at a time work in the folder."""
         refusal = f"Another process is driving {self.root}. Watch it with `status`, or end it with `cancel`."
         return locked(self.root / ".driver.lock", wait, refusal)
 
@@ -25,7 +26,7 @@ class DriverFiles:
 
     @property
     def cancel_file(self) -> Path:
-        """While it exists, no driver works here."""
+        """While this file exists, a running driver stops and a queued one does not start."""
         return self.root / ".driver.cancel"
 
     @property
@@ -33,7 +34,7 @@ class DriverFiles:
         return self.root / ".driver.job"
 
     def job_name(self) -> str | None:
-        """Of the last job that a driver was detached as."""
+        """Returns the name of the latest SLURM job of a detached driver, if there was one."""
         return self.job_file.read_text() if self.job_file.exists() else None
 
 
@@ -48,14 +49,14 @@ class StudyFolder:
         return read_record(self.path / STUDY)
 
     def update(self, **fields: Any) -> None:
-        """Only for whoever has taken the seat."""
+        """Sets fields of `study.json`. The caller must hold the driver's lock."""
         update_record(self.path / STUDY, fields)
 
     def set_status(self, status: Status, reason: str = "") -> None:
         self.update(status=status.value, reason=reason)
 
     def status(self) -> tuple[Status, str]:
-        """A killed driver could not record its end, so that is read from its empty seat."""
+        """Returns the status and its reason. A running study whose lock is free has lost its driver."""
         is_driven, record = DriverFiles(self.path).is_locked(), self.record()
         if record["status"] == Status.RUNNING and not is_driven:
             return Status.STOPPED, "its driver was killed"

@@ -1,4 +1,4 @@
-"""The closing summary: before and after, where things are, and what to type next."""
+"""The summary at the end of a run: the metrics before and after, where the outputs are, and what to type next."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +27,7 @@ _WITHOUT_EVALUATION = (("Training reward", "reward/mean", "{:.3f}"), ("Training 
 
 
 def final_summary(folder: RunFolder) -> str:
-    """Empty for a failed run, whose error has said it all."""
+    """Returns the summary, which is empty for a failed run because its error has already been printed."""
     (status, reason), place = folder.status(), near(folder.path)
     if status == Status.FAILED:
         return ""
@@ -43,7 +43,8 @@ def final_summary(folder: RunFolder) -> str:
     lines = folder.metrics()
     seconds = sum((line.get("time/step") or 0) + (line.get("time/eval") or 0) for line in lines)
     rows = _changes(lines, _RESULTS) or _changes(lines, _WITHOUT_EVALUATION)[:1]
-    rows += [("Reward hacking?", hacked)] if (hacked := folder.record().get("reward_hacking")) else []
+    if hacked := folder.record().get("reward_hacking"):
+        rows.append(("Reward hacking?", hacked))
     if unscored := sum(line.get("score/unscored") or 0 for line in lines):
         rows.append(("Unscored", f"{counted(int(unscored), 'episode')}, left out of training"))
     rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]

@@ -1,4 +1,8 @@
-"""The driver as a job. It writes no MLflow, whose SQLite file must not be shared between machines."""
+"""The entry point of a driver that runs as a SLURM job.
+
+Job scripts run this module by name from the sweep's code snapshot, which may come from an earlier version of Baton, so
+it must not be renamed. It does not write to MLflow, whose SQLite file must not be shared between machines.
+"""
 
 import sys
 from pathlib import Path
@@ -22,38 +26,38 @@ from orchestrator.sweeps.spec.request import Request
 from orchestrator.sweeps.summary import exit_code, final_summary
 
 _REQUEUE = 131
-"""The job's script requeues it after any code above 130, as after a kill."""
+"""The job script requeues the job after any exit code above 130, as it does after a kill."""
 
 
 def main(root: Path) -> int:
     allow_imports_from(snapshot.project_dir(root))
-    with DriverFiles(root).locked(wait=600):  # The command that submitted this job may still be leaving.
+    with DriverFiles(root).locked(wait=600):  # The command that submitted this job may still hold the lock.
         if DriverFiles(root).cancel_file.exists():
             return 0
         search: Search
         if StudyFolder(root).exists():
             request = Request.read(root).frozen(root)
             spec = spec_of(request)
-            config, most = request.compose(spec.points()[0]).config, spec.parallel
+            config, max_parallel = request.compose(spec.points()[0]).config, spec.parallel
             search = search_for(spec, RunFactory(root, request))
         else:
-            config, most, search = RunFolder(root).config(), 1, FixedRuns([RunFolder(root)])
+            config, max_parallel, search = RunFolder(root).config(), 1, FixedRuns([RunFolder(root)])
         slurm = hardware_of(config)
         assert isinstance(slurm, Slurm)
-        status, _ = drive(search, SlurmExecutor(root, slurm, most), lambda: None)
+        status, _ = drive(search, SlurmExecutor(root, slurm, max_parallel), lambda: None)
     console().print(final_summary(root))
     return exit_code(status)
 
 
-def _main_or_again(root: Path) -> int:
+def _main_or_requeue(root: Path) -> int:
     try:
         return main(root)
     except CannotWrite:
         raise
-    except OSError as error:  # A shared file system has its bad moments.
+    except OSError as error:  # Errors of a shared file system are often transient.
         print(f"Requeueing: {error}")
         return _REQUEUE
 
 
 if __name__ == "__main__":
-    sys.exit(run_plainly(lambda: _main_or_again(Path(sys.argv[1]))))
+    sys.exit(run_plainly(lambda: _main_or_requeue(Path(sys.argv[1]))))

@@ -1,4 +1,4 @@
-"""The driver: keeps a executor's slots full with what a search wants. It may be killed at any instant."""
+"""The driver's loop, which gives the executor each run that the search asks for. It is safe to kill at any time."""
 
 import os
 import signal
@@ -18,10 +18,10 @@ HUNG_UP = (Status.STOPPED, "its driver was interrupted by SIGHUP")
 
 
 def drive(search: Search, executor: Executor, show: Callable[[], None]) -> tuple[Status, str]:
-    """Returns how the whole ended, which a grid or a study also records. The caller has taken the seat."""
+    """Runs the search to its end, and returns the final status and its reason. The caller holds the driver's lock."""
     study = StudyFolder(executor.root)
     outcome = (Status.STOPPED, "its driver failed")
-    with _listening() as signals:
+    with _collecting_signals() as signals:
         try:
             if study.exists():
                 study.set_status(Status.RUNNING)
@@ -37,14 +37,14 @@ def drive(search: Search, executor: Executor, show: Callable[[], None]) -> tuple
 
 
 @contextmanager
-def undoing_refused_resumes(search: Search, executor: Executor) -> Iterator[None]:
-    """A finished run that was asked to go on, and could not, is finished again once its failure has been shown."""
+def rolling_back_refused_resumes(search: Search, executor: Executor) -> Iterator[None]:
+    """Restores a finished run whose resume failed before any new step, after the error is shown."""
     try:
         yield
     except BatonError:
-        with suppress(OSError):  # The scheduler may not have accepted a lone run's job.
-            if (lone := RunFolder(executor.root)).exists() and not lone.record().get("job_id"):
-                undo_if_refused(lone, only_finished=True)
+        with suppress(OSError):  # The scheduler may not have accepted a single run's job.
+            if (single := RunFolder(executor.root)).exists() and not single.record().get("job_id"):
+                undo_if_refused(single, only_finished=True)
         raise
     for run in search.runs():
         if executor.is_over(run):
@@ -54,40 +54,40 @@ def undoing_refused_resumes(search: Search, executor: Executor) -> Iterator[None
 
 def _loop(search: Search, executor: Executor, signals: list[str], show: Callable[[], None]) -> tuple[Status, str]:
     cancel_file = DriverFiles(executor.root).cancel_file
-    executor.take(search.runs())
+    executor.add(search.runs())
     while True:
         if cancel_file.exists():
             return CANCELLED
         if signals:
             return Status.STOPPED, f"its driver was interrupted by {signals[0]}"
         search.review(executor.is_over)
-        has_news = executor.take(search.runs())
-        if executor.has_room() and search.grow():
-            has_news = True
-            executor.take(search.runs())
-        if executor.is_empty() and not has_news:
+        has_new_runs = executor.add(search.runs())
+        if executor.has_free_slot() and search.grow():
+            has_new_runs = True
+            executor.add(search.runs())
+        if executor.is_empty() and not has_new_runs:
             return search.conclude()
         executor.start_waiting()
         show()
-        if not (has_news and executor.has_room()):
+        if not (has_new_runs and executor.has_free_slot()):
             executor.poll()
 
 
 @contextmanager
-def _listening() -> Iterator[list[str]]:
-    """Signals are noted, and acted on between two rounds of the loop."""
-    heard: list[str] = []
+def _collecting_signals() -> Iterator[list[str]]:
+    """Yields a list that collects the names of stop signals, which the loop acts on between two iterations."""
+    received: list[str] = []
 
-    def hear(number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT and heard:
+    def record_signal(number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and received:
             os._exit(130)  # A second Ctrl-C.
-        heard.append("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
+        received.append("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
 
     is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     numbers = [signal.SIGINT, signal.SIGTERM, *([] if is_nohup else [signal.SIGHUP])]
-    before = {number: signal.signal(number, hear) for number in numbers}
+    before = {number: signal.signal(number, record_signal) for number in numbers}
     try:
-        yield heard
+        yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

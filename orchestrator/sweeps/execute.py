@@ -1,4 +1,4 @@
-"""From a search to its end: on this machine, on the cluster while the command waits, or handed to a job."""
+"""Executes a search on this machine, on SLURM while the command waits, or in a detached driver job."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -17,7 +17,7 @@ from orchestrator.runs.files import writing_to
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.locks import why_locks_are_local, why_no_locks
 from orchestrator.runs.study_folder import DriverFiles
-from orchestrator.sweeps.driver import HUNG_UP, drive, undoing_refused_resumes
+from orchestrator.sweeps.driver import HUNG_UP, drive, rolling_back_refused_resumes
 from orchestrator.sweeps.executors.local import LocalExecutor
 from orchestrator.sweeps.executors.slurm import SlurmExecutor
 from orchestrator.sweeps.live_status import following_log, live_table
@@ -28,21 +28,23 @@ from orchestrator.tracking import mirroring
 
 @dataclass(frozen=True)
 class Workload:
+    """Everything that is needed to execute a sweep, or a single run on SLURM, in the folder `root`."""
+
     root: Path
     hardware: Hardware
     configs: Sequence[Mapping[str, Any]]
-    """A sample of its runs' configs."""
+    """A sample of the configs of its runs."""
     working_dir: str
     make_search: Callable[[Mapping[str, QueuedJob]], Search]
-    """Given the jobs that are still in the queue."""
+    """Builds the search while the driver's lock is held. It receives the jobs that are still queued, by name."""
     parallel: int | None = None
     new_code: bool = False
     is_changed: bool = False
-    """Whether it asks for anything that the folder does not hold yet."""
+    """Whether the command differs from the request that is stored in the folder."""
 
 
 def check_hardware(hardware: Hardware, root: Path) -> None:
-    """Hardware that is not there should leave no folder behind."""
+    """Refuses hardware or a file system that cannot run the work, before any folder is created."""
     if problem := why_no_locks(root):
         raise RunError(problem)
     if isinstance(hardware, Slurm):
@@ -53,10 +55,10 @@ def check_hardware(hardware: Hardware, root: Path) -> None:
 
 
 def code_dir(root: Path, hardware: Hardware, project: Path, *, new_code: bool) -> Path:
-    """The folder whose modules the runs will import: the project, or the snapshot of it that SLURM jobs keep to."""
+    """Returns the folder from which the runs will import the user's modules: the project, or its code snapshot."""
     if isinstance(hardware, Slurm) and not new_code and snapshot.exists(root):
-        is_kept = any(run.has_results() for run in RunFolder.find(root)) or jobs.live_jobs(root)
-        return snapshot.project_dir(root) if is_kept else project
+        keeps_snapshot = any(run.has_results() for run in RunFolder.find(root)) or jobs.live_jobs(root)
+        return snapshot.project_dir(root) if keeps_snapshot else project
     return project
 
 
@@ -74,7 +76,7 @@ def refuse_live_jobs(root: Path, live: Mapping[str, QueuedJob]) -> None:
 
 
 def execute(work: Workload) -> int:
-    """Returns the exit code."""
+    """Runs the workload to its end or submits a driver job for it, and returns the command's exit code."""
     root, slurm = work.root, work.hardware if isinstance(work.hardware, Slurm) else None
     live = jobs.live_jobs(root)
     driver = jobs.driver_job(root, live)
@@ -87,11 +89,11 @@ def execute(work: Workload) -> int:
         root.mkdir(parents=True, exist_ok=True)
     with DriverFiles(root).locked():
         DriverFiles(root).cancel_file.unlink(missing_ok=True)
-        is_stale = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)
+        needs_snapshot = slurm and jobs.needs_snapshot(root, live, new_code=work.new_code)
         if slurm and live and not RunFolder(root).exists() and snapshot.exists(root) and snapshot.is_outdated(root):
-            refuse_live_jobs(root, live)  # They need their Baton, which could not read the runs that are yet to come.
+            refuse_live_jobs(root, live)  # They use the old snapshot, which could not read the configs of new runs.
         search = work.make_search(live)
-        if is_stale:
+        if needs_snapshot:
             snapshot.take(root, Path(work.working_dir), work.configs)
         elif slurm and not live:
             snapshot.refresh(root, Path(work.working_dir))
@@ -105,10 +107,13 @@ def execute(work: Workload) -> int:
         if not is_one_run:
             console().print(f"Up to {executor.parallel} at once, {'on SLURM' if slurm else 'here'}, in {near(root)}\n")
         is_tracked = any(config["tracking"]["enabled"] for config in work.configs)
-        with mirroring(root) if is_tracked else nullcontext(), undoing_refused_resumes(search, executor):
-            with following_log(RunFolder(root)) if is_one_run else live_table(executor) as show, _way_back(root):
+        with mirroring(root) if is_tracked else nullcontext(), rolling_back_refused_resumes(search, executor):
+            with (
+                following_log(RunFolder(root)) if is_one_run else live_table(executor) as show,
+                _adding_resume_hint(root),
+            ):
                 outcome = drive(search, executor, show)
-            if slurm and outcome == HUNG_UP:  # The connection is lost, and the work is not.
+            if slurm and outcome == HUNG_UP:  # The terminal is gone, so a job takes over as the driver.
                 job_id = jobs.detach(root, slurm, work.working_dir)
                 with suppress(OSError):
                     jobs.say_detached(root, job_id)
@@ -118,7 +123,7 @@ def execute(work: Workload) -> int:
 
 
 @contextmanager
-def _way_back(root: Path) -> Iterator[None]:
+def _adding_resume_hint(root: Path) -> Iterator[None]:
     try:
         yield
     except RunError as error:

@@ -1,4 +1,4 @@
-"""What a driver shows while it works."""
+"""Shows the progress of the runs while the driver works."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ _REFRESH = 2.0
 
 @contextmanager
 def live_table(executor: Executor) -> Iterator[Callable[[], None]]:
-    """On a terminal, the running runs stand below the news."""
+    """Yields a function that refreshes a table of the running runs, if the output is a terminal."""
     terminal = console()
     if not terminal.is_interactive:
         yield lambda: None
@@ -44,7 +44,7 @@ def live_table(executor: Executor) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def following_log(run: RunFolder) -> Iterator[Callable[[], None]]:
-    """One cluster run prints what it would print on this machine."""
+    """Yields a function that prints the new lines of a run's log, so that a SLURM run looks like a local one."""
     file = run.log_file
     position = file.stat().st_size if file.exists() else 0
 

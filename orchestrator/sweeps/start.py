@@ -1,4 +1,4 @@
-"""Starting or resuming a grid or a study."""
+"""Starts or resumes a grid, a study or a recipe."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from orchestrator.runs.rollback import undo
 from orchestrator.runs.scrubbing import scrub
 from orchestrator.runs.secrets import secrets_in
 from orchestrator.runs.study_folder import DriverFiles, StudyFolder
-from orchestrator.sweeps.consistency import admitted, record_contents
+from orchestrator.sweeps.consistency import check_consistency, record_contents
 from orchestrator.sweeps.execute import Workload, check_hardware, code_dir, execute, warn_of_local_locks
 from orchestrator.sweeps.search.base import Search
 from orchestrator.sweeps.search.choose import check_search_options, search_for
@@ -33,14 +33,14 @@ from orchestrator.sweeps.spec.grid import GridSpec
 from orchestrator.sweeps.spec.request import Request
 
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.STOPPED, Status.CANCELLED)
-_QUICKLY_CHECKED = 12
-_BETWEEN_NEWS = 3.0
+_MAX_POINTS_WITHOUT_PROGRESS = 12
+_PROGRESS_SECONDS = 3.0
 
 
 def checked_configs(request: Request) -> dict[str, Composed]:
-    """By the label of their point: every config of a grid, and a study's at the edges of its space."""
+    """Composes and checks the config at each of the spec's points, and returns them by the point's label."""
     spec = spec_of(request)
-    configs = {label(point): request.compose(point) for point in _announced(spec.points())}
+    configs = {label(point): request.compose(point) for point in _with_progress(spec.points())}
     spec.check(configs)
     check_search_options(spec)
     hardware = [hardware_of(composed.config) for composed in configs.values()]
@@ -52,13 +52,13 @@ def checked_configs(request: Request) -> dict[str, Composed]:
 
 
 @contextmanager
-def _undone_if_refused(root: Path, live: Collection[str]) -> Iterator[None]:
-    """One of the runs may refuse what the command asks, such as fewer steps than it has taken."""
+def _rolled_back_if_refused(root: Path, live: Collection[str]) -> Iterator[None]:
+    """Restores the folder if one of its runs refuses the command, as it does for fewer steps than it has taken."""
     before = {file: file.read_text(encoding="utf-8") for name in (REQUEST, STUDY) if (file := root / name).exists()}
     try:
         yield
     except BatonError:
-        with suppress(OSError):  # The disk may be what refused.
+        with suppress(OSError):  # The error may have been a full disk.
             for file, text in before.items():
                 write_atomically(file, text)
             for run in RunFolder.find(root):
@@ -68,23 +68,23 @@ def _undone_if_refused(root: Path, live: Collection[str]) -> Iterator[None]:
 
 
 def _secrets_of_runs(root: Path) -> list[str]:
-    """Only a run that 0.1.0 began can hold any, and it has recorded no `place`."""
+    """Returns the secrets in the configs of runs from Baton 0.1.0, which are those that record no `place`."""
     old = [run for run in RunFolder.find(root) if "place" not in run.record()]
     return [secret for run in old[:1] + old[-1:] for _, secret in secrets_in(run.config())]
 
 
-def _announced(points: Sequence[Point]) -> Iterator[Point]:
-    """Checking a config takes a tenth of a second or more, so for many of them the user is told how it goes."""
+def _with_progress(points: Sequence[Point]) -> Iterator[Point]:
+    """Yields the points, and prints progress if there are many, since checking a config takes 0.1 s or more."""
     due = 0.0
     for number, point in enumerate(points):
-        if len(points) > _QUICKLY_CHECKED and time.monotonic() > due:
+        if len(points) > _MAX_POINTS_WITHOUT_PROGRESS and time.monotonic() > due:
             console(errors=True).print(f"Checking the runs' settings: {number} of {len(points)}")
-            due = time.monotonic() + _BETWEEN_NEWS
+            due = time.monotonic() + _PROGRESS_SECONDS
         yield point
 
 
 def start(request: Request, root: Path | None = None, *, new_code: bool = False) -> int:
-    """Returns the exit code. `root` is the folder to resume; without it, the config's `run_dir` may name one."""
+    """Runs the request and returns the exit code. `root`, or else the config's `run_dir`, names a folder to resume."""
     request.refuse_secrets()
     if root is None and (named := request.compose(spec_of(request).points()[0]).config["run_dir"]):
         root = Path(named)
@@ -93,7 +93,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
             refuse_newer(folder)
     earlier = Request.stored_in(root) if root else None
     if root and earlier:
-        request = request.continuing(earlier, root)
+        request = request.merged_with_stored(earlier, root)
     elif root and (root.is_file() or RunFolder.find(root)):
         raise ConfigError(f"run_dir={root} holds other work. Choose another for a grid or a study.")
     allow_imports_from(Path(request.working_dir))
@@ -110,32 +110,32 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     warn_of_local_locks(likely_root)
     study = StudyFolder(root or new_folder(request.name))
     modules = code_dir(study.path, hardware, Path(request.working_dir), new_code=new_code)
-    reading = request.frozen(study.path, own_files=not new_code) if earlier else request
-    settled = admitted(study.path, reading, samples, modules, new_code=new_code)
+    frozen_request = request.frozen(study.path, own_files=not new_code) if earlier else request
+    study_fields = check_consistency(study.path, frozen_request, samples, modules, new_code=new_code)
     old_secrets = [*earlier.secrets(), *_secrets_of_runs(study.path)] if earlier else []
 
     def make_search(live: Mapping[str, QueuedJob]) -> Search:
         if Request.stored_in(study.path) != earlier:
             raise RunError(f"Another command started in {study.path} at the same moment. See `status` there.")
-        with _undone_if_refused(study.path, live) if earlier else nullcontext():
-            return lay_out(live)
+        with _rolled_back_if_refused(study.path, live) if earlier else nullcontext():
+            return write_folder(live)
 
-    def lay_out(live: Mapping[str, QueuedJob]) -> Search:
+    def write_folder(live: Mapping[str, QueuedJob]) -> Search:
         if study.exists() and is_copy(study.path, study.record()):
             DriverFiles(study.path).job_file.unlink(missing_ok=True)
         has_failed = study.exists() and study.record()["status"] == Status.FAILED
         if not earlier or new_code:
             request.freeze_configs(study.path)
         request.write(study.path)
-        revived = [*_UNFINISHED]
-        if has_failed:  # Not those that failed while no driver looked on.
-            revived += [Status.FAILED]
+        restart_statuses = [*_UNFINISHED]
+        if has_failed:  # Failed runs restart only once a driver has reported them.
+            restart_statuses += [Status.FAILED]
         if earlier and isinstance(spec, GridSpec) and (request.overrides != earlier.overrides or has_failed):
-            revived += [Status.FINISHED]  # They may have more steps to go now.
-        study.update(kind=spec.kind, name=request.name, status=Status.QUEUED.value, reason="", **settled)
+            restart_statuses += [Status.FINISHED]  # They may have more steps to train now.
+        study.update(kind=spec.kind, name=request.name, status=Status.QUEUED.value, reason="", **study_fields)
         record_contents(study.path, Path(request.working_dir))
         console().print(spec.describe())
-        search = search_for(spec, RunFactory(study.path, request.frozen(study.path), revived, live, configs))
+        search = search_for(spec, RunFactory(study.path, request.frozen(study.path), restart_statuses, live, configs))
         scrub(study.path, old_secrets)
         return search
 

@@ -1,4 +1,4 @@
-"""The table of runs that `status` prints and a driver shows."""
+"""The table of runs that `status` prints and that the driver shows while it works."""
 
 import re
 import time
@@ -17,7 +17,7 @@ from orchestrator.runs.formats import RUN
 from orchestrator.runs.metrics_file import MetricsFile
 
 ACCURACY = {"metric": "eval/pass_at_1", "direction": "maximize"}
-_LONG_SILENCE = 600.0
+_STALL_SECONDS = 600.0
 _STEPS = re.compile(rb"^steps: (\d+)$", re.MULTILINE)
 
 
@@ -41,7 +41,7 @@ def rows(
     objective: Mapping[str, str] = ACCURACY,
     queue: Mapping[str, QueuedJob] | None = None,
 ) -> list[Row]:
-    """Runs are named from `root`. Without the scheduler's `queue`, a cluster run is what its record says."""
+    """Returns a row per run, named by its path from `root`. Without `queue`, a SLURM run shows its recorded status."""
     found = []
     for run in runs:
         name = str(run.path.relative_to(root) if run.path.is_relative_to(root) and run.path != root else run.path)
@@ -53,7 +53,7 @@ def rows(
 
 
 def table(shown: Sequence[Row], objective: Mapping[str, str] = ACCURACY) -> str:
-    """Without the columns that no run has a value for."""
+    """Formats the rows, leaving out the columns that are empty in all of them."""
     metric = "pass@1" if objective["metric"] == ACCURACY["metric"] else objective["metric"]
     headers = {name: name for name in Row.__annotations__} | {"last": metric}
     used = [name for name in headers if any(getattr(row, name) for row in shown)]
@@ -71,7 +71,7 @@ def number(metric: str, value: float | None) -> str:
 def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping[str, QueuedJob] | None) -> Row:
     record, metrics, metric = run.record(), MetricsFile(run), objective["metric"]
     status, reason = _status(run, record, queue)
-    reason = reason or (_silence(run, metrics) if status == Status.RUNNING and record.get("kind") != "eval" else "")
+    reason = reason or (_stall_note(run, metrics) if status == Status.RUNNING and record.get("kind") != "eval" else "")
     steps = _STEPS.search((run.path / "config.yaml").read_bytes())  # Parsing a thousand configs would take seconds.
     values, reward = metrics.values(metric), metrics.last("reward/mean")
     is_eval, has_log = record.get("kind") == "eval", run.log_file.exists()
@@ -90,11 +90,11 @@ def _row(run: RunFolder, name: str, objective: Mapping[str, str], queue: Mapping
     )
 
 
-def _silence(run: RunFolder, metrics: MetricsFile) -> str:
-    """The user's own code has no deadline, so a run that hangs in it would look like any other."""
+def _stall_note(run: RunFolder, metrics: MetricsFile) -> str:
+    """Returns a note if a run has logged no step for unusually long, since the user's code has no timeout."""
     seconds = time.time() - max(file.stat().st_mtime for file in (run.metrics_file, run.path / RUN) if file.exists())
     usual = sum(metrics.last(name) or 0 for name in ("time/step", "time/eval"))
-    return f"no step for {duration(seconds)}" if seconds > max(_LONG_SILENCE, 10 * usual) else ""
+    return f"no step for {duration(seconds)}" if seconds > max(_STALL_SECONDS, 10 * usual) else ""
 
 
 def _status(run: RunFolder, record: dict[str, Any], queue: Mapping[str, QueuedJob] | None) -> tuple[Status, str]:

@@ -1,4 +1,4 @@
-"""What a driver says when it leaves: the result, and what to type next."""
+"""The summary that the driver prints when it exits: the results, and the commands to type next."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,8 @@ def final_summary(root: Path, *, has_jobs: bool = False) -> str:
         return run_summary(run) or f"\nFailed: {run.status()[1]}\n{_after_failure(root)}"
     record = study.record()
     parts = [_grid_results(root) if record["kind"] == "grid" else study_results(record, place)]
-    parts += [_recipe_results(root, record)] if record["kind"] == "recipe" else []
+    if record["kind"] == "recipe":
+        parts.append(_recipe_results(root, record))
     if record["status"] == Status.FINISHED:
         hints = [("Report", command_line("compare", place)), ("Curves", command_line("ui"))]
         if record.get("trials"):
@@ -87,4 +88,4 @@ def _recipe_results(root: Path, record: Mapping[str, Any]) -> str:
 
 def _after_failure(root: Path) -> str:
     flag = ["--new-code"] if (root / ".code").exists() else []
-    return f"Once the cause is mended:\n  {command_line('resume', near(root), *flag)}"
+    return f"Once the cause is fixed:\n  {command_line('resume', near(root), *flag)}"

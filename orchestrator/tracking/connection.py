@@ -1,4 +1,4 @@
-"""An open MLflow store. Every import of MLflow's client goes through here, after its environment is set."""
+"""A connection to an MLflow store. MLflow's client is imported only here, after its environment has been set."""
 
 import itertools
 import random
@@ -25,14 +25,14 @@ class Connection:
     def __init__(self, store: Store) -> None:
         if store.file and store.artifacts:
             _create_sqlite(store.file, store.artifacts)
-            _follow_move(store.file, store.artifacts)
+            _update_artifact_paths(store.file, store.artifacts)
         self.store = store
         self.identity = store.identity()
         self.client = MlflowClient(store.uri)
         self._experiment_ids: dict[str, str] = {}
 
     def experiment_id(self, name: str) -> str:
-        """A deleted experiment keeps its name, so `NAME-2` takes over from it."""
+        """Finds or creates the experiment. A deleted experiment keeps its name, so `NAME-2` replaces it."""
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         while name not in self._experiment_ids:
             candidate = next(candidates)
@@ -44,7 +44,7 @@ class Connection:
         return self._experiment_ids[name]
 
     def live_run(self, run_id: str) -> Run | None:
-        """The run, unless this store never had it or it has been deleted."""
+        """Returns the run, or None if this store never had it or it has been deleted."""
         try:
             run = self.client.get_run(run_id)
         except MlflowException as error:
@@ -64,7 +64,7 @@ class Connection:
 
 
 def _create_sqlite(file: Path, artifacts: Path) -> None:
-    """MLflow's migrations survive neither a rival nor a kill, so they run under a lock, on a draft."""
+    """Creates the database in a temporary file under a lock, since a race or a kill would corrupt its migrations."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     def exists() -> bool:
@@ -85,8 +85,8 @@ def _create_sqlite(file: Path, artifacts: Path) -> None:
         draft.replace(file)
 
 
-def _follow_move(file: Path, artifacts: Path) -> None:
-    """MLflow records absolute paths, so artifacts would be lost when `outputs/` is moved or copied to a laptop."""
+def _update_artifact_paths(file: Path, artifacts: Path) -> None:
+    """Updates the absolute paths that MLflow stores, so that artifacts are found after `outputs/` has been moved."""
     here = artifacts.as_uri()
     with closing(sqlite3.connect(file, timeout=LOCK_WAIT)) as database, database:
         if not database.execute("PRAGMA user_version").fetchone()[0]:

@@ -1,4 +1,4 @@
-"""What MLflow is to show of a folder, apart from its metrics."""
+"""Describes a folder as an MLflow run: its name, status, tags, parameters and artifacts, but not its metrics."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ import yaml
 from orchestrator.keys import flatten
 from orchestrator.runs.folder import Status
 from orchestrator.runs.secrets import Secrets
-from orchestrator.tracking.names import acceptable, as_text, distinguishing, run_name, typed
+from orchestrator.tracking.names import acceptable, as_text, distinguishing_settings, run_name, typed
 from orchestrator.tracking.rollouts import sample_rollouts
 from orchestrator.tracking.sources import ATTACHMENTS, Run, Source, Study
 
@@ -23,14 +23,14 @@ class Entry:
     name: str
     status: Status
     started: float
-    """Like `ended`, in seconds since the epoch."""
+    """The start time, which like `ended` is in seconds since the epoch."""
     ended: float
     tags: dict[str, str]
     artifacts: dict[str, str]
-    """The text of each, by its file name."""
+    """The text of each artifact, by its file name."""
     params: dict[str, str] = field(default_factory=dict)
     key_params: list[str] = field(default_factory=list)
-    """Those that deserve a column."""
+    """The parameters that get a column in MLflow's table of runs."""
 
 
 def describe(source: Source) -> Entry:
@@ -42,7 +42,7 @@ def _describe_run(run: Run) -> Entry:
     record, config = run.folder.record(), run.folder.config()
     secrets = Secrets({"config": config, "typed": record.get("overrides")})
     record, config = secrets.hide_in(record), secrets.hide_in(config)
-    settings = secrets.hide_in(distinguishing(record))
+    settings = secrets.hide_in(distinguishing_settings(record))
     if "steps" in settings and not record.get("swept"):
         settings["steps"] = config.get("steps")  # A resume may have changed it since it was typed.
     params = dict(flatten(config)) | record.get("choices", {})
@@ -65,7 +65,7 @@ def _describe_run(run: Run) -> Entry:
         artifacts[_TABLE] = json.dumps(table)
         tags["mlflow.loggedArtifacts"] = [{"path": _TABLE, "type": "table"}]
 
-    # Not `updated` in run.json: a mirror that comes by a week later changes that.
+    # `updated` in run.json is not the end time, because the mirror itself changes it, perhaps much later.
     last_written = run.folder.metrics_file if run.folder.metrics_file.exists() else run.path / "config.yaml"
     return Entry(
         name=run_name(record, settings) or as_text(run.path.name),

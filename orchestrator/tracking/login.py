@@ -1,4 +1,4 @@
-"""The UI's login. On a shared machine every user can reach loopback, so each request has to bring a secret."""
+"""Authenticates requests to the UI with a secret, since every user of a shared machine can reach loopback."""
 
 import hmac
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ SECRET_VARIABLE = "BATON_UI_SECRET"
 
 
 class Login:
-    """Admits a request with the secret in its link, in the cookie that the link sets, or as a bearer token."""
+    """WSGI middleware that accepts the secret in the link, in the cookie that the link sets, or as a bearer token."""
 
     def __init__(self, application: "WSGIApplication", secret: str, port: int) -> None:
         self._application, self._secret = application, secret

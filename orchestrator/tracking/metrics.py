@@ -1,4 +1,4 @@
-"""Sending `metrics.jsonl` so that MLflow, which can only add points, holds one for each metric and step."""
+"""Sends `metrics.jsonl` to MLflow, with exactly one point per metric and step, although MLflow can only append."""
 
 import hashlib
 import json
@@ -14,37 +14,39 @@ _BATCH = 1000
 
 def send_metrics(folder: RunFolder, started: float, connection: Connection, progress: Progress) -> None:
     rows = folder.metrics()
-    was_only_added_to = _digest(rows[: progress.rows_sent]) == progress.rows_digest
-    points = _points(rows, progress.rows_sent if was_only_added_to else 0, started)
+    was_only_appended_to = _digest(rows[: progress.rows_sent]) == progress.rows_digest
+    points = _points(rows, progress.rows_sent if was_only_appended_to else 0, started)
 
     # After a resume or a kill, only the store knows which points it has.
-    doubtful = {point.key for point in points if progress.last_step is None or point.step <= progress.last_step}
-    if doubtful:
+    possibly_sent = {point.key for point in points if progress.last_step is None or point.step <= progress.last_step}
+    if possibly_sent:
         stored = connection.client.get_run(progress.run_id).data.metrics
-        held = {
+        existing = {
             (key, point.step)
-            for key in (stored if progress.last_step is None else doubtful & set(stored))
+            for key in (stored if progress.last_step is None else possibly_sent & set(stored))
             for point in connection.client.get_metric_history(progress.run_id, key)
         }
-        points = [point for point in points if (point.key, point.step) not in held]
+        points = [point for point in points if (point.key, point.step) not in existing]
         if progress.last_step is None:
-            progress.last_step = max((step for _, step in held), default=-1)
+            progress.last_step = max((step for _, step in existing), default=-1)
 
     if points and progress.last_step is not None:
         progress.last_step = max(progress.last_step, *(point.step for point in points))
-        progress.save(folder.path)  # Ahead of the points, in case a kill comes between.
+        progress.save(folder.path)  # Saved first, in case the process is killed while it sends.
     for start in range(0, len(points), _BATCH):
         connection.client.log_batch(progress.run_id, metrics=points[start : start + _BATCH], synchronous=True)
     progress.rows_sent, progress.rows_digest = len(rows), _digest(rows)
 
 
 def _points(rows: list[dict[str, Any]], first: int, started: float) -> list[Metric]:
-    """A point's time is the run's start plus its working time, so time axes leave out queues and pauses."""
+    """Returns the points from row `first` on. Their times count working time only, without queues and pauses."""
     points: dict[tuple[str, int], Metric] = {}
     clock = started
     for index, row in enumerate(rows):
         clock += (row.get("time/step") or 0) + (row.get("time/eval") or 0)
-        for key, value in row.items() if index >= first else ():
+        if index < first:
+            continue
+        for key, value in row.items():
             if key != "step" and isinstance(value, int | float):
                 points[key, row["step"]] = Metric(acceptable(key), float(value), int(clock * 1000), row["step"])
     return list(points.values())

@@ -1,4 +1,4 @@
-"""Bringing one folder's MLflow run up to date. It may be killed at any line, and the next pass goes on from there."""
+"""Updates the MLflow run of one folder. It is safe to kill at any point, and the next pass continues from there."""
 
 import hashlib
 import uuid
@@ -88,7 +88,7 @@ def _create_run(source: Source, entry: Entry, connection: Connection, progress: 
 
 
 def _send_settings(entry: Entry, run: Run, connection: Connection) -> None:
-    """A parameter cannot change in MLflow, so a value that a resume has changed is the tag `resumed.KEY`."""
+    """Sends tags and parameters. MLflow cannot change a parameter, so a changed value becomes the tag `resumed.KEY`."""
     tags = dict(entry.tags)
     for key, first in run.data.params.items():
         tag = acceptable(f"resumed.{key}")

@@ -1,4 +1,4 @@
-"""Names and values as MLflow takes and shows them."""
+"""Converts names and values into forms that MLflow accepts, and names each run."""
 
 import hashlib
 import json
@@ -14,13 +14,13 @@ _HOUSEKEEPING = re.compile(r"(run_dir|sweep|hydra|tracking|checkpoint|log|guard|
 
 
 def acceptable(name: str) -> str:
-    """`name` itself if MLflow takes it. Otherwise a likeness, with a digest that keeps it apart from all others."""
+    """Returns `name` if MLflow accepts it, and otherwise a sanitised name with a digest that keeps it unique."""
     parts = re.sub(r"[^\w./ :-]", "_", name).split("/")
-    likeness = "/".join(re.sub(r"^\.+$|^\.\.|^$", "_", part) for part in parts)
-    if likeness == name and len(name) <= _LONGEST_KEY:
+    sanitised = "/".join(re.sub(r"^\.+$|^\.\.|^$", "_", part) for part in parts)
+    if sanitised == name and len(name) <= _LONGEST_KEY:
         return name
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-    return f"{likeness[: _LONGEST_KEY - 9]}-{digest}"
+    return f"{sanitised[: _LONGEST_KEY - 9]}-{digest}"
 
 
 def as_text(value: Any) -> str:
@@ -29,8 +29,8 @@ def as_text(value: Any) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")[:_LONGEST_VALUE]
 
 
-def distinguishing(record: Mapping[str, Any]) -> dict[str, Any]:
-    """What sets a run apart: its swept settings, or else those that were typed and bear on the result."""
+def distinguishing_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a run's swept settings, or else the overrides that can affect its result."""
     if record.get("swept"):
         return {key.lstrip("+~"): value for key, value in record["swept"].items()}
     return {
@@ -43,7 +43,7 @@ def typed(record: Mapping[str, Any]) -> dict[str, str]:
 
 
 def run_name(record: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
-    """Such as `grpo math tiny seed=1`, or in a study `trial 3 algo=dapo lr=3.2e-06`."""
+    """Returns a name such as `grpo math tiny seed=1`, or in a study `trial 3 algo=dapo lr=3.2e-06`."""
     if "trial" in record:
         words = [f"{'final' if record.get('phase') == 'final' else 'trial'} {record['trial']}"]
     elif record.get("swept"):
@@ -51,7 +51,7 @@ def run_name(record: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     else:
         choices = dict(record.get("choices", {}))
         if record.get("kind") == "eval":
-            choices["algo"] = "eval"  # No algorithm has a part in it.
+            choices["algo"] = "eval"  # An evaluation uses no algorithm.
         words = [as_text(choices[group]) for group in _LEADING_CHOICES if choices.get(group)]
         settings = {key: value for key, value in settings.items() if key not in _LEADING_CHOICES}
     words += [f"{key.removeprefix('optim.')}={_brief(value)}" for key, value in settings.items()]

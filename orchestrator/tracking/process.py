@@ -1,4 +1,4 @@
-"""The caller's end of the mirror's process."""
+"""Starts the mirror's process, and reports its problems to the caller."""
 
 import subprocess
 import threading
@@ -11,7 +11,7 @@ from orchestrator.console import command_line, warn
 
 
 class MirrorProcess:
-    """A line on the child's input asks for a last pass. It answers each pass with a line: the problem, if any."""
+    """The child writes one line per pass, with any problem. A line on its standard input requests the last pass."""
 
     def __init__(self, roots: Sequence[Path], *, follow: bool, on_warning: Callable[[str], None] = warn) -> None:
         self._on_warning = on_warning
@@ -37,7 +37,7 @@ class MirrorProcess:
             self.first_pass.set()
 
     def finish(self, wait: float) -> None:
-        """Give the last pass `wait` seconds, and leave no process."""
+        """Waits up to `wait` seconds for the last pass, and then kills the process."""
         if self._child is None:
             return
         try:

@@ -1,4 +1,4 @@
-"""How far a folder has been mirrored: the mirror's own dot-file in it."""
+"""Records how much of a folder has been mirrored, in the folder's `.mlflow.json`."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -12,20 +12,20 @@ _FILE = ".mlflow.json"
 @dataclass
 class Progress:
     key: str = ""
-    """Saved before the MLflow run is created and set on it as a tag, so that it is found whenever a kill comes."""
+    """An id that is saved before the MLflow run is created and set as its tag, so the run is found after any kill."""
     store: str = ""
     experiment_id: str = ""
     run_id: str = ""
     name: str = ""
     stamp: str = ""
-    """The state of the folder when it was last mirrored in full."""
+    """A hash of the folder's state when it was last mirrored in full."""
     rows_sent: int = 0
     rows_digest: str = ""
-    """Of the first `rows_sent` lines of metrics.jsonl, which a resume may rewrite."""
+    """A digest of the first `rows_sent` lines of `metrics.jsonl`, which a resume may rewrite."""
     last_step: int | None = None
-    """MLflow holds no later step than this one. None where that is not known."""
+    """An upper bound on the steps that MLflow holds, or None if that is unknown."""
     artifacts: dict[str, str] = field(default_factory=dict)
-    """A digest of each one that was uploaded."""
+    """A digest of each uploaded artifact, by its name."""
 
     @classmethod
     def load(cls, folder: Path) -> "Progress":

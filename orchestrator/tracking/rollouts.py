@@ -1,4 +1,4 @@
-"""A small table of episodes from all through a run, at a cost that does not grow with `rollouts.jsonl`."""
+"""Samples a small table of episodes from across a run, at a cost that does not grow with `rollouts.jsonl`."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ _LONGEST_TEXT = 4000
 
 
 def sample_rollouts(path: Path, secrets: Secrets) -> dict[str, Any]:
-    """In MLflow's table format, with the latest episodes first."""
+    """Returns the sample in MLflow's table format, with the latest episodes first."""
     lines: dict[int, bytes] = {}
     if path.exists():
         size = path.stat().st_size
@@ -34,7 +34,7 @@ def sample_rollouts(path: Path, secrets: Secrets) -> dict[str, Any]:
 
 
 def _lines_after(file: BinaryIO, offset: int, count: int) -> dict[int, bytes]:
-    """Up to `count` whole lines, by where they start."""
+    """Returns up to `count` complete lines after `offset`, by the position at which each starts."""
     file.seek(max(0, offset - 1))
     if offset:
         file.readline()
@@ -43,7 +43,7 @@ def _lines_after(file: BinaryIO, offset: int, count: int) -> dict[int, bytes]:
 
 
 def _cell(value: Any) -> Any:
-    """A long text keeps both ends: the answer is at the last."""
+    """Shortens a long text in the middle, since the answer is at its end."""
     if isinstance(value, str) and len(value) > _LONGEST_TEXT:
         return f"{value[: _LONGEST_TEXT // 2]} […] {value[-_LONGEST_TEXT // 2 :]}"
     return value

@@ -52,7 +52,7 @@ def main(descriptor: int, host: str) -> None:
         from mlflow.server import app
         from werkzeug.serving import make_server
 
-        _open_on_our_view(app, connection)
+        _add_default_view(app, connection)
         server = make_server(address, port, Login(app, secret, port), threaded=True, fd=descriptor)
     except Exception as error:
         print(" ".join(Secrets({"uri": store.uri}).hide(str(error) or repr(error)).split()), file=answer)
@@ -61,8 +61,8 @@ def main(descriptor: int, host: str) -> None:
     server.serve_forever()
 
 
-def _open_on_our_view(app: "Flask", connection: "Connection") -> None:
-    """Add `first_visit.js` to MLflow's front page."""
+def _add_default_view(app: "Flask", connection: "Connection") -> None:
+    """Adds `first_visit.js` to MLflow's front page, so that the UI opens with Baton's columns and charts."""
     from flask import Response, request
 
     page = Path(app.static_folder or "", "index.html").read_text(encoding="utf-8")
@@ -78,7 +78,7 @@ def _open_on_our_view(app: "Flask", connection: "Connection") -> None:
 
 
 def _experiments(connection: "Connection") -> list[dict[str, Any]]:
-    """Those that Baton has written to, the newest first."""
+    """Returns the experiments that Baton has written to, newest first."""
     found = []
     for experiment in connection.client.search_experiments():
         if view := saved_view(experiment.tags):

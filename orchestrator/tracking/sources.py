@@ -1,4 +1,4 @@
-"""The folders that are mirrored, and whether they have changed. This is quick, and imports no MLflow."""
+"""Finds the folders to mirror, and tells whether they have changed. This is quick, and does not import MLflow."""
 
 import hashlib
 import json
@@ -22,15 +22,15 @@ from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.stores import OWN_FILE, Store
 
 ATTACHMENTS = ("compare/report.html", "best.yaml", "trials.csv")
-"""Uploaded as they are, from a folder that has them."""
+"""The files that are uploaded as artifacts from any folder that has them."""
 
-_ELSEWHERE = OUTPUTS / ".mlflow-folders.jsonl"
+_OTHER_FOLDERS_FILE = OUTPUTS / ".mlflow-folders.jsonl"
 _TRACKING_BLOCK = re.compile(r"^tracking:.*\n(?:[ \t].*\n)*", re.MULTILINE)
 
 
 @dataclass
 class Run:
-    """A run's folder, as one pass sees it."""
+    """A run's folder. Its properties are cached for the length of one pass."""
 
     path: Path
     study: "Study | None" = None
@@ -41,23 +41,26 @@ class Run:
 
     @cached_property
     def tracking(self) -> dict[str, Any]:
-        """That block of the config. Parsing all the rest too would take seconds for a thousand runs."""
+        """The `tracking` block of the config. Parsing whole configs would take seconds for a thousand runs."""
         block = _TRACKING_BLOCK.search((self.path / "config.yaml").read_text(encoding="utf-8"))
         return (_parse(block[0]) if block else self.folder.config()).get("tracking") or {}
 
     def is_tracked(self) -> bool:
-        """False also for a folder that is still being laid out."""
+        """Returns whether tracking is enabled, and False for a folder that is still being created."""
         return (self.path / "config.yaml").exists() and self.tracking.get("enabled", True)
 
     def store(self) -> Store:
-        """The one that the config names, or else the one that the run began with, whatever is named now."""
+        """Returns the store that the config names, or else the one that the run started with."""
         if configured := self.tracking.get("uri"):
             return Store.of_project(self._project(), configured)
         return Store.remembered(uri) if (uri := self.began_with()) else Store.of_project(self._project())
 
     def began_with(self) -> str:
-        """Empty for the project's own store. For a run of 0.1.0 it is where that was last mirrored, if anywhere."""
-        record = self._origin
+        """Returns the URI of the store that the run started with, which is empty for the project's own store.
+
+        Baton 0.1.0 did not record it, so for its runs this is the store that they were last mirrored to.
+        """
+        record = self._cached_record
         if "tracking_store" in record:
             return str(record["tracking_store"])
         if not (mirrored := Progress.load(self.path).store):
@@ -68,13 +71,13 @@ class Run:
         return "" if file.match(str(OWN_FILE)) else f"sqlite:///{file}"
 
     @cached_property
-    def _origin(self) -> dict[str, Any]:
-        """The record, for those of its fields that do not change during a pass."""
+    def _cached_record(self) -> dict[str, Any]:
+        """A cached `run.json`, for the fields that do not change during a pass."""
         return self.folder.record()
 
     def _project(self) -> Path:
-        """Where the run was started. One that has been moved goes with the `outputs/` that it is now in or beside."""
-        record = self._origin
+        """Returns the run's project: where it was started, or after a move the project whose `outputs/` is nearest."""
+        record = self._cached_record
         if "working_dir" not in record:
             return Path.cwd()
         old = Path(record["working_dir"])
@@ -110,7 +113,7 @@ class Study:
 
     @cached_property
     def run_id(self) -> str:
-        """Asked for by its runs, which come after it in a pass. So those of a newer study are left alone too."""
+        """The study's MLflow run, which its runs name as their parent. It raises for a study in a newer format."""
         refuse_newer(self.path)
         return Progress.load(self.path).run_id
 
@@ -140,7 +143,7 @@ Source = Run | Study
 
 
 def find_sources(roots: Sequence[Path]) -> list[Source]:
-    """The runs at or below `roots`, each after the grid or study that it belongs to, even one above the root."""
+    """Returns the runs at or below `roots`, each after its grid or study, even if that lies above the root."""
     sources: dict[Path, Source] = {}
 
     @cache
@@ -175,7 +178,7 @@ def is_untracked(root: Path) -> bool:
 
 
 def was_interrupted(root: Path) -> bool:
-    """Whether the run or study at `root` was told to stop, so that someone is waiting for its process to end."""
+    """Returns whether the run or study at `root` was told to stop, so that the user is waiting for it to exit."""
     try:
         status, _ = (Study(root) if (root / "study.json").exists() else Run(root)).status()
     except Exception:
@@ -184,23 +187,23 @@ def was_interrupted(root: Path) -> bool:
 
 
 def remember(source: Source) -> None:
-    """Note a folder outside `outputs/`, where `project_roots` would not find it."""
+    """Records a folder outside `outputs/`, so that `project_roots` finds it later."""
     if source.store() not in (Store.choose(), Store.of_project(Path.cwd())) or source.path.is_relative_to(
         OUTPUTS.resolve()
     ):
         return
     if not any(source.path.is_relative_to(root) for root in project_roots()):
         OUTPUTS.mkdir(exist_ok=True)
-        append_lines(_ELSEWHERE, [{"path": str(source.path)}])
+        append_lines(_OTHER_FOLDERS_FILE, [{"path": str(source.path)}])
 
 
 def project_roots() -> list[Path]:
-    """`outputs/`, and the folders elsewhere that have been mirrored from this working folder."""
-    return [OUTPUTS, *(Path(row["path"]) for row in read_lines(_ELSEWHERE))]
+    """Returns `outputs/`, and the other folders that have been mirrored from this working folder."""
+    return [OUTPUTS, *(Path(row["path"]) for row in read_lines(_OTHER_FOLDERS_FILE))]
 
 
 def _run_paths(root: Path) -> Iterator[Path]:
-    """Like `RunFolder.find`, but a folder that cannot be listed hides only what is in it."""
+    """Yields run folders like `RunFolder.find`, but skips a folder that cannot be listed."""
     if os.path.isfile(root / "run.json"):  # noqa: PTH113 - unlike Path.is_file, it never raises
         yield root
         return
@@ -220,7 +223,7 @@ def _parse(block: str) -> dict[str, Any]:
 
 
 def _is_current(source: Source) -> bool:
-    """The stamp is always taken: that reads the records, and refuses a newer format before anything is written."""
+    """Returns whether MLflow has the folder's current state. Computing the stamp also refuses a newer format."""
     progress = Progress.load(source.path)
     return (progress.stamp, progress.store) == (source.stamp(), source.store().identity())
 

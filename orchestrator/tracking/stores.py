@@ -1,4 +1,4 @@
-"""Where runs are mirrored to. Nothing here imports MLflow."""
+"""Chooses the MLflow tracking store that a run is mirrored to. Nothing here imports MLflow."""
 
 import os
 import ssl
@@ -27,7 +27,7 @@ class OtherStore(RunError):
 
 
 def set_mlflow_environment() -> None:
-    """To be called before MLflow is imported, which is when it sets its telemetry up."""
+    """Sets MLflow's variables. Call it before importing MLflow, which starts its telemetry on import."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     # A pooled connection would go on using a SQLite file that has been deleted.
     os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"
@@ -49,13 +49,16 @@ class Store:
 
     @classmethod
     def of_project(cls, project: Path, configured: str | None = None) -> "Store":
-        """As `choose`, but a SQLite file lies in that project, and the environment has no say."""
+        """Returns the configured store or the project's own, ignoring the environment.
+
+        SQLite paths start at `project`.
+        """
         uri = configured or f"{_SQLITE}{OWN_FILE}"
         return cls(f"{_SQLITE}{project / uri.removeprefix(_SQLITE)}" if uri.startswith(_SQLITE) else uri.rstrip("/"))
 
     @classmethod
     def remembered(cls, uri: str) -> "Store":
-        """The store that a run has recorded without its login. Raises if the environment's login is for another."""
+        """Returns the store of a recorded URI, and raises if the environment's credentials are for another store."""
         named = cls.choose()
         if hide_in_urls(named.uri) == uri:
             return named
@@ -77,13 +80,13 @@ class Store:
 
     @property
     def artifacts(self) -> Path | None:
-        """Where artifacts go. A server decides that for itself; a bare database would use `./mlruns`."""
+        """The folder for artifacts, or None for a server, which chooses its own. MLflow's default is `./mlruns`."""
         if not self.uri.startswith(_DATABASES):
             return None
         return (self.file.parent if self.file else OUTPUTS.absolute()) / "mlflow-artifacts"
 
     def identity(self) -> str:
-        """Differs between stores, and between a deleted SQLite file and the one that takes its place."""
+        """Returns an id of the store, which changes when a SQLite file is deleted and created again."""
         if self.file is None:
             return str(self)
         try:
@@ -93,7 +96,7 @@ class Store:
             return f"{self} missing"
 
     def check_answers(self, timeout: float = 3.0) -> None:
-        """Raise if a server is down or silent, in less time than importing MLflow takes."""
+        """Raises if the server is down or does not answer, in less time than importing MLflow takes."""
         address = urlsplit(self.uri)
         if address.scheme in ("", "file") and not self.uri.startswith("databricks"):
             raise ConfigError("a tracking URI looks like sqlite:///PATH/mlflow.db or http://HOST:PORT")

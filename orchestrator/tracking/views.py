@@ -15,12 +15,12 @@ _VIEW = "baton"
 _TAG = f"mlflow.sharedViewState.{_VIEW}"
 _METRICS = ["eval/pass_at_1", "reward/mean"]
 _PARAMS = ["algo", "reward", "model", "seed", "optim.lr"]
-_MOST_OTHER_PARAMS = 12
+_MAX_OTHER_PARAMS = 12
 _CHARTS = ["eval/pass_at_1", "reward/mean", "train/accuracy", "length/mean", "policy/entropy", "train/no_signal"]
 
 
 def runs_link(site: str, experiment_id: str, *, is_remote: bool) -> str:
-    """Baton's own server hands the view to the browser. Another has to be asked for it."""
+    """Returns the link to an experiment's runs. A remote server needs the saved view named in the link."""
     query = f"?viewStateShareKey={_VIEW}&workflowType=machine_learning" if is_remote else ""
     return f"{site}/#/experiments/{experiment_id}/runs{query}"
 
@@ -33,11 +33,11 @@ def saved_view(experiment_tags: Mapping[str, str]) -> dict[str, Any] | None:
 
 
 def show_columns(connection: "Connection", experiment_id: str, params: Iterable[str]) -> None:
-    """Make sure that the view exists and has these parameters among its columns. The oldest make room."""
+    """Creates the view if needed, and adds these parameters as columns, dropping the oldest if there are too many."""
     old = saved_view(connection.client.get_experiment(experiment_id).tags) or {}
     known = [column.split("`")[1] for column in old.get("selectedColumns", []) if column.startswith("params.`")]
     others = [name for name in dict.fromkeys([*known, *params]) if name not in _PARAMS]
-    state = _state([*_PARAMS, *others[-_MOST_OTHER_PARAMS:]])
+    state = _state([*_PARAMS, *others[-_MAX_OTHER_PARAMS:]])
     if state != old:
         view = {"name": "Baton", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
         connection.client.set_experiment_tag(experiment_id, _TAG, json.dumps(view))

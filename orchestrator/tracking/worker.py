@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from components.utils.processes import die_with_parent
-from orchestrator.tracking.passes import mirror_once
+from orchestrator.tracking.sync import mirror_once
 
 _PAUSE = 3.0
 _PAUSE_AFTER_FAILURE = 15.0
@@ -20,7 +20,7 @@ def main(mode: str, roots: list[Path]) -> None:
     # A scheduler signals every process of a job, and the run's last status is still to be mirrored then.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    # The parent reads only answers: what MLflow prints goes the way of stderr, to nowhere.
+    # The parent reads only answers: what MLflow prints goes to stderr, which is discarded.
     answers = os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace")
     os.dup2(2, 1)
 
@@ -33,7 +33,7 @@ def main(mode: str, roots: list[Path]) -> None:
         print(problem, file=answers)
         if is_last:
             return
-        # Resting in proportion keeps the mirror of a thousand runs cheap too.
+        # A pause in proportion to the work keeps the mirror cheap even for a thousand runs.
         pause = _PAUSE_AFTER_FAILURE if problem else min(max(_PAUSE, 20 * (time.process_time() - started)), 10.0)
         is_last = bool(select.select([sys.stdin], [], [], pause)[0])
 

@@ -27,8 +27,8 @@ from orchestrator.sweeps.search.journal import Journal
 from orchestrator.sweeps.search.run_factory import RunFactory
 from orchestrator.sweeps.spec.command_line import grid_request, recipe_request, study_request
 from orchestrator.sweeps.spec.objectives import Objective
-from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.sources import Study
+from orchestrator.tracking.sync import mirror_once
 from tests.orchestrator.cluster.clusters import SLURM, running_cluster
 from tests.orchestrator.sweeps.conftest import user  # noqa: F401
 from tests.orchestrator.sweeps.projects import STEERED, finish, starts, step, tear_last_line, wait_for
@@ -192,11 +192,11 @@ def test_a_run_without_room_stops_the_driver_and_is_not_over(disk, finished):
     disk.leave(300_000)
     assert command("resume", run.path) == 1
     assert run.status()[0] == Status.FAILED and "no room for a checkpoint" in run.status()[1]
-    pool = LocalExecutor(disk.path, hardware_of(run.config()), 1)
-    pool.running.append(run)
+    executor = LocalExecutor(disk.path, hardware_of(run.config()), 1)
+    executor.running.append(run)
     with pytest.raises(RunError, match="Make room"):
-        pool._retry(run, "it failed", retries=0)
-    assert run.status()[0] == Status.STOPPED and not pool.is_over(run)
+        executor._retry(run, "it failed", retries=0)
+    assert run.status()[0] == Status.STOPPED and not executor.is_over(run)
 
 
 def test_a_read_only_folder_is_read_and_refuses_the_rest(disk, finished, tmp_path, capsys):
@@ -260,9 +260,9 @@ def test_a_torn_record_is_named_and_made_again(finished, tmp_path, capsys):
 
 def test_a_lost_journal_gives_each_trial_the_values_that_it_was_trained_with(tmp_path):
     request, root = request_for("study"), laid_out("study", tmp_path / "study")
-    maker = RunFactory(root, request)
-    maker.run("trial_0000", {"optim.lr": 0.005}, swept={"optim.lr": 0.005})
-    assert start.spec_of(request).plan(maker).grow()
+    factory = RunFactory(root, request)
+    factory.run("trial_0000", {"optim.lr": 0.005}, swept={"optim.lr": 0.005})
+    assert start.search_for(start.spec_of(request), factory).grow()
     assert StudyFolder(root).record()["trials"][0]["params"] == {"optim.lr": 0.005}
 
 
@@ -378,9 +378,9 @@ def test_a_driver_waits_for_a_run_that_is_trained_by_hand(user):  # noqa: F811
 def test_a_folder_goes_on_only_as_what_it_is(tmp_path):
     grid = request_for("grid")
     with pytest.raises(ConfigError, match="recipe: unset before, chain now"):
-        request_for("recipe", "seed=0,1").continuing(grid, tmp_path)
+        request_for("recipe", "seed=0,1").merged_with_stored(grid, tmp_path)
     with pytest.raises(ConfigError, match=r"whether hardware\.threads is swept"):
-        request_for("grid", "hardware.threads=1,2").continuing(grid, tmp_path)
+        request_for("grid", "hardware.threads=1,2").merged_with_stored(grid, tmp_path)
 
 
 def test_mlflow_hears_of_a_killed_driver(tmp_path):

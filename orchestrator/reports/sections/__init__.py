@@ -1,1 +1,1 @@
-"""The parts of the report. Each module turns a comparison into blocks, and gives none where it has nothing to say."""
+"""The sections of the report. Each module turns a comparison into blocks, and yields none if it has no data."""

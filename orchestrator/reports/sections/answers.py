@@ -12,11 +12,11 @@ from orchestrator.reports.sections.base import Answer, Block, SideBySide
 from orchestrator.reports.settings import as_text
 from orchestrator.reports.tables import Cell, Table
 
-MOST_PROBLEMS = 12
+MAX_PROBLEMS = 12
 
 
 def side_by_side(evaluations: Evaluations) -> list[SideBySide]:
-    """The problems that most runs share, and of those the ones on which they disagree most."""
+    """Returns the problems to show: among those that most runs share, the ones on which they disagree most."""
     answers: dict[str, list[Answer]] = defaultdict(list)
     problems: dict[str, dict[str, Any]] = {}
     for name, held in evaluations.items():
@@ -40,7 +40,7 @@ def side_by_side(evaluations: Evaluations) -> list[SideBySide]:
             answers[task],
             images_of(problems[task]),
         )
-        for task in sorted(answers, key=interest)[:MOST_PROBLEMS]
+        for task in sorted(answers, key=interest)[:MAX_PROBLEMS]
     ]
 
 

@@ -1,4 +1,4 @@
-"""What a section is made of."""
+"""The blocks that a section of the report is made of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Answer:
     variant: str
     run: str
     response: str
-    """The first sample's."""
+    """The response of the problem's first sample."""
     is_correct: bool | None
     correct: int
     scored: int
@@ -35,11 +35,11 @@ class Conversation:
     prompt: str
     images: Sequence[str]
     sample: Mapping[str, Any]
-    """As an evaluation keeps it, with its `turns`."""
+    """The sample as the evaluation stored it, with its `turns`."""
 
 
 Block = str | Table | Figure | SideBySide | Conversation
-"""Text is a paragraph."""
+"""One part of a section. A string is a paragraph."""
 
 
 @dataclass(frozen=True)

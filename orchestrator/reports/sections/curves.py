@@ -14,11 +14,11 @@ from orchestrator.reports.runs import Run
 from orchestrator.reports.sections.base import Block
 
 Band = tuple[Array, Array]
-"""Positions [point], and each run's values there [run, point]."""
+"""The x positions, with shape [point], and each run's values at them, with shape [run, point]."""
 
 _COSTS = {"step": "steps", "tokens/total": "generated tokens", "time/total": "training time (s)"}
 _DIAGNOSTICS = ("reward/mean", "policy/entropy", "length/mean")
-_MOST_POINTS = 150
+_MAX_POINTS = 150
 
 
 def blocks(comparison: Comparison) -> Iterator[Block]:
@@ -45,7 +45,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
 
 
 def band(runs: Sequence[Run], metric: str, against: str) -> Band | None:
-    """The runs' curves at common positions, as far as all of them got. Between its points a curve is a line."""
+    """Interpolates the runs' curves linearly at common positions, over the range that all of them cover."""
     curves = [curve for run in runs if len((curve := run.curve(metric, against))[0]) > 1]
     if not curves:
         return None
@@ -68,7 +68,7 @@ def draw_bands(bands: Sequence[Band | None], metric: str, against: str, axes: Ax
 
 
 def _thinned(values: Array) -> Array:
-    """Neighbouring points are averaged, which keeps a long run's figure light."""
+    """Averages neighbouring points, which keeps the figure of a long run small."""
     points = values.shape[-1]
-    starts = np.arange(0, points, -(-points // _MOST_POINTS))
+    starts = np.arange(0, points, -(-points // _MAX_POINTS))
     return np.add.reduceat(values, starts, axis=-1) / np.diff([*starts, points])

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from components.statistics.sampling import Estimate, summarise
 from orchestrator.reports.comparison import Comparison
-from orchestrator.reports.evaluations import MOST_SEEDS, Evaluations
+from orchestrator.reports.evaluations import MAX_SEEDS, Evaluations
 from orchestrator.reports.figures import Figure, colour, style
+from orchestrator.reports.formatting import listed
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.tables import Cell, Table, from_estimate
-from orchestrator.reports.words import listed
 
 _COLUMNS = {"pass_at_1": "pass@1", "majority": "majority vote", "length": "tokens", "truncated": "truncated"}
 
@@ -36,8 +36,8 @@ def blocks(comparison: Comparison, evaluations: Evaluations) -> Iterator[Block]:
     ]
     splits = listed(sorted({run.split(comparison.metric) for _, run in summaries}))
     caption = f"Each run's last evaluation (split: {splits}), with 95% intervals over problems."
-    if any(len(runs) > MOST_SEEDS for _, runs in comparison.series):
-        caption += f" Results by problem, here and below, take the first {MOST_SEEDS} seeds."
+    if any(len(runs) > MAX_SEEDS for _, runs in comparison.series):
+        caption += f" Results by problem, here and below, take the first {MAX_SEEDS} seeds."
     yield Table("evaluation", caption, ["variant", "seed", "problems", "samples", "unscored", *_COLUMNS.values()], rows)
 
     rows = [

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from orchestrator.reports.comparison import MOST_SHOWN, Comparison
+from orchestrator.reports.comparison import MAX_SHOWN, Comparison
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.settings import differing_settings
 from orchestrator.reports.tables import Cell, Table
 
 
 def blocks(comparison: Comparison) -> Iterator[Block]:
-    shown = comparison.variants[:MOST_SHOWN]
+    shown = comparison.variants[:MAX_SHOWN]
     settings = differing_settings([variant.runs[0] for variant in shown], comparison.options.ignored)
     rows: list[list[Cell]] = [
         [key, *(held.get(key) for held in settings)] for key in sorted({key for held in settings for key in held})

@@ -1,4 +1,4 @@
-"""Did it learn anything new? Before against after, how many weights moved, and what was seen in training."""
+"""Shows whether training solved new problems: pass@k before and after, update sparsity, and contamination."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple

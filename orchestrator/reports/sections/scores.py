@@ -15,7 +15,7 @@ from components.statistics.aggregates import (
     prob_improvement,
 )
 from components.statistics.verdict import Method
-from orchestrator.reports.comparison import MOST_SHOWN, Comparison, Variant
+from orchestrator.reports.comparison import MAX_SHOWN, Comparison, Variant
 from orchestrator.reports.conclusion import Conclusion
 from orchestrator.reports.figures import Figure, colour, short, style
 from orchestrator.reports.sections.base import Block
@@ -24,7 +24,7 @@ from orchestrator.reports.tables import Cell, PValue, Table
 Aggregates = Sequence[tuple[Interval, Interval]]
 """Each variant's mean and IQM."""
 
-_MOST_IMPROVEMENTS = 200
+_MAX_IMPROVEMENTS = 200
 _ACCURACY = re.compile(r"(eval|test|train)/(pass_at_\d+|majority|(pair_)?accuracy)")
 
 
@@ -51,7 +51,7 @@ def score_table(comparison: Comparison, aggregates: Aggregates) -> Table:
 
 
 def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregates) -> Iterator[Block]:
-    variants, shown = comparison.variants, comparison.variants[:MOST_SHOWN]
+    variants, shown = comparison.variants, comparison.variants[:MAX_SHOWN]
     yield score_table(comparison, aggregates)
     if len(variants[0].tasks) > 1:
         rows: list[list[Cell]] = [
@@ -64,7 +64,7 @@ def blocks(comparison: Comparison, conclusion: Conclusion, aggregates: Aggregate
     yield Figure(
         "scores",
         "Left: each run (dots), and the mean with its interval. Right: the performance profile, with 95% bands."
-        + (f" Figures show the best {MOST_SHOWN} variants." if len(variants) > MOST_SHOWN else ""),
+        + (f" Figures show the best {MAX_SHOWN} variants." if len(variants) > MAX_SHOWN else ""),
         [partial(_draw_runs, comparison.metric, shown, aggregates), partial(_draw_profiles, comparison.metric, shown)],
         height=max(2.3, 0.9 + 0.36 * len(shown)),
     )
@@ -81,7 +81,7 @@ def _tested_pairs(comparison: Comparison, conclusion: Conclusion) -> Table:
     rows: list[list[Cell]] = []
     for index, pair in enumerate(conclusion.pairs):
         ahead, behind = by_label[pair.ahead], by_label[pair.behind]
-        improvement = _improvement(comparison, ahead, behind) if index < _MOST_IMPROVEMENTS else None
+        improvement = _improvement(comparison, ahead, behind) if index < _MAX_IMPROVEMENTS else None
         evidence: list[Cell] = [str(pair.test), PValue(pair.p), PValue(pair.adjusted_p)]
         result = "differ" if pair.differs else "not detected"
         rows.append([pair.ahead, pair.behind, pair.difference, improvement, *evidence, result])

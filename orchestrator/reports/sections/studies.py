@@ -11,14 +11,14 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.figures import Figure, colour, short
+from orchestrator.reports.formatting import counted, listed
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.settings import as_text
 from orchestrator.reports.tables import Cell, Table
-from orchestrator.reports.words import counted, listed
 
 Record = Mapping[str, Any]
 
-_MOST_IMPORTANCES = 10
+_MAX_IMPORTANCES = 10
 
 
 def blocks(comparison: Comparison) -> Iterator[Block]:
@@ -36,7 +36,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
             yield Figure(f"study_history{suffix}", caption, panels, height=2.6)
         if importances := {metric: shares for metric, shares in (record.get("importances") or {}).items() if shares}:
             panels = [partial(_draw_importances, metric, shares) for metric, shares in importances.items()]
-            height = 0.9 + 0.25 * min(_MOST_IMPORTANCES, max(map(len, importances.values())))
+            height = 0.9 + 0.25 * min(_MAX_IMPORTANCES, max(map(len, importances.values())))
             caption = "Each setting's share of the importance. With few trials it is only a hint."
             yield Figure(f"study_importances{suffix}", caption, panels, height=height)
         if finished and len(objectives) > 1:
@@ -80,7 +80,7 @@ def _draw_history(trials: Sequence[Record], objective: Record, index: int, axes:
 
 
 def _draw_importances(metric: str, shares: Mapping[str, float], axes: Axes) -> None:
-    keys = sorted(shares, key=shares.__getitem__)[-_MOST_IMPORTANCES:]
+    keys = sorted(shares, key=shares.__getitem__)[-_MAX_IMPORTANCES:]
     axes.barh(range(len(keys)), [shares[key] for key in keys], 0.6, color=colour(0))
     axes.set_yticks(range(len(keys)), [short(key, 36) for key in keys])
     axes.set(xlabel=short(f"importance for {metric}"), xlim=(0, 1))

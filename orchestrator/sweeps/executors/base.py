@@ -1,4 +1,4 @@
-"""A executor sees each run that it is given to its end, a limited number at a time."""
+"""The interface and the bookkeeping that all executors share."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -14,18 +14,20 @@ from orchestrator.runs.folder import RunFolder, Status
 
 
 class Executor(ABC):
+    """Runs each run that it is given until the run has ended, with at most `parallel` of them at a time."""
+
     def __init__(self, root: Path, parallel: int) -> None:
         self.root, self.parallel = root, parallel
         self.waiting: deque[RunFolder] = deque()
         self.running: list[RunFolder] = []
         self._is_over: dict[RunFolder, bool] = {}
 
-    def take(self, runs: Iterable[RunFolder]) -> bool:
-        """Returns whether any of them was new."""
+    def add(self, runs: Iterable[RunFolder]) -> bool:
+        """Queues the runs that the executor does not know yet, and returns whether there were any."""
         new = [run for run in runs if run not in self._is_over]
         for run in new:
             self._is_over[run] = False
-            if self._is_under_way(run):
+            if self._was_started_earlier(run):
                 self.running.append(run)
             elif attempts.is_over(run):
                 self._is_over[run] = True
@@ -36,7 +38,7 @@ class Executor(ABC):
     def is_over(self, run: RunFolder) -> bool:
         return self._is_over.get(run, False)
 
-    def has_room(self) -> bool:
+    def has_free_slot(self) -> bool:
         return len(self.waiting) + len(self.running) < self.parallel
 
     def is_empty(self) -> bool:
@@ -50,21 +52,21 @@ class Executor(ABC):
             else:
                 self._start(run)
 
-    def say(self, run: RunFolder | None, news: str) -> None:
+    def log_event(self, run: RunFolder | None, event: str) -> None:
         name = "" if run is None or run.path == self.root else f"{run.path.relative_to(self.root)}  "
         with suppress(OSError):  # The terminal may be gone.
-            console().print(f"{datetime.now():%H:%M:%S}  {name}{news}")
+            console().print(f"{datetime.now():%H:%M:%S}  {name}{event}")
 
     @abstractmethod
     def poll(self) -> None:
-        """Wait for a moment or for news, and then see to the runs whose process has ended."""
+        """Waits briefly, and then handles the runs whose process or job has ended."""
 
     @abstractmethod
     def close(self, status: Status, reason: str) -> None:
-        """The driver is leaving, with this status."""
+        """Cleans up when the driver exits with this status."""
 
-    def _is_under_way(self, run: RunFolder) -> bool:
-        """Whether an earlier driver may have started it."""
+    def _was_started_earlier(self, run: RunFolder) -> bool:
+        """Returns whether an earlier driver may have started the run, so that it must not be started again."""
         return False
 
     @abstractmethod
@@ -77,14 +79,14 @@ class Executor(ABC):
         self.running.remove(run)
         self._is_over[run] = True
         status, reason = run.status()
-        self.say(run, f"{status}: {reason.splitlines()[0]}" if reason else status)
+        self.log_event(run, f"{status}: {reason.splitlines()[0]}" if reason else status)
 
-    def _put_back(self, run: RunFolder) -> None:
+    def _requeue(self, run: RunFolder) -> None:
         self.running.remove(run)
         self.waiting.appendleft(run)
 
     def _retry(self, run: RunFolder, cause: str, retries: int, *, is_own_fault: bool = True) -> None:
-        """For a run whose process is gone."""
+        """Requeues a run whose process has ended, unless the run is over or has used up its retries."""
         if not attempts.is_over(run) and attempts.needs_the_user(record := run.record()):
             self.running.remove(run)
             run.set_status(Status.STOPPED, record["reason"])
@@ -92,5 +94,5 @@ class Executor(ABC):
         if attempts.is_over(run) or not attempts.try_again(run, cause, retries, is_own_fault=is_own_fault):
             self._end(run)
         else:
-            self.say(run, f"goes on from its last checkpoint: {cause}")
-            self._put_back(run)
+            self.log_event(run, f"goes on from its last checkpoint: {cause}")
+            self._requeue(run)

@@ -1,7 +1,7 @@
-"""Starts each local run as a fork of one process that has imported the trainer, which saves seconds per run.
+"""Starts each local run as a fork of one process that has already imported the trainer, which saves seconds per run.
 
-A line of JSON on its input starts a run, and a line on its output tells how that ended. When the input closes, because
-the driver has ended in whatever way, the runs save and stop.
+Each line of JSON on standard input starts a run, and a line on standard output reports its exit code. Standard input
+closes when the driver ends for any reason, and the runs then save and stop.
 """
 
 import importlib
@@ -22,23 +22,23 @@ from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder
 from orchestrator.training.local import run_here
 
-_TIME_TO_SAVE = 120.0
+_SAVE_TIMEOUT = 120.0
 
 
 def serve(preload: list[str]) -> None:
-    answers = os.dup(1)
-    os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
+    replies = os.dup(1)
+    os.dup2(2, 1)  # Whatever a library prints must not be mistaken for a reply.
     for module in preload:
         importlib.import_module(module)
     children: dict[int, BaseProcess] = {}
     unread = b""
     while True:
         ready: list[Any] = wait([0, *children], timeout=1)
-        # A run's own children may keep its sentinel open, so each run is asked as well.
+        # A run's own children may keep its sentinel open, so each run is polled as well.
         for sentinel in [sentinel for sentinel, child in children.items() if not child.is_alive()]:
             child = children.pop(sentinel)
             try:
-                os.write(answers, json.dumps({"path": child.name, "code": child.exitcode}).encode() + b"\n")
+                os.write(replies, json.dumps({"path": child.name, "code": child.exitcode}).encode() + b"\n")
             except BrokenPipeError:
                 ready = [0]
             child.close()
@@ -46,15 +46,15 @@ def serve(preload: list[str]) -> None:
             if not (data := os.read(0, 65536)):
                 return _stop(list(children.values()))
             *lines, unread = (unread + data).split(b"\n")
-            for order in map(json.loads, lines):
-                arguments = (RunFolder(Path(order["path"])), order["environment"], answers, os.getpid())
-                child = multiprocessing.get_context("fork").Process(target=_run, args=arguments, name=order["path"])
+            for request in map(json.loads, lines):
+                arguments = (RunFolder(Path(request["path"])), request["environment"], replies, os.getpid())
+                child = multiprocessing.get_context("fork").Process(target=_run, args=arguments, name=request["path"])
                 child.start()
                 children[child.sentinel] = child
 
 
 def _stop(children: list[BaseProcess]) -> None:
-    deadline = time.monotonic() + _TIME_TO_SAVE
+    deadline = time.monotonic() + _SAVE_TIMEOUT
     for child in children:
         child.terminate()
     for child in children:
@@ -62,8 +62,8 @@ def _stop(children: list[BaseProcess]) -> None:
         child.kill()
 
 
-def _run(run: RunFolder, environment: dict[str, str], answers: int, server: int) -> None:
-    os.close(answers)
+def _run(run: RunFolder, environment: dict[str, str], replies: int, server: int) -> None:
+    os.close(replies)
     os.environ.update(environment)
     die_with_parent(started_by_main_thread=True, parent=server)
     with run.log_file.open("ab") as log:

@@ -1,4 +1,4 @@
-"""Runs on this machine, as many at once as its GPUs or cores allow."""
+"""Executes runs on this machine, as many at once as its GPUs or cores allow."""
 
 import json
 import os
@@ -19,14 +19,14 @@ from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps.executors.base import Executor
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 _RETRIES = 2
 _PRELOAD = ("orchestrator.training.train", "orchestrator.training.eval_only")
 
 
 class LocalExecutor(Executor):
-    def __init__(self, root: Path, hardware: Hardware, most: int | None) -> None:
-        """`most` is how many runs the search has use for at once."""
+    def __init__(self, root: Path, hardware: Hardware, max_parallel: int | None) -> None:
+        """`max_parallel` is the largest number of runs that the search can use at once."""
         self._free_gpus = _gpu_names(hardware.gpus())
         self._has_gpus = bool(self._free_gpus)
         self._gpus_of: dict[RunFolder, list[str]] = {}
@@ -34,20 +34,22 @@ class LocalExecutor(Executor):
         self._cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
         ranks = _ranks(hardware)
         fitting = len(self._free_gpus) // ranks or self._cores // (ranks * (hardware.threads or 1)) or 1
-        super().__init__(root, hardware.parallel or min(fitting, most or fitting))
+        super().__init__(root, hardware.parallel or min(fitting, max_parallel or fitting))
         self._server: subprocess.Popen[Any] | None = None
         self._unread = b""
 
     def poll(self) -> None:
-        if not (self._server and self._server.stdout and select.select([self._server.stdout], [], [], _TICK)[0]):
+        if not (
+            self._server and self._server.stdout and select.select([self._server.stdout], [], [], _POLL_SECONDS)[0]
+        ):
             return
         if not (data := os.read(self._server.stdout.fileno(), 65536)):
             raise RunError(f"The process that starts the runs ended with code {self._server.wait()}. Resume to go on.")
         *lines, self._unread = (self._unread + data).split(b"\n")
-        for answer in map(json.loads, lines):
-            run = RunFolder(Path(answer["path"]))
+        for reply in map(json.loads, lines):
+            run = RunFolder(Path(reply["path"]))
             self._free_gpus += self._gpus_of.pop(run)
-            self._retry(run, _cause(run, answer["code"]), _RETRIES)
+            self._retry(run, _cause(run, reply["code"]), _RETRIES)
 
     def close(self, status: Status, reason: str) -> None:
         status = status if status == Status.CANCELLED else Status.STOPPED
@@ -84,13 +86,13 @@ class LocalExecutor(Executor):
             bufsize=0,
             process_group=0,  # Ctrl-C reaches the driver alone, which stops the runs.
         )
-        order = json.dumps({"path": str(run.path), "environment": environment})
-        self._server.stdin.write(order.encode() + b"\n")  # type: ignore[union-attr]
-        self.say(run, "started")
+        request = json.dumps({"path": str(run.path), "environment": environment})
+        self._server.stdin.write(request.encode() + b"\n")  # type: ignore[union-attr]
+        self.log_event(run, "started")
 
 
 def _ranks(hardware: Hardware) -> int:
-    """In a sweep, a run that does not ask for more takes one GPU."""
+    """Returns a run's number of ranks. In a sweep, a run takes one GPU unless it asks for more."""
     return 1 if hardware.devices is None and hardware.strategy == "auto" else hardware.local_ranks()
 
 

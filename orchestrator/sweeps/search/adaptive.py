@@ -16,7 +16,7 @@ from orchestrator.sweeps.spec.study import AdaptiveSpec
 
 
 class AdaptiveSearch(Search):
-    """A round's scores go into `study.json` when its last run is over, and are never read again from the runs."""
+    """Stores a round's scores in `study.json` when its last run has ended, and reads them only from there."""
 
     def __init__(self, spec: AdaptiveSpec, factory: RunFactory) -> None:
         self._spec, self._factory, self._folder = spec, factory, StudyFolder(factory.root)
@@ -30,7 +30,7 @@ class AdaptiveSearch(Search):
         self._decide()
 
     def runs(self) -> Sequence[RunFolder]:
-        """Seed by seed, so that no method gets the cluster's better hours."""
+        """Returns the round's runs interleaved by seed, so that all methods meet the same cluster conditions."""
         return [run for runs in zip(*self._round.values(), strict=True) for run in runs]
 
     def review(self, is_over: Callable[[RunFolder], bool]) -> None:
@@ -60,7 +60,7 @@ class AdaptiveSearch(Search):
         return [score for score in scores if score is not None]
 
     def _gains(self) -> dict[str, list[list[float]]]:
-        """The scores by method and round, with the sign that makes higher better."""
+        """Returns the scores by method and round, negated if the objective is minimised."""
         sign = self._objective.sign
         return {name: [[sign * x for x in scores] for scores in rounds] for name, rounds in self._scores.items()}
 

@@ -1,4 +1,4 @@
-"""A search says which runs are wanted. It keeps nothing that it could not read again from its folder."""
+"""The interface of a search, and the search that runs a fixed list."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -8,24 +8,26 @@ from orchestrator.runs.folder import RunFolder, Status
 
 
 class Search(ABC):
+    """Decides which runs are needed. All of its state can be read back from the sweep's folder."""
+
     @abstractmethod
     def runs(self) -> Sequence[RunFolder]:
-        """Those that it is waiting for."""
+        """Returns the runs whose results the search is waiting for."""
 
     def review(self, is_over: Callable[[RunFolder], bool]) -> None:  # noqa: B027
-        """Take note of what the runs have done since the last call."""
+        """Updates the search with what the runs have done since the last call."""
 
     def grow(self) -> bool:
-        """There is a free slot: add to `runs`. Returns False if nothing can be added now."""
+        """Adds to `runs` when the executor has a free slot, and returns False if nothing can be added now."""
         return False
 
     @abstractmethod
     def conclude(self) -> tuple[Status, str]:
-        """Called when nothing is running and nothing can be added."""
+        """Returns the final status and its reason, once nothing is running and nothing can be added."""
 
 
 class FixedRuns(Search):
-    """A grid, or one run."""
+    """A fixed list of runs: those of a grid, or a single run on SLURM."""
 
     def __init__(self, runs: Sequence[RunFolder]) -> None:
         self._runs = runs

@@ -1,4 +1,4 @@
-"""A study's winner, trained again on fresh seeds and scored on the test split.
+"""Trains a study's best trial again on fresh seeds, and scores it on the test split.
 
 The best of many tuning scores is partly luck, so it is this second score that a study reports.
 """
@@ -35,7 +35,7 @@ class FinalRuns:
         for earlier in factory.root.glob("final_*"):
             if earlier.name != name:  # The study was extended and has a new winner.
                 earlier.replace(Path(tempfile.mkdtemp(prefix=f".superseded_{earlier.name}_", dir=factory.root)))
-        for seed in tuning.fresh_seeds:
+        for seed in tuning.final_seed_list:
             fields = {"swept": point | {"seed": seed}, "trial": self._best, "phase": "final"}
             self.runs.append(factory.run(f"{name}/seed-{seed}", point | {"seed": seed, "eval.test": True}, **fields))
 

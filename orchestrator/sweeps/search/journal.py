@@ -1,4 +1,4 @@
-"""A study's Optuna storage: one journal file, which only the driver in its seat writes."""
+"""A study's Optuna storage: one journal file, which only the process that holds the driver's lock writes."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from orchestrator.sweeps.spec.objectives import Objective
 FILE = "journal.log"
 
 
-class _File(JournalFileBackend):
+class _JournalFile(JournalFileBackend):
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         with writing_to(Path(self._file_path)):
             super().append_logs(logs)
@@ -25,8 +25,8 @@ class _File(JournalFileBackend):
 class Journal:
     def __init__(self, root: Path, name: str, objectives: Sequence[Objective]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        _mend(root / FILE)
-        self._storage = JournalStorage(_File(str(root / FILE)))
+        _repair(root / FILE)
+        self._storage = JournalStorage(_JournalFile(str(root / FILE)))
         directions = [objective.direction for objective in objectives]
         self.study = optuna.create_study(
             storage=self._storage, study_name=name, directions=directions, load_if_exists=True
@@ -37,14 +37,14 @@ class Journal:
         return self.study.get_trials(deepcopy=False, states=states or None)
 
     def reopen(self, number: int) -> optuna.Trial:
-        """A running trial that an earlier driver asked for."""
+        """Returns a trial that an earlier driver started and that is still running."""
         return optuna.Trial(self.study, self._storage.get_trial_id_from_study_id_trial_number(self._study_id, number))
 
 
-def _mend(file: Path) -> None:
-    """Optuna reads past a torn last line, but once it has appended to that, the journal no longer loads.
+def _repair(file: Path) -> None:
+    """Removes a half-written last line, which would make the journal unreadable once Optuna appended to it.
 
-    What the line said is lost, and is found again in the run folders.
+    What that line recorded is recovered from the run folders.
     """
     file.with_name(f"{file.name}.lock").unlink(missing_ok=True)  # Optuna would wait 30 s for its dead owner.
     if not file.exists():

@@ -1,4 +1,4 @@
-"""A recipe as a search for the driver. A stage's folder is named by all that it depends on, so none is run twice."""
+"""Runs the stages of a recipe in order. A stage's folder is named by a hash of its inputs, so no stage runs twice."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -15,11 +15,13 @@ from orchestrator.sweeps.spec.axes import Point, points
 
 
 @dataclass(frozen=True)
-class _Link:
+class _StageNode:
+    """One stage at one point of the grid, with the stages that it reads."""
+
     point: Point
     stage: Stage
     inputs: Mapping[str, str]
-    """By stage, the name of its folder."""
+    """The folder name of each earlier stage that it reads, by the stage's name."""
     is_last: bool
     depends_on: Mapping[str, Any]
 
@@ -27,9 +29,9 @@ class _Link:
 class RecipeSearch(Search):
     def __init__(self, factory: RunFactory) -> None:
         self._factory, self._request = factory, factory.request
-        self._links: dict[str, _Link] = {}
-        self._made: dict[str, RunFolder] = {}
-        self._ends: list[str] = []
+        self._nodes: dict[str, _StageNode] = {}
+        self._created: dict[str, RunFolder] = {}
+        self._last_stages: list[str] = []
         for point in points(self._request.axes):
             names: dict[str, str] = {}
             for stage in (chain := self._request.stages(point)):
@@ -39,31 +41,33 @@ class RecipeSearch(Search):
                 identity = StageIdentity(stage, config, read)
                 depends_on = identity.settings()
                 name = names[stage.name] = identity.folder_name(factory.root, depends_on)
-                self._links.setdefault(name, _Link(point, stage, inputs, stage is chain[-1], depends_on))
-            self._ends.append(name)
-        StudyFolder(factory.root).update(stages=list(self._links), results=list(dict.fromkeys(self._ends)))
+                self._nodes.setdefault(name, _StageNode(point, stage, inputs, stage is chain[-1], depends_on))
+            self._last_stages.append(name)
+        StudyFolder(factory.root).update(stages=list(self._nodes), results=list(dict.fromkeys(self._last_stages)))
         self.review(lambda run: True)
 
     def runs(self) -> Sequence[RunFolder]:
-        return list(self._made.values())
+        return list(self._created.values())
 
     def review(self, is_over: Callable[[RunFolder], bool]) -> None:
-        for name, link in self._links.items():
-            inputs = [self._made.get(folder) for folder in link.inputs.values()]
+        for name, node in self._nodes.items():
+            inputs = [self._created.get(folder) for folder in node.inputs.values()]
             is_ready = all(run and is_over(run) and run.record()["status"] == Status.FINISHED for run in inputs)
-            if name not in self._made and is_ready:
-                folders = {stage: self._factory.root / folder for stage, folder in link.inputs.items()}
-                compose = functools.partial(self._request.compose, link.point | {STAGE: link.stage.name}, folders)
-                fields = {"stage": link.stage.name, "feeds_a_stage": not link.is_last, "swept": link.point}
-                fields |= {"depends_on": link.depends_on}
-                self._made[name] = self._factory.run_composed(name, compose, link.stage.kind, **fields)
+            if name not in self._created and is_ready:
+                folders = {stage: self._factory.root / folder for stage, folder in node.inputs.items()}
+                compose = functools.partial(self._request.compose, node.point | {STAGE: node.stage.name}, folders)
+                fields = {"stage": node.stage.name, "feeds_a_stage": not node.is_last, "swept": node.point}
+                fields |= {"depends_on": node.depends_on}
+                self._created[name] = self._factory.run_composed(name, compose, node.stage.kind, **fields)
 
     def grow(self) -> bool:
-        before = len(self._made)
+        before = len(self._created)
         self.review(lambda run: not run.is_held())
-        return len(self._made) > before
+        return len(self._created) > before
 
     def conclude(self) -> tuple[Status, str]:
         status, _ = FixedRuns(self.runs()).conclude()
-        unfinished = [(name, *run.status()) for name, run in self._made.items() if run.status()[0] != Status.FINISHED]
+        unfinished = [
+            (name, *run.status()) for name, run in self._created.items() if run.status()[0] != Status.FINISHED
+        ]
         return status, "; ".join(f"the stage {name} is {own}: {reason}" for name, own, reason in unfinished)

@@ -1,4 +1,4 @@
-"""What a study has found so far, in `study.json` and `trials.csv`, which need no Optuna to read."""
+"""Writes a study's results to `study.json` and `trials.csv`, which can be read without Optuna."""
 
 import csv
 import dataclasses
@@ -20,13 +20,13 @@ from orchestrator.sweeps.spec.space import storable
 from orchestrator.sweeps.spec.study import TuningSpec
 
 _STATES = {TrialState.COMPLETE: "finished", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
-_FEWEST_FOR_IMPORTANCES = 3
+_MIN_TRIALS_FOR_IMPORTANCES = 3
 
 Row = dict[str, Any]
 
 
-def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: TuningSpec) -> None:
-    """With several objectives, the best trial is the one on the front that leads in the first."""
+def write_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: TuningSpec) -> None:
+    """Records all trials. With several objectives, the best is the Pareto-optimal trial that leads in the first."""
     rows, objectives = list(map(_row, trials)), tuning.objectives
     front = _pareto(_comparable(rows, _outdated(folder)), objectives)
     best = max(front, key=lambda row: objectives[0].sign * row["values"][0], default=None)
@@ -36,7 +36,7 @@ def publish_trials(folder: StudyFolder, trials: Sequence[FrozenTrial], tuning: T
         pareto=[row["number"] for row in front] if len(objectives) > 1 else [],
         best=best["number"] if best else None,
     )
-    text, keys = io.StringIO(), list(tuning.searched.parameters)
+    text, keys = io.StringIO(), list(tuning.search_space.parameters)
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["trial", "state", *(objective.metric for objective in objectives), *keys, "gpu_hours", "reason"])
     for row in rows:
@@ -50,7 +50,7 @@ def _outdated(folder: StudyFolder) -> dict[str, int]:
 
 
 def _comparable(rows: Sequence[Row], outdated: Mapping[str, int]) -> list[Row]:
-    """The finished trials that the latest version of the reward's code has scored. The others are told why not."""
+    """Returns the finished trials that the latest reward code scored, and sets a `reason` on the other ones."""
     finished = [(outdated.get(str(row["number"]), math.inf), row) for row in rows if row["values"]]
     latest = max((version for version, _ in finished if version != MIXED), default=None)
     for version, row in finished:
@@ -59,20 +59,20 @@ def _comparable(rows: Sequence[Row], outdated: Mapping[str, int]) -> list[Row]:
     return [row for version, row in finished if version == latest]
 
 
-def publish_importances(folder: StudyFolder, study: optuna.Study, tuning: TuningSpec) -> None:
+def write_importances(folder: StudyFolder, study: optuna.Study, tuning: TuningSpec) -> None:
     finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
     outdated = _outdated(folder)
     if any(str(trial.number) in outdated for trial in finished):
         finished = []
     importances = {}
     for index, objective in enumerate(tuning.objectives):
-        if len(finished) >= _FEWEST_FOR_IMPORTANCES and len({trial.values[index] for trial in finished}) > 1:
+        if len(finished) >= _MIN_TRIALS_FOR_IMPORTANCES and len({trial.values[index] for trial in finished}) > 1:
             importances[objective.metric] = _importances(study, index, objective)
     folder.update(importances=importances)
 
 
 def _importances(study: optuna.Study, index: int, objective: Objective) -> dict[str, float]:
-    """By PED-ANOVA, which asks what sets the best trials apart, and takes a target to be better where it is lower."""
+    """Returns each parameter's importance by PED-ANOVA, which expects a target for which lower is better."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         shares = optuna.importance.get_param_importances(study, target=lambda t: -objective.sign * t.values[index])
@@ -91,7 +91,7 @@ def _row(trial: FrozenTrial) -> Row:
 
 
 def _pareto(finished: Sequence[Row], objectives: Sequence[Objective]) -> list[Row]:
-    """The trials that no other matches in every objective and beats in one."""
+    """Returns the Pareto front: the trials that no other trial matches in every objective and beats in one."""
     if not finished:
         return []
     gains = np.array([row["values"] for row in finished]) * [objective.sign for objective in objectives]
@@ -100,6 +100,6 @@ def _pareto(finished: Sequence[Row], objectives: Sequence[Objective]) -> list[Ro
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would take text that starts with one of these for a formula."""
+    """Returns a CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     value = storable(value)
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

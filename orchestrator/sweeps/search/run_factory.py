@@ -1,4 +1,4 @@
-"""Makes the folder of each run that a search wants."""
+"""Creates the folder of each run that a search asks for, or prepares an existing one to be resumed."""
 
 import contextlib
 from collections.abc import Callable, Collection
@@ -15,21 +15,21 @@ from orchestrator.runs.study_folder import StudyFolder
 from orchestrator.sweeps.spec.axes import Point, label
 from orchestrator.sweeps.spec.request import Request
 
-_TIME_TO_SAVE = 130.0
+_SAVE_TIMEOUT = 130.0
 
 
 @dataclass
 class RunFactory:
     root: Path
     request: Request
-    revived: Collection[Status] = ()
-    """A run that exists with one of these is set to go on. Only the user's own command revives any."""
+    restart_statuses: Collection[Status] = ()
+    """An existing run with one of these statuses is queued again. A detached driver restarts none."""
     live_jobs: Collection[str] = ()
     checked: dict[str, Composed] = field(default_factory=dict)
-    """Configs that have been composed already, by the label of their point."""
+    """The configs that have already been composed, by the label of their point."""
 
     def run(self, name: str, point: Point, **fields: Any) -> RunFolder:
-        """`fields` go into its `run.json`."""
+        """Returns the folder `name` for the run at `point`. `fields` are stored in its `run.json`."""
 
         def compose() -> Composed:
             return self.checked.pop(label(point), None) or self.request.compose(point)
@@ -41,9 +41,9 @@ class RunFactory:
         if run.exists():
             record, request = run.record(), run.stop_request()
             is_pruned = request is not None and request[0] == Status.PRUNED
-            if record["status"] not in self.revived or record.get("job_name") in self.live_jobs or is_pruned:
+            if record["status"] not in self.restart_statuses or record.get("job_name") in self.live_jobs or is_pruned:
                 return run
-            with run.hold(wait=_TIME_TO_SAVE):  # A killed driver's local runs are still saving.
+            with run.hold(wait=_SAVE_TIMEOUT):  # A killed driver's local runs are still saving.
                 attempts.start_afresh(run)
         composed = compose()
         with contextlib.chdir(self.request.working_dir):
@@ -53,6 +53,6 @@ class RunFactory:
 
     @cached_property
     def _for_runs(self) -> dict[str, Any]:
-        """What the grid or study as a whole has settled for the `run.json` of each."""
+        """The fields of `study.json` that are copied into the `run.json` of every run."""
         study = StudyFolder(self.root)
         return dict(study.record().get("for_runs", {})) if study.exists() else {}

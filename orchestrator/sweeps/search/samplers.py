@@ -1,4 +1,4 @@
-"""Optuna's samplers and pruners, as a sweep names them."""
+"""Builds the Optuna sampler and pruner that a study's file names."""
 
 import inspect
 import math
@@ -19,36 +19,36 @@ _WARMUP_SHARE = 1 / 3
 
 
 def sampler(tuning: TuningSpec, trial: int, point: Point | None = None) -> samplers.BaseSampler:
-    """Each trial has its own seed. With one for the study, a resumed driver would draw the first trials again.
+    """Builds the sampler for one trial. If `point` is given, the sampler returns those values.
 
-    With a `point`, it gives that.
+    Each trial has its own seed. With one seed for the study, a resumed driver would draw the first trials again.
     """
     name, options = tuning.sampler_choice
     seed = {"seed": derive_seed(tuning.sampler_seed, "trial", trial) % 2**32}
     chosen: samplers.BaseSampler
     if name == "tpe":
-        # The liar keeps trials that run at the same time apart.
-        chosen = _made("sampler", samplers.TPESampler, seed | {"constant_liar": True}, options)
+        # `constant_liar` keeps concurrent trials from sampling the same region.
+        chosen = _build("sampler", samplers.TPESampler, seed | {"constant_liar": True}, options)
     elif name == "nsga2":
-        chosen = _made("sampler", samplers.NSGAIISampler, seed | {"population_size": 10}, options)
+        chosen = _build("sampler", samplers.NSGAIISampler, seed | {"population_size": 10}, options)
     else:
-        chosen = _made("sampler", samplers.RandomSampler, seed, options)
+        chosen = _build("sampler", samplers.RandomSampler, seed, options)
     if point is None and trial >= len(tuning.fixed_points):
         return chosen
     fixed = {key: storable(value) for key, value in (tuning.fixed_points[trial] if point is None else point).items()}
-    return _made("sampler", samplers.PartialFixedSampler, {"fixed_params": fixed, "base_sampler": chosen}, {})
+    return _build("sampler", samplers.PartialFixedSampler, {"fixed_params": fixed, "base_sampler": chosen}, {})
 
 
 def pruner(tuning: TuningSpec, first_report: int, steps: int) -> pruners.BasePruner:
     name, options = tuning.pruner_choice
     if name == "median":
-        # Without a warm-up, a trial that starts slowly is lost at its first evaluation.
+        # Without a warm-up, a trial that starts slowly is pruned at its first evaluation.
         defaults = {"n_startup_trials": 4, "n_warmup_steps": math.ceil(steps * _WARMUP_SHARE)}
-        return _made("pruner", pruners.MedianPruner, defaults, options)
+        return _build("pruner", pruners.MedianPruner, defaults, options)
     if name == "hyperband":
         resources = {"min_resource": min(first_report, steps), "max_resource": steps}
-        return _made("pruner", pruners.HyperbandPruner, resources, options)
-    return _made("pruner", pruners.NopPruner, {}, options)
+        return _build("pruner", pruners.HyperbandPruner, resources, options)
+    return _build("pruner", pruners.NopPruner, {}, options)
 
 
 def check_options(tuning: TuningSpec) -> None:
@@ -56,7 +56,7 @@ def check_options(tuning: TuningSpec) -> None:
     pruner(tuning, 1, 1)
 
 
-def _made(key: str, kind: Callable[..., T], ours: Mapping[str, Any], options: Mapping[str, Any]) -> T:
+def _build(key: str, kind: Callable[..., T], defaults: Mapping[str, Any], options: Mapping[str, Any]) -> T:
     known = inspect.signature(kind).parameters
     for name, value in options.items():
         if name not in known or name == "seed":
@@ -67,6 +67,6 @@ def _made(key: str, kind: Callable[..., T], ours: Mapping[str, Any], options: Ma
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Optuna calls some of these experimental.
         try:
-            return kind(**{**ours, **options})
+            return kind(**{**defaults, **options})
         except (TypeError, ValueError) as error:
             raise ConfigError(f"sweep.{key}: {error}") from None

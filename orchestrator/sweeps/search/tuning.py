@@ -1,4 +1,7 @@
-"""An Optuna study by ask and tell. Trials only train: the driver reads their folders, reports, prunes and tells."""
+"""An Optuna study, run through the ask-and-tell interface.
+
+Trials only train and never import Optuna. The driver reads their folders, reports their metrics and prunes them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +25,7 @@ from orchestrator.sweeps.search.run_factory import RunFactory
 from orchestrator.sweeps.spec.axes import Point, label
 from orchestrator.sweeps.spec.study import TuningSpec
 
-_MOST_FAILURES_IN_A_ROW = 10
+_MAX_FAILURES_IN_A_ROW = 10
 
 
 @dataclass
@@ -33,7 +36,7 @@ class _OpenTrial:
     reported: set[int]
     pruned_because: str | None
     sizes: list[int] = field(default_factory=list)
-    """Of the metrics files, when they were last read."""
+    """The sizes of the runs' metrics files when they were last read."""
 
 
 class TuningSearch(Search):
@@ -46,7 +49,7 @@ class TuningSearch(Search):
         ]
         first_report = min(config["eval"]["every"] for config in configs) or 1
         self._study.pruner = samplers.pruner(tuning, first_report, max(config["steps"] for config in configs))
-        if self._folder.record().get("outdated"):  # Scores by an earlier reward are no yardstick.
+        if self._folder.record().get("outdated"):  # Scores from an earlier reward cannot be used for pruning.
             self._study.pruner = optuna.pruners.NopPruner()
         self._open: dict[int, _OpenTrial] = {}
         self._failures: list[str] = []
@@ -57,7 +60,7 @@ class TuningSearch(Search):
         for trial in self._journal.trials(TrialState.RUNNING):
             self._set_sampler(trial.number)
             self._begin(self._journal.reopen(trial.number))
-        self._publish()
+        self._write_results()
         if self._open or self._has_budget():
             self._folder.update(final=None, importances={})
         else:
@@ -72,14 +75,14 @@ class TuningSearch(Search):
             lost = [run for run in over if run.record()["status"] in (Status.FAILED, Status.CANCELLED)]
             self._report(trial)
             if len(over) == len(trial.runs):
-                self._settle(trial, lost)
+                self._finish_trial(trial, lost)
             elif trial.pruned_because:
                 _stop(trial.runs, over, Status.PRUNED, trial.pruned_because)
             elif lost:
                 _stop(trial.runs, over, Status.CANCELLED, "another seed of its trial did not finish")
 
     def grow(self) -> bool:
-        if len(self._failures) >= _MOST_FAILURES_IN_A_ROW:
+        if len(self._failures) >= _MAX_FAILURES_IN_A_ROW:
             if self._open:
                 return False
             raise RunError(f"{len(self._failures)} trials in a row have failed. The last: {self._failures[-1]}")
@@ -87,7 +90,7 @@ class TuningSearch(Search):
             self._set_sampler(self._asked)
             self._asked += 1
             self._begin(self._study.ask())
-            self._publish()
+            self._write_results()
             return True
         if self._finals is None and not self._open:
             self._retrain_winner()
@@ -99,7 +102,7 @@ class TuningSearch(Search):
         return self._finals.conclude()
 
     def _has_budget(self) -> bool:
-        trials, hours = self._tuning.most_trials, self._tuning.gpu_hours
+        trials, hours = self._tuning.max_trials, self._tuning.gpu_hours
         if trials and self._asked >= trials:
             return False
         if not hours or (self._factory.root / _name(self._asked)).exists():
@@ -107,19 +110,19 @@ class TuningSearch(Search):
         return self._hours + sum(map(attempts.device_hours, self.runs())) < hours
 
     def _set_sampler(self, number: int) -> None:
-        """A trial that the journal has lost takes the values that its folder was trained with."""
+        """Sets the trial's sampler. A trial that is missing from the journal keeps the values in its folder."""
         runs = RunFolder.find(self._factory.root / _name(number))
         self._study.sampler = samplers.sampler(self._tuning, number, runs[0].record()["swept"] if runs else None)
 
     def _begin(self, trial: optuna.Trial) -> None:
-        point, seeds, name = self._tuning.searched.suggest(trial), self._tuning.tuning_seeds, _name(trial.number)
-        if "point" not in trial.user_attrs:  # Written last, so that a torn line never takes a parameter with it.
+        point, seeds, name = self._tuning.search_space.suggest(trial), self._tuning.tuning_seeds, _name(trial.number)
+        if "point" not in trial.user_attrs:  # Written last, so a half-written line never loses a parameter.
             trial.set_user_attr("point", point)
             console().print(f"{'':8}  {name}  {label(point)}")
         point = trial.user_attrs["point"]
         try:
             runs = [self._run(trial.number, point, seed, len(seeds) > 1) for seed in seeds]
-        except ConfigError as error:  # These values do not go together.
+        except ConfigError as error:  # This combination of values is invalid.
             console().print(f"{'':8}  {name}  failed: {error}")
             self._tell(trial, TrialState.FAIL, str(error))
             return
@@ -127,15 +130,15 @@ class TuningSearch(Search):
         steps = runs[0].config()["steps"]
         self._open[trial.number] = _OpenTrial(trial, runs, steps, reported, trial.user_attrs.get("pruned_because"))
 
-    def _run(self, number: int, point: Point, seed: int, has_others: bool) -> RunFolder:
-        name = f"{_name(number)}/seed-{seed}" if has_others else _name(number)
-        swept = point | ({"seed": seed} if has_others else {})
+    def _run(self, number: int, point: Point, seed: int, has_several_seeds: bool) -> RunFolder:
+        name = f"{_name(number)}/seed-{seed}" if has_several_seeds else _name(number)
+        swept = point | ({"seed": seed} if has_several_seeds else {})
         return self._factory.run(
             name, point | {"seed": seed, "eval.test": False}, swept=swept, trial=number, phase="tune"
         )
 
     def _report(self, trial: _OpenTrial) -> None:
-        """The mean over the trial's seeds, at each step that all of them have reached."""
+        """Reports the mean over the trial's seeds at each step that all have reached, and checks for pruning."""
         sizes = [run.metrics_file.stat().st_size if run.metrics_file.exists() else 0 for run in trial.runs]
         if len(self._tuning.objectives) > 1 or trial.pruned_because or sizes == trial.sizes:
             return
@@ -150,7 +153,7 @@ class TuningSearch(Search):
                 trial.trial.set_user_attr("pruned_because", trial.pruned_because)
                 return
 
-    def _settle(self, trial: _OpenTrial, lost: list[RunFolder]) -> None:
+    def _finish_trial(self, trial: _OpenTrial, lost: list[RunFolder]) -> None:
         self._hours += (hours := sum(map(attempts.device_hours, trial.runs)))
         trial.trial.set_user_attr("gpu_hours", hours)
         records = [run.record() for run in trial.runs]
@@ -159,14 +162,14 @@ class TuningSearch(Search):
                 _free_checkpoints(run)
             self._tell(trial.trial, TrialState.PRUNED, pruned[0]["reason"])
         elif lost:
-            # The seed that failed, rather than those that were cancelled for its sake.
+            # The seed that failed, rather than those that were cancelled because of it.
             record = min((run.record() for run in lost), key=lambda record: "another seed" in record["reason"])
             prefix = "cancelled " if record["status"] == Status.CANCELLED else ""
             self._tell(trial.trial, TrialState.FAIL, prefix + record["reason"])
         else:
             self._tell_scores(trial)
         del self._open[trial.trial.number]
-        self._publish()
+        self._write_results()
 
     def _tell_scores(self, trial: _OpenTrial) -> None:
         values = []
@@ -183,11 +186,11 @@ class TuningSearch(Search):
         self._study.tell(trial, state=state)
         self._failures = [*self._failures, reason] if state == TrialState.FAIL else []
 
-    def _publish(self) -> None:
-        results.publish_trials(self._folder, self._journal.trials(), self._tuning)
+    def _write_results(self) -> None:
+        results.write_trials(self._folder, self._journal.trials(), self._tuning)
 
     def _retrain_winner(self) -> None:
-        results.publish_importances(self._folder, self._study, self._tuning)
+        results.write_importances(self._folder, self._study, self._tuning)
         self._finals = FinalRuns(self._tuning, self._factory)
 
 
@@ -196,7 +199,10 @@ def _name(number: int) -> str:
 
 
 def _stop(runs: Sequence[RunFolder], over: Sequence[RunFolder], status: Status, reason: str) -> None:
-    """Asked in every round, because a run that hears a signal at the same moment may write over the request."""
+    """Asks the unfinished runs to stop.
+
+    This is repeated, because a run that gets a signal may overwrite the request.
+    """
     for run in runs:
         if run not in over and (run.stop_request() or (Status.STOPPED,))[0] == Status.STOPPED:
             run.request_stop(status, reason)

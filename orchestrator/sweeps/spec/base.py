@@ -1,4 +1,4 @@
-"""A spec is the checked description of a grid or a study. It is cheap, and touches no folder."""
+"""The interface that the specs of grids, studies and recipes share."""
 
 from collections.abc import Mapping
 from typing import ClassVar, Protocol
@@ -8,16 +8,18 @@ from orchestrator.sweeps.spec.axes import Point
 
 
 class SweepSpec(Protocol):
+    """The checked description of a sweep. It is cheap to build, and neither reads nor writes any run folder."""
+
     kind: ClassVar[str]
 
     @property
     def parallel(self) -> int | None:
-        """How many runs it has use for at once."""
+        """The largest number of runs that the sweep can use at once."""
 
     def points(self) -> list[Point]:
-        """Those whose configs are checked before anything starts."""
+        """Returns the points whose configs are checked before any run starts."""
 
     def check(self, configs: Mapping[str, Composed]) -> None:
-        """Refuse what the spec can do nothing with, given the config of each of `points` by its label."""
+        """Refuses configs that this sweep cannot use. `configs` has one for each of `points`, by its label."""
 
     def describe(self) -> str: ...

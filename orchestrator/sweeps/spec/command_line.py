@@ -1,4 +1,4 @@
-"""From the command line and a sweep's file to a request."""
+"""Builds a `Request` from the command line and from the file of a study or a recipe."""
 
 import copy
 import dataclasses
@@ -12,14 +12,14 @@ from orchestrator.config.override_text import as_overrides
 from orchestrator.config.overrides import key_of
 from orchestrator.config.preparing import Kind
 from orchestrator.keys import flatten
-from orchestrator.recipes.stages import sized
+from orchestrator.recipes.stages import select_size
 from orchestrator.sweeps.spec.axes import split_axes
 from orchestrator.sweeps.spec.request import Request
 from orchestrator.sweeps.spec.yaml_file import parse_yaml, read_yaml
 
 
 def ready_sweeps(config_dirs: Sequence[Path] = ()) -> dict[str, Path]:
-    """By name: Baton's own, and those in a `sweeps/` of the working folder or of a `--config-dir`."""
+    """Returns the sweep files by name: Baton's own, and those in `sweeps/` of the working folder or a config folder."""
     folders = [catalogue.shipped("sweeps"), Path("sweeps"), *(folder / "sweeps" for folder in config_dirs)]
     return {file.stem: file for folder in folders for file in sorted(folder.glob("*.yaml"))}
 
@@ -32,7 +32,7 @@ def grid_request(kind: Kind, overrides: Sequence[str], config_dirs: Sequence[Pat
 
 
 def study_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: Path | None) -> Request:
-    """The command line wins over the file's `base`."""
+    """Builds a study's request. Overrides on the command line take precedence over the file's `base`."""
     name = next(word.partition("=")[2] for word in reversed(overrides) if key_of(word) == "sweep")
     source = _find(name, config_dirs)
     sweep = read_yaml(source)
@@ -50,7 +50,7 @@ def study_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: P
 
 
 def recipe_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: Path | None) -> Request:
-    """Without `recipe.size`, the paper's settings are for a GPU or a cluster, and the small form for a CPU."""
+    """Builds a recipe's request. `recipe.size` defaults to `paper` on a GPU or SLURM, and to `small` on a CPU."""
     typed = {key_of(word): word.partition("=")[2] for word in overrides}
     if "sweep" in typed:
         raise ConfigError("A study tunes one run. Sweep a recipe as a grid, as in -m recipe=NAME recipe.STAGE.KEY=a,b.")
@@ -60,13 +60,13 @@ def recipe_request(overrides: Sequence[str], config_dirs: Sequence[Path], file: 
             raise ConfigError(f"There is no recipe={name}. {did_you_mean(name, known)} A YAML file's path works too.")
         source = known[name]
     is_large = typed.get("hardware") == "slurm" or (typed.get("hardware") != "cpu" and shutil.which("nvidia-smi"))
-    recipe = sized(read_yaml(source), typed.get("recipe.size", "paper" if is_large else "small"), str(source))
+    recipe = select_size(read_yaml(source), typed.get("recipe.size", "paper" if is_large else "small"), str(source))
     rest = [word for word in overrides if key_of(word) not in ("recipe", "recipe.size")]
     return dataclasses.replace(grid_request("train", rest, config_dirs, file), name=source.stem, recipe=recipe)
 
 
 def amended(request: Request, overrides: Sequence[str]) -> Request:
-    """`sweep.trials=40` changes the study, and any other override its runs."""
+    """Applies more overrides to a request. Those such as `sweep.trials=40` change the study, and others its runs."""
     own = [word for word in overrides if _is_sweep_key(word)]
     fixed, axes = split_axes([word for word in overrides if word not in own], catalogue.groups())
     for word in [word for word in fixed if key_of(word) in request.axes]:  # One more value for a grid.

@@ -1,4 +1,4 @@
-"""What a study makes as large or as small as it can."""
+"""The metrics that a study maximises or minimises."""
 
 import re
 from collections.abc import Mapping
@@ -38,10 +38,10 @@ class Objective:
             raise ConfigError(f"The objective {self.metric} is never measured with eval.every=0. Raise that.")
 
     def score(self, run: RunFolder) -> float | None:
-        """Of a finished run: the value at its last step, or None if that was not a finite number."""
+        """Returns the last value of the metric in a finished run, or None if that was not a finite number."""
         run.require_last_metrics()
         metrics = MetricsFile(run)
-        if not metrics.names(self.metric):
+        if not metrics.has(self.metric):
             logged = {name for line in run.metrics() for name in line}
             raise ConfigError(
                 f"{run.path} has finished without the objective {self.metric}. {did_you_mean(self.metric, logged)} "
@@ -51,7 +51,7 @@ class Objective:
 
 
 def read_objectives(written: str | list[str] | dict[str, str]) -> list[Objective]:
-    """A metric on its own is maximised, unless it is a loss."""
+    """Parses `sweep.objective`. A metric without a direction is maximised, unless it is a loss."""
     if isinstance(written, list):
         raise ConfigError("Give each objective its direction, as in {eval/pass_at_1: maximize, eval/length: minimize}.")
     objectives = []

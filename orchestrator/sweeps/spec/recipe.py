@@ -7,7 +7,7 @@ from typing import ClassVar
 from components.errors import ConfigError
 from orchestrator.config.compose import Composed
 from orchestrator.recipes.stages import STAGE
-from orchestrator.sweeps.spec.axes import MOST_RUNS, Point, points
+from orchestrator.sweeps.spec.axes import MAX_RUNS, Point, points
 from orchestrator.sweeps.spec.request import Request
 
 
@@ -23,8 +23,8 @@ class RecipeSpec:
     def points(self) -> list[Point]:
         assert self.request.recipe
         chains = points(self.request.axes)
-        if len(chains) * len(self.request.recipe["stages"]) > MOST_RUNS:
-            raise ConfigError(f"This grid has over {MOST_RUNS:,} stages in all. Make it smaller.")
+        if len(chains) * len(self.request.recipe["stages"]) > MAX_RUNS:
+            raise ConfigError(f"This grid has over {MAX_RUNS:,} stages in all. Make it smaller.")
         return [point | {STAGE: stage.name} for point in chains for stage in self.request.stages(point)]
 
     def check(self, configs: Mapping[str, Composed]) -> None: ...

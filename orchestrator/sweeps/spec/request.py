@@ -1,4 +1,4 @@
-"""What the user asked for, as `request.json` keeps it: enough to compose any run of the grid or study."""
+"""The user's request, as `request.json` stores it. It holds enough to compose the config of any run of the sweep."""
 
 import contextlib
 import dataclasses
@@ -28,10 +28,10 @@ from orchestrator.runs.secrets import REDACTED, holds_secret, is_distinctive, se
 from orchestrator.sweeps.spec.axes import Point, label
 
 AS_GIVEN = "_given_"
-"""A choice that leaves the key as the command line and the defaults have it."""
+"""A choice in a search space that keeps the value from the command line or the defaults."""
 
 _SWEEP_MAY_CHANGE = ("sweep.trials", "sweep.gpu_hours", "sweep.parallel", "sweep.final_seeds")
-_CHANGE_SCORES = ("steps", "eval.every")
+_KEYS_THAT_CHANGE_SCORES = ("steps", "eval.every")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Request:
     kind: Kind
     name: str
     overrides: list[str]
-    """What all runs share."""
+    """The overrides that all runs share."""
     config_dirs: list[str]
     config_file: str | None
     working_dir: str
@@ -47,7 +47,7 @@ class Request:
     sweep: dict[str, Any] | None = None
     """The content of a study's file."""
     recipe: dict[str, Any] | None = None
-    """The chosen form of a recipe's file."""
+    """The content of a recipe's file, in the size that was chosen."""
 
     @classmethod
     def read(cls, root: Path) -> "Request":
@@ -65,13 +65,14 @@ class Request:
         return stages(self.recipe, [*self.overrides, *as_overrides({k: v for k, v in point.items() if k != STAGE})])
 
     def compose(self, point: Point, inputs: Mapping[str, Path] | None = None) -> Composed:
-        """The checked config of the run at this point. `inputs` are the folders of a recipe's earlier stages."""
+        """Returns the checked config of the run at `point`. `inputs` are the folders of a recipe's earlier stages."""
         shared, own, kind = self.overrides, as_overrides(point), self.kind
         if self.recipe:
             stage = next(stage for stage in self.stages(point) if stage.name == point[STAGE])
-            shared, own, kind = ["eval.problems=null"] * (stage.kind == "eval"), stage.overrides(inputs), stage.kind
+            shared = ["eval.problems=null"] if stage.kind == "eval" else []
+            own, kind = stage.overrides(inputs), stage.kind
         for key, choices in (self.sweep or {}).get("space", {}).items():
-            if key in point and AS_GIVEN in str(choices):  # A control takes none of the experiment's settings there.
+            if key in point and AS_GIVEN in str(choices):  # A control must not inherit the experiment's settings.
                 shared = _without(shared, key)
         file = Path(self.config_file) if self.config_file else None
         with contextlib.chdir(self.working_dir):
@@ -83,7 +84,7 @@ class Request:
         return composed
 
     def moved(self, move: Move) -> "Request":
-        """The same request, in the project that its folder lies in now."""
+        """Returns this request with its paths updated for a project that has been moved."""
 
         def follow(word: str) -> str:
             key, _, value = word.partition("=")
@@ -102,35 +103,38 @@ class Request:
         )
 
     def refuse_secrets(self) -> None:
-        """All of a request is stored, also the values that no run may ever take."""
+        """Refuses a secret anywhere in the request, since even values that no run uses are stored."""
         refuse_typed_secrets(self.overrides)
         refuse_secrets(self.axes)
-        refuse_secrets(self._of_its_file())
+        refuse_secrets(self._file_settings())
 
     def secrets(self) -> list[str]:
-        """Those that 0.1.0 has stored in it."""
-        return [secret for _, secret in secrets_in([self.overrides, self.axes, self._of_its_file()])]
+        """Returns the secrets in a request that Baton 0.1.0 stored."""
+        return [secret for _, secret in secrets_in([self.overrides, self.axes, self._file_settings()])]
 
-    def _of_its_file(self) -> dict[str, Any]:
-        """Under the keys by which the command line sets them."""
+    def _file_settings(self) -> dict[str, Any]:
+        """Returns the settings of the study's or recipe's file, under their keys on the command line."""
         recipe = self.recipe or {}
         return {"sweep": self.sweep, "recipe": recipe.get("stages"), **recipe.get("base", {})}
 
     def with_overrides(self, overrides: Sequence[str]) -> "Request":
-        """A new choice of hardware takes none of the old one's settings."""
+        """Returns this request with more overrides. A new `hardware=` drops the settings of the old choice."""
         keys = set(map(key_of, overrides))
         choices = {word for word in (*self.overrides, *overrides) if key_of(word) == "hardware"}
         kept = _without(self.overrides, "hardware") if len(choices) > 1 else self.overrides
         words = [*(word for word in kept if key_of(word) not in keys), *overrides]
         return dataclasses.replace(self, overrides=words, recipe=self.recipe and _without_replaced(self.recipe, keys))
 
-    def continuing(self, earlier: "Request", root: Path) -> "Request":
-        """This request, for a folder that `earlier` began. A grid may gain values, and a study budget."""
+    def merged_with_stored(self, earlier: "Request", root: Path) -> "Request":
+        """Returns the request for resuming a folder that `earlier` started, or refuses a changed setting.
+
+        A grid may gain values, and a study may gain budget.
+        """
         if self.recipe and earlier.recipe:  # A stage that has changed gets a folder of its own.
             return self
         free = [*MAY_CHANGE, "hardware", "run_dir", *_SWEEP_MAY_CHANGE]
-        free = [key for key in free if not (self.sweep and key in _CHANGE_SCORES)]
-        # What lies at a path is compared by content, and a secret in a config file can only be overridden.
+        free = [key for key in free if not (self.sweep and key in _KEYS_THAT_CHANGE_SCORES)]
+        # Input files are compared by content, and a secret in a config file can only be overridden.
         own = [key for key, value in self._settings().items() if is_path_key(key) or holds_secret(key, value)]
         free_now = [*free, "checkpoint.dir", *(key for key in own if not key.startswith(("sweep.", "whether ")))]
         if changed := describe(differences(earlier._settings(), self._settings(), free_now)):
@@ -146,12 +150,12 @@ class Request:
         return dataclasses.replace(moved, overrides=self.overrides, axes=axes, sweep=self.sweep)
 
     def freeze_configs(self, root: Path) -> None:
-        """Copy the config files into the folder, so that editing them cannot change the runs that are yet to come."""
+        """Copies the config files into the sweep's folder, so that editing them cannot change later runs."""
         copies = root / ".configs"
         if not (copies / "shipped").exists():  # Today's presets never replace those that the work began with.
             with appearing_whole(copies / "shipped") as draft:
                 _copy_configs(catalogue.shipped("conf"), draft)
-                shutil.rmtree(draft / "site", ignore_errors=True)  # A wrong account has to stay correctable.
+                shutil.rmtree(draft / "site", ignore_errors=True)  # The user must be able to correct a wrong account.
         for index, folder in enumerate(self.config_dirs):
             remove_whole(copies / str(index))
             with appearing_whole(copies / str(index)) as draft:
@@ -166,7 +170,7 @@ class Request:
                         _copy_without_secrets(file.with_name(name), draft)
 
     def frozen(self, root: Path, *, own_files: bool = True) -> "Request":
-        """The same request, reading the copies: of Baton's presets, and with `own_files` of the user's too."""
+        """Returns a request that reads the copied presets, and with `own_files` the user's copied files too."""
         copies, file = root / ".configs", self.config_file
         if not own_files and not (copies / "shipped").exists():  # They are about to be copied anew.
             return self
@@ -189,7 +193,7 @@ def _without(overrides: Sequence[str], key: str) -> list[str]:
 
 
 def _without_replaced(recipe: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
-    """A stored recipe without the secrets that the command line now gives in another way."""
+    """Returns a stored recipe without the secrets that the command line now overrides."""
 
     def kept(settings: Mapping[str, Any], prefix: str) -> dict[str, Any]:
         flat = dict(flatten(settings))
@@ -201,7 +205,7 @@ def _without_replaced(recipe: Mapping[str, Any], typed: Collection[str]) -> dict
 
 
 def _copy_without_secrets(file: Path, folder: Path) -> None:
-    """The runs' own configs hold none, but a file beside theirs may, or a comment."""
+    """Copies a config file with secrets redacted, since unused files and comments may contain some."""
     text = file.read_text(encoding="utf-8", errors="surrogateescape")
     if not file.is_relative_to(catalogue.shipped("conf")):
         found = {secret for _, secret in secrets_in(text)}.union(*map(_secrets_of_line, text.splitlines()))
@@ -223,7 +227,7 @@ def _secrets_of_line(line: str) -> set[str]:
 
 
 def _copy_configs(source: Path, target: Path) -> None:
-    """A user's config folder may be the whole project, with its runs and its environment."""
+    """Copies the YAML files below `source`, which may be a whole project, skipping runs and virtual environments."""
     target.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
         if path.suffix == ".yaml" and path.is_file():

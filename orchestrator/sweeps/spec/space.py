@@ -1,4 +1,4 @@
-"""A study's search space: for each key a list of choices or a range, perhaps only `when` other keys have some value."""
+"""A study's search space. Each key has a list of choices or a range, and may be conditional on other keys (`when`)."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,19 +11,19 @@ from components.errors import ConfigError, did_you_mean
 from components.utils.bounds import Positive
 from orchestrator.config.build import construct
 from orchestrator.config.override_text import override_text
-from orchestrator.sweeps.spec.axes import MOST_RUNS, Point
+from orchestrator.sweeps.spec.axes import MAX_RUNS, Point
 
 if TYPE_CHECKING:
     from optuna import Trial
 
-MOST_KEYS = 100
+MAX_KEYS = 100
 
 _FORMS = "Write a list such as [8, 16], or a range such as {low: 1e-6, high: 1e-4, log: true}."
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A range is of whole numbers where its bounds and its step are written as such."""
+    """One searched key. A range is an integer range if its bounds and its step are written as integers."""
 
     choices: list[Any] | None = None
     low: int | float | None = None
@@ -33,27 +33,27 @@ class Parameter:
     when: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def is_whole(self) -> bool:
+    def is_integer(self) -> bool:
         return isinstance(self.low, int) and isinstance(self.high, int) and not (self.step or 0) % 1
 
     def applies(self, point: Point) -> bool:
         return all(key in point and point[key] in _listed(values) for key, values in self.when.items())
 
     def values(self) -> list[Any] | None:
-        """All of them, or one more than a grid may have. None where they have no end."""
-        if self.choices or not (self.step or self.is_whole):
+        """Returns every value, up to one more than a grid may have, or None for a continuous range."""
+        if self.choices or not (self.step or self.is_integer):
             return self.choices
         low, high, step = (Decimal(str(number)) for number in (self.low, self.high, self.step or 1))
-        kind = int if self.is_whole else float
-        return [kind(low + index * step) for index in range(min(int((high - low) / step), MOST_RUNS) + 1)]
+        kind = int if self.is_integer else float
+        return [kind(low + index * step) for index in range(min(int((high - low) / step), MAX_RUNS) + 1)]
 
     def edges(self) -> list[Any]:
-        return self.choices or [bound if self.is_whole else float(bound or 0) for bound in (self.low, self.high)]
+        return self.choices or [bound if self.is_integer else float(bound or 0) for bound in (self.low, self.high)]
 
     def allows(self, value: Any) -> bool:
         if self.choices:
             return value in self.choices
-        is_number = type(value) is int or (type(value) is float and (bool(self.step) or not self.is_whole))
+        is_number = type(value) is int or (type(value) is float and (bool(self.step) or not self.is_integer))
         if not (is_number and self.low <= value <= self.high):
             return False
         return not self.step or not (Fraction(str(value)) - Fraction(str(self.low))) % Fraction(str(self.step))
@@ -63,7 +63,7 @@ class Parameter:
             stored = list(map(storable, self.choices))
             return self.choices[stored.index(trial.suggest_categorical(key, stored))]
         low, high = self.edges()
-        if self.is_whole:
+        if self.is_integer:
             return trial.suggest_int(key, low, high, step=int(self.step or 1), log=self.log)
         value = trial.suggest_float(key, low, high, step=self.step, log=self.log)
         return float(f"{value:.12g}")  # 0.3, not 0.30000000000000004.
@@ -86,8 +86,8 @@ class Space:
             if problem := _problem(parameter) or _condition_problem(parameter, parameters):
                 raise ConfigError(f"sweep.space.{key} {problem}")
             parameters[key] = parameter
-            if len(parameters) > MOST_KEYS:
-                raise ConfigError(f"sweep.space has over {MOST_KEYS} keys. Search fewer at once.")
+            if len(parameters) > MAX_KEYS:
+                raise ConfigError(f"sweep.space has over {MAX_KEYS} keys. Search fewer at once.")
         if not parameters:
             raise ConfigError(f"sweep.space is empty. Name a key to search, such as optim.lr. {_FORMS}")
         if fixed := [key for key in parameters if key in ("seed", "run_dir", "hardware", "eval.test")]:
@@ -95,7 +95,10 @@ class Space:
         return cls(parameters)
 
     def suggest(self, trial: "Trial") -> Point:
-        """Values that the trial has already are kept, so this may be asked again."""
+        """Samples a point.
+
+        Optuna keeps the values that a trial already has, so a repeated call gives the same point.
+        """
         point: Point = {}
         for key, parameter in self.parameters.items():
             if parameter.applies(point):
@@ -106,11 +109,11 @@ class Space:
         found: list[Point] = [{}]
         for key, parameter in self.parameters.items():
             if (values := parameter.values()) is None:
-                raise ConfigError(f"sweep.space.{key} has no end of values to go through. Give it a step or a list.")
-            if sum(len(values) if parameter.applies(point) else 1 for point in found) > MOST_RUNS:
                 raise ConfigError(
-                    f"sweep.space has over {MOST_RUNS:,} points to go through. Use sampler tpe or random."
+                    f"sweep.space.{key} is a continuous range, which a grid cannot list. Give it a step or a list."
                 )
+            if sum(len(values) if parameter.applies(point) else 1 for point in found) > MAX_RUNS:
+                raise ConfigError(f"sweep.space has over {MAX_RUNS:,} points. Use sampler tpe or random.")
             found = [
                 point | more
                 for point in found
@@ -119,7 +122,7 @@ class Space:
         return found
 
     def edges(self) -> list[Point]:
-        """A few points that hold every choice and both ends of every range: the n-th point has each key's n-th."""
+        """Returns a few points that together include every choice and both ends of every range."""
         count = max(len(parameter.edges()) for parameter in self.parameters.values())
         found = [self._nth(index, {}) for index in range(count)]
         for key, parameter in self.parameters.items():
@@ -137,7 +140,7 @@ class Space:
         return point
 
     def _needed_for(self, key: str) -> Point:
-        """Values under which the key applies. A condition names only keys above it, so one pass upwards finds all."""
+        """Returns values of other keys under which `key` applies. Conditions name only earlier keys."""
         needed: Point = {}
         for other, parameter in reversed(self.parameters.items()):
             if other == key or other in needed:
@@ -146,7 +149,7 @@ class Space:
 
 
 def storable(value: Any) -> Any:
-    """Optuna stores only plain choices."""
+    """Converts a list or a dict to text, because Optuna stores only scalar choices."""
     return override_text(value) if isinstance(value, list | dict) else value
 
 
@@ -155,7 +158,7 @@ def _listed(values: Any) -> Sequence[Any]:
 
 
 def _keys(written: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """`optim: {lr: [1, 2]}` is `optim.lr: [1, 2]`."""
+    """Yields each dotted key with its choices or range, so that `optim: {lr: [1, 2]}` means `optim.lr: [1, 2]`."""
     for name, form in written.items():
         is_section = isinstance(form, dict) and form and not form.keys() & Parameter.__annotations__.keys()
         if is_section and all(isinstance(item, list | dict) for item in form.values()):
@@ -188,7 +191,7 @@ def _problem(parameter: Parameter) -> str:
 def _condition_problem(parameter: Parameter, earlier: Mapping[str, Parameter]) -> str:
     for key, values in parameter.when.items():
         if key not in earlier:
-            return f"depends on {key}, which has to stand above it in the space. {did_you_mean(key, earlier)}"
+            return f"depends on {key}, which has to come before it in the space. {did_you_mean(key, earlier)}"
         if never := [value for value in _listed(values) if not earlier[key].allows(value)]:
             return f"applies when {key} is {override_text(never[0])}, which it never is. Name one of its values."
         if not _listed(values):

@@ -1,4 +1,4 @@
-"""The keys of a sweep's file, checked. `docs/sweeps.md` explains them."""
+"""The specs of the two kinds of study, with the checked keys of a sweep's file. `docs/sweeps.md` explains the keys."""
 
 import itertools
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from orchestrator.sweeps.spec.request import AS_GIVEN, Request
 from orchestrator.sweeps.spec.space import Space
 
 _FIRST_FINAL_SEED = 1000
-MOST_SEEDS, MOST_ROUNDS = 1000, 100
+MAX_SEEDS, MAX_ROUNDS = 1000, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class _Study:
     kind: ClassVar[str] = "study"
 
     @cached_property
-    def searched(self) -> Space:
+    def search_space(self) -> Space:
         return Space.read(self.space)
 
     @cached_property
@@ -46,12 +46,14 @@ class _Study:
 
 @dataclass(frozen=True, kw_only=True)
 class TuningSpec(_Study):
+    """A hyperparameter search with Optuna."""
+
     sampler: str | dict[str, Any] = "tpe"
     pruner: str | dict[str, Any] | None = "auto"
     trials: PositiveInt | None = None
     gpu_hours: Positive | None = None
-    seeds: Annotated[PositiveInt, Le(MOST_SEEDS)] | list[Count] = 1
-    final_seeds: Annotated[Count, Le(MOST_SEEDS)] | list[Count] = 3
+    seeds: Annotated[PositiveInt, Le(MAX_SEEDS)] | list[Count] = 1
+    final_seeds: Annotated[Count, Le(MAX_SEEDS)] | list[Count] = 3
     first: list[dict[str, Any]] = field(default_factory=list)
     sampler_seed: Count = 0
 
@@ -62,13 +64,13 @@ class TuningSpec(_Study):
             raise ConfigError("Optuna cannot prune by several objectives at once. Set pruner: none.")
         if not self.tuning_seeds:
             raise ConfigError("sweep.seeds is empty. Give a number of seeds, or list them.")
-        if len({*self.tuning_seeds, *self.fresh_seeds}) < len(self.tuning_seeds) + len(self.fresh_seeds):
+        if len({*self.tuning_seeds, *self.final_seed_list}) < len(self.tuning_seeds) + len(self.final_seed_list):
             raise ConfigError(
                 "A seed comes twice in sweep.seeds and sweep.final_seeds. A winner partly wins by luck with the seeds "
                 "that it was tuned on, so it has to be scored on others."
             )
         for key, value in (item for point in self.first for item in point.items()):
-            if key not in (parameters := self.searched.parameters):
+            if key not in (parameters := self.search_space.parameters):
                 raise ConfigError(f"sweep.first sets {key}, which is not in the space. {did_you_mean(key, parameters)}")
             if not parameters[key].allows(value):
                 raise ConfigError(f"sweep.first has {label({key: value})}, which lies outside the space. Widen that.")
@@ -87,11 +89,11 @@ class TuningSpec(_Study):
 
     @cached_property
     def fixed_points(self) -> list[Point]:
-        """Of the first trials, in order."""
-        return self.searched.grid() if self.sampler_choice[0] == "grid" else self.first
+        """The points of the first trials, in order: those of `first`, or every point of a grid."""
+        return self.search_space.grid() if self.sampler_choice[0] == "grid" else self.first
 
     @property
-    def most_trials(self) -> int | None:
+    def max_trials(self) -> int | None:
         if self.sampler_choice[0] == "grid":
             return min(len(self.fixed_points), self.trials or len(self.fixed_points))
         return self.trials
@@ -101,17 +103,17 @@ class TuningSpec(_Study):
         return self.seeds if isinstance(self.seeds, list) else list(range(self.seeds))
 
     @property
-    def fresh_seeds(self) -> list[int]:
+    def final_seed_list(self) -> list[int]:
         if isinstance(self.final_seeds, list):
             return self.final_seeds
         return list(range(_FIRST_FINAL_SEED, _FIRST_FINAL_SEED + self.final_seeds))
 
     def points(self) -> list[Point]:
-        return self.fixed_points[: self.most_trials] if self.sampler_choice[0] == "grid" else self.searched.edges()
+        return self.fixed_points[: self.max_trials] if self.sampler_choice[0] == "grid" else self.search_space.edges()
 
     def check(self, configs: Mapping[str, Composed]) -> None:
         super().check(configs)
-        if self.fresh_seeds and any(each.config["data"].get("test_size") == 0 for each in configs.values()):
+        if self.final_seed_list and any(each.config["data"].get("test_size") == 0 for each in configs.values()):
             raise ConfigError(
                 "The winner is scored on the test split, and data.test_size=0 leaves none. "
                 "Raise that, or set sweep.final_seeds=0."
@@ -119,20 +121,23 @@ class TuningSpec(_Study):
 
     def describe(self) -> str:
         budgets = [
-            self.most_trials and f"{self.most_trials} trials",
+            self.max_trials and f"{self.max_trials} trials",
             self.gpu_hours and f"{self.gpu_hours:g} GPU-hours",
         ]
         aims = " and ".join(f"{objective.direction} {objective.metric}" for objective in self.objectives)
+        budget, keys = " or ".join(map(str, filter(None, budgets))), ", ".join(self.search_space.parameters)
         return (
-            f"A study of {' or '.join(map(str, filter(None, budgets)))} over {', '.join(self.searched.parameters)}, "
+            f"A study of {budget} over {keys}, "
             f"to {aims} (sampler {self.sampler_choice[0]}, pruner {self.pruner_choice[0]})."
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptiveSpec(_Study):
-    seeds_per_round: Annotated[PositiveInt, Le(MOST_SEEDS)] = 4
-    max_rounds: Annotated[PositiveInt, Le(MOST_ROUNDS)] = 4
+    """A comparison of methods that adds seeds in rounds until AdaStop has decided between them."""
+
+    seeds_per_round: Annotated[PositiveInt, Le(MAX_SEEDS)] = 4
+    max_rounds: Annotated[PositiveInt, Le(MAX_ROUNDS)] = 4
     alpha: Positive = 0.05
 
     def __post_init__(self) -> None:
@@ -143,16 +148,16 @@ class AdaptiveSpec(_Study):
         check_settings(self.seeds_per_round, self.max_rounds, self.alpha, len(self.points()))
 
     def points(self) -> list[Point]:
-        return [{key: value for key, value in point.items() if value != AS_GIVEN} for point in self.searched.grid()]
+        return [{key: value for key, value in point.items() if value != AS_GIVEN} for point in self.search_space.grid()]
 
     def methods(self, configs: Mapping[str, Composed]) -> dict[str, tuple[Point, Point]]:
-        """By its label: what each method sets, and the same with what `_given_` turned out to be."""
+        """Returns, by label, the values that each method sets, and those values with `_given_` resolved."""
         found: dict[str, tuple[Point, Point]] = {}
-        for written, point in zip(self.searched.grid(), self.points(), strict=True):
+        for written, point in zip(self.search_space.grid(), self.points(), strict=True):
             composed = configs[label(point)]
             given = dict(flatten(composed.config)) | composed.choices
             for key in map(key_of, composed.overrides):
-                if key.endswith("._target_"):  # The user's own class is not the preset that it stands in for.
+                if key.endswith("._target_"):  # Label the user's class by its name, not by the preset's.
                     given[key.removesuffix("._target_")] = given[key]
             shown = {key: given.get(key) if value == AS_GIVEN else value for key, value in written.items()}
             if label(shown) in found:
@@ -174,6 +179,7 @@ class AdaptiveSpec(_Study):
 
 
 def study_spec(request: Request) -> SweepSpec:
+    """Checks the content of a study's file, and returns the spec of its `type`."""
     settings = dict(request.sweep or {})
     types = {"optuna": TuningSpec, "adastop": AdaptiveSpec}
     if (name := str(settings.pop("type", "optuna"))) not in types:
@@ -186,9 +192,9 @@ def study_spec(request: Request) -> SweepSpec:
             raise ConfigError(
                 "A study chooses its runs' seeds. Take `seed` out; see sweep.seeds and sweep.sampler_seed."
             )
-        if (parameter := study.searched.parameters.get(key)) and AS_GIVEN not in (parameter.choices or []):
+        if (parameter := study.search_space.parameters.get(key)) and AS_GIVEN not in (parameter.choices or []):
             raise ConfigError(f"{key} is set, and also searched. Take it out, or narrow it: sweep.space.{key}=[a,b].")
-    if name != "adastop" and any(AS_GIVEN in (each.choices or []) for each in study.searched.parameters.values()):
+    if name != "adastop" and any(AS_GIVEN in (each.choices or []) for each in study.search_space.parameters.values()):
         raise ConfigError(f"{AS_GIVEN} is for `type: adastop`. Name the value itself.")
     return study
 
@@ -200,7 +206,7 @@ def _holds_target(value: Any) -> bool:
 
 
 def _choice(key: str, written: str | dict[str, Any], known: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
-    """The name, and the options that go to Optuna's class."""
+    """Returns the name of the sampler or pruner, and the options for Optuna's class."""
     options = dict(written) if isinstance(written, dict) else {"name": written}
     name = str(options.pop("name", known[0])).lower().replace("-", "").replace("nsgaii", "nsga2")
     if name not in known:

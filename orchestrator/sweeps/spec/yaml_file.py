@@ -1,4 +1,4 @@
-"""The YAML of a sweep or a recipe, as plain data of a bounded size."""
+"""Reads the YAML file of a sweep or a recipe as plain data, and refuses one that is too large."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from components.errors import ConfigError
 
-MOST_BYTES, MOST_VALUES, MOST_LEVELS = 100_000, 10_000, 20
+MAX_BYTES, MAX_VALUES, MAX_LEVELS = 100_000, 10_000, 20
 
 _LARGEST_NUMBER = 2**63 - 1
 _TEXT_TAG = "tag:yaml.org,2002:str"
@@ -20,9 +20,9 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 
 def read_yaml(file: Path) -> dict[str, Any]:
     with file.open("rb") as opened:
-        data = opened.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise ConfigError(f"{file} has over {MOST_BYTES:,} bytes, the most that a sweep or a recipe may have.")
+        data = opened.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{file} has over {MAX_BYTES:,} bytes, the most that a sweep or a recipe may have.")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -32,7 +32,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
 
 
 def parse_yaml(text: str, source: str) -> dict[str, Any]:
-    """As Hydra reads YAML: 1e-6 is a number, and a key may not come twice."""
+    """Parses YAML as Hydra does: 1e-6 is a number, and a duplicate key is an error."""
     try:
         _check_size(text, source)
         if not isinstance(yaml.safe_load(text), dict):
@@ -55,23 +55,23 @@ class _Size:
     characters: int = 0
     levels: int = 0
 
-    def holding(self, part: "_Size") -> "_Size":
+    def including(self, part: "_Size") -> "_Size":
         return _Size(self.values + part.values, self.characters + part.characters, max(self.levels, part.levels + 1))
 
 
 def _check_size(text: str, source: str) -> None:
-    """Before anything is built: ten lines of aliases can stand for a billion values."""
+    """Checks the expanded size before any value is built, since ten lines of aliases can mean a billion values."""
     anchors: dict[str | None, _Size] = {}
-    holders: list[tuple[str | None, _Size]] = [(None, _Size(0))]
+    open_collections: list[tuple[str | None, _Size]] = [(None, _Size(0))]
     for event in yaml.parse(text, yaml.SafeLoader):
         place = f"{source}, line {event.start_mark.line + 1}" if event.start_mark else source
         if getattr(event, "tag", None) not in (None, _TEXT_TAG):
             raise ConfigError(f"{place} has a YAML tag. Write a plain value, or put it in quotes.")
         if isinstance(event, yaml.CollectionStartEvent):
-            holders.append((event.anchor, _Size()))
+            open_collections.append((event.anchor, _Size()))
         elif isinstance(event, yaml.CollectionEndEvent | yaml.ScalarEvent | yaml.AliasEvent):
             if isinstance(event, yaml.CollectionEndEvent):
-                anchor, size = holders.pop()
+                anchor, size = open_collections.pop()
             elif isinstance(event, yaml.ScalarEvent):
                 anchor, size = event.anchor, _text_size(event.value, place)
             elif event.anchor in anchors:
@@ -79,27 +79,27 @@ def _check_size(text: str, source: str) -> None:
             else:
                 raise ConfigError(f"{place}: *{event.anchor} names no value that has ended above it. Write it out.")
             anchors[anchor] = size
-            holders[-1] = holders[-1][0], holders[-1][1].holding(size)
-        size = holders[-1][1]
-        if len(holders) - 1 + size.levels > MOST_LEVELS + 1:
-            raise ConfigError(f"{place} is nested over {MOST_LEVELS} levels deep. Use dotted keys, such as optim.lr.")
-        if size.values > MOST_VALUES or size.characters > MOST_BYTES:
+            open_collections[-1] = open_collections[-1][0], open_collections[-1][1].including(size)
+        size = open_collections[-1][1]
+        if len(open_collections) - 1 + size.levels > MAX_LEVELS + 1:
+            raise ConfigError(f"{place} is nested over {MAX_LEVELS} levels deep. Use dotted keys, such as optim.lr.")
+        if size.values > MAX_VALUES or size.characters > MAX_BYTES:
             raise ConfigError(
-                f"{place}: with its aliases written out, this has over {MOST_VALUES:,} keys and values or "
-                f"{MOST_BYTES:,} characters. Make it smaller."
+                f"{place}: with its aliases written out, this has over {MAX_VALUES:,} keys and values or "
+                f"{MAX_BYTES:,} characters. Make it smaller."
             )
 
 
 def _text_size(text: str, place: str) -> _Size:
     if re.search("[\0\ud800-\udfff]", text):
         raise ConfigError(f"{place} has an escape that stands for no character. Take it out.")
-    if text.count("${") > MOST_LEVELS or ("${" in text and sum(map(text.count, "[{")) > 2 * MOST_LEVELS):
-        raise ConfigError(f"{place} has over {MOST_LEVELS} interpolations, or too many brackets in one. Simplify it.")
+    if text.count("${") > MAX_LEVELS or ("${" in text and sum(map(text.count, "[{")) > 2 * MAX_LEVELS):
+        raise ConfigError(f"{place} has over {MAX_LEVELS} interpolations, or too many brackets in one. Simplify it.")
     return _Size(characters=len(text))
 
 
 def _plain(value: Any, source: str) -> Any:
-    """Keys are text, and `steps: "30"` is 30. A key that takes text turns the number back into the same text."""
+    """Converts keys to strings and `steps: "30"` to 30. A setting that takes a string converts the number back."""
     if isinstance(value, dict):
         return {str(key): _plain(item, source) for key, item in value.items()}
     if isinstance(value, list):

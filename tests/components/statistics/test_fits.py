@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from components.statistics.fits import EntropyFit, Refusal, SigmoidFit, entropy_performance_fit, sigmoid_compute_fit
+from components.statistics.fits import EntropyFit, NoFit, SigmoidFit, entropy_performance_fit, sigmoid_compute_fit
 
 COMPUTE = np.linspace(0, 4e6, 41)
 ENTROPY = np.linspace(1.0, 0.1, 21)
@@ -56,13 +56,13 @@ def test_exact_curves_are_reproduced() -> None:
 )
 def test_sigmoid_is_refused(accuracy: np.ndarray, reason: str) -> None:
     refusal = sigmoid_compute_fit(COMPUTE[: len(accuracy)], accuracy)
-    assert isinstance(refusal, Refusal) and reason in refusal.reason
+    assert isinstance(refusal, NoFit) and reason in refusal.reason
 
 
 def test_noise_alone_is_never_fitted() -> None:
     for seed in range(30):
-        assert isinstance(sigmoid_compute_fit(COMPUTE[:21], 0.3 + noise(21, seed)), Refusal)
-        assert isinstance(entropy_performance_fit(ENTROPY, 0.3 + noise(21, seed)), Refusal)
+        assert isinstance(sigmoid_compute_fit(COMPUTE[:21], 0.3 + noise(21, seed)), NoFit)
+        assert isinstance(entropy_performance_fit(ENTROPY, 0.3 + noise(21, seed)), NoFit)
 
 
 @pytest.mark.parametrize(
@@ -78,4 +78,4 @@ def test_noise_alone_is_never_fitted() -> None:
 )
 def test_entropy_fit_is_refused(entropy: np.ndarray, accuracy: np.ndarray, reason: str) -> None:
     refusal = entropy_performance_fit(entropy, accuracy)
-    assert isinstance(refusal, Refusal) and reason in refusal.reason
+    assert isinstance(refusal, NoFit) and reason in refusal.reason

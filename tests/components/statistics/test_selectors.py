@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from components.statistics.fits import Refusal, overoptimisation_fit
+from components.statistics.fits import NoFit, overoptimisation_fit
 from components.statistics.hacking import divergence
 from components.statistics.selectors import best_of_n, best_of_n_kl, calibration, selection, weighted_vote
 
@@ -44,7 +44,7 @@ def test_the_overoptimisation_fit_finds_its_curve(form, peak):
     d = np.linspace(0.2, 9, 12)
     fit = overoptimisation_fit(d**2, d * (0.6 - 0.2 * (d if form == "best_of_n" else np.log(d))), form)
     assert (fit.a.value, fit.b.value, fit.peak_kl) == approx((0.6, 0.2, peak))
-    assert isinstance(overoptimisation_fit(d**2, np.resize([1.0, -1.0], 12), form), Refusal)
+    assert isinstance(overoptimisation_fit(d**2, np.resize([1.0, -1.0], 12), form), NoFit)
 
 
 def test_a_divergence_is_noticed_and_noise_seldom_is():

@@ -1,3 +1,5 @@
+import importlib.util
+import re
 import shlex
 import subprocess
 
@@ -92,3 +94,11 @@ def test_a_snapshot_copies_modules_and_links_their_data(project):
         (project / name).write_text("after")
     assert [(snapshot.project_dir(root) / name).read_text() for name in names] == ["before"] * 2 + ["after"] * 2
     assert (snapshot.code_dir(root) / "baton" / "conf" / "config.yaml").exists()
+
+
+def test_jobs_start_modules_that_the_snapshots_of_earlier_versions_have(dry_run):
+    """A resume may submit a new script while running jobs still hold the folder to its old code snapshot."""
+    _, scripts = dry_run("hardware.detach=true")
+    modules = re.findall(r" -m ([\w.]+)", scripts)
+    assert modules == ["orchestrator.cluster.job", "orchestrator.sweeps.detached"]
+    assert all(map(importlib.util.find_spec, modules))

@@ -7,7 +7,7 @@ from components.errors import ConfigError, RunError
 from orchestrator.reports.comparison import Options, load_comparison
 from orchestrator.reports.conclusion import Conclusion, conclude
 from orchestrator.reports.report import build_report
-from orchestrator.reports.sections import spending
+from orchestrator.reports.sections import rollout_usage
 from orchestrator.reports.sections.scores import aggregate
 from orchestrator.runs.files import append_lines
 from tests.orchestrator.reports.made_up import (
@@ -58,7 +58,7 @@ def test_tokens_to_reach_a_score_are_those_of_an_evaluation_that_reached_it(tmp_
             run.metrics_file.unlink()
             lines = [{"step": 10 * n, "tokens/total": tokens * n, "eval/pass_at_1": x} for n, x in enumerate(scores)]
             append_lines(run.metrics_file, lines)
-    blocks = spending.blocks(load_comparison([tmp_path], Options()))
+    blocks = rollout_usage.blocks(load_comparison([tmp_path], Options()))
     table = next(block for block in blocks if getattr(block, "name", "") == "tokens_to_reach")
     assert table.rows == [["reward=math", 400, 400], ["reward=random", None, 400]]
 

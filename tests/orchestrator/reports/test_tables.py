@@ -25,7 +25,7 @@ def test_a_formula_stays_text(text: str) -> None:
     assert parsed(Table("t", "", [text], [[text], ["-5"]])) == [[f"'{text}"], [f"'{text}"], ["-5"]]
 
 
-def test_latex_escapes_what_it_would_obey() -> None:
+def test_latex_escapes_special_characters() -> None:
     table = Table("t", "", ["a_b", "p"], [["[x] 5% & \\input{$y}\n", PValue(1e-5)]])
     assert as_latex(table).splitlines() == [
         r"\begin{tabular}{lr}",

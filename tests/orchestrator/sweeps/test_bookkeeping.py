@@ -73,7 +73,7 @@ def searched(tuning, score, trials):
     study = optuna.create_study(directions=[objective.direction for objective in tuning.objectives])
     for number in range(trials):
         study.sampler = samplers.sampler(tuning, number)
-        point = tuning.searched.suggest(trial := study.ask())
+        point = tuning.search_space.suggest(trial := study.ask())
         trial.set_user_attr("point", point)
         study.tell(trial, score(point))
     return study
@@ -86,7 +86,7 @@ def test_a_sampler_that_is_made_anew_for_each_trial_still_learns(tmp_path, sampl
     study = searched(tuning, lambda point: -abs(point["x"] - 0.9), 80)
     # A uniform draw is 0.41 away on average.
     assert sorted(-trial.value for trial in study.trials[-20:])[10] < most
-    results.publish_importances(StudyFolder(tmp_path), study, tuning)
+    results.write_importances(StudyFolder(tmp_path), study, tuning)
     assert next(iter(StudyFolder(tmp_path).record()["importances"]["eval/pass_at_1"])) == "x"
 
 
@@ -109,6 +109,6 @@ def test_the_table_holds_the_front_and_keeps_text_as_text(tmp_path):
     scores = {"=1+1": [3, 3], "b": [2, 1], "c": [2, 2], "d": [3, 3]}
     objective = {"eval/reward": "maximize", "eval/length": "minimize"}
     tuning = TuningSpec(space={"text": list(scores)}, objective=objective, sampler="grid")
-    results.publish_trials(StudyFolder(tmp_path), searched(tuning, lambda p: scores[p["text"]], 4).trials, tuning)
+    results.write_trials(StudyFolder(tmp_path), searched(tuning, lambda p: scores[p["text"]], 4).trials, tuning)
     assert (StudyFolder(tmp_path).record()["pareto"], StudyFolder(tmp_path).record()["best"]) == ([0, 1, 3], 0)
     assert (tmp_path / "trials.csv").read_text().splitlines()[1] == "0,finished,3.0,3.0,'=1+1,,"

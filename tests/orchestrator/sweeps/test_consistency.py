@@ -111,7 +111,7 @@ def test_the_default_pruner_spares_a_slow_starter_and_not_a_lasting_laggard():
     assert (pruned_at([0.0, 0.1, *[0.9] * 7]), pruned_at([0.1] * 9)) == (None, 30)
 
 
-def test_a_large_grid_speaks_before_it_has_checked_a_config(project, monkeypatch, capsys):
+def test_a_large_grid_prints_progress_before_it_has_checked_a_config(project, monkeypatch, capsys):
     request = grid_request("train", [*QUICK, "seed=range(0,200)"], [], None)
     monkeypatch.setattr(type(request), "compose", lambda *arguments: sys.exit(capsys.readouterr().err))
     with pytest.raises(SystemExit, match="Checking the runs' settings: 0 of 200"):

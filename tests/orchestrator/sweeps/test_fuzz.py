@@ -1,4 +1,4 @@
-"""Any sweep's or recipe's file gives a design, or an error of our own."""
+"""Any sweep's or recipe's file gives a spec, or an error of our own."""
 
 import json
 from contextlib import suppress
@@ -90,15 +90,15 @@ def with_other_bytes(draw, sound):
 def read(kind, data):
     Path("file.yaml").write_bytes(data)
     request = (study_request if kind == "sweep" else recipe_request)([f"{kind}=file.yaml", "hardware=cpu"], [], None)
-    design = spec_of(request)
-    if isinstance(design, TuningSpec):
-        check_options(design)
-    return request, design.points(), design.describe()
+    spec = spec_of(request)
+    if isinstance(spec, TuningSpec):
+        check_options(spec)
+    return request, spec.points(), spec.describe()
 
 
 @pytest.mark.parametrize("kind", SOUND)
 @pytest.mark.parametrize("examples", [15, pytest.param(1500, marks=pytest.mark.slow)])
-def test_any_file_gives_a_design_or_our_own_error(project, kind, examples):
+def test_any_file_gives_a_spec_or_our_own_error(project, kind, examples):
     @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
     @given(with_other_values(SOUND[kind]) | with_other_bytes(SOUND[kind]))
     def check(data):

@@ -35,7 +35,7 @@ def test_every_ready_sweep_composes(name):
         ({"space": {"batch.samples": {"low": 1, "high": 8}}}, "With batch.samples=1: "),
         ({"space": {"algo": ["grpo", "rlo"]}}, "Did you mean rloo?"),
         ({"space": {"algo": ["grpo"], "algo.beta": {"choices": [1], "when": {"algo": "rloo"}}}}, "which it never is"),
-        ({"space": {"algo.beta": {"choices": [1], "when": {"algo": "rloo"}}}}, "has to stand above it"),
+        ({"space": {"algo.beta": {"choices": [1], "when": {"algo": "rloo"}}}}, "has to come before it"),
         ({"space": {"seed": [0, 1]}}, "cannot be searched"),
         ({"space": {"model": ["tiny", "smollm2-135m"]}}, "model is set, and also searched"),
         ({"sampler": "grid", "space": {"optim.lr": {"low": 0.1, "high": 0.2}}}, "Give it a step or a list"),
@@ -80,11 +80,11 @@ def test_the_command_line_wins_over_the_file(project, encoding):
     )
     (project / "mine.yaml").write_bytes(text.encode(encoding))
     request = study_request(["sweep=mine.yaml", "steps=7", "sweep.trials=3", "sweep.pruner.n_warmup_steps=2"], [], None)
-    design, config = spec_of(request), request.compose({}).config
-    assert (config["steps"], config["optim"]["eps"], design.trials) == (7, 1e-6, 3)
+    spec, config = spec_of(request), request.compose({}).config
+    assert (config["steps"], config["optim"]["eps"], spec.trials) == (7, 1e-6, 3)
     assert study_request(["sweep=mine.yaml"], [], None).compose({}).config["steps"] == 5
-    assert design.points() == [{"optim.lr": 1e-5}, {"optim.lr": 1e-4}]
-    assert design.pruner_choice == ("median", {"n_warmup_steps": 2})
+    assert spec.points() == [{"optim.lr": 1e-5}, {"optim.lr": 1e-4}]
+    assert spec.pruner_choice == ("median", {"n_warmup_steps": 2})
 
 
 def test_a_conditional_key_is_set_only_where_it_applies():

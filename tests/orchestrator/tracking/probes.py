@@ -11,8 +11,8 @@ import psutil
 
 from components.utils.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
-from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.stores import Store
+from orchestrator.tracking.sync import mirror_once
 
 
 def client(uri: str | None = None) -> Any:

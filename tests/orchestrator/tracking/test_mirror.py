@@ -10,8 +10,8 @@ import yaml
 
 from orchestrator.runs.files import append_lines, drop_lines_from
 from orchestrator.runs.folder import RunFolder, Status
-from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.sources import is_behind, project_roots
+from orchestrator.tracking.sync import mirror_once
 from orchestrator.tracking.views import saved_view
 from tests.orchestrator.tracking.folders import add_steps, make_run, make_study
 from tests.orchestrator.tracking.probes import all_runs, artifacts, client, curve, mirror, mlflow_run

@@ -2,7 +2,7 @@ from typing import Any
 
 import pytest
 
-from orchestrator.tracking.names import distinguishing, run_name
+from orchestrator.tracking.names import distinguishing_settings, run_name
 
 CHOICES = {"algo": "dapo", "reward": "math", "model": "tiny", "hardware": "auto"}
 
@@ -17,4 +17,4 @@ CHOICES = {"algo": "dapo", "reward": "math", "model": "tiny", "hardware": "auto"
     ],
 )
 def test_a_name_says_what_differs(record: dict[str, Any], name: str) -> None:
-    assert run_name(record | {"choices": CHOICES}, distinguishing(record)) == name
+    assert run_name(record | {"choices": CHOICES}, distinguishing_settings(record)) == name

@@ -9,8 +9,8 @@ from orchestrator.config.compose import compose
 from orchestrator.config.preparing import prepare
 from orchestrator.runs.files import append_lines
 from orchestrator.runs.folder import RunFolder
-from orchestrator.tracking.passes import mirror_once
 from orchestrator.tracking.sources import Run
+from orchestrator.tracking.sync import mirror_once
 from tests.orchestrator.tracking.folders import add_steps, make_run
 from tests.orchestrator.tracking.probes import all_runs, curve, mirror
 from tests.runs import command

@@ -39,7 +39,9 @@ def test_a_live_run_is_followed_through_signals_to_its_end(outputs: Path, capfd:
     assert curve(folder, "reward/mean") == [(1, 0.125), (2, 0.25)]
 
 
-def test_rival_mirrors_share_a_fresh_store_and_its_folders(project: Path, capfd: pytest.CaptureFixture[str]) -> None:
+def test_concurrent_mirrors_share_a_fresh_store_and_its_folders(
+    project: Path, capfd: pytest.CaptureFixture[str]
+) -> None:
     folders = [make_run(project / "outputs" / name) for name in "abc"]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda _: catch_up(Path("outputs"), wait=120), range(2)))

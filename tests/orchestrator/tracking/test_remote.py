@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.commands import ui
 from orchestrator.runs.files import drop_lines_from
-from orchestrator.tracking.passes import mirror_once
+from orchestrator.tracking.sync import mirror_once
 from tests.orchestrator.tracking.folders import add_steps, make_run, make_study
 from tests.orchestrator.tracking.probes import client, curve, mirror, mlflow_run
 

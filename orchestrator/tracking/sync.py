@@ -1,4 +1,4 @@
-"""One pass over run folders. MLflow is imported only once there is something to write and somewhere to write it."""
+"""Makes one pass over the run folders. MLflow is imported only if something has changed and the store is reachable."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def mirror_once(roots: Sequence[Path]) -> str:
-    """Mirror all that can be mirrored. Returns the first problem, fit to be shown, or nothing."""
+    """Mirrors every folder that can be mirrored, and returns a message for the first problem, or an empty string."""
     problems: list[str] = []
     connections: dict[Store, Connection] = {}
     down: set[Store] = set()

@@ -1,4 +1,4 @@
-"""How far scores can be trusted: choosing by them, stated confidence, and over-optimisation."""
+"""Shows how reliable the scores are: best-of-n selection, calibration, and reward over-optimisation."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -8,16 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from components.statistics.aggregates import Array
-from components.statistics.fits import OveroptimisationFit, Refusal, overoptimisation_fit
+from components.statistics.fits import NoFit, OveroptimisationFit, overoptimisation_fit
 from components.statistics.selectors import best_of_n_kl, calibration, selection
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.evaluations import Evaluations
 from orchestrator.reports.figures import Figure, colour, style
+from orchestrator.reports.formatting import quoted
 from orchestrator.reports.runs import Run
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.sections.curves import band
 from orchestrator.reports.tables import Cell, Table, from_estimate
-from orchestrator.reports.words import quoted
 
 Found = Mapping[tuple[str, Run], Mapping[str, Any]]
 
@@ -60,7 +60,7 @@ def _overoptimisation(comparison: Comparison, chosen: Found) -> Iterator[Block]:
             values = np.array([np.mean([curve[n]["value"] for curve in own]) for n in sizes])
             curves["best_of_n"] = "accuracy", np.array([best_of_n_kl(n) for n in sizes]), values - values[0]
         for form, (measure, x, gain) in curves.items():
-            if isinstance(fit := overoptimisation_fit(x, gain, form), Refusal):
+            if isinstance(fit := overoptimisation_fit(x, gain, form), NoFit):
                 refused.append(f"No over-optimisation fit ({form}) for {quoted(name)}: {fit.reason}.")
             else:
                 rows.append([name, form, measure, fit.a, fit.b, fit.peak_kl, fit.explained])

@@ -1,4 +1,4 @@
-"""Where the rollouts went: which tasks were solved when, which categories were drawn, and what carried a gradient."""
+"""Shows how the rollouts were used: pass rates by task, the mix of categories, and the tokens that had a gradient."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,9 +18,9 @@ from orchestrator.reports.sections.base import Block
 from orchestrator.reports.sections.curves import band, draw_bands
 from orchestrator.reports.tables import Cell, Table
 
-Visits = Sequence[Mapping[str, Any]]
+History = Sequence[Mapping[str, Any]]
 _USEFUL = "tokens/useful_share"
-_MOST_MAPS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CATEGORIES = 6, 60, 50, 8
+_MAX_MAPS, _MAX_ROWS, _MAX_COLUMNS, _MAX_CATEGORIES = 6, 60, 50, 8
 
 
 def blocks(comparison: Comparison) -> Iterator[Block]:
@@ -30,10 +30,11 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
         names = [name for name, _ in comparison.series]
         yield Figure("useful_tokens", caption, [partial(draw_bands, bands, _USEFUL, "step")], names, height=2.4)
     yield from _tokens_to_reach(comparison)
-    histories: dict[str, Visits] = {}
-    for name, (run, *_) in comparison.series[:_MOST_MAPS]:
+    histories: dict[str, History] = {}
+    for name, (run, *_) in comparison.series[:_MAX_MAPS]:
         try:
-            histories |= {name: visits} if (visits := run.history()) else {}
+            if visits := run.history():
+                histories[name] = visits
         except RunError:
             yield f"The history of {run.name} cannot be read."
     if not histories:
@@ -46,7 +47,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
     yield Figure("pass_rates", caption, panels)
     counted = Counter(str(visit["category"]) for visits in histories.values() for visit in visits)
     if len(counted) > 1:
-        shown = sorted(name for name, _ in counted.most_common(_MOST_CATEGORIES - (len(counted) > _MOST_CATEGORIES)))
+        shown = sorted(name for name, _ in counted.most_common(_MAX_CATEGORIES - (len(counted) > _MAX_CATEGORIES)))
         legend = shown + ["others"] * (len(counted) > len(shown))
         panels = [partial(_draw_mix, name, visits, shown) for name, visits in histories.items()]
         yield Figure("categories", "Each category's share of the samples, in the same runs.", panels, legend, 2.4)
@@ -69,7 +70,7 @@ def _tokens_to_reach(comparison: Comparison) -> Iterator[Table]:
 
 
 def _measured_means(runs: Sequence[Run], metric: str) -> tuple[Array, Array]:
-    """The mean tokens and the mean score at each step where all runs measured both. Nothing is interpolated."""
+    """Returns the mean tokens and mean score, each [step], at the steps where all runs measured both."""
     by_step: dict[float, list[tuple[float, float]]] = defaultdict(list)
     for run in runs:
         lines = np.column_stack([run.columns[name] for name in ("step", "tokens/total", metric)])
@@ -85,8 +86,8 @@ def _first_reaching(tokens: Array, scores: Array, target: float) -> int | None:
     return round(tokens[reached[0]]) if len(reached) else None
 
 
-def pass_rate_map(visits: Visits) -> Array:
-    """[row of tasks, column of steps], NaN where nothing was drawn."""
+def pass_rate_map(visits: History) -> Array:
+    """Returns pass rates with shape [bin of tasks, bin of steps], which are NaN where no task was drawn."""
     attempts: Counter[tuple[str, str]] = Counter()
     correct: Counter[tuple[str, str]] = Counter()
     keys = [(str(visit["category"]), visit["task_id"]) for visit in visits]
@@ -94,7 +95,7 @@ def pass_rate_map(visits: Visits) -> Array:
         attempts[key] += visit["attempts"]
         correct[key] += visit["correct"]
     order = sorted(attempts, key=lambda key: (key[0], -correct[key] / attempts[key], key[1]))
-    height = min(len(order), _MOST_ROWS)
+    height = min(len(order), _MAX_ROWS)
     row = {key: place * height // len(order) for place, key in enumerate(order)}
     columns = _columns(visits)
     sums = np.zeros((2, height, columns.max() + 1))
@@ -107,17 +108,17 @@ def _title(name: str) -> str:
     return short(name.replace("=", " = "), 22)
 
 
-def _columns(visits: Visits) -> Any:
+def _columns(visits: History) -> Any:
     steps = np.array([visit["step"] for visit in visits])
-    return (steps - 1) * min(steps.max(), _MOST_COLUMNS) // steps.max()
+    return (steps - 1) * min(steps.max(), _MAX_COLUMNS) // steps.max()
 
 
-def _draw_map(name: str, visits: Visits, with_scale: bool, axes: Axes) -> None:
+def _draw_map(name: str, visits: History, with_scale: bool, axes: Axes) -> None:
     tasks = {(str(visit["category"]), visit["task_id"]) for visit in visits}
     extent = (0.5, visits[-1]["step"] + 0.5, len(tasks), 0)
     image = axes.imshow(pass_rate_map(visits), vmin=0, vmax=1, aspect="auto", interpolation="none", extent=extent)
     sizes = Counter(sorted(category for category, _ in tasks))
-    if 1 < len(sizes) <= _MOST_CATEGORIES:
+    if 1 < len(sizes) <= _MAX_CATEGORIES:
         ends = np.cumsum(list(sizes.values()))
         axes.set_yticks(ends - np.array(list(sizes.values())) / 2, [short(category, 14) for category in sizes])
     axes.grid(False)
@@ -127,7 +128,7 @@ def _draw_map(name: str, visits: Visits, with_scale: bool, axes: Axes) -> None:
         axes.figure.colorbar(image, ax=axes, label="pass rate")
 
 
-def _draw_mix(name: str, visits: Visits, shown: Sequence[str], axes: Axes) -> None:
+def _draw_mix(name: str, visits: History, shown: Sequence[str], axes: Axes) -> None:
     place, columns = {category: index for index, category in enumerate(shown)}, _columns(visits)
     samples = np.zeros((len(shown) + 1, columns.max() + 1))
     rows = [place.get(str(visit["category"]), len(shown)) for visit in visits]

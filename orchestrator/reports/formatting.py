@@ -1,10 +1,10 @@
-"""Numbers and lists in sentences."""
+"""Formats numbers, labels and lists for the sentences of a report."""
 
 from collections.abc import Iterable
 
 
 def number(value: float) -> str:
-    """Three decimals for a share, and three digits for anything else."""
+    """Formats a number with three decimals below 10, and with fewer as it grows."""
     size = abs(value)
     if size >= 1e6 or 0 < size < 5e-4:
         return "0.000" if size < 1e-12 else f"{value:.3g}"
@@ -20,12 +20,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def quoted(label: str) -> str:
-    """In a sentence, a label of several settings would otherwise run into its neighbours."""
+    """Puts quotes around a label of several settings, which would otherwise run into the sentence around it."""
     return f'"{label}"' if " " in label else label
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:
-    """Such as `a, b and 7 more`."""
+    """Joins items as in `a, b and 7 more`."""
     names = list(items)
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
