@@ -1,19 +1,20 @@
-# Later entries win, so a preset may suggest values for the keys below. The command line wins over all.
+# Later entries win, so a preset may set the keys below, or override the choice of an earlier group.
+# The command line wins over all. docs/configuration.md says how to add configs of your own.
 defaults:
   - _self_
   - model: smollm2-135m
   - data: arithmetic
+  - filter: []
   - reward: math
   - verifier: auto
   - shaper: []
-  - filter: []
-  - env: none
   - curriculum: uniform
   - guidance: none
   - rollout: group
   - algo: grpo
-  - decoder: none
+  - env: none
   - engine: auto
+  - decoder: none
   - hardware: auto
   - callbacks: []
   - logger: []

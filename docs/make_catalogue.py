@@ -54,7 +54,7 @@ def page() -> str:
         lines.append(f"## {title}\n")
         for name, file in groups[group].items():
             formula = _formula(node) if (node := _node(name, file))["_target_"] != "???" else ""
-            parts = [*filter(None, [formula]), *(f"Suggests `{word}`" for word in suggested_by(file))]
+            parts = [*filter(None, [formula]), *(f"Suggests `{word}`" for word in suggested_by(group, name, groups))]
             lines += _entry(f"{group}={name}", file, parts)
     lines.append("## Recipes\n")
     for name, file in groups["recipe"].items():
@@ -83,7 +83,7 @@ def _parts(groups: Mapping[str, Mapping[str, Path]], preset: str) -> list[str]:
             f", {key} {_spelled(value)}" for key, value in node.items() if key != "_target_" and value is not None
         )
         parts.append(f"{slot} `{name}`{numbers}: {_formula(node)}")
-    return parts + [f"suggests `{word}`" for word in suggested_by(groups["algo"][preset])]
+    return parts + [f"suggests `{word}`" for word in suggested_by("algo", preset, groups)]
 
 
 def _choices(algo: Mapping[str, Any], choices: Mapping[str, str]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:

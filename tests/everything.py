@@ -121,7 +121,7 @@ def _scorer(name, folder):
 
 
 def composed_for(row, folder):
-    suggested = suggested_by(GROUPS["reward"][row["reward"]])
+    suggested = suggested_by("reward", row["reward"], GROUPS)
     data = next((word for word in suggested if word.startswith("data=")), "data=toy")
     words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
     images = row["reward"] == "box_iou" and row["rollout"] != "scored_pairs"  # A reward model reads only text.

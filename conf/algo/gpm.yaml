@@ -2,10 +2,11 @@
 # paper: Zhang et al. 2024, arXiv 2410.02197
 # checked: the authors' code
 # deviation: There is no head that weights the blocks by the prompt.
-# suggests: rollout=scored_pairs reward=none
 defaults:
   - _base
   - _self_
   - override advantage: reward
   - override loss: gpm
   - override aggregation: seq_sum_token_mean
+  - override /rollout@_global_.rollout: scored_pairs
+  - override /reward@_global_.reward: none

@@ -2,10 +2,11 @@
 # paper: Azar et al. 2023, arXiv 2310.12036
 # checked: loss and gradient against TRL
 # deviation: As in TRL, log-ratios are means over tokens; algo.loss.per_token=false gives the paper's sums.
-# suggests: rollout=pairs reward=none
 defaults:
   - _base
   - _self_
   - override advantage: reward
   - override loss: ipo
   - override aggregation: seq_sum_token_mean
+  - override /rollout@_global_.rollout: pairs
+  - override /reward@_global_.reward: none

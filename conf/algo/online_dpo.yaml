@@ -2,10 +2,13 @@
 # paper: Guo et al. 2024, arXiv 2402.04792
 # checked: TRL's code
 # deviation: A tie is no pair, where TRL gives it to the first sample.
-# suggests: batch.samples=2 algo/correction=none
 defaults:
   - _base
   - _self_
   - override advantage: reward
   - override loss: dpo
   - override aggregation: seq_sum_token_mean
+  - override /algo/correction@_global_.algo.correction: none
+
+_suggests_:
+  batch.samples: 2

@@ -2,10 +2,10 @@
 # paper: Shi et al. 2026, arXiv 2601.03715
 # checked: the authors' code
 # deviation: The loss lacks their constant factor of 1/2.
-# suggests: rollout=reflect_retry
 defaults:
   - _base
   - _self_
   - override advantage: amplified
   - override loss: reinforce
   - override aggregation: token_mean
+  - override /rollout@_global_.rollout: reflect_retry

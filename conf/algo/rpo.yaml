@@ -2,13 +2,14 @@
 # paper: Liu et al. 2024, arXiv 2405.16436
 # checked: loss and gradient against TRL where the chosen responses are of one length
 # deviation: The supervised term is a mean over pairs of each one's mean. TRL's is over a micro-batch's tokens.
-# suggests: rollout=pairs reward=none
 defaults:
   - _base
   - _self_
   - override advantage: reward
   - override loss: dpo
   - override aggregation: seq_sum_token_mean
+  - override /rollout@_global_.rollout: pairs
+  - override /reward@_global_.reward: none
 
 loss:
   beta: 0.01

@@ -4,7 +4,6 @@
 # deviation: It is synchronous; rollout=async rollout.max_staleness=8 gives the lag of the paper.
 # deviation: The head multiplies in the compute precision, not in float32, and overlong thinking is cut off, not closed with a phrase.
 # deviation: The paper finds caps of 4 to 8 alike; 5 is TRL's.
-# suggests: curriculum=no_positive_resampling
 defaults:
   - _base
   - /filter@filters: [dynamic_sampling]
@@ -12,6 +11,7 @@ defaults:
   - override advantage: scale_rl
   - override loss: cispo
   - override aggregation: prompt_mean
+  - override /curriculum@_global_.curriculum: no_positive_resampling
 
 loss:
   against: sampler

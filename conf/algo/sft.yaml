@@ -1,10 +1,11 @@
 # Supervised training on solutions or conversations
 # paper: Ouyang et al. 2022, arXiv 2203.02155
 # checked: loss and gradient against TRL
-# suggests: rollout=demonstrations reward=none
 defaults:
   - _base
   - _self_
   - override advantage: reward
   - override loss: sft
   - override aggregation: token_mean
+  - override /rollout@_global_.rollout: demonstrations
+  - override /reward@_global_.reward: none

@@ -1,6 +1,12 @@
 # @package _global_
 # Generated: count the dots in a picture; easy enough for model=tiny_vision
-# suggests: model=tiny_vision reward=exact
+defaults:
+  - _self_
+  - override /model: tiny_vision
+
+_suggests_:
+  reward: exact
+
 data:
   _target_: components.data.generated.pictures.Counting
   most: 4 # dots

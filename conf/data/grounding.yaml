@@ -1,6 +1,12 @@
 # @package _global_
 # Generated: give the bounding box of a shape in a picture
-# suggests: model=smolvlm-256m reward=box_iou
+defaults:
+  - _self_
+  - override /model: smolvlm-256m
+
+_suggests_:
+  reward: box_iou
+
 data:
   _target_: components.data.generated.pictures.Grounding
   shapes: 2 # in each picture

@@ -1,6 +1,12 @@
 # @package _global_
 # Generated: put the shuffled pieces of a picture in order
-# suggests: model=tiny_vision reward=exact
+defaults:
+  - _self_
+  - override /model: tiny_vision
+
+_suggests_:
+  reward: exact
+
 data:
   _target_: components.data.generated.pictures.Jigsaw
   rows: 1

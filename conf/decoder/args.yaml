@@ -2,7 +2,10 @@
 # paper: Khanov et al. 2024, arXiv 2402.01694
 # checked: the authors' code
 # deviation: The reward reads text, so it needs no shared tokenizer. eval.temperature=0 gives the greedy form.
-# suggests: engine=native
+defaults:
+  - _self_
+  - override /engine@_global_.engine: native
+
 _target_: components.engines.decoders.Args
 reward: {_from_: reward/reward_model}
 k: 10

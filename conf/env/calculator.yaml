@@ -1,9 +1,9 @@
 # Products of three-digit numbers, with a calculator between tags
-# suggests: data=products
 defaults:
   - _tools
   - _self_
   - override tools: [calculator]
+  - override /data@_global_.data: products
 
 _target_: components.envs.tool_use.ToolUse
 format: tags

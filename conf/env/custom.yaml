@@ -1,3 +1,6 @@
 # Your own environment: env._target_=my_module.MyEnv
-# suggests: reward=env
+defaults:
+  - _self_
+  - override /reward@_global_.reward: env
+
 _target_: ???

@@ -1,5 +1,9 @@
 # A text environment with Gymnasium's interface: add env.id=NAME, or env.make._target_=my_module.make
-# suggests: reward=env data=rounds
+defaults:
+  - _self_
+  - override /reward@_global_.reward: env
+  - override /data@_global_.data: rounds
+
 _target_: components.envs.gym_adapter.GymAdapter
 id: null # for gymnasium.make
 make: null

@@ -2,11 +2,14 @@
 # paper: Xue et al. 2025 (SimpleTIR), arXiv 2509.02479
 # checked: void turns, which end the episode, against the authors' code
 # deviation: Code stands between tags, keeps its variables, and cannot give the final answer. The prompt is Baton's.
-# suggests: data=products episode.max_turns=5
 defaults:
   - _tools
   - _self_
   - override tools: [python]
+  - override /data@_global_.data: products
+
+_suggests_:
+  episode.max_turns: 5
 
 _target_: components.envs.tool_use.ToolUse
 format: tags

@@ -2,11 +2,15 @@
 # paper: Jin et al. 2025 (Search-R1), arXiv 2503.09516
 # checked: tags, the form of results and the reminder against the authors' code
 # deviation: BM25 retrieves, not a dense model. The prompt and the reminder are reworded, and have an example. Results that are too long lose their middle.
-# suggests: reward=qa data=knowledge episode.max_turns=5
 defaults:
   - _tools
   - _self_
   - override tools: [search]
+  - override /reward@_global_.reward: qa
+  - override /data@_global_.data: knowledge
+
+_suggests_:
+  episode.max_turns: 5
 
 _target_: components.envs.tool_use.ToolUse
 format: tags

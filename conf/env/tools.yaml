@@ -1,5 +1,9 @@
 # The model calls your functions, or Baton's tools, until it answers: env.tools.NAME._target_=my_file.my_function
-# suggests: sampling.max_tokens=256
-defaults: [_tools, _self_]
+defaults:
+  - _tools
+  - _self_
+
+_suggests_:
+  sampling.max_tokens: 256
 
 _target_: components.envs.tool_use.ToolUse

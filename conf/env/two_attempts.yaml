@@ -1,5 +1,11 @@
 # An answer and its revision, with a bonus for correcting oneself; recipe=score has SCoRe's two stages
-# suggests: reward=env sampling.max_tokens=256
+defaults:
+  - _self_
+  - override /reward@_global_.reward: env
+
+_suggests_:
+  sampling.max_tokens: 256
+
 _target_: components.envs.attempts.TwoAttempts
 verifier: {_from_: reward/math}
 first: 1.0

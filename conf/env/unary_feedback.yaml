@@ -2,7 +2,13 @@
 # paper: Liu et al. 2025, arXiv 2507.14295
 # checked: the authors' code
 # deviation: Answers are compared as the verifier reads them, and need no tags. The paper trains it with algo=ppo.
-# suggests: reward=env sampling.max_tokens=256
+defaults:
+  - _self_
+  - override /reward@_global_.reward: env
+
+_suggests_:
+  sampling.max_tokens: 256
+
 _target_: components.envs.attempts.UnaryFeedback
 verifier: {_from_: reward/math}
 attempts: 5

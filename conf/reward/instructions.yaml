@@ -1,4 +1,7 @@
 # Instructions that a program can check
-# suggests: data=writing
+defaults:
+  - _self_
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.instructions.Instructions
 all_or_nothing: false

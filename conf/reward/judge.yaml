@@ -1,6 +1,10 @@
 # A language model's grade: add reward.judge.model
-# suggests: data=writing
+defaults:
+  - _self_
+  - _judge@judge
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.judged.JudgeReward
-judge: {_from_: reward/_judge}
+judge: {} # its keys are in reward/_judge.yaml
 instructions: Grade how well the response does what the prompt asks.
 tiers: 5

@@ -1,5 +1,8 @@
 # Each row to its own domain's reward
-# suggests: data=mixed
+defaults:
+  - _self_
+  - override /data@_global_.data: mixed
+
 _target_: components.rewards.mixed.Mixed
 column: null # that names the domain; null is the category
 domains: # any reward, as in reward.domains.NAME=code; null takes one out

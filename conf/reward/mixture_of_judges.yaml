@@ -2,7 +2,10 @@
 # paper: Xu et al. 2024, arXiv 2409.20370
 # checked: the paper's text
 # deviation: The paper also multiplies by max(0, 1 - KL / a limit). Here algo.beta holds the policy near its start instead.
-# suggests: data=writing
+defaults:
+  - _self_
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.mixture_of_judges.MixtureOfJudges
 base: {_from_: reward/reward_model}
 constraints: # any rewards, as in reward.constraints.safe=judge

@@ -1,4 +1,7 @@
 # The right option of several
-# suggests: data=multiple_choice
+defaults:
+  - _self_
+  - override /data@_global_.data: multiple_choice
+
 _target_: components.rewards.multiple_choice.MultipleChoice
 answer_is: auto # letter, text or index; auto refuses a row that could be read in two ways

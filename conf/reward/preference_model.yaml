@@ -1,4 +1,8 @@
 # A response's chance against its group, by a model of algo=gpm: add reward.model.path
-# suggests: data=writing
+defaults:
+  - _self_
+  - _model@model
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.reward_model.PreferenceModel
-model: {_from_: reward/_model}
+model: {} # its keys are in reward/_model.yaml

@@ -2,5 +2,8 @@
 # paper: Chen et al. 2025, arXiv 2505.02387
 # checked: the authors' code
 # deviation: The verdict needs no answer tags around it.
-# suggests: data=comparisons
+defaults:
+  - _self_
+  - override /data@_global_.data: comparisons
+
 _target_: components.rewards.verdicts.PreferenceVerdict

@@ -1,7 +1,13 @@
 # A model that scores each step: add reward.model.path
-# suggests: shaper=[prm_clip_delta]
+defaults:
+  - _self_
+  - _model@model
+
+_suggests_:
+  shaper: [prm_clip_delta]
+
 _target_: components.rewards.reward_model.ProcessReward
-model: {_from_: reward/_model}
+model: {} # its keys are in reward/_model.yaml
 base: {_from_: reward/math} # any reward, as in reward.base=exact
 weight: 0.0 # of the steps themselves, beside any shaper
 summary: min # min, mean or last

@@ -1,5 +1,9 @@
 # reasoning-gym's puzzles, verified in a sandbox
-# suggests: data=puzzles
+defaults:
+  - _sandbox@sandbox
+  - _self_
+  - override /data@_global_.data: puzzles
+
 _target_: components.rewards.puzzle.PuzzleReward
 partial_credit: false
-sandbox: {_from_: reward/_sandbox, memory_mb: 2048}
+sandbox: {memory_mb: 2048} # its keys are in reward/_sandbox.yaml

@@ -1,6 +1,10 @@
 # A Hugging Face reward model: add reward.model.path
-# suggests: data=writing
+defaults:
+  - _self_
+  - _model@model
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.reward_model.RewardModel
-model: {_from_: reward/_model}
+model: {} # its keys are in reward/_model.yaml
 label: -1 # the good class, where it has several
 sigmoid: false

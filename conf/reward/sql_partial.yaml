@@ -3,8 +3,13 @@
 # checked: a third party's notes
 # deviation: The judge is optional. Schema items are the names of tables and columns that a query mentions, and the format is one SQL block.
 # deviation: Rows are compared as a multiset, and in order where the reference sorts them.
-# suggests: data=sql
+defaults:
+  - _self_
+  - _judge@judge
+  - _sandbox@sandbox
+  - override /data@_global_.data: sql
+
 _target_: components.rewards.sql.SqlPartial
 database_dir: null # where the rows' databases are
-judge: {_from_: reward/_judge}
-sandbox: {_from_: reward/_sandbox}
+judge: {} # its keys are in reward/_judge.yaml
+sandbox: {} # its keys are in reward/_sandbox.yaml

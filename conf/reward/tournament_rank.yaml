@@ -3,7 +3,11 @@
 # checked: the authors' code
 # deviation: The anchor is a sample, not the greedy response. The judge names a winner or a tie instead of scoring both.
 # deviation: Equal standings and equal responses share their rank. The z-score is the advantage's.
-# suggests: data=writing
+defaults:
+  - _self_
+  - _judge@judge
+  - override /data@_global_.data: writing
+
 _target_: components.rewards.tournament.TournamentRank
-judge: {_from_: reward/_judge}
+judge: {} # its keys are in reward/_judge.yaml
 instructions: Which response does better what the prompt asks?

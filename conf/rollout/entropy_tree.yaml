@@ -3,7 +3,9 @@
 # checked: the authors' code
 # deviation: It forks once. The damping is the paper's; the code damps the values before it takes their differences.
 # deviation: Rewards are centred on the mean of all n leaves. The code leaves each one out, which scales the values by n / (n - 1).
-# suggests: algo/advantage=tree
+_suggests_:
+  algo/advantage: tree
+
 _target_: components.rollouts.branching.EntropyTree
 chain_share: 0.375
 forks: 2

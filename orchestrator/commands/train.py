@@ -33,7 +33,7 @@ def run_config(parser: Parser, arguments: list[str], kind: Kind, defaults: tuple
     add_config_arguments(parser)
     options = parser.parse_intermixed_args(arguments)
     if asks_about_hydra(options):
-        hand_to_hydra(arguments)
+        hand_to_hydra(options)
         return 0
     if request := request_from(options, kind, defaults, is_grid=kind == "eval"):
         from orchestrator.sweeps.spec.choose import spec_of

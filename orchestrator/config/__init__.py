@@ -1,5 +1,1 @@
-"""From the command line to a checked job, without importing torch."""
-
-from orchestrator.config import resolvers
-
-resolvers.register()
+"""Turns the command line into a checked job, without importing torch."""

@@ -142,4 +142,5 @@ def _unknown_key(key: str, name: str, value: Any, known: Mapping[str, Any], sibl
     near = same_leaf or near_name or difflib.get_close_matches(typed, keys, n=1, cutoff=0.8)
     if near:
         return ConfigError(f"There is no key {typed}. Did you mean {' or '.join(dict.fromkeys(near))}?")
-    return ConfigError(f"There is no key {typed}. {key or 'The config'} has: {', '.join(known) or 'no keys'}.")
+    own = "" if key else f" For a key of your own, write +{typed}=VALUE."
+    return ConfigError(f"There is no key {typed}. {key or 'The config'} has: {', '.join(known) or 'no keys'}.{own}")

@@ -20,12 +20,12 @@ OURS = {
     "checkpoint.every": ("save_steps", "save_freq"),
     "run_dir": ("output_dir",),
 }
-_VERL_SECTIONS = ("actor_rollout_ref.", "algorithm.", "trainer.")
+VERL_SECTIONS = ("actor_rollout_ref.", "algorithm.", "trainer.")
 
 
 def foreign_advice(typed: str) -> str | None:
     ours = next((key for key, theirs in OURS.items() if any(f".{typed}".endswith(f".{each}") for each in theirs)), None)
-    if not ours and not typed.startswith(_VERL_SECTIONS):
+    if not ours and not typed.startswith(VERL_SECTIONS):
         return None
     nearest = f" Baton's nearest is {ours}." if ours else ""
     return f"{typed} is a setting of TRL or verl.{nearest} docs/moving.md has a table from theirs to ours."

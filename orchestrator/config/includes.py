@@ -1,19 +1,18 @@
 """Choices inside other choices: `watch=math`, `reward.base=exact`, `data.sources.sums=arithmetic`.
 
-A node with `_from_: GROUP/NAME` stands for that file's content, with the node's other keys laid over it.
+A node with `_from_: GROUP/NAME` stands for that file's content, with the node's other keys merged over it.
+A defaults list cannot do this job: it merges a new choice into the old one, whose keys would stay.
 """
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from components.errors import ConfigError, did_you_mean
-from orchestrator.config import catalogue
+from orchestrator.config.repository import Repository, merged_content
 
 FROM = "_from_"
-_HOLDERS = {"parts": "reward", "domains": "reward", "constraints": "reward", "sources": "data"}
+_GROUP_OF_MEMBERS = {"parts": "reward", "domains": "reward", "constraints": "reward", "sources": "data"}
 
 
 def group_at(key: str) -> str | None:
@@ -23,11 +22,11 @@ def group_at(key: str) -> str | None:
         return "reward"
     if outer and last == "base":
         return "rollout" if outer[0] == "rollout" else "reward"
-    return _HOLDERS.get(outer[-1]) if outer else None
+    return _GROUP_OF_MEMBERS.get(outer[-1]) if outer else None
 
 
 def as_includes(overrides: Sequence[str], groups: Mapping[str, Collection[str]]) -> list[str]:
-    """The overrides, with each such choice spelled out and ahead of the keys that are set on it."""
+    """The overrides, with each such choice written as a `_from_` and moved ahead of the keys that are set on it."""
     first, rest = [], []
     for override in overrides:
         key, _, name = override.lstrip("+").partition("=")
@@ -40,22 +39,27 @@ def as_includes(overrides: Sequence[str], groups: Mapping[str, Collection[str]])
     return [word for words in sorted(first, key=lambda words: words[0].count(".")) for word in words] + rest
 
 
-def expanded(node: Any, config_dirs: Sequence[Path]) -> Any:
+def expanded(node: Any, repository: Repository) -> Any:
+    """The config with each `_from_` replaced by the content of the file that it names."""
     if not isinstance(node, dict):
-        return node
+        return copy.deepcopy(node)
     own = {key: value for key, value in node.items() if key != FROM}
-    merged = _laid_over(_read(node[FROM], config_dirs), own) if FROM in node else own
-    return {key: expanded(value, config_dirs) for key, value in merged.items()}
+    merged = _laid_over(_content_of(str(node[FROM]), repository), own) if FROM in node else own
+    return {key: expanded(value, repository) for key, value in merged.items()}
 
 
-def _read(choice: str, config_dirs: Sequence[Path]) -> dict[str, Any]:
-    roots = (catalogue.presets(config_dirs), *config_dirs, catalogue.shipped("conf"))
-    files = [root / f"{choice}.yaml" for root in roots]
-    if not (file := next((file for file in files if file.is_file()), None)):
+def _content_of(choice: str, repository: Repository) -> dict[str, Any]:
+    """The choice's own section, with whatever its defaults list includes."""
+    if not repository.config_exists(choice):
         raise ConfigError(f"{FROM}: {choice} names no file. Write GROUP/NAME, as in reward/math.")
-    text = file.read_text(encoding="utf-8")
-    content = yaml.safe_load(text)
-    return dict(content[choice.partition("/")[0]] if "@package _global_" in text else content)
+    content: Any = {}
+    for entry in repository.defaults_list([], choice).defaults:
+        content = merged_content(content, repository.placed_content(entry))
+    for name in choice.split("/")[:-1]:
+        content = content.get(name) if isinstance(content, dict) else None
+    if not isinstance(content, dict):
+        raise ConfigError(f"{FROM}: {choice} sets no keys of its own group.")
+    return content
 
 
 def _laid_over(base: Any, over: Any) -> Any:

@@ -35,6 +35,7 @@ from orchestrator.config.build import construct
 from orchestrator.config.episode_limit import with_episode_limit
 from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
+from orchestrator.config.user_keys import without_user_keys
 
 _COLDEST = 1e-3
 Decay = Annotated[float, Ge(0), Lt(1)]
@@ -271,7 +272,7 @@ class Job:
 
 def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     """The job that a resolved config describes, or a `ConfigError` with everything that is wrong with it."""
-    job = construct(Job, with_episode_limit(config))
+    job = construct(Job, with_episode_limit(without_user_keys(config)))
     # A job that runs in another Python checks this when it starts.
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()

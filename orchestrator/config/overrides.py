@@ -1,13 +1,15 @@
-"""What the user typed, made ready for Hydra."""
+"""Checks the overrides that the user typed, and rewrites them in Hydra's stricter grammar."""
 
+import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from components.errors import ConfigError, did_you_mean
+from orchestrator.config.catalogue import Groups, choices_in, is_component
 
 _OVERRIDE = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[\w./@$-]+)(?:=(?P<value>.*))?", re.DOTALL)
 
@@ -16,28 +18,42 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def for_hydra(override: str, groups: Mapping[str, Collection[str]]) -> str:
-    """Check a choice against its group. Any key is let through, for the typed check to judge and to correct."""
+@functools.lru_cache(maxsize=4096)
+def parse_override(override: str) -> Override:
+    try:
+        return _parser().parse_overrides([override])[0]
+    except HydraException as error:
+        raise ConfigError(f"{override}: {str(error).splitlines()[0]}") from None
+
+
+@functools.cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
+
+
+def for_hydra(override: str, groups: Groups) -> str:
+    """Checks a choice against its group. An unknown key is let through, because `check` has better advice for it."""
     parts = _OVERRIDE.fullmatch(override)
     if not parts or (parts["value"] is None and parts["prefix"] != "~"):
         raise ConfigError(f"{override!r} is not a setting. Write key=value, with no spaces around the =.")
     prefix, key, value = parts["prefix"], parts["key"], parts["value"]
     if prefix == "~":
         return override
-    if key.startswith(("hydra.", "hydra/")) and key != "hydra.searchpath":
-        raise ConfigError(f"{key} has no effect here. Use run_dir for the folder and hardware=slurm for a cluster.")
     group = key.partition("@")[0]
-    if group not in groups and "/" not in group:
-        return override if key == "hydra.searchpath" else f"++{key}={_as_value(key, value)}"
-    if group not in groups:
+    known = choices_in(group, groups)
+    if not known and "/" not in group:
+        return f"++{key}={_as_value(key, value)}"
+    if not known:
         raise ConfigError(f"There is no config group {group!r}. {did_you_mean(group, groups)}")
+    if not is_component(group):  # Many Hydra users write experiment=NAME.yaml.
+        value = value.removesuffix(".yaml")
     choices = [choice.strip() for choice in value.strip("[]").split(",")]
     if len(choices) > 1 and not value.startswith("["):
         raise _several_values(override)
     for choice in choices:
-        if choice not in groups[group] and value != "[]":
-            raise ConfigError(f"There is no {group}={choice}. {_advice(group, choice, groups[group])}")
-    return override
+        if choice not in known and value != "[]":
+            raise ConfigError(f"There is no {group}={choice}. {_advice(group, choice, known)}")
+    return f"{prefix}{key}={value}"
 
 
 def _advice(group: str, choice: str, known: Collection[str]) -> str:
@@ -51,12 +67,12 @@ def _advice(group: str, choice: str, known: Collection[str]) -> str:
 def _as_value(key: str, value: str) -> str:
     """Text that Hydra's grammar cannot read, such as `my data (1).csv` or `Be brief, please.`, is taken as text."""
     try:
-        parsed = OverridesParser.create().parse_override(f"{key}={value}")
-    except HydraException:
+        parsed = parse_override(f"{key}={value}")
+    except ConfigError:
         return _quoted(value)
     if not parsed.is_sweep_override():
         return value
-    if " " in value or key.endswith("path"):
+    if " " in value or key.endswith("path") or key.startswith("hydra.sweeper.params."):
         return _quoted(value)
     raise _several_values(f"{key}={value}")
 

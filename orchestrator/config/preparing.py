@@ -132,6 +132,7 @@ def prepare(
         else:
             fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
             fields |= {"contents": input_digests(config), "tracking_store": named_store(), **(inherited or {})}
+            fields |= {"suggestions": [list(suggestion) for suggestion in composed.suggestions]}
             if is_first_version(record.get("data_fingerprint") or ":"):  # It has begun nothing, so it reads as new.
                 fields = {"data_fingerprint": None} | fields
         fields |= {"working_dir": str(composed.working_dir), "place": str(folder.path.resolve())}
@@ -167,7 +168,7 @@ def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
 
 def _may_differ(override: str) -> bool:
     key, value = key_of(override), override.partition("=")[2]
-    return matches(key, (*MAY_CHANGE, "hardware", "run_dir")) or is_path_key(key) or holds_secret(key, value)
+    return matches(key, (*MAY_CHANGE, "hardware", "run_dir", "hydra.*")) or is_path_key(key) or holds_secret(key, value)
 
 
 def _claim(folder: RunFolder) -> None:

@@ -12,7 +12,7 @@ from components.rewards.sum import SumReward
 from components.rollouts.offline import Offline
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
-from orchestrator.config.suggestions import suggestions
+from orchestrator.config.suggestions import Suggestion, suggestions
 from orchestrator.console import counted, labelled, near
 from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.wording import cache_words, gigabytes
@@ -34,7 +34,7 @@ def training_summary(
         ("Model", model_words(job, parts, training=True)),
         ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks, {held_out}"),
         *(parts.given.summary(splits.train) if parts.given else ()),
-        *method_rows(job, choices, folder.record().get("overrides", [])),
+        *method_rows(job, choices, folder.record().get("overrides", []), folder.record().get("suggestions")),
         (
             "Each step",
             f"{batch.prompts} prompts × {batch.samples} samples = {episodes} responses of up to "
@@ -55,7 +55,9 @@ def training_summary(
     return f"{title}, seed {job.seed}\n{labelled(rows + [('Note', note) for note in splits.notes])}\n"
 
 
-def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> list[tuple[str, str]]:
+def method_rows(
+    job: Job, choices: Mapping[str, str], typed: Sequence[str], recorded: Sequence[Suggestion] | None = None
+) -> list[tuple[str, str]]:
     algo, preset = job.algo, choices.get("algo", "custom")
     added = [*algo.modifiers, *algo.token_weights, *algo.regularisers]
     added += [f"KL to the reference in the {algo.kl_in} at beta {algo.beta:g}"] if algo.beta else []
@@ -80,7 +82,7 @@ def method_rows(job: Job, choices: Mapping[str, str], typed: Sequence[str]) -> l
         )
     chains = {"Shapers": job.selection.shapers, "Filters": job.selection.filters}
     rows += [(label, ", then ".join(chain)) for label, chain in chains.items() if chain]
-    suggested = suggestions(typed, catalogue.groups())
+    suggested = suggestions(typed, catalogue.groups()) if recorded is None else recorded  # 0.1.0 recorded none.
     for by, own in itertools.groupby((each for each in suggested if each[2]), key=lambda each: each[1]):
         rows.append(("Suggested", f"{' '.join(word for word, _, _ in own)}, by {by}"))
     for word, by, taken in suggested:

@@ -1,4 +1,9 @@
 # Python in a sandbox, with variables that last for the episode
+defaults:
+  - _self_
+  - /reward/_sandbox@python.sandbox
+
 python:
   _target_: components.tools.python.Python
-  sandbox: {_from_: reward/_sandbox} # the limits are for each call; workers: null lets all episodes run at once
+  # The limits are for each call, and `workers: null` lets all episodes run at once.
+  sandbox: {} # its keys are in reward/_sandbox.yaml

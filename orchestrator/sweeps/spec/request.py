@@ -77,7 +77,7 @@ class Request:
         file = Path(self.config_file) if self.config_file else None
         with contextlib.chdir(self.working_dir):
             try:
-                composed = compose([*shared, *own], [*map(Path, self.config_dirs)], file)
+                composed = compose([*shared, *own], [*map(Path, self.config_dirs)], file, in_sweep=True)
                 check(composed.config).check_for(kind)
             except ConfigError as error:
                 raise ConfigError(f"With {label(point)}: {error}" if point else str(error)) from None

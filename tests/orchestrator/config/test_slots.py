@@ -1,13 +1,14 @@
 import dataclasses
 import itertools
+import json
 
 import pytest
-import yaml
 
 from components.errors import ConfigError
 from orchestrator.config.compose import compose
 from orchestrator.config.includes import expanded
 from orchestrator.config.job import check
+from orchestrator.config.repository import Repository
 from orchestrator.training.summary import method_rows
 from tests.algorithms import GROUPS, SLOTS
 from tests.methods import GIVING, KINDS, LUCKY
@@ -41,9 +42,9 @@ MEANINGLESS |= {
 def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refused():
     """Each choice is built once and then put in its place: Hydra would take minutes over so many pairs."""
     base = compose(["algo.teacher.path=owner/teacher", *LUCKY]).config
-    job, built = check(base), {}
+    job, built, presets = check(base), {}, Repository([])
     for group, name in ((group, name) for group, names in EVERY_SLOT.items() for name in names):
-        node = expanded(yaml.safe_load(GROUPS[group][name].read_text().replace("???", __file__)), [])
+        node = json.loads(json.dumps(expanded({"_from_": f"{group}/{name}"}, presets)).replace("???", __file__))
         slot = group.removeprefix("algo/")
         alone = check(base | ({"algo": base["algo"] | {slot: node}} if "/" in group else {slot: node}))
         built[group, name] = {slot: getattr(alone.algo if "/" in group else alone, slot)}

@@ -105,8 +105,14 @@ def test_frozen_presets_take_nothing_from_todays(presets, project):
     before = compose(words, [frozen], frozen / "config.yaml").config
     for name in ("reward/math.yaml", "algo/loss/gspo.yaml", "reward/_sandbox.yaml"):
         (presets / name).write_text(f"{(presets / name).read_text()}later: 1\n")
-    replace(presets / "reward/code.yaml", "data=code", "data=toy")
+    replace(presets / "reward/code.yaml", "data: code", "data: toy")
     assert compose(words, [frozen], frozen / "config.yaml").config == before
+
+
+def test_presets_that_the_first_release_froze_still_suggest_in_comments(first_release):
+    frozen = first_release / "study" / catalogue.FROZEN
+    composed = compose(["reward=code", "algo=online_dpo"], [frozen], frozen / "config.yaml", in_sweep=True)
+    assert (composed.choices["data"], composed.config["batch"]["samples"]) == ("code", 2)
 
 
 def test_a_recipes_stages_keep_their_folders_when_keys_are_added(first_release):
