@@ -21,7 +21,7 @@ defaults:
 
 steps: 100 # rollout-and-update steps
 token_budget: null # also end once this many tokens have been generated, discarded ones included
-seed: 0 # of everything
+seed: 0 # the random seed of everything but the data splits
 run_dir: null # a new folder under outputs/ by default; the same command with the same run_dir resumes
 shaper: {} # by name, in order; choose with shaper=[a,b]
 filter: {} # by name, in order; choose with filter=[a,b]
@@ -33,7 +33,7 @@ batch:
   prompts: 8 # per step, over all devices
   samples: 8 # per prompt
   updates: 1 # optimiser steps per batch, each on its own share of it
-  max_tokens: null # per micro-batch: changes memory, never the result; null is a prompt and 512 on a CPU, 8192 on a GPU
+  max_tokens: null # tokens per micro-batch: changes memory, never the result; null is the longest prompt plus 512 on a CPU, 8192 on a GPU
 
 sampling:
   max_tokens: 256 # the longest response; in a dialogue, all of the policy's turns together
@@ -43,25 +43,25 @@ episode: # limits of a dialogue with an environment
   max_turns: 8 # replies of one player
   max_turn_tokens: null # a reply that reaches this many goes to the environment as it is
   max_tokens: null # replies and observations together; null is 2048, or sampling.max_tokens or eval.max_tokens if larger
-  max_observation_tokens: 1024 # a longer one ends the episode
+  max_observation_tokens: 1024 # a longer observation ends the episode
   timeout: 300.0 # seconds that one episode may wait for its environment in all
-  max_open: 256 # environments at once, on each rank
-  patience: 1.0 # seconds for which generation waits for them, which makes a run repeatable; null always waits
+  max_open: 256 # environments that are open at the same time, in the whole run
+  patience: 1.0 # seconds for which generation waits for slow environments, which makes a run repeatable; null always waits
   history: append # or template: each turn reads the dialogue as the chat template rewrites it
 
 optim: # AdamW
   lr: 1.0e-6 # the learning rate
   betas: [0.9, 0.999]
   eps: 1.0e-8
-  weight_decay: 0.0 # not on biases and norms
-  warmup: 0 # steps
+  weight_decay: 0.0 # not applied to biases and norms
+  warmup: 0 # steps of learning-rate warm-up
   schedule: constant # constant, linear or cosine
   final_lr_share: 0.0 # where linear and cosine end, as a share of lr
-  max_grad_norm: 1.0 # null turns clipping off
+  max_grad_norm: 1.0 # null turns gradient clipping off
 
 eval:
   every: 10 # steps; 0 turns evaluation off
-  problems: 200 # at most this many of the split; null takes all
+  problems: 200 # at most this many problems of the split; null takes all
   samples: 1 # per problem
   max_tokens: null # null follows sampling.max_tokens
   temperature: 1.0 # 0 is greedy
@@ -76,41 +76,41 @@ eval:
 
 checkpoint:
   every: 10 # steps; 0 saves only at the end and at a stop
-  keep_last: 2 # older ones are deleted
-  keep_best: true # also keep the one with the highest eval/pass_at_1
-  dir: null # another place for them, such as a scratch disk
+  keep_last: 2 # older checkpoints are deleted
+  keep_best: true # also keep the checkpoint with the highest eval/pass_at_1
+  dir: null # another folder for checkpoints, such as a scratch disk
 
 log:
   rollouts: 64 # episodes per step in rollouts.jsonl; null keeps all
 
 guard: # a run fails when one of these faults lasts for `patience` steps in a row
   patience: 3
-  max_gap: null # of policy/gap; null is 0.01 in float32 and 0.2 in bfloat16
+  max_gap: null # the limit of policy/gap, the sampler-trainer mismatch; null is 0.01 in float32 and 0.2 in bfloat16
   max_unscored: 0.5 # the share of a step's episodes that could not be scored
   max_idle: 20 # steps in a row in which the curriculum and the filters leave nothing to train on
   max_score_time: 3600.0 # seconds for one batch, after which a reward counts as hung and the run fails at once; null waits
-  check_reward: 4 # before training, try the reward on the reference and on cheap tricks for this many tasks; 0 skips it
+  check_reward: 4 # before training, try the reward on the reference and on trivial reward hacks for this many tasks; 0 skips it
   check_engine: true # before any result, compare a few of the engine's log-probabilities with the trainer's
   check_memory: true # refuse a run that `plan` says cannot fit this machine; false tries it anyway
 
-fast_path: # each saving changes time and memory, and the result only by rounding
+fast_path: # each optimisation changes time and memory, and the result only by rounding
   enabled: true # false turns all of them off
   shared_prompts: true # native engine: a prompt is computed, stored and read once for all its responses
-  shared_responses: true # native engine on a CPU: responses are computed once for as long as they are alike
-  fused_projections: true # native engine: layers with one input are one product, laid out for few rows
+  shared_responses: true # native engine on a CPU: a prefix that several responses share is computed once
+  fused_projections: true # native engine: linear layers with the same input are fused into one matrix multiplication
   continuous_batching: true # native engine: waiting requests take the places of finished ones
-  kept_turns: true # native engine: a dialogue's keys and values are kept from one turn to the next
-  cuda_graphs: true # native engine on a GPU: a token's kernels are recorded and replayed
+  kept_turns: true # native engine: a dialogue's KV cache is kept from one turn to the next
+  cuda_graphs: true # native engine on a GPU: each decoding step is captured and replayed as a CUDA graph
   skip_zero_advantage: true # episodes without a gradient are not computed
-  shared_prefixes: true # in the update, tokens that episodes begin with alike stand once
+  shared_prefixes: true # in the update, a prefix that several episodes share is computed once
   sparse_attention: true # attention leaves out masked blocks
-  flex_attention: true # on a GPU, it does so in FlexAttention for as long as that works
-  chunked_head: true # log-probabilities are found a slice of the vocabulary at a time
-  lean_layers: true # gradients are added in place, and norms are fused and give the compute precision
+  flex_attention: true # on a GPU, sparse attention uses FlexAttention, and falls back if that fails
+  chunked_head: true # log-probabilities are computed over one chunk of the vocabulary at a time
+  lean_layers: true # gradients accumulate in place, and norm layers are fused and return the compute dtype
   fused_optimiser: true # clipping and AdamW are one pass over the weights
   background_saving: true # checkpoints are written while the next step generates
 
 tracking:
   enabled: true # mirror the run folder to MLflow
   uri: null # null takes MLFLOW_TRACKING_URI, or else SQLite under outputs/
-  experiment: baton # MLflow's
+  experiment: baton # the name of the MLflow experiment

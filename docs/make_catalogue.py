@@ -105,7 +105,7 @@ def _formula(node: Mapping[str, Any]) -> str:
 
 
 def _own_doc(kind: Any) -> str:
-    """Not what it inherits from the interface."""
+    """The docstring of a class or of its parent, but never that of the abstract interface."""
     return next((base.__doc__ for base in kind.__mro__[:2] if base.__doc__ and not inspect.isabstract(base)), "")
 
 

@@ -1,4 +1,4 @@
-"""Nested configs by the dotted keys that users type."""
+"""Reads and changes nested configs by the dotted keys that users type, such as `optim.lr`."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value with its dotted key."""
+    """Yields each value of a nested config with its dotted key."""
     for name, value in config.items():
         if isinstance(value, Mapping) and value:
             yield from flatten(value, f"{prefix}{name}.")

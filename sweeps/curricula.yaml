@@ -1,4 +1,4 @@
-# Curricula against uniform at equal generated tokens, on a toy of mixed difficulty
+# Curricula against uniform at equal generated tokens, on a toy task of mixed difficulty
 # python run.py sweep=curricula
 type: adastop
 

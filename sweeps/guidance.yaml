@@ -1,4 +1,4 @@
-# Guidance on a toy in which plain GRPO never earns a reward: each answer begins with letters
+# Guidance on a toy task in which plain GRPO never earns a reward: each answer begins with letters
 # python run.py sweep=guidance
 type: adastop
 

@@ -1,4 +1,4 @@
-# Scored responses, by their advantage over the prompt's value
+# A-LoL: offline RL on scored responses, weighted by their advantage over the prompt's value
 # paper: Baheti et al. 2023, arXiv 2305.14718
 # checked: the authors' code
 # deviation: No value model is fitted. The value is the row's `value`, or else a mean of the data's rewards.

@@ -1,4 +1,4 @@
-# Direct preference optimisation on given pairs
+# DPO: direct preference optimisation on preference pairs
 # paper: Rafailov et al. 2023, arXiv 2305.18290
 # checked: loss and gradient against TRL; OpenRLHF's code for the smoothing
 defaults:

@@ -1,4 +1,4 @@
-# Dr. GRPO: GRPO without its division by the spread and by the length
+# Dr. GRPO: GRPO without its division by the standard deviation and by the length
 # paper: Liu et al. 2025, arXiv 2503.20783
 # checked: loss and gradient against TRL
 defaults:

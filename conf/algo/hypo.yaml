@@ -1,4 +1,4 @@
-# DPO on given pairs, with a KL term from fresh samples (formula not confirmed)
+# HyPO: DPO on preference pairs, with a KL term from fresh samples (formula not confirmed)
 # paper: Song et al. 2024, arXiv 2406.01462
 # checked: the abstract only: the estimator and the numbers are not confirmed
 defaults:

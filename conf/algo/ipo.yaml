@@ -1,4 +1,4 @@
-# A squared loss on given pairs, which cannot run away
+# IPO: a squared loss on preference pairs, which keeps the log-ratio bounded
 # paper: Azar et al. 2023, arXiv 2310.12036
 # checked: loss and gradient against TRL
 # deviation: As in TRL, log-ratios are means over tokens; algo.loss.per_token=false gives the paper's sums.

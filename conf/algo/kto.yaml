@@ -1,4 +1,4 @@
-# Responses that are only labelled good or bad
+# KTO: train on responses that are only labelled good or bad
 # paper: Ethayarajh et al. 2024, arXiv 2402.01306
 # checked: loss and gradient against TRL
 # deviation: k is taken over the whole batch before its updates, not over a micro-batch.

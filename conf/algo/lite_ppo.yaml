@@ -1,4 +1,4 @@
-# Lite PPO: a group mean, a batch spread, and every token counts the same
+# Lite PPO: a group mean, the batch's standard deviation, and a token-level loss
 # paper: Liu et al. 2025, arXiv 2508.08221
 # checked: loss and gradient against TRL
 defaults:

@@ -1,4 +1,4 @@
-# Play against a blend of the policy and its start
+# Nash-MD: play against a mixture of the policy and the starting model
 # paper: Munos et al. 2023, arXiv 2312.00886
 # checked: an earlier TRL's code
 # deviation: A scalar reward's preference is sigmoid(R - R').

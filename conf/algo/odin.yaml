@@ -1,4 +1,4 @@
-# Train a reward model that leaves length to a second head
+# ODIN: train a reward model whose second head absorbs the length bias
 # paper: Chen et al. 2024, arXiv 2402.07319
 # checked: the authors' code
 # deviation: Lengths are the responses' alone, and correlations are over the optimiser step.

@@ -1,4 +1,4 @@
-# A policy and a critic from labelled responses
+# OREO: offline RL of a policy and a critic on labelled responses
 # paper: Wang et al. 2024, arXiv 2412.16145
 # checked: the authors' code
 # deviation: Both are updated from one pass, not in turn.

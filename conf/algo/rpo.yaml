@@ -1,4 +1,4 @@
-# DPO with a supervised term on the chosen response
+# RPO: DPO with a supervised term on the chosen response
 # paper: Liu et al. 2024, arXiv 2405.16436
 # checked: loss and gradient against TRL where the chosen responses are of one length
 # deviation: The supervised term is a mean over pairs of each one's mean. TRL's is over a micro-batch's tokens.

@@ -1,4 +1,4 @@
-# ScaleRL: CISPO to the sampler, batch scaling, a mean per prompt, and solved tasks retire
+# ScaleRL: CISPO with the ratio to the sampler, batch-level normalisation, a mean per prompt, and no resampling of solved tasks
 # paper: Khatri et al. 2025, arXiv 2510.13786
 # checked: the paper's text
 # deviation: It is synchronous; rollout=async rollout.max_staleness=8 gives the lag of the paper.

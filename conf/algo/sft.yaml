@@ -1,4 +1,4 @@
-# Supervised training on solutions or conversations
+# Supervised fine-tuning (SFT) on solutions or conversations
 # paper: Ouyang et al. 2022, arXiv 2203.02155
 # checked: loss and gradient against TRL
 defaults:

@@ -1,4 +1,4 @@
-# Given pairs by mean log-probability, without a reference
+# SimPO: preference pairs ranked by mean log-probability, without a reference model
 # paper: Meng et al. 2024, arXiv 2405.14734
 # checked: loss and gradient against TRL
 defaults:

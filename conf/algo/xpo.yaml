@@ -1,4 +1,4 @@
-# Online DPO against the starting model's samples, with a push to explore
+# XPO: online DPO against the starting model's samples, with an exploration bonus
 # paper: Xie et al. 2024, arXiv 2405.21046
 # checked: an earlier TRL's code
 # deviation: A tie is no pair.

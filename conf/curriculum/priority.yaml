@@ -1,2 +1,2 @@
-# Scored rows in proportion to their advantage
+# Prioritised sampling of scored rows, in proportion to their advantage
 _target_: components.curricula.priority.Priority

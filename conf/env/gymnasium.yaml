@@ -8,4 +8,4 @@ _target_: components.envs.gym_adapter.GymAdapter
 id: null # for gymnasium.make
 make: null
 arguments: {}
-instructions: "" # stands before the first observation
+instructions: "" # text that comes before the first observation

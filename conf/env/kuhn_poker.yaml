@@ -1,7 +1,7 @@
 # Self-play at Kuhn poker, evaluated against a random and an optimal player
 # paper: Liu et al. 2025, arXiv 2506.24119
 # checked: the authors' code, for the rewards
-# deviation: A seat's turns form one dialogue, and a move needs no box. Running into a limit counts as an invalid move, not as a draw. Replies are too short to reason in, unless you raise both limits.
+# deviation: A player's turns form one dialogue, and a move needs no box. Running into a limit counts as an invalid move, not as a draw. Replies are too short to reason in, unless you raise both limits.
 defaults:
   - _self_
   - override /reward@_global_.reward: env
@@ -14,5 +14,5 @@ _suggests_:
   sampling.max_tokens: 64
 
 _target_: components.envs.games.kuhn_poker.KuhnPoker
-explain: true # whether a seat's first prompt has the rules
+explain: true # whether a player's first prompt has the rules
 rounds: 5

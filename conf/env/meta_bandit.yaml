@@ -1,4 +1,4 @@
-# Explore five slot machines within one episode
+# A five-armed bandit, explored within one episode
 # paper: Chen et al. 2025, arXiv 2509.24923
 # checked: a third party's note only; the arms' distribution and the cost of an invalid reply are not confirmed
 # deviation: There are 8 pulls, not 50, and earlier turns stay in the context. For the paper's training add algo=ppo algo.advantage.turn_gamma=0.95 algo.advantage.turn_lam=0.95.

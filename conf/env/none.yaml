@@ -1,2 +1,2 @@
-# One response to each prompt
+# Single-turn: one response to each prompt
 _target_: components.envs.base.SingleTurn

@@ -10,7 +10,7 @@ model:
   trust_remote_code: false
   lora:
     rank: 0 # 0 trains all weights
-    alpha: null # null is twice the rank
+    alpha: null # null is twice the LoRA rank
     targets: all-linear # or a list of module names
   vision: # of a model that reads images
     train: false # true also trains the vision tower and its connector, or gives them adapters

@@ -8,4 +8,4 @@ batch:
   prompts: 32
   max_tokens: 16384
 optim:
-  lr: ${if:${model.lora.rank},1.0e-5,1.0e-6} # an adapter wants ten times the rate of all weights
+  lr: ${if:${model.lora.rank},1.0e-5,1.0e-6} # LoRA needs ten times the learning rate of full fine-tuning

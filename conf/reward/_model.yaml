@@ -1,5 +1,5 @@
-# A frozen model that scores
+# The keys of a frozen reward model
 path: ??? # a hub id or a folder
-device: null # null is this rank's
+device: null # null is the controller's
 max_tokens: 4096 # per batch
 trust_remote_code: false

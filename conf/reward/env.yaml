@@ -1,2 +1,2 @@
-# Only what the environment pays
+# Only the environment's own rewards
 _target_: components.rewards.verifiers.EnvReward

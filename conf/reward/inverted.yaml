@@ -1,4 +1,4 @@
-# The control that rewards wrong answers
+# A control that rewards wrong answers
 # paper: Shao et al. 2025, arXiv 2506.10947
 # checked: the authors' code
 _target_: components.rewards.inverted.Inverted

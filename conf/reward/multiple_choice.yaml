@@ -1,4 +1,4 @@
-# The right option of several
+# 1 for the right option of a multiple-choice question
 defaults:
   - _self_
   - override /data@_global_.data: multiple_choice

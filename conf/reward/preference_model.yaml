@@ -1,4 +1,4 @@
-# A response's chance against its group, by a model of algo=gpm: add reward.model.path
+# A response's win rate against its group, by a preference model from algo=gpm: add reward.model.path
 defaults:
   - _self_
   - _model@model

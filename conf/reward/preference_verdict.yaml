@@ -1,4 +1,4 @@
-# The better of two responses named (RM-R1)
+# 1 for naming the better of two responses (RM-R1)
 # paper: Chen et al. 2025, arXiv 2505.02387
 # checked: the authors' code
 # deviation: The verdict needs no answer tags around it.

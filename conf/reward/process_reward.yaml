@@ -1,4 +1,4 @@
-# A model that scores each step: add reward.model.path
+# A process reward model (PRM), which scores each step: add reward.model.path
 defaults:
   - _self_
   - _model@model
@@ -13,4 +13,4 @@ weight: 0.0 # of the steps themselves, beside any shaper
 summary: min # min, mean or last
 split: "\n" # where a response's steps end
 separator: "\n" # what the model expects after each
-label: -1 # the good class
+label: -1 # the index of the positive class

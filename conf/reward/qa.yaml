@@ -1,4 +1,4 @@
-# A short answer, by match or F1
+# A short answer, scored by exact match or F1
 defaults:
   - _self_
   - override /data@_global_.data: qa

@@ -6,5 +6,5 @@ defaults:
 
 _target_: components.rewards.reward_model.RewardModel
 model: {} # its keys are in reward/_model.yaml
-label: -1 # the good class, where it has several
+label: -1 # the index of the positive class, where the model has several
 sigmoid: false

@@ -1,4 +1,4 @@
-# SQL that gives the right rows, with credit for coming near
+# SQL that gives the right rows, with partial credit
 # paper: Pourreza et al. 2025, arXiv 2503.23157
 # checked: a third party's notes
 # deviation: The judge is optional. Schema items are the names of tables and columns that a query mentions, and the format is one SQL block.

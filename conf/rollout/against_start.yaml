@@ -1,4 +1,4 @@
-# Half of each group from the starting model, or from a blend with it
+# Half of each group from the starting model, or from a mixture of it and the policy
 _target_: components.rollouts.against_start.AgainstStart
 share: 1.0
 trained: true

@@ -1,4 +1,4 @@
-# A temperature that holds the entropy level
+# A temperature that adapts to keep the entropy constant
 # paper: Liao et al. 2025, arXiv 2505.18573
 # checked: the authors' code
 # deviation: H is the mean of -log p of the sampled tokens. T stays within a factor of 4 of sampling.temperature.

@@ -1,4 +1,4 @@
-# A tree that forks at unlikely tokens, with advantages by stretch (TreeRL)
+# A tree that forks at unlikely tokens, with an advantage for each segment (TreeRL)
 # paper: Hou et al. 2025, arXiv 2506.11902
 # checked: the authors' code
 # deviation: It forks once. The damping is the paper's; the code damps the values before it takes their differences.

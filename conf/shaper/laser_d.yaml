@@ -1,4 +1,4 @@
-# The same, with a measured target for each difficulty (LASER-D)
+# LASER's length bonus, with a measured target for each difficulty (LASER-D)
 # paper: Liu et al. 2025, arXiv 2505.15612
 # checked: the authors' code
 # deviation: Thinking has to be closed, but a response need not think at all. A wrong one that is cut off gets -1 even with a box.

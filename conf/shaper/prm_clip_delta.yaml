@@ -1,4 +1,4 @@
-# Step scores that cannot be farmed by adding steps
+# Clipped differences of PRM scores, which cannot be hacked by adding steps
 # paper: Gao et al. 2024, arXiv 2410.15115
 # checked: third parties' notes; the choice of eta is not confirmed
 # deviation: One note weights the outcome by 5, which is weight=0.2 here.

@@ -42,7 +42,7 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
     problems, arguments = [], {}
     for name, given in values.items():
         try:
-            value = with_variables(given, _join(key, name), is_users=is_users) if _may_read(key) else given
+            value = with_variables(given, _join(key, name), is_users=is_users) if _reads_variables(key) else given
             if name in parameters:
                 arguments[name] = _checked(annotation_of(target, parameters[name]), value, _join(key, name))
             elif takes_any:
@@ -62,8 +62,8 @@ def construct(target: Callable[..., T], values: Mapping[str, Any], key: str = ""
     return typing.cast(T, target(**arguments) if inspect.isclass(target) else functools.partial(target, **arguments))
 
 
-def _may_read(key: str) -> bool:
-    """At the top the sections read their own variables, and a sweep only passes its values on to its runs."""
+def _reads_variables(key: str) -> bool:
+    """Whether `env:NAME` is read at this key. Each section reads its own, and a sweep passes them on to its runs."""
     return key not in ("", "sweep")
 
 

@@ -1,4 +1,4 @@
-"""Which settings differ between two configs. An argument that a config leaves out has its target's default."""
+"""Finds the settings that differ between two configs. An argument that a config leaves out has its target's default."""
 
 import dataclasses
 import inspect
@@ -29,7 +29,7 @@ def differences(
     for key in old | new:
         if matches(key, free) or old.get(key, UNSET) == new.get(key, UNSET):
             continue
-        if holds_secret(key, old.get(key)):  # It has to be given in another way now.
+        if holds_secret(key, old.get(key)):  # A stored secret has to be replaced by a variable's name.
             continue
         values = [flat[key] if key in flat else argument_default(flat, key) for flat in (old, new)]
         if values[0] != values[1] and any(value not in (None, UNSET) for value in values):
@@ -38,7 +38,7 @@ def differences(
 
 
 def describe(changed: Mapping[str, tuple[Any, Any]]) -> list[str]:
-    """A line for each of `differences`."""
+    """A line of text for each key that `differences` has found."""
     shown = {key: ["unset" if value is UNSET else value for value in values] for key, values in changed.items()}
     return [f"  {key}: {before} before, {after} now" for key, (before, after) in shown.items()]
 

@@ -7,7 +7,7 @@ _AT_LEAST = 2048
 
 
 def with_episode_limit(config: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Where it is null, the largest of 2,048, `sampling.max_tokens` and `eval.max_tokens`."""
+    """Replaces a null `episode.max_tokens` by the largest of 2,048, `sampling.max_tokens` and `eval.max_tokens`."""
     episode = config.get("episode")
     if not isinstance(episode, Mapping) or episode.get("max_tokens") is not None:
         return config

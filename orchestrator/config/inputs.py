@@ -1,4 +1,4 @@
-"""A run goes on only with the content that it began with, wherever that lies now."""
+"""Checks that a resumed run's input files have the content that it began with, even if they have been moved."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -51,7 +51,7 @@ def moved_inputs(
 
 
 def guarded_inputs(config: Mapping[str, Any]) -> dict[str, str]:
-    """By key, the digests of what must not change. A file that the user's own component names may be one it writes."""
+    """The digests of the inputs that must not change, by key. A user's own component may write to its files."""
     flat = dict(flatten(config))
 
     def is_ours(key: str) -> bool:
@@ -69,7 +69,7 @@ def refuse_new_code(root: Path, files: Sequence[str]) -> None:
 
 
 def _same_but_for(paths: Sequence[str], old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    """Where another data setting has changed, naming that key is the better refusal."""
+    """Whether only the paths of the data differ. If another data setting does, the error should name that one."""
     keys = (key for key in old if is_data_key(key) and key not in paths and not key.endswith("encoding"))
     return all(old[key] == new.get(key) for key in keys)
 

@@ -1,4 +1,4 @@
-"""What follows from a `model.path` on the command line."""
+"""Checks a `model.path` from the command line, and takes over the prompt settings of a model that Baton trained."""
 
 import json
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def follow_model_path(model: dict[str, Any], typed: Sequence[str]) -> None:
 
 
 def _prompt_settings_of_export(folder: Path) -> dict[str, Any] | None:
-    """Those of a model that was exported or copied out of its run, whose tokenizer's config has them."""
+    """Reads the prompt settings from the tokenizer's config of a model that was exported or copied out of its run."""
     try:
         settings = RunSettings(**json.loads((folder / "tokenizer_config.json").read_bytes())[KEY])
     except (OSError, ValueError, LookupError, TypeError):

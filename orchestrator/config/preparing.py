@@ -1,4 +1,4 @@
-"""Makes a folder ready for a config: a new run, or the same run going on."""
+"""Prepares a run folder for a config, either as a new run or to resume the run that it holds."""
 
 import dataclasses
 import re
@@ -37,7 +37,7 @@ CHANGE_RESULTS = (
     *("*judge.max_tokens", "*judge.constrained", "*judge.explain"),
     *("data*.encoding", "env.tools.search.encoding"),
 )
-"""These may change on resume too, but a recipe's stage with another value is another stage."""
+"""Keys that may change on resume but affect the results, so a recipe's stage with another value gets a new folder."""
 
 MAY_CHANGE = (
     *CHANGE_RESULTS,
@@ -57,7 +57,7 @@ MAY_CHANGE = (
     "tracking.*",
     *("callbacks", "callbacks.*", "logger", "logger.*"),
 )
-"""On resume. None of these changes what has been trained so far, or what a step means."""
+"""The keys that may change on resume. None changes what has been trained so far, or what a step means."""
 
 _OUR_NAMES = (
     "config.yaml",
@@ -76,7 +76,7 @@ def folder_name(*words: str) -> str:
 
 
 def new_folder(*words: str) -> Path:
-    """A folder under `outputs/` that no one else has, named by the time and the words."""
+    """Creates a new folder under `outputs/`, named by the time and the words."""
     name = folder_name(datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), *words)
     with writing_to(OUTPUTS.absolute()):
         OUTPUTS.mkdir(exist_ok=True)
@@ -133,7 +133,7 @@ def prepare(
             fields = {"kind": kind, "choices": composed.choices, "overrides": composed.overrides, **code_versions()}
             fields |= {"contents": input_digests(config), "tracking_store": named_store(), **(inherited or {})}
             fields |= {"suggestions": [list(suggestion) for suggestion in composed.suggestions]}
-            if is_first_version(record.get("data_fingerprint") or ":"):  # It has begun nothing, so it reads as new.
+            if is_first_version(record.get("data_fingerprint") or ":"):  # Nothing was trained, so it counts as new.
                 fields = {"data_fingerprint": None} | fields
         fields |= {"working_dir": str(composed.working_dir), "place": str(folder.path.resolve())}
         folder.write_config(config)
@@ -144,7 +144,7 @@ def prepare(
 
 
 def as_it_began(folder: RunFolder, composed: Composed) -> Composed:
-    """The command that began a run resumes it with its stored settings, whatever the presets say today."""
+    """Returns the run's stored settings if the command that began it is repeated after the presets have changed."""
     if not (composed.from_presets_alone and folder.exists() and folder.has_results()):
         return composed
     record = folder.record()

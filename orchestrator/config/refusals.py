@@ -1,4 +1,4 @@
-"""The combinations of choices that have no meaning. `docs/algorithms.md` lists them."""
+"""Finds the combinations of choices that have no meaning. `docs/algorithms.md` lists them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def meaningless(job: Job) -> Iterator[str]:
-    """Each reason, with what to do instead."""
+    """Yields each reason to refuse the job, with what to do instead."""
     algo, selection, reward = job.algo, job.selection, job.scorer().reward
     prompts, samples, updates = job.batch.prompts, job.batch.samples, job.batch.updates
     whole_groups = algo.keeps_groups_whole
@@ -64,9 +64,9 @@ def _given_responses(job: Job) -> Iterator[str]:
     if job.trains_reward_model != isinstance(rollout, ScoredPairs):
         yield "A reward model's loss and rollout=scored_pairs need each other. Use algo=bradley_terry, odin or gpm."
     if job.trains_reward_model and (algo.beta or algo.regularisers or algo.needs(OLD_VALUES)):
-        yield "A reward model is no policy, so a KL term, a regulariser or a critic means nothing for it. Take it out."
+        yield "A reward model is not a policy, so it takes no KL term, regulariser or critic. Take that out."
     if rollout.gives and not isinstance(job.guidance, NoGuidance):
-        yield "This rollout strategy brings responses of its own, which guidance would take for its. Set guidance=none."
+        yield "This rollout strategy supplies its own responses, so guidance cannot add any. Set guidance=none."
     if rollout.samples and isinstance(job.reward, NoVerifier) and not isinstance(rollout, Offline):
         yield "Under reward=none no sample is scored, so none is trained on. Choose a reward."
     samplers = (Need.SAMPLES, Need.GREEDY, Need.START_SAMPLES)
@@ -77,9 +77,9 @@ def _given_responses(job: Job) -> Iterator[str]:
 def _dialogues(job: Job) -> Iterator[str]:
     rollout = job.rollout
     if isinstance(job.reward, EnvReward) and not job.has_env:
-        yield "Under reward=env only the environment pays, and there is none. Choose one with env=NAME."
+        yield "Under reward=env all rewards come from the environment, and there is none. Choose one with env=NAME."
     if isinstance(job.reward, EnvReward) and job.guidance.scores_demonstrations:
-        yield "This guidance ranks solutions among the samples, and no environment has paid them. Choose a reward."
+        yield "This guidance ranks solutions among the samples, and no environment has scored them. Choose a reward."
     hints = not isinstance(job.guidance, NoGuidance) or isinstance(rollout, ReflectRetry)
     if job.has_env and job.episode.history == "template" and hints:
         yield "The template writes the dialogue without any hint or advice. Set episode.history=append."
@@ -91,6 +91,6 @@ def _dialogues(job: Job) -> Iterator[str]:
         yield "This method trains on the data's own responses, which no environment has answered. Set env=none."
     elif job.env.has_seats and (rollout.resumes or rollout.gives or not isinstance(job.guidance, NoGuidance)):
         yield (
-            "The seats of a game are played together, so one alone cannot be paused, branched, hinted or given. "
+            "A game's players share one rollout, so one alone cannot be paused, branched, hinted or replaced. "
             "Set rollout=group and guidance=none."
         )

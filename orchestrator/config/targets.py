@@ -1,4 +1,4 @@
-"""Finding the class or function that a `_target_` names."""
+"""Finds the class or function that a `_target_` names."""
 
 import inspect
 import pkgutil
@@ -14,7 +14,7 @@ _OUR_PACKAGES = ("baton", "components", "orchestrator")
 
 
 def allow_imports_from(folder: Path) -> None:
-    """Last on the path, so that the user's modules are found and hide nothing."""
+    """Appends the folder to `sys.path`, so that the user's modules are found but shadow no installed package."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 

@@ -1,2 +1,2 @@
-# The chance of being preferred to an opponent, less a half
+# The win probability against an opponent, minus 0.5
 _target_: components.advantages.preference.Preference

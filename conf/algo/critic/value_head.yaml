@@ -1,4 +1,4 @@
-# A head on the policy's own layers
+# A value head on the policy's own layers
 _target_: components.critics.spec.ValueHead
 share: 0.1 # the weight of the value loss
 detached: false # whether the value loss trains the head alone

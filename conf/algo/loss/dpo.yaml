@@ -1,4 +1,4 @@
-# DPO's, on each group's best and worst
+# The DPO loss, on each group's best and worst
 _target_: components.losses.preference.Dpo
 beta: 0.1
 smoothing: 0.0

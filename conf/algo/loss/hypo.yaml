@@ -1,4 +1,4 @@
-# DPO's, with a KL term from fresh samples (formula not confirmed)
+# The DPO loss, with a KL term from fresh samples (formula not confirmed)
 _target_: components.losses.preference.Hypo
 beta: 0.1
 weight: 1.0e-3

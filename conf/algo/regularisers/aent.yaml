@@ -1,4 +1,4 @@
-# An entropy bonus over the likelier words, which adapts to stay in a band
+# An entropy bonus over the likelier tokens, which adapts to stay in a band
 aent:
   _target_: components.regularisers.aent.AEnt
   dropped: 0.4 # the share of the vocabulary that is left out
