@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from components.data.processes import UnfitRow, column, structured
+from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.blocks import tagged
 from components.rewards.code import in_sandbox
 from components.rewards.rows import RowChecked, said
