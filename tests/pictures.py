@@ -5,7 +5,7 @@ import torch
 import transformers
 from PIL import Image
 
-from components.data.images import picture_of
+from components.data.images import image_source_of
 from components.models.tiny import tiny_tokenizer
 from components.models.vision.tiny import tiny_vision_config, tiny_vision_processor, tiny_vision_tokenizer
 
@@ -17,7 +17,7 @@ def noise(seed, size=(32, 32)):
 
 
 def picture(seed, size=(32, 32)):
-    return picture_of(noise(seed, size))
+    return image_source_of(noise(seed, size))
 
 
 def save_vision_model(family, folder, seed=0):

@@ -9,7 +9,10 @@ from components.types import Task
 
 @dataclass(frozen=True)
 class Splits:
-    """No prompt stands in two splits. Training evaluates on `validation`; `test` is for the final figure."""
+    """The training, validation and test tasks.
+
+    No prompt is in two splits. Training evaluates on `validation`, and `test` is for the final figure.
+    """
 
     train: Sequence[Task]
     validation: Sequence[Task]

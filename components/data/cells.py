@@ -8,7 +8,7 @@ from components.types import Task
 
 
 class UnfitRow(ValueError):
-    """Says what a row lacks."""
+    """A row lacks something that a reward or a method needs. The message says what."""
 
 
 def answer_of(task: Task) -> str:
@@ -24,7 +24,7 @@ def column(task: Task, *names: str) -> Any:
 
 
 def structured(value: Any, what: str) -> Any:
-    """A table's cell holds a list or an object as JSON text. Other text stays text."""
+    """Parse a cell that holds a list or an object as JSON text. Other text is returned as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:

@@ -40,7 +40,7 @@ class ColumnChoices:
     solution: str | None = None
     category: str | None = None
     image: str | None = None
-    """Or `none`, for a table whose `image` column holds something else."""
+    """The column of images, or `none` for a table whose `image` column holds something else."""
     input: str | None = None
     """What follows the prompt, as Alpaca's `input` follows its `instruction`. Or `none`."""
 
@@ -71,7 +71,7 @@ class ColumnFinder:
         check_width(len(self.names), table.name)
 
     def layout(self, choices: ColumnChoices, taken: Collection[str] = ()) -> Layout:
-        """`taken` are columns that already have another role."""
+        """Find the column for each role. `taken` are columns that already have another role."""
         taken = {plain_name(name) for name in (*taken, *choices.given)}
         present = {plain_name(name) for name in self.names}
         # In TRL's unpaired preferences, `label` says whether `completion` is good.
@@ -112,7 +112,10 @@ class ColumnFinder:
         )
 
     def _named(self, name: str) -> list[Column]:
-        """More than one where a single row has two spellings, such as `Answer` and `answer`."""
+        """Return the columns of that name.
+
+        There are several where a row has two spellings, such as `Answer` and `answer`.
+        """
         spellings = tuple(spelling for spelling in self.names if plain_name(spelling) == plain_name(name))
         if len(distinct := set(spellings)) > 1 and any(len(distinct.intersection(row)) > 1 for row in self._shapes):
             return [Column((spelling,)) for spelling in spellings]
@@ -136,5 +139,5 @@ class ColumnFinder:
 
 
 def _typed(name: str) -> str:
-    """As it must be typed to get through both the shell and the override grammar."""
+    """Quote a name as it must be typed to get through both the shell and the override grammar."""
     return name if name.replace(".", "_").isidentifier() and name.isascii() else f"\"'{name}'\""

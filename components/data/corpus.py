@@ -38,7 +38,10 @@ class Corpus:
     passage_words: int | None = None
 
     def read(self) -> list[Passage]:
-        """A text with more than `passage_words` becomes several passages under its title. By default, a row never."""
+        """Read the passages.
+
+        A text longer than `passage_words` is split, under its title. By default, a table's rows are not.
+        """
         notes: list[str] = []
         is_folder = self.path.is_dir() and not is_saved_dataset(self.path)
         try:
@@ -96,6 +99,6 @@ def _cell(row: Row, column: Column | None, role: str) -> str:
 
 
 def _with_own_keys(message: str) -> str:
-    """The readers word their advice for a file of tasks."""
+    """Reword a reader's message, which names the keys for a file of tasks, with the corpus's keys."""
     message = re.sub(r" [^.]*data\.literal=true[^.]*\.?", "", message)
     return _KEY_OF_DATA.sub("env.tools.search.", message).replace("one for each task", "one for each passage")

@@ -22,11 +22,11 @@ def task_id(prompt: str | list[Message], answer: str | None, images: Sequence[Im
 
 
 def image_ids(images: Sequence[ImageSource]) -> str:
-    return "".join(f"\0{picture.id}" for picture in images)
+    return "".join(f"\0{image.id}" for image in images)
 
 
 def prompt_key(task: Task) -> str:
-    """Equal for prompts that differ only in case, spacing, a system message or being wrapped as a chat."""
+    """Return a key that is equal for prompts that differ only in case, spacing, a system message or being a chat."""
     if isinstance(task.prompt, str):
         text = task.prompt
     else:
@@ -38,7 +38,7 @@ def prompt_key(task: Task) -> str:
 
 
 def fingerprint(tasks: Iterable[Task]) -> str:
-    """Changes when the content or order of the tasks does, but not when their file is moved."""
+    """Return a hash that changes with the content or order of the tasks, but not when their file is moved."""
     digest = hashlib.blake2b(digest_size=8)
     for task in tasks:
         content = [task.prompt_as_written or task.prompt, task.answer, task.solution, task.category, dict(task.columns)]

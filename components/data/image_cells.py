@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from components.data.columns import Column
-from components.data.images import checked_picture
+from components.data.images import checked_image
 from components.data.rows import Row
 from components.data.values import BadValue, as_text, json_or_python
 from components.errors import DataError
@@ -28,7 +28,7 @@ class ImageReader:
         self._files: dict[str, ImageSource] = {}
 
     def read(self, row: Row, prompt: Prompt) -> tuple[Prompt, tuple[ImageSource, ...]]:
-        """The prompt as text, with a mark where it had an image part, and the pictures in the order of the marks."""
+        """The prompt as text, with a mark where it had an image part, and the images in the order of the marks."""
         if not self.column and not _has_image_parts(prompt):
             return prompt, ()
         try:
@@ -43,19 +43,19 @@ class ImageReader:
             raise DataError(f"{row.origin}: the prompt {problem}.") from None
         unplaced = iter(listed)
         sources = [next(unplaced) if place is None else place for place in places] or listed
-        return prompt, tuple(self._picture(row, source) for source in sources)
+        return prompt, tuple(self._image(row, source) for source in sources)
 
-    def _picture(self, row: Row, source: Any) -> ImageSource:
+    def _image(self, row: Row, source: Any) -> ImageSource:
         name = f" {source[:80]!r}" if isinstance(source, str) and not source.startswith("data:") else ""
         try:
             if isinstance(source, bytes):
-                return checked_picture(source)
+                return checked_image(source)
             if not isinstance(source, str):
                 raise BadValue(f"is {source!r:.40}. Give a path, a data: URL or bytes")
             if source.startswith("data:"):
-                return checked_picture(_embedded(source))
+                return checked_image(_embedded(source))
             if source not in self._files:
-                self._files[source] = checked_picture(self._path(source))
+                self._files[source] = checked_image(self._path(source))
             return self._files[source]
         except BadValue as problem:
             raise DataError(f"{row.origin}: the image{name} {problem}.") from None

@@ -24,17 +24,20 @@ _ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)
 _THUMBNAIL_SIDE = 192
 
 
-def checked_picture(source: bytes | Path) -> ImageSource:
-    """Raises `BadValue` unless the whole image decodes. A file's content is not kept in memory."""
+def checked_image(source: bytes | Path) -> ImageSource:
+    """Return the image's source, or raise `BadValue` unless all of it decodes.
+
+    A file's content is not kept in memory.
+    """
     from PIL import Image
 
     content = source if isinstance(source, bytes) else _read(source)
     try:
-        with _opened(content) as image:
-            if is_small := image.width * image.height <= MOST_PIXELS:
-                image.draft(None, (1, 1))  # A JPEG is still read to its end, but decoded at an eighth of its size.
-                image.load()
-                image.getexif()
+        with _opened(content) as opened:
+            if is_small := opened.width * opened.height <= MOST_PIXELS:
+                opened.draft(None, (1, 1))  # A JPEG is still read to its end, but decoded at an eighth of its size.
+                opened.load()
+                opened.getexif()
     except Image.DecompressionBombError:
         is_small = False
     except Image.UnidentifiedImageError:
@@ -46,46 +49,46 @@ def checked_picture(source: bytes | Path) -> ImageSource:
     return ImageSource(_digest(content), source if isinstance(source, bytes) else str(source.absolute()))
 
 
-def picture_of(image: Image) -> ImageSource:
-    """For an image that a program has drawn."""
-    image.save(file := io.BytesIO(), "PNG")
+def image_source_of(drawn: Image) -> ImageSource:
+    """Encode an image that a program has drawn."""
+    drawn.save(file := io.BytesIO(), "PNG")
     return ImageSource(_digest(file.getvalue()), file.getvalue())
 
 
-def decoded(picture: ImageSource) -> Image:
-    """As a viewer shows it: upright, in RGB, and white where it is transparent."""
+def decoded(image: ImageSource) -> Image:
+    """Decode the image as a viewer shows it: upright, in RGB, and white where it is transparent."""
     from PIL import Image, ImageOps
 
-    image = ImageOps.exif_transpose(_opened(_content(picture)))
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255.
-        image = image.convert("I").point(lambda value: value / 257).convert("L")
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    opened = ImageOps.exif_transpose(_opened(_content(image)))
+    if opened.mode.startswith("I;16"):  # Pillow's own conversion clips at 255.
+        opened = opened.convert("I").point(lambda value: value / 257).convert("L")
+    if opened.has_transparency_data:
+        opened = Image.alpha_composite(Image.new("RGBA", opened.size, "white"), opened.convert("RGBA"))
+    return opened.convert("RGB")
 
 
 @functools.lru_cache(maxsize=4096)
-def size_of(picture: ImageSource) -> tuple[int, int]:
+def size_of(image: ImageSource) -> tuple[int, int]:
     """The width and height of `decoded`."""
-    with _opened(_content(picture)) as image:
+    with _opened(_content(image)) as opened:
         # Pillow turns a TIFF by itself.
-        is_turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in _ON_ITS_SIDE
-        return (image.height, image.width) if is_turned else image.size
+        is_turned = opened.format != "TIFF" and opened.getexif().get(_ORIENTATION) in _ON_ITS_SIDE
+        return (opened.height, opened.width) if is_turned else opened.size
 
 
-def thumbnail_url(picture: ImageSource) -> str:
+def thumbnail_url(image: ImageSource) -> str:
     """A data: URL of a few kilobytes."""
-    image = decoded(picture)
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    image.save(file := io.BytesIO(), "JPEG", quality=80)
+    opened = decoded(image)
+    opened.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    opened.save(file := io.BytesIO(), "JPEG", quality=80)
     return _data_url("image/jpeg", file.getvalue())
 
 
-def as_cell(picture: ImageSource) -> str:
-    """Text that `data=file` reads as the same picture."""
-    if isinstance(picture.source, str):
-        return picture.source
-    return _data_url(f"image/{str(_opened(picture.source).format).lower()}", picture.source)
+def as_cell(image: ImageSource) -> str:
+    """Text that `data=file` reads as the same image."""
+    if isinstance(image.source, str):
+        return image.source
+    return _data_url(f"image/{str(_opened(image.source).format).lower()}", image.source)
 
 
 def _opened(content: bytes) -> Image:
@@ -94,16 +97,16 @@ def _opened(content: bytes) -> Image:
     return Image.open(io.BytesIO(content), formats=_FORMATS)
 
 
-def _content(picture: ImageSource) -> bytes:
-    if isinstance(picture.source, bytes):
-        return picture.source
+def _content(image: ImageSource) -> bytes:
+    if isinstance(image.source, bytes):
+        return image.source
     try:
-        if _digest(content := _read(Path(picture.source))) == picture.id:
+        if _digest(content := _read(Path(image.source))) == image.id:
             return content
         raise BadValue("has changed")
     except BadValue:
         raise DataError(
-            f"The image {picture.source} has changed or gone since the data was loaded. Put it back and resume."
+            f"The image {image.source} has changed or gone since the data was loaded. Put it back and resume."
         ) from None
 
 

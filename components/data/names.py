@@ -46,7 +46,7 @@ REJECTED: Tiers = (("rejected", "rejected_response", "response_rejected", "dispr
 _ROLES = (PROMPT, ANSWER, SOLUTION, CATEGORY, RESPONSE, CHOSEN, REJECTED)
 USUAL = frozenset(name for role in _ROLES for tier in role for name in tier)
 LONGEST_NAME = 100
-"""Characters. A longer name has only the spelling that it was given."""
+"""A column name of more characters than this is matched only in the spelling that it was given."""
 
 
 @lru_cache(maxsize=4096)

@@ -63,7 +63,7 @@ class PairLayout:
 
 
 def _dialogue(value: Any) -> Prompt:
-    """Anthropic's transcripts become messages."""
+    """Convert a transcript in the format of Anthropic's HH data to messages."""
     read = as_prompt(value)
     if not isinstance(read, str) or not _TURN.match(read):
         return read
@@ -128,12 +128,12 @@ def _without_last_word(text: str) -> str:
 
 
 def _as_said(messages: list[Message]) -> list[tuple[Any, ...]]:
-    """Without ids, remarks and the like, in which two copies of one dialogue may differ."""
+    """Return the messages without ids, remarks and the like, in which two copies of one dialogue may differ."""
     return [(message["role"], message["content"], message.get("tool_calls")) for message in messages]
 
 
 def _joined(prompt: Prompt, history: list[Message]) -> Prompt:
-    """The dialogues often repeat the prompt's column, or its last messages."""
+    """Join a prompt and a dialogue's history, which often repeats the prompt or its last messages."""
     if isinstance(prompt, str):
         return history or prompt
     asked, said = _as_said(prompt), _as_said(history)

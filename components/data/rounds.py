@@ -14,7 +14,7 @@ class Rounds(DataSource):
     validation_size: Count = 200
     test_size: Count = 200
     opponents: list[str] = field(default_factory=list)
-    """In training."""
+    """The opponents during training."""
     eval_opponents: list[str] = field(default_factory=list)
 
     templated = True
@@ -32,7 +32,7 @@ class Rounds(DataSource):
 
 
 def _tasks(split: str, count: int, opponents: list[str]) -> list[Task]:
-    """Each opponent is met from both seats."""
+    """Make the tasks of a split. Each opponent is met as the first player and as the second."""
     tasks = []
     for number in range(count):
         opponent = opponents[number // 2 % len(opponents)] if opponents else None

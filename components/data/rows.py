@@ -16,7 +16,7 @@ MOST_COLUMNS = 1000
 class Row:
     values: dict[str, Any]
     origin: str
-    """Such as `train.csv, line 7`."""
+    """Where the row was read, such as `train.csv, line 7`."""
     table: TypedRows | None = field(default=None, compare=False, repr=False)
     index: int = field(default=0, compare=False, repr=False)
     """Its place in `table`."""

@@ -10,7 +10,7 @@ _PIECE = re.compile(r".{1,500}(?=\s|\Z)|.{500}", re.DOTALL)
 
 
 def normal_form(form: Literal["NFC", "NFKD"], text: str) -> str:
-    """Piece by piece, cut between words where there are any: sorting a flood of accents takes quadratic time."""
+    """Normalise Unicode text piece by piece, since sorting a flood of accents takes quadratic time."""
     if text.isascii():
         return text
     return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))

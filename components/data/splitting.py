@@ -123,10 +123,13 @@ def _without_overlap(tasks: _Keyed, name: str, others: _Keyed, others_name: str,
 
 
 def _by_id(keyed: Iterable[tuple[str, Task]]) -> list[Task]:
-    """Ids are hashes, so the first N in this order are a fair sample even of a file that is sorted by difficulty."""
+    """Sort tasks by id.
+
+    Ids are hashes, so the first N are a fair sample even of a file that is sorted by difficulty.
+    """
     return sorted((task for _, task in keyed), key=attrgetter("id"))
 
 
 def count_and_first(tasks: Sequence[Task]) -> str:
-    """Such as `3, the first at train.csv, line 7`."""
+    """Describe some tasks for a message, such as `3, the first at train.csv, line 7`."""
     return f"{len(tasks):,}, {'at' if len(tasks) == 1 else 'the first at'} {tasks[0].origin}"

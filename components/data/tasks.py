@@ -26,7 +26,7 @@ BadRows = Literal["error", "skip"]
 _Value = TypeVar("_Value")
 _IMAGE_THREADS = 8
 MOST_CHARACTERS = 4_000_000
-"""Of a prompt or a response: about a million tokens."""
+"""The most characters of a prompt or a response, which is about a million tokens."""
 
 # In JSON, "\frac" is a form feed and "rac", and "\times" a tab and "imes".
 _LOST_BACKSLASH = re.compile(r"[\b\f][a-z]{2}|\t(?:imes|ext\{|heta|frac)|\r(?:ight|angle)")
@@ -77,12 +77,12 @@ class TaskReader:
         if self.pairs:
             prompt, pair = self.pairs.read(row, prompt)
             columns |= pair
-        prompt, pictures = self.images.read(row, prompt) if self.images else (prompt, ())
+        prompt, images = self.images.read(row, prompt) if self.images else (prompt, ())
         answer, working = self._answer(row)
         cell = self.layout.answer.read(row) if self.layout.answer else None
         solution = self._optional(row, self.layout.solution) if self.layout.solution != self.layout.answer else ""
         return Task(
-            id=task_id(prompt, answer, pictures),
+            id=task_id(prompt, answer, images),
             prompt=prompt,
             answer=answer,
             solution=solution or working or (self._reply(row, reply) if reply else None),
@@ -90,7 +90,7 @@ class TaskReader:
             columns=columns,
             origin=row.origin,
             is_dialogue=self._is_conversation,
-            images=pictures,
+            images=images,
             answer_value=list_or_object(cell),
             has_decimal_comma=isinstance(cell, AnswerCell),
             row=row,
@@ -201,7 +201,10 @@ def _read_all(reader: TaskReader, given: GivenColumns, rows: Sequence[Row], *, t
 
 
 def _within_size(task: Task) -> Task:
-    """A tokenizer takes over a hundred bytes for each character, and ends the process when there are none left."""
+    """Refuse a task that is too long.
+
+    A tokenizer takes over a hundred bytes for each character, and aborts without memory.
+    """
     if task.row and _characters(task.row.values) <= MOST_CHARACTERS:
         return task
     texts: list[tuple[str, Any]] = [("prompt", task.prompt), ("answer", task.answer), ("solution", task.solution)]

@@ -22,7 +22,7 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
 
 class BadValue(ValueError):
-    """Its message follows the value's role: "the answer" + "is empty"."""
+    """A value cannot be used. The message follows the value's role, as in "the answer" + "is empty"."""
 
 
 def as_text(value: Any) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from components.models.chat.prompts import PromptFormat
 
     Serve = Callable[[str], NativeEngine]
-    """An engine with the weights of the model at a path, which has to have the policy's tokenizer."""
+    """Returns an engine with the weights of the model at a path. That model must have the policy's tokenizer."""
 
 
 class GuidedDecoding(ABC):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Native(EngineSpec):
     max_sequences: PositiveInt = 256
     cache_tokens: PositiveInt | None = None
-    """None sets no limit. A run replaces it at its start with what its memory has room for."""
+    """The most tokens in the KV cache. At its start, a run replaces None (no limit) with what its memory allows."""
 
     def start(
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
@@ -38,7 +38,7 @@ class Native(EngineSpec):
 
 @dataclass(frozen=True)
 class Auto(EngineSpec):
-    """Stays open in the config, since the machine that submits a job is not the one that runs it."""
+    """Chooses vLLM or the native engine when the run starts, since a job may be submitted from another machine."""
 
     max_sequences: PositiveInt = 256
     gpu_share: GpuShare | None = None

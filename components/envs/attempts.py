@@ -68,7 +68,7 @@ class UnaryFeedback(_Attempts):
         return Step(reward=-self._penalty(), correct=False)
 
     def _reads_answers(self) -> bool:
-        """Where the verifier reads none even out of the reference, the whole reply is the answer."""
+        """Whether the verifier extracts an answer from the reference. If not, the whole reply counts as the answer."""
         reference = Episode(self._task, response=self.verifier.reference(self._task) or "")
         return score_safely(self.verifier, [reference])[0].final_answer is not None
 
@@ -96,5 +96,5 @@ class TwoAttempts(_Attempts):
         return Step(reward=right + self.progress * (right - before), done=True, correct=right, metrics=changes)
 
     def cut_short(self) -> Step:
-        """No second answer is a wrong one."""
+        """Treat a missing second answer as a wrong one."""
         return Step(reward=-self.progress * any(score.solved for score in self._scores), correct=False)

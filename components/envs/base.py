@@ -20,7 +20,7 @@ Prompt = str | list[Message]
 
 @dataclass(frozen=True)
 class Step:
-    """What comes of one action. With several players, `reward` and `correct` may name each one's."""
+    """The result of one action. With several players, `reward` and `correct` may be given for each by name."""
 
     observation: Prompt = ""
     """Text is the user's next message. After a reply that ended at a stop string, it goes on within that reply."""
@@ -61,7 +61,7 @@ class Env(ABC):
     tools: Sequence[Mapping[str, Any]] = ()
     """JSON schemas for the chat template to offer."""
     player: str | None = None
-    """Who moves next, where the policy plays several seats. Each seat has an episode of its own."""
+    """The player who moves next, where the policy plays several. Each player has an episode of its own."""
     has_seats = False
     """Whether `player` ever changes."""
 
@@ -86,7 +86,7 @@ class Env(ABC):
         """Raise `DataError` for tasks that it cannot play. Called once, when the data loads."""
 
     def start(self, text: PromptFormat) -> None:  # noqa: B027
-        """Called once on each rank, before any copy is made: start what is shared."""
+        """Start what all copies share. This is called once in a run, before any copy is made."""
 
     def shut_down(self) -> None:  # noqa: B027
         """Stop what is shared."""

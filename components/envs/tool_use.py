@@ -11,8 +11,8 @@ from components.models.chat.chat_template import call_id
 from components.models.chat.prompts import PromptFormat
 from components.rewards.answers.blocks import tagged
 from components.rewards.answers.markers import announcements, boxes
-from components.tools.briefing import Briefing, by_messages, by_tags
 from components.tools.formats import Attempt, Unreadable
+from components.tools.tool_prompt import ToolPrompt, by_messages, by_tags
 from components.tools.toolbox import Result, Toolbox
 from components.types import Task
 from components.utils.bounds import PositiveInt
@@ -22,13 +22,13 @@ Text = Annotated[str, MinLen(1)]
 
 _GAP = " [cut] "
 _LONGEST_TOKEN = 32
-"""Characters, as a bound on what is worth encoding."""
+"""The most characters that a token is assumed to have, which bounds how much of a result is tokenized."""
 
 
 class ToolUse(Env):
     """A reply without a call ends the episode, and the run's reward scores it."""
 
-    shared = ("tools", "_convention", "_briefing", "_text")
+    shared = ("tools", "_convention", "_tool_prompt", "_text")
 
     def __init__(
         self,
@@ -64,14 +64,14 @@ class ToolUse(Env):
         uses_tags = self.format == "tags"
         self._convention = by_tags(signatures, self.tags) if uses_tags else by_messages(signatures, self.format, text)
         usage = self.usage.replace("{usage}", self._convention.usage).replace("{tools}", self._convention.listing)
-        self._briefing = Briefing(usage.strip(), self.examples, text)
+        self._tool_prompt = ToolPrompt(usage.strip(), self.examples, text)
         self.tools = self._convention.schemas
         self.stop = [*self._convention.closings, *(["</answer>"] if self.answer == "tagged" else [])]
 
     def reset(self, task: Task, seed: int) -> Prompt | None:
         for toolset in self.toolbox.toolsets.values():
             toolset.reset(task, seed)
-        return self._briefing.before(task)
+        return self._tool_prompt.before(task)
 
     def step(self, action: str) -> Step:
         reply = self._text.thinking.opening + action if self._is_thinking else action
@@ -92,7 +92,7 @@ class ToolUse(Env):
         self.toolbox.shut_down()
 
     def _call(self, attempts: list[Attempt], said: str) -> Step:
-        """In order, since a later call may build on an earlier one."""
+        """Make the calls in order, since a later one may build on an earlier one."""
         allowed, refused = attempts[: self.max_calls], len(attempts[self.max_calls :])
         results = [self.toolbox.run(attempt) for attempt in allowed]
         failed = refused + sum(result.failed for result in results)
@@ -110,18 +110,21 @@ class ToolUse(Env):
         return Step(observation, valid=valid, calls=len(attempts), failed_calls=failed)
 
     def _wrapped(self, result: str, said: str) -> str:
-        """The token that closes a tag may go on, as `><` does. What it wrote of the wrapping is not written twice."""
+        """Wrap the result in `env.result`, less what the reply's last token (such as `><`) has written of that."""
         before, _, after = self.result.partition("{result}")
         beyond = min((said.rpartition(string)[2] for string in self.stop if string in said), key=len, default="")
         return before.removeprefix(beyond) + result + after
 
     def _name(self, attempt: Attempt) -> str:
-        """Never the policy's own text, which a template would write out unchecked."""
+        """Return the tool's name if it is known.
+
+        The policy's own text is never used, since a template writes it unchecked.
+        """
         name = getattr(attempt, "name", "")
         return name if name in self.toolbox.signatures else "unknown"
 
     def _cut(self, result: str, most: int) -> str:
-        """To about that many tokens. The middle goes, since a conclusion stands at the end."""
+        """Shorten a result to about `most` tokens. The middle is dropped, since a conclusion stands at the end."""
         reach = _LONGEST_TOKEN * (most + 1)
         result = result if len(result) <= 2 * reach else result[:reach] + _GAP + result[-reach:]
         result = self._text.as_plain_text(result.encode(errors="replace").decode())

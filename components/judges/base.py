@@ -32,14 +32,17 @@ class Judge(JudgeSettings):
             )
 
     def check(self) -> None:
-        """On the machine that trains, see that a server takes the key and the settings."""
+        """Check, on the machine that trains, that the API key is set and that the server accepts the settings."""
         if self.api_key_env and not os.environ.get(self.api_key_env):
             raise ConfigError("The variable that judge.api_key_env names is not set. Export it before the run.")
         if self.url:
             self._endpoint.check()
 
     def verdicts(self, questions: Sequence[Question]) -> list[Verdict]:
-        """A question that was answered before, or comes twice, costs nothing more."""
+        """Return a verdict for each question.
+
+        A question that was answered before, or comes twice, is asked only once.
+        """
         keys = [content_hash(self.model, self.url, self.explain, self.own_fields, each.code) for each in questions]
         known = {key: choice for key in keys if (choice := self._recall(key)) is not None}
         open_ = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}

@@ -42,7 +42,7 @@ class _Frozen:
         return [found[place] for place in range(len(rows))]
 
     def _log_odds(self, logits: Tensor, label: int) -> Tensor:
-        """One output as it is. Of several classes, the label's against the others'."""
+        """Return a single output as it is or, of several classes, the log-odds of `label` against the others."""
         if len(logits) == 1:
             return logits[0]
         if not -len(logits) <= label < len(logits):
@@ -62,7 +62,7 @@ class SequenceClassifier(_Frozen):
         return [(self._log_odds(logits, label).item(), cut) for logits, cut in self._outputs(pairs)]
 
     def preferences(self, pairs: Sequence[tuple[Task, str]]) -> Tensor:
-        """[a, b]: the chance that a general preference model prefers response a to b."""
+        """Return a square matrix, in which [a, b] is the probability that response a is preferred to b."""
         if not (temperature := getattr(self._model.config, "preference_temperature", None)):
             raise ConfigError(f"{self._spec.path} was not trained by algo=gpm. Set reward=reward_model.")
         vectors = torch.nn.functional.normalize(torch.stack([logits for logits, _ in self._outputs(pairs)]), dim=1)

@@ -32,7 +32,7 @@ _VERDICT_IN_JSON = re.compile(r'\s*\{.*"verdict_\w+"\s*:\s*"\w+"', re.DOTALL)
 _LONGEST_WAIT = 600.0
 FIRST_WAIT = 1.0
 LONGEST_BODY = 8 << 20
-"""Bytes."""
+"""The most bytes of a reply that are read."""
 _TRIAL = Question("Does the response answer the prompt?", {"prompt": "Say hello.", "response": "Hello."}, YES_NO)
 
 
@@ -54,7 +54,7 @@ class Endpoint:
         self._judge = judge
         self._key = os.environ.get(judge.api_key_env or "", "").strip()
         self._not_before = 0.0
-        """A Retry-After holds for every request."""
+        """The time before which no request is sent, since a Retry-After header holds for all of them."""
         self._is_checked = False
 
     def check(self) -> None:
@@ -74,7 +74,7 @@ class Endpoint:
         return verdicts
 
     def _replies(self, questions: Sequence[Question], *, needs_verdict: bool) -> list[Reply]:
-        """With `needs_verdict`, the text of a reply is its choice.
+        """Ask the questions concurrently. With `needs_verdict`, the text of each reply is the choice that it states.
 
         Only async code can be cut off at a deadline. It gets a thread of its own, since the caller's may run a loop.
         """
@@ -197,12 +197,12 @@ class Endpoint:
         return Reply(fault=f"gave no verdict: {self._excerpt(text)}", may_pass=True)
 
     def _excerpt(self, text: str) -> str:
-        """Servers quote a key that they refuse."""
+        """Return the beginning of a server's message without the API key, which servers quote when they refuse it."""
         return repr((text.replace(self._key, "***") if self._key else text)[:300])
 
 
 def _http_client(url: str) -> httpx2.AsyncClient:
-    """It trusts the certificates that sites name for `requests`, and leaves out proxies that this host bypasses."""
+    """Return a client that trusts the certificates that clusters set for `requests`, and respects NO_PROXY."""
     bundle = next(filter(None, map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))), None)
     return openai.DefaultAsyncHttpxClient(
         follow_redirects=False,

@@ -12,18 +12,18 @@ from components.models.loading import model_source
 from components.models.run_settings import RunSettings
 
 _DATE = "2024-07-26"
-"""The one that Llama 3's templates write where they are given none."""
+"""The date that Llama 3's templates write when they are given none."""
 
 
 def place_of(device: str | None) -> tuple[torch.device, torch.dtype]:
-    """By default this rank's GPU, if there is one."""
+    """Return the device and dtype for a frozen model. The default is this thread's current GPU, if there is one."""
     chosen = torch.device(device or (f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"))
     return chosen, torch.bfloat16 if chosen.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float32
 
 
 @contextmanager
 def loading(key: str, path: str) -> Iterator[None]:
-    """A model that is missing stops the run. It must not draw from the step's random stream either."""
+    """Turn a failure to load into a `ConfigError` about `key`, and keep loading from using up random numbers."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -37,7 +37,7 @@ def loading(key: str, path: str) -> Iterator[None]:
 
 
 def fix_date(tokenizer: Any) -> None:
-    """Some chat templates write today's date, with which a run that is resumed tomorrow would be scored otherwise."""
+    """Fix the date that some chat templates write, or a run that is resumed tomorrow would be scored differently."""
     if not RunSettings.stored_in(tokenizer):
         RunSettings(started=_DATE).store_in(tokenizer)
 
@@ -64,7 +64,7 @@ def context_of(model: Any, tokenizer: Any) -> int:
 
 
 def batches(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
-    """The places of sequences of like length, as many as fit when they are padded."""
+    """Yield batches of indices of sequences of similar length, each with at most `max_tokens` after padding."""
     batch: list[int] = []
     for place in sorted(range(len(lengths)), key=lengths.__getitem__):
         if batch and (len(batch) + 1) * lengths[place] > max_tokens:

@@ -1,4 +1,4 @@
-"""A judge in this process. Its reply is written for it up to the choice, and it takes the likeliest one."""
+"""A judge in this process. It computes the log-probability of each allowed verdict, and takes the likeliest."""
 
 from collections.abc import Sequence
 

@@ -22,7 +22,7 @@ _SHORTEST_KEPT = 50
 class Question:
     instructions: str
     texts: Mapping[str, str]
-    """By a label of one word."""
+    """The texts to be judged, each under a label of one word."""
     choices: Sequence[str]
 
     @functools.cached_property
@@ -52,7 +52,10 @@ class Question:
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def shortened(self) -> "Question | None":
-        """With the middle of the longest text left out. Unscored, a rambling response would dodge its grade."""
+        """Return the question without the middle of its longest text.
+
+        Left unscored, a long response would dodge its grade.
+        """
         name = max(self.texts, key=lambda name: len(self.texts[name]), default="")
         text = self.texts.get(name, "")
         kept = len(text) // 3
@@ -60,7 +63,7 @@ class Question:
         return replace(self, texts={**self.texts, name: cut}) if kept > _SHORTEST_KEPT else None
 
     def read(self, reply: str) -> str | None:
-        """The one choice that the reply gives under the key."""
+        """Return the one choice that the reply gives under the key, or None."""
         stated = re.findall(rf'{self.key}"?\s*:\s*"?([\w.]+)', without_thinking(reply))
         spelled = {choice.lower(): choice for choice in self.choices}
         found = {spelled.get(each.lower().rstrip(".")) for each in stated if each != "CHOICE"}
@@ -77,7 +80,10 @@ class Verdict:
     """Whether the judge would not read the texts. The response caused that, so it has to count as the worst choice."""
 
     def applied_to(self, score: Score) -> Score:
-        """With these tokens counted, and not scored if the judge failed. A refusal keeps its score, and is counted."""
+        """Add the judge's tokens to the score, which becomes unscored if the judge failed.
+
+        A refusal keeps its reward, and counts as an error.
+        """
         kept = score
         if self.choice is None and score.reward is not None:
             kept = replace(
@@ -87,5 +93,5 @@ class Verdict:
 
 
 def inert(text: str) -> str:
-    """A response must not be able to end its turn in another model's chat template."""
+    """Break up special tokens, so that a response cannot end its turn in the judge's chat template."""
     return re.sub(r"<(?=\||/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])", r"\g<0> ", text)

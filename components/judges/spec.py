@@ -38,12 +38,12 @@ class JudgeSettings:
 
     @property
     def chat_template_args(self) -> dict[str, Any]:
-        """A local judge gives its verdict at once, so it is told not to think."""
+        """The arguments of the judge's chat template. A local judge answers at once, so it is told not to think."""
         return ({} if self.url else {"enable_thinking": False}) | self.template_args
 
     @property
     def own_fields(self) -> dict[str, Any]:
-        """What the user adds to a request. vLLM and SGLang take template arguments under this name."""
+        """The user's additions to a request. vLLM and SGLang take template arguments as `chat_template_kwargs`."""
         arguments = self.chat_template_args
         return ({"chat_template_kwargs": arguments} if arguments else {}) | self.options
 

@@ -1,4 +1,4 @@
-"""Reading a PEFT adapter, from a folder or the hub, as the one model that it and its base are together."""
+"""Loading a PEFT adapter from a folder or the hub, and merging it into its base model."""
 
 import functools
 import json
@@ -60,7 +60,7 @@ def merged_with_adapter(base: Any, source: str, revision: str | None) -> Any:
 
 @functools.cache
 def _hub_adapter_config(name: str, revision: str | None) -> str | None:
-    """Asked once, since a model is looked at several times as it loads."""
+    """Fetch an adapter's config from the hub. The result is cached, since loading looks at a model several times."""
     return find_adapter_config_file(name, revision=revision)
 
 

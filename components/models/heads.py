@@ -15,7 +15,7 @@ class CriticHead(nn.Linear):
 
 
 class ScoreHead(nn.Linear):
-    """As transformers' sequence classifiers have it. `unit` rows are centred and of length 1.
+    """A linear head like that of transformers' sequence classifiers. With `unit`, its rows are centred and of length 1.
 
     They add a last output, the same for every input: the dot product of the first two rows.
     """

@@ -29,7 +29,7 @@ from components.models.vision.whole_model import note_whole_model
 
 
 def model_source(path: str) -> str:
-    """A run's folder or a checkpoint keeps its model one level down."""
+    """Return where the model's files are. A run folder or a checkpoint keeps them one level down."""
     inner = Path(path) / "model"
     if inner.is_dir() and not (Path(path) / "config.json").exists():
         return str(inner)
@@ -39,7 +39,7 @@ def model_source(path: str) -> str:
 
 
 def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedModel:
-    """The model at `spec.path`. An adapter comes merged into its base, as the one policy that they are together."""
+    """Load the model at `spec.path`. An adapter is merged into its base model."""
     with _explained(spec):
         model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed)
         model.image_format = load_image_format(spec, model.config)
@@ -49,7 +49,10 @@ def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedMode
 
 
 def load_image_format(spec: ModelSpec, config: Any = None) -> ImageFormat | None:
-    """None for a model that reads only text. An adapter that has no image processor uses its base's."""
+    """Load a model's image format, or None if it reads only text.
+
+    An adapter without an image processor uses its base's.
+    """
     with _explained(spec):
         source, revision = _plain_base(spec)
         if not family_at(source, revision):
@@ -65,7 +68,7 @@ def reads_images(spec: ModelSpec) -> bool:
 
 
 def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
-    """An adapter that has no tokenizer uses its base's."""
+    """Load the model's tokenizer. An adapter that has none uses its base's."""
     source, revision = model_source(spec.path), spec.revision
     with _explained(spec):
         while (adapter := adapter_config(source, revision)) and not _has_tokenizer(source, revision):
@@ -93,7 +96,10 @@ def require_embeddings(model: Any, tokenizer: Any, path: str) -> None:
 
 
 def stop_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> set[int]:
-    """Chat models often declare one end token in the tokenizer and others in their configs. Each ends a response."""
+    """Return every token that ends a response.
+
+    Chat models often declare one in the tokenizer and others in their configs.
+    """
     holders = (tokenizer, model.config.get_text_config(), getattr(model, "generation_config", None))
     declared = (getattr(holder, "eos_token_id", None) for holder in holders)
     return {token for ids in declared if ids is not None for token in ([ids] if isinstance(ids, int) else ids)}

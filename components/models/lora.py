@@ -62,7 +62,10 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int) -> LoraConfig:
 
 @contextmanager
 def adapter_off(model: nn.Module) -> Iterator[None]:
-    """By scale, since PEFT's own switch also flips `requires_grad`, which FSDP reads once and keeps."""
+    """Disable the adapter by scaling it to 0.
+
+    PEFT's own switch also flips `requires_grad`, which FSDP reads only once.
+    """
     layers = _layers(model).values()
     for layer in layers:
         layer.set_scale(_NAME, 0.0)

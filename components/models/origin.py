@@ -26,7 +26,7 @@ def write(folder: Path, origin: str) -> None:
 
 
 def read(folder: Path) -> str | None:
-    """None for a model that Baton did not save."""
+    """Return the fingerprint of the base that a saved model started from, or None if Baton did not save it."""
     return (folder / _FILE).read_text() if (folder / _FILE).exists() else None
 
 

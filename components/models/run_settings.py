@@ -17,7 +17,7 @@ class RunSettings:
     template_args: dict[str, Any] = field(default_factory=dict)
     uses_template: bool = True
     temperature: float = 1.0
-    """That of its evaluations, like `top_p` and `top_k`."""
+    """The temperature of the run's evaluations. `top_p` and `top_k` are those of its evaluations too."""
     top_p: float = 1.0
     top_k: int | None = None
     stop_tokens: list[int] = field(default_factory=list)

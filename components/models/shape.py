@@ -19,21 +19,21 @@ from components.models.vision.image_formats import FORMATS
 class Shape:
     weights: int
     block_weights: int
-    """Of the largest transformer block."""
+    """The number of parameters in the largest transformer block."""
     outer_weights: int
-    """Of all that is no block of the text tower: embedding, head and any vision tower."""
+    """The number of parameters outside the text tower's blocks: embedding, head and any vision tower."""
     tower_weights: int
-    """Of a vision tower that Baton can use, and its connector."""
+    """The number of parameters in a vision tower that Baton can use, and in its connector."""
     largest_weight: int
     linear_layers: tuple[tuple[str, int, int], ...]
-    """The name, the inputs and the outputs of each one in those blocks."""
+    """The name, input width and output width of each linear layer in the blocks."""
     layers: int
     width: int
     mlp_width: int
-    """What a token passes through: with experts, all of those that it is routed to."""
+    """The MLP's hidden width for one token. With experts, it is the sum over those that the token is routed to."""
     query_width: int
     kv_width: int
-    """Key heads times their width."""
+    """The number of key heads times their width."""
     heads: int
     kv_heads: int
     kv_layers: int

@@ -1,4 +1,4 @@
-"""The cheap description of a model, which is what a config holds."""
+"""The config keys of a model."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

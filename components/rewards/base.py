@@ -1,4 +1,4 @@
-"""What an episode is worth."""
+"""The interface of a reward, which scores episodes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Reward(ABC):
     verifies = False
     """Whether it checks answers by rule. A run starts only if the reference then earns more than no answer."""
     min_samples = 1
-    """Above 1 where it compares the episodes of a group with each other."""
+    """The smallest group that it can score. It is above 1 where a group's episodes are compared with each other."""
     uses_rank_resources = False
     """Whether its work is a local model or the sandbox, so that the controller may hand it out to the ranks.
 

@@ -65,7 +65,7 @@ class CodeReward(RowChecked[Suite]):
         return self._runner.map(self._grade, [(_code(said(each)), suites[id(each.task)]) for each in episodes])
 
     def reference(self, task: Task) -> str | None:
-        """None where the row's solution is prose, or the body of a function that the row does not begin."""
+        """Return the row's solution, unless it is prose or the body of a function that the row does not begin."""
         solution = own_solution(task)
         if not getattr(self.expected(task), "starter", ""):
             try:
@@ -110,11 +110,14 @@ class CodeReward(RowChecked[Suite]):
 
 
 def in_sandbox(score: Score, outcome: Outcome) -> Score:
-    """An overrun is the response's doing and is counted. Only a fault of the sandbox leaves it unscored."""
+    """Add the sandbox's outcome to a score.
+
+    Exceeding a limit counts as a time-out, and only a sandbox fault leaves it unscored.
+    """
     if outcome.fault:
         return not_scored(outcome.fault)
-    if overrun := outcome.overrun:
-        return replace(score, failure=Failure.TIMEOUT, detail=str(overrun))
+    if exceeded := outcome.exceeded:
+        return replace(score, failure=Failure.TIMEOUT, detail=str(exceeded))
     return score
 
 

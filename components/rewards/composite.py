@@ -1,4 +1,4 @@
-"""What the rewards share that are built on other rewards."""
+"""The base class of rewards that are built from other rewards."""
 
 from __future__ import annotations
 

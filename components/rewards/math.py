@@ -22,9 +22,9 @@ from components.utils.bounds import Positive, PositiveInt
 
 _LEAST_MEMORY_MB = 256
 _NO_ROOM_FOR_WORKING = 64
-"""Tokens. Under such a limit, a response answers at once and is cut off while it rambles on."""
+"""Under a limit of so few tokens, a response answers at once and is cut off while it rambles on."""
 _MOST_VALUES = 12
-"""In one response. Each may cost a symbolic comparison."""
+"""The most values that one response may offer. Each may cost a symbolic comparison."""
 _SEVERAL = re.compile(r"[,;]| (?:and|or) |\\pm")
 
 _Way = list[bool | Question]

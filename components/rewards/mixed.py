@@ -1,4 +1,4 @@
-"""Each row to the reward of its domain."""
+"""A reward that routes each row to the reward of its domain."""
 
 from __future__ import annotations
 

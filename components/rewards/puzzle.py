@@ -33,7 +33,10 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
         self.partial_credit = partial_credit
         self._runner = Runner(sandbox)
         self._process: SandboxProcess | None = None
-        """Kept, since the library takes seconds to import. Each answer has a process of its own in it."""
+        """The sandbox is kept, since the library takes seconds to import.
+
+        Each answer gets a process of its own in it.
+        """
 
     def check(self, tasks: Sequence[Task]) -> None:
         self._runner.require()
@@ -66,7 +69,7 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
             return Score(0.0, False, {"credit": 0.0})
         outcome = self._ask(puzzle | {"answer": answer})
         if not outcome.replies and not outcome.fault:
-            outcome = replace(outcome, fault=f"the verifier of {puzzle['puzzle']} did not start: {outcome.overrun}")
+            outcome = replace(outcome, fault=f"the verifier of {puzzle['puzzle']} did not start: {outcome.exceeded}")
         credit = float(outcome.replies[1]) if len(outcome.replies) > 1 else 0.0
         correct = credit == 1
         reward = credit if self.partial_credit else float(correct)
@@ -76,6 +79,6 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
         with recorded() as outcome:
             self._process = self._process or self._runner.start("puzzle")
             outcome.replies.extend(self._process.ask(message))
-        if outcome.overrun or outcome.fault:
+        if outcome.exceeded or outcome.fault:
             self.close()
         return outcome

@@ -101,7 +101,7 @@ class ProcessReward(Composite):
         return list(map(self._joined, score_safely(self.parts["base"], episodes), steps, values))
 
     def _steps(self, response: str) -> list[tuple[str, int]]:
-        """The text of each, and where it ends."""
+        """Return the text of each reasoning step, and the offset at which it ends."""
         ends = [*(found.span() for found in re.finditer(re.escape(self.split), response)), (len(response),) * 2]
         starts = [0, *(end for _, end in ends)]
         steps = [(response[start:stop], end) for start, (stop, end) in zip(starts, ends, strict=False)]

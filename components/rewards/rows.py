@@ -13,17 +13,17 @@ from components.utils.thinking import whole_response, without_thinking
 Expected = TypeVar("Expected")
 
 LONGEST_RESPONSE = 1_000_000
-"""Characters outside the thinking."""
+"""The most characters outside the thinking that a response may have and still be read."""
 
 
 class RowChecked(Reward, Generic[Expected]):
     name: ClassVar[str]
     advice: ClassVar[str]
-    """What a row has to hold."""
+    """Tells the user what a row has to hold."""
 
     @abstractmethod
     def expected(self, task: Task) -> Expected:
-        """Raises `UnfitRow`."""
+        """Return what the row expects of a response, or raise `UnfitRow`."""
 
     def check(self, tasks: Sequence[Task]) -> None:
         faults = []
@@ -40,7 +40,7 @@ class RowReward(RowChecked[Expected]):
 
     @abstractmethod
     def grade(self, response: str, expected: Expected) -> Score:
-        """Of what the response says outside its thinking."""
+        """Score the part of a response that is outside its thinking."""
 
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         scores = []
@@ -56,7 +56,7 @@ class RowReward(RowChecked[Expected]):
 
 
 def said(episode: Episode) -> str:
-    """What the response says outside its thinking. One that is too long to read says nothing."""
+    """Return the response without its thinking, or "" if it is too long to read."""
     text = without_thinking(whole_response(episode))
     return text if len(text) <= LONGEST_RESPONSE else ""
 

@@ -143,7 +143,10 @@ def _sorts(words: Sequence[str]) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _schema_names(problem: Problem) -> frozenset[str]:
-    """Those of the tables and columns. Only the data's own SQL runs here, and the reference is only compiled."""
+    """Return the names of the tables and columns.
+
+    Only the data's own SQL runs here, and the reference is only compiled.
+    """
     listing = (
         "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE m.type IN ('table', 'view')"
     )

@@ -57,7 +57,7 @@ class TournamentRank(Judged):
         ]
 
     def _read_alone(self, group: Sequence[Episode]) -> list[Verdict]:
-        """Each response against itself, which shows whose text the judge refuses."""
+        """Judge each response against itself, which shows whose text the judge refuses."""
         return self.judge.verdicts(self._questions(group, [(player, player) for player in range(len(group))])[::2])
 
     def _questions(self, group: Sequence[Episode], matches: Sequence[Match]) -> list[Question]:

@@ -1,4 +1,4 @@
-"""The command lines that shut a program in: no network, no processes but its own, and only Python's files to read."""
+"""The command lines that isolate a program: no network, no processes but its own, and only Python's files to read."""
 
 import os
 import site
@@ -16,13 +16,13 @@ _VARIABLES = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "PYTHO
 _VARIABLES |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Mounts = Mapping[str, str]
-"""By its path inside, each file or folder that may be read."""
+"""The files and folders that may be read: from the path inside the sandbox to the path outside."""
 
 
 @dataclass(frozen=True)
 class Launch:
     words: list[str]
-    """What goes before Python's command line."""
+    """The command prefix that goes before Python's command line."""
     variables: Mapping[str, str]
     programs: str = _PROGRAMS_INSIDE
 
@@ -47,7 +47,10 @@ class Bubblewrap:
 
 
 class Apptainer:
-    """Its image is an empty folder, into which the same files are mounted."""
+    """Isolation by Apptainer.
+
+    Its image is an empty folder, into which the same files are mounted as under bubblewrap.
+    """
 
     tool = "apptainer"
     changes_user = False
@@ -87,7 +90,7 @@ Isolation = Bubblewrap | Apptainer | NoIsolation
 
 
 def candidates(backend: Backend) -> list[Isolation]:
-    """In the order in which they are tried."""
+    """Return the ways to isolate a program, in the order in which they are tried."""
     bubblewrap: list[Isolation] = [*([Bubblewrap(changes_user=True)] if os.geteuid() == 0 else []), Bubblewrap()]
     apptainer: list[Isolation] = [Apptainer(user_namespace=True), Apptainer(user_namespace=False)]
     return {"auto": bubblewrap + apptainer, "bubblewrap": bubblewrap, "apptainer": apptainer}[backend]
@@ -103,7 +106,11 @@ def libraries() -> list[str]:
 
 
 def _mounts(files: Mounts) -> dict[str, str]:
-    """Of Python's prefix only the interpreter and its libraries, since a prefix may be someone's home or project."""
+    """Return all mounts.
+
+    Of Python's prefix they include only the interpreter and its libraries, since a prefix may be someone's home or
+    project.
+    """
     prefixes = (sys.base_prefix, os.path.realpath(sys.base_prefix))
     own = [python(), *(f"{prefix}/{folder}" for prefix in prefixes for folder in ("lib", "lib64")), *libraries()]
     paths: list[str] = []

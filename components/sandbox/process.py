@@ -1,4 +1,4 @@
-"""One running sandbox, and the conversation with the program in it."""
+"""One running sandbox, and the messages to and from the program in it."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ _STOP_SECONDS = 5.0
 _WATCH_SECONDS = 0.1
 _OWN_PROCESSES = 3
 _SPARE_USERS = range(1 << 30, 1 << 31)
-"""Ids that no account has. Each process takes its own, since the kernel counts processes by user."""
+"""User ids that no account has. Each sandbox takes its own, since the kernel counts processes by user."""
 
 
 class LimitExceeded(Exception):
@@ -70,7 +70,7 @@ class SandboxProcess:
             raise StartFailed(str(error)) from None
 
     def wait_until_ready(self) -> None:
-        """Starting does not count against a response's time."""
+        """Wait for the program to start, so that the start does not count against a response's time limit."""
         try:
             list(self._answers(_START_SECONDS))
         except LimitExceeded as error:
@@ -78,7 +78,10 @@ class SandboxProcess:
             raise StartFailed("".join(last_line) or str(error)) from None
 
     def ask(self, *messages: Mapping[str, Any]) -> Iterator[Any]:
-        """The program's replies, as they come. After an `LimitExceeded` the process is of no more use."""
+        """Send the messages, and yield the program's replies.
+
+        After `LimitExceeded` this sandbox cannot be used again.
+        """
         self._printed.clear()
         assert self._process.stdin
         if self._process.stdin.closed or self._process.poll() is not None:
@@ -87,7 +90,10 @@ class SandboxProcess:
         return self._answers(self._sandbox.timeout, b"".join(len(each).to_bytes(8) + each for each in encoded))
 
     def printed(self) -> str:
-        """Since the last question. The reply comes through another pipe, and may have overtaken some of it."""
+        """Return what was printed since the last `ask`.
+
+        The reply uses another pipe, and may have overtaken some of it.
+        """
         assert self._process.stderr
         pipe, most = self._process.stderr.fileno(), self._sandbox.output_kb << 10
         os.set_blocking(pipe, False)
@@ -97,11 +103,11 @@ class SandboxProcess:
         return self._printed[:most].decode(errors="replace")
 
     def interrupt(self) -> None:
-        """From any thread: the one that waits for an answer gets an `LimitExceeded`."""
+        """Make the thread that waits for a reply raise `LimitExceeded`. Any thread may call this."""
         self._is_interrupted = True
 
     def close(self) -> None:
-        """Returns when nothing is left running."""
+        """End the sandbox, and return when nothing in it is left running."""
         assert self._process.stdin
         self._process.stdin.close()
         wait_or_kill(self._process, _STOP_SECONDS)
@@ -111,7 +117,7 @@ class SandboxProcess:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _answers(self, seconds: float, question: bytes = b"") -> Iterator[Any]:
-        """A line each, up to an empty one. The question is sent under the same deadline."""
+        """Send the question and yield the replies, one for each line up to an empty one, all within `seconds`."""
         assert self._process.stdin
         unsent = memoryview(question)
         deadline = time.monotonic() + seconds
@@ -152,7 +158,7 @@ class SandboxProcess:
                     raise LimitExceeded(f"the code printed more than {self._sandbox.output_kb} kB")
 
     def _watch(self) -> None:
-        """The kernel limits each process's memory, and does not limit root's processes at all."""
+        """Enforce what the kernel does not: the limits on total memory, and on the number of root's processes."""
         processes, memory = descendants(self._process), 0
         if len(processes) > self._sandbox.processes + _OWN_PROCESSES:
             raise LimitExceeded(f"the code started more than {self._sandbox.processes} processes")

@@ -1,4 +1,4 @@
-"""Finds a sandbox that works on this machine, and starts processes in it."""
+"""Finds a sandbox backend that works on this machine, and runs programs in it."""
 
 import functools
 import os
@@ -23,8 +23,8 @@ Result = TypeVar("Result")
 @dataclass
 class Outcome:
     replies: list[Any] = field(default_factory=list)
-    """As far as the program got."""
-    overrun: LimitExceeded | None = None
+    """The replies that the program gave before it ended."""
+    exceeded: LimitExceeded | None = None
     fault: str | None = None
     """Why the sandbox itself failed."""
 
@@ -35,13 +35,13 @@ class Runner:
         self._processes: set[SandboxProcess] = set()
 
     def require(self) -> Isolation:
-        """Raises `RunError` where no sandbox works."""
+        """Return the isolation to use, or raise `RunError` if no backend works here."""
         if self.sandbox.unsandboxed:
             return NoIsolation()
         return _working_isolation(self.sandbox.backend, os.environ.get("PATH"))
 
     def start(self, program: str, file: Path | None = None) -> SandboxProcess:
-        """A process that is ready. Give it to `stop` afterwards."""
+        """Start a sandbox and wait until it is ready. Pass it to `stop` afterwards."""
         process = SandboxProcess(self.sandbox, self.require(), program, file)
         self._processes.add(process)
         try:
@@ -56,7 +56,7 @@ class Runner:
         self._processes.discard(process)
 
     def run(self, program: str, *messages: Mapping[str, Any], file: Path | None = None) -> Outcome:
-        """One question, in a process of its own."""
+        """Send the messages to a new sandbox, and stop it afterwards."""
         with recorded() as outcome:
             process = self.start(program, file)
             try:
@@ -66,7 +66,7 @@ class Runner:
         return outcome
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Several at a time, and equal items once."""
+        """Call `work` on several items at a time, and only once for equal items."""
         self.require()
         distinct = list(dict.fromkeys(items))
         workers = self.sandbox.workers or default_workers()
@@ -80,12 +80,12 @@ class Runner:
 
 @contextmanager
 def recorded() -> Iterator[Outcome]:
-    """Notes what goes wrong in a process, instead of raising it."""
+    """Record what goes wrong in a sandbox in the `Outcome`, instead of raising it."""
     outcome = Outcome()
     try:
         yield outcome
-    except LimitExceeded as overrun:
-        outcome.overrun = overrun
+    except LimitExceeded as exceeded:
+        outcome.exceeded = exceeded
     except StartFailed as error:
         outcome.fault = f"the sandbox did not start: {error}"
 

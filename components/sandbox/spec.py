@@ -1,4 +1,4 @@
-"""The cheap description of a sandbox, which is what a config holds."""
+"""The config keys of a sandbox."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -12,7 +12,7 @@ Backend = Literal["auto", "bubblewrap", "apptainer"]
 
 @dataclass(frozen=True)
 class Sandbox:
-    """The limits are for one response."""
+    """The backend, and the limits for one response."""
 
     backend: Backend = "auto"
     timeout: Annotated[Positive, Le(3600)] = 5.0

@@ -22,30 +22,33 @@ class ToolOutage(Exception):
 
 
 class Toolset(ABC):
-    """One entry of `env.tools`. Each episode gets a deep copy, so the constructor has to be cheap."""
+    """One entry of `env.tools`, which offers one or more tools.
+
+    Each episode gets a deep copy, so the constructor has to be cheap.
+    """
 
     shared: ClassVar[Sequence[str]] = ()
     """The attributes that all copies share, such as an index or a client."""
 
     @abstractmethod
     def signatures(self, name: str) -> list[Signature]:
-        """What it offers, once it has started. `name` is its key in the config."""
+        """Return the tools that it offers, once it has started. `name` is its key in the config."""
 
     @abstractmethod
     def invoke(self, call: ToolCall) -> Any:
-        """The result, or an awaitable of it."""
+        """Make the call, and return its result or an awaitable of it."""
 
     def check(self, tasks: Sequence[Task]) -> None:  # noqa: B027
         """Called once, when the data loads: raise a `BatonError` if it cannot work here."""
 
     def start(self) -> None:  # noqa: B027
-        """Called once on each rank, before any copy is made: start what is shared."""
+        """Start what all copies share. This is called once in a run, before any copy is made."""
 
     def shut_down(self) -> None:  # noqa: B027
         """Stop what is shared."""
 
     def reset(self, task: Task, seed: int) -> None:  # noqa: B027
-        """An episode begins."""
+        """Prepare for a new episode."""
 
     def close(self) -> None:  # noqa: B027
         """Stop what this episode started. After a time-out it is called while a call still runs."""
@@ -87,7 +90,7 @@ class Tool(Toolset):
 
 
 class FunctionTool(Tool):
-    """The arguments that the config gave to a function are fixed, and hidden from the policy."""
+    """A function as a tool. The arguments that the config gave to it are fixed, and hidden from the policy."""
 
     shared = ("call",)
 

@@ -83,7 +83,7 @@ def _power(base: Number, exponent: Number) -> Number:
 
 
 def _of_small_numbers(function: Callable[..., Any], start: int = 0) -> Callable[..., Any]:
-    """Its time grows with the value of its arguments from `start` on."""
+    """Wrap a function whose time grows with its arguments from index `start` on, so that it refuses large ones."""
 
     def guarded(*numbers: Any) -> Any:
         if any(abs(number) > _MOST_FACTORS for number in numbers[start:]):
@@ -94,7 +94,7 @@ def _of_small_numbers(function: Callable[..., Any], start: int = 0) -> Callable[
 
 
 def _written(value: Number) -> str:
-    """A whole number in full, and any other to 15 digits."""
+    """Format an integer in full, and any other number to 15 digits."""
     if isinstance(value, Fraction) and value.denominator == 1:
         return str(value.numerator)
     digits = Context(prec=15)

@@ -15,7 +15,7 @@ from components.tools.signatures import Signature
 
 @dataclass(frozen=True)
 class Unreadable:
-    """An attempt at a call."""
+    """An attempt at a tool call that could not be parsed."""
 
     reason: str
     is_complete: bool = True
@@ -74,7 +74,9 @@ READERS: dict[str, Reader] = {"hermes": hermes, "llama": llama, "mistral": mistr
 
 
 def as_argument(text: str, parameter: str, signature: Signature | None) -> Any:
-    """Bare text does not say what it is, so the schema decides. What is no value is left for the tool to judge.
+    """Convert bare text to the type that the schema gives the parameter.
+
+    Text that does not convert is left to the tool.
 
     Some templates write values as JSON does, and others as Python does: `True`, `None`, `['a']`.
     """
@@ -89,7 +91,10 @@ def as_argument(text: str, parameter: str, signature: Signature | None) -> Any:
 
 
 def attempted(read: Callable[[str], list[ToolCall]], text: str, *, is_closed: bool = True) -> list[Attempt]:
-    """What `read` makes of one call's text, within the limits. Without closing tags, one that fails is not whole."""
+    """Parse one call's text with `read`, within the size limits.
+
+    Without closing tags, one that fails counts as incomplete.
+    """
     try:
         check_length(text)
         if not (calls := read(text)):

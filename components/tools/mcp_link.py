@@ -22,7 +22,7 @@ _SIGN_OF_LIFE_SECONDS = 10.0
 
 
 class Link:
-    """A server that is lost costs the calls that were under way. The next call connects anew."""
+    """A connection that reconnects. Losing the server fails the calls in flight, and the next call connects again."""
 
     def __init__(
         self, command: Sequence[str], url: str | None, secrets: Mapping[str, str], timeout: float, start_timeout: float
@@ -47,7 +47,10 @@ class Link:
         return found
 
     async def call(self, call: ToolCall) -> str:
-        """A failure is the call's own if the server still answers afterwards."""
+        """Call a tool.
+
+        A failure is a `ToolError` if the server still answers afterwards, and otherwise a `ToolOutage`.
+        """
         client = await self._client()
         try:
             result = await asyncio.wait_for(client.call_tool(call.name, call.arguments), self._timeout)
@@ -90,7 +93,7 @@ class Link:
             self._hang_up.set()
 
     async def _hold(self, ready: asyncio.Future[Client], hang_up: asyncio.Event) -> None:
-        """The client has to be entered and left by one task."""
+        """Keep a client open until `hang_up` is set. One task has to both enter and leave its context."""
         cause = "it was shut down"
         with tempfile.TemporaryFile("w+") as log:
             try:
@@ -128,7 +131,10 @@ class Link:
         return "it did not answer in time" if is_late else self._without_secrets(str(error) or type(error).__name__)
 
     def _without_secrets(self, text: str) -> str:
-        """What a server says reaches the run's files. A short value, such as 1, is a setting and no secret."""
+        """Replace secrets by their names, since a server's words reach the run's files.
+
+        A short value, such as 1, is no secret.
+        """
         for name, value in self._secrets.items():
             text = text.replace(value, f"${name}") if len(value) >= 8 else text
         return text

@@ -23,7 +23,7 @@ _SECRET_IN_URL = re.compile(r"//[^/?#]*@|[?&][\w-]*(?:key|token|secret|password)
 
 
 class McpServer(Toolset):
-    """Each rank has one connection, which its episodes share. The tools keep the server's names."""
+    """The tools of one MCP server, under the server's names for them. All episodes share one connection."""
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ _LOST = "Python starts afresh, without its variables and files."
 
 
 class Python(Tool):
-    """An episode's first call starts its sandbox, and the limits are for each call."""
+    """Runs Python. An episode's first call starts its sandbox, and the limits are for each call."""
 
     def __init__(self, sandbox: Sandbox = Sandbox()) -> None:  # noqa: B008
         self._runner = Runner(sandbox)
@@ -34,7 +34,7 @@ class Python(Tool):
         self._runner.require()
 
     def start(self) -> None:
-        """Each open episode holds three pipes, and the usual limit is 1024."""
+        """Check the sandbox, and raise the limit on open files: each episode holds three pipes, and 1024 is usual."""
         self._runner.require()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _OPEN_FILES:

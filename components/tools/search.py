@@ -93,5 +93,5 @@ def _check(place: Path) -> None:
 
 
 def _words(text: str) -> list[str]:
-    """Without case and accents."""
+    """Split text into words, without case and accents."""
     return _WORD.findall(normal_form("NFC", _ACCENT.sub("", normal_form("NFKD", text))).casefold())

@@ -26,13 +26,13 @@ class Signature:
 
     @property
     def schema(self) -> dict[str, Any]:
-        """As chat templates take it."""
+        """The tool's JSON schema, in the form that chat templates take."""
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
     @property
     def main_parameter(self) -> str | None:
-        """The one that a call cannot do without, or else the only one."""
+        """The tool's one required parameter, or else its only one."""
         names = self.parameters.get("required") or list(self.parameters.get("properties", ()))
         return names[0] if len(names) == 1 else None
 
@@ -83,7 +83,7 @@ class TypedFunction:
         return Signature(name, self._description, self._parameters)
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """As the types that the function names. Raises `ValueError`, in words for the policy."""
+        """Convert the arguments to the function's types. Raises `ValueError`, with a message for the policy."""
         try:
             values = self._model.model_validate(arguments)
         except ValidationError as error:
@@ -93,14 +93,14 @@ class TypedFunction:
 
 
 class _Untitled(GenerateJsonSchema):
-    """A title only repeats a name, and would cost tokens in every prompt."""
+    """Generates JSON schemas without titles, which only repeat names and would cost tokens in every prompt."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def _about(parameter: str, documentation: str) -> str:
-    """What a docstring in Google's or Sphinx's style says of it, with the lines that are indented further."""
+    """Return a parameter's description from a docstring in Google's or Sphinx's style."""
     start = rf"^(?P<indent> *)(?:(?<= ){parameter}(?: \(.*?\))?|:param (?:[^:\n]* )?{parameter}):"
     found = re.search(rf"{start}(?P<text>.*(?:\n(?P=indent) +.*)*)", documentation, re.MULTILINE)
     return " ".join(found["text"].split()) if found else ""

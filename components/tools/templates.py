@@ -64,7 +64,10 @@ def has_system_role(text: PromptFormat) -> bool:
 
 
 def _formats(text: PromptFormat) -> Iterator[CallFormat]:
-    """Those with a name come first, since they say best what is wrong with a malformed call."""
+    """Yield the formats to try.
+
+    The named ones come first, since they best explain what is wrong with a malformed call.
+    """
     yield from (CallFormat(name, read) for name, read in READERS.items())
     if declared := declared_reader(text.tokenizer, text.tokenizer.decode([text.call_end_token])):
         yield CallFormat("template", declared)

@@ -104,7 +104,7 @@ def _as_toolset(key: str, entry: Any) -> Toolset:
 
 
 async def _without_exit(work: Awaitable[Any]) -> Any:
-    """`sys.exit` would end the loop that all episodes share."""
+    """Await the work, and turn `SystemExit` into an error of the tool call."""
     try:
         return await work
     except SystemExit as error:

@@ -1,4 +1,4 @@
-"""The exact savings, each with its switch. `conf/config.yaml` says what each does."""
+"""The switches of the optimisations that change no result. `conf/config.yaml` says what each does."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -30,7 +30,7 @@ class FastPath:
                 object.__setattr__(self, saving.name, False)
 
     def for_any_architecture(self) -> "FastPath":
-        """Without the savings that reach into a model."""
+        """Return these switches without the optimisations that depend on the model's architecture."""
         outside = ("enabled", "continuous_batching", "skip_zero_advantage", "fused_optimiser", "background_saving")
         return replace(self, **{saving.name: False for saving in fields(self) if saving.name not in outside})
 

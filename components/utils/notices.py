@@ -1,4 +1,4 @@
-"""How a component tells the user that it had to do something else than it was asked to."""
+"""Warnings with which a component tells the user that it could not do exactly what it was asked to."""
 
 import logging
 
@@ -6,5 +6,5 @@ LOG = logging.getLogger("baton")
 
 
 def notice(message: str) -> None:
-    """A run shows each different message once, from rank 0."""
+    """Warn the user. A run shows each distinct message once."""
     LOG.warning(message)

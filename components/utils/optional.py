@@ -6,6 +6,6 @@ from components.errors import ConfigError
 
 
 def require(module: str, package: str, user: str) -> None:
-    """Without importing it."""
+    """Raise `ConfigError` if the module is not installed. It is not imported."""
     if importlib.util.find_spec(module) is None:
         raise ConfigError(f"{user} needs {package}. Install it with: pip install {package}")

@@ -1,4 +1,4 @@
-"""Keeping what a model thinks apart from what it says."""
+"""Separating a model's thinking from the rest of its response."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _recognised = list(COMMON_MARKERS)
 
 @contextmanager
 def recognising(markers: ThinkingMarkers) -> Iterator[None]:
-    """Meanwhile, every reward and environment in this process also knows a chat template's own markers."""
+    """Within this block, every reward and environment in this process also recognises these thinking markers."""
     added = [] if markers in (THINK_TAGS, *_recognised) else [markers]
     _recognised.extend(added)
     try:
@@ -66,7 +66,7 @@ def translated(text: str, markers: ThinkingMarkers) -> str:
 
 
 def thinking_opened_by(prompt: str) -> str:
-    """The end of a prompt that opens a think block, such as `<think>` and a line break. Of any other prompt, nothing.
+    """Return the end of a prompt that opens a think block, such as `<think>` and a line break, or else "".
 
     A prompt that only mentions the marker opens none.
     """
@@ -87,7 +87,7 @@ def whole_response(episode: Episode) -> str:
 
 
 def without_thinking(response: str) -> str:
-    """What stands outside think blocks. An unclosed block runs to the end; an unopened one, from the start."""
+    """Return the text outside think blocks. An unclosed block runs to the end, and an unopened one from the start."""
     response = with_think_tags(response)
     said: list[str] = []
     thinking = False

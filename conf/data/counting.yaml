@@ -1,5 +1,5 @@
 # @package _global_
-# Generated: count the dots in a picture; easy enough for model=tiny_vision
+# Generated: count the dots in an image; easy enough for model=tiny_vision
 defaults:
   - _self_
   - override /model: tiny_vision
@@ -8,7 +8,7 @@ _suggests_:
   reward: exact
 
 data:
-  _target_: components.data.generated.pictures.Counting
+  _target_: components.data.generated.images.Counting
   most: 4 # dots
   problems: 2000 # at most
   size: 112 # pixels along each side

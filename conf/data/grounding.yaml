@@ -1,5 +1,5 @@
 # @package _global_
-# Generated: give the bounding box of a shape in a picture
+# Generated: give the bounding box of a shape in an image
 defaults:
   - _self_
   - override /model: smolvlm-256m
@@ -8,8 +8,8 @@ _suggests_:
   reward: box_iou
 
 data:
-  _target_: components.data.generated.pictures.Grounding
-  shapes: 2 # in each picture
+  _target_: components.data.generated.images.Grounding
+  shapes: 2 # in each image
   problems: 2000 # at most
   size: 112 # pixels along each side
   validation_size: null # null holds out a tenth, up to 500

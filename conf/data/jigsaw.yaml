@@ -1,5 +1,5 @@
 # @package _global_
-# Generated: put the shuffled pieces of a picture in order
+# Generated: put the shuffled pieces of an image in order
 defaults:
   - _self_
   - override /model: tiny_vision
@@ -8,7 +8,7 @@ _suggests_:
   reward: exact
 
 data:
-  _target_: components.data.generated.pictures.Jigsaw
+  _target_: components.data.generated.images.Jigsaw
   rows: 1
   columns: 2
   problems: 2000 # at most

@@ -69,6 +69,7 @@ MIGRATIONS: list[MovedTarget | MovedKey | AddedKey] = [
     AddedKey("lists", "literal", target="components.rewards.math.MathReward"),
     AddedKey("needs_box", False, target="components.shapers.laser.Laser"),
     AddedKey("needs_box", False, target="components.shapers.laser.LaserD"),
+    MovedTarget("components.data.generated.pictures", "components.data.generated.images"),
     MovedTarget("components.engines.steering", "components.engines.decoders"),
     MovedTarget("components.losses.scorers", "components.losses.reward_models"),
 ]

@@ -9,7 +9,7 @@ from components.data.rows import AnswerCell, Table
 DecimalMark = Literal["comma", "point"]
 
 _LONGEST = 40
-"""Characters of a cell that holds one number."""
+"""The most characters of a cell that holds one number."""
 _SPACES = " \u00a0\u202f"
 _CURRENCY = r"[€$£¥₽₺₹₴]|R\$|EUR|USD|CHF|GBP"
 _AMOUNT = re.compile(

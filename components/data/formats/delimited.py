@@ -78,7 +78,7 @@ def _first_lines(text: str, separator: str) -> list[Line]:
 
 
 def _fit(text: str, separator: str, expected: Collection[str]) -> tuple[int, bool, int]:
-    """Judged by the header first: prompts are full of commas, which mislead csv.Sniffer."""
+    """Rate how well a separator fits, by the header first: prompts are full of commas, which mislead csv.Sniffer."""
     lines = _first_lines(text, separator)
     if not lines:
         return 0, False, 0

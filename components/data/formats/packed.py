@@ -11,13 +11,13 @@ from typing import Any
 from components.errors import DataError
 
 ALWAYS_UNPACKED = 256 << 20
-"""Bytes. Beyond them, a file may grow by `MOST_GROWTH` times."""
+"""So many bytes are always unpacked. Beyond them, a file may grow by `MOST_GROWTH` times."""
 MOST_GROWTH = 100
 _OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]": bz2.open, rb"\xfd7zXZ": lzma.open}
 
 
 def unpacked(content: bytes, name: str) -> bytes:
-    """Content that is not compressed comes back as it is."""
+    """Decompress the content, or return it as it is if it is not compressed."""
     opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, content)), None)
     if opener is None:
         return content

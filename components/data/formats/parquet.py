@@ -9,9 +9,9 @@ from components.data.rows import Row, Table
 from components.errors import DataError
 
 MOST_ROWS = 50_000_000
-"""A few kilobytes of Parquet can stand for billions."""
+"""The most rows that are read, since a few kilobytes of Parquet can stand for billions."""
 ARROW_STARTS = (b"ARROW1", b"\xff\xff\xff\xff")
-"""Of Arrow's file format, and of its stream format, in which `datasets` saves."""
+"""The first bytes of Arrow's file format, and of its stream format, in which `datasets` saves."""
 
 
 def read_parquet(content: bytes, name: str, *, literal: bool = False) -> Table:

@@ -5,7 +5,7 @@ import re
 from components.data.rows import AnswerCell, DoubtfulCell, Row, Table
 
 _LONGEST = 40
-"""Characters. A longer cell is none of the things below."""
+"""A cell of more characters than this is never a total, a unit or a lost value."""
 _TOTAL = r"(?:(?:grand|sub)[ -]?)?total(?:s|e|t)?|totaal|gesamt(?:summe|ergebnis)?|итого|всего|合计|总计|合計|합계"
 _LAST_ROW_TOTAL = rf"{_TOTAL}|sum|summe|somme|suma|average|mean|count"
 _FIGURE = re.compile(r"[^\w]*(?:[A-Z]{3} ?)?\d[\d\W]*(?:E[+-]\d+|[A-Z]{3})?|[-–]|#+|=.*")

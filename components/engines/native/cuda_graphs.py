@@ -10,13 +10,13 @@ _log = logging.getLogger(__name__)
 
 
 class CudaGraphs:
-    """Records a function when it comes twice in a row with the same shapes, and replays it while they last."""
+    """Captures a function when it is called twice in a row with the same shapes, and replays it until they change."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
         self.failure: str | None = None
-        """Why it has stopped recording, if it has."""
+        """Why capturing was given up, or None."""
         self.replays = 0
         self._key: object = None
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -24,7 +24,10 @@ class CudaGraphs:
         self._output: Tensor | None = None
 
     def __call__(self, function: Callable[..., Tensor], inputs: Sequence[Tensor], memory: object) -> Tensor:
-        """The output lasts until the next call. `memory` has to change when any other tensor in use moves."""
+        """Return `function(*inputs)`, valid until the next call.
+
+        `memory` must change when another tensor in use moves.
+        """
         if self.failure:
             return function(*(each.to(self._device) for each in inputs))
         key = (memory, [each.shape for each in inputs])
@@ -58,7 +61,10 @@ class CudaGraphs:
         return output
 
     def _aside(self, work: Callable[[], Tensor]) -> Tensor:
-        """Only a side stream can be recorded, and the first call has to prepare the libraries on that same one."""
+        """Run `work` on a side stream.
+
+        Only such a stream can be captured, and the warm-up call must use the same one.
+        """
         usual = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(usual)
         with torch.cuda.stream(self._stream):

@@ -30,19 +30,22 @@ from components.utils.devices import current_device
 from components.utils.fast_path import FastPath
 
 _LONGEST_WAIT = 16
-"""Tokens, for which a dialogue's next turn waits for others to join with."""
+"""How many decoding steps a dialogue's next turn waits, so that it can be prefilled together with others."""
 _ADMITTED_SHARE, _KEPT_SHARE = 0.75, 0.9
-"""Of the cache's budget: requests join only up to the first, and preemption goes down to the second."""
+"""Shares of the KV cache's budget: requests are admitted up to the first, and preempted down to the second."""
 
 
 class Decoder(Protocol):
-    """Holds numbered slots, each a sequence of tokens, and gives their next logits as (slots, vocabulary)."""
+    """Holds sequences in numbered slots, and computes their next-token logits, shaped (slots, vocabulary)."""
 
-    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
-        """Add a slot for each prompt, after those that there are. Returns the logits of the new ones."""
+    def start(self, prompts: Sequence[tuple[int, ...]], images: Sequence[ImageSource] = ()) -> Tensor:
+        """Prefill each prompt into a new slot after the existing ones, and return the logits of the new slots."""
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        """From now on slot i is what slot `parents[i]` was, and then `tokens[i]`."""
+        """Make slot i the sequence that was in slot `parents[i]`, followed by `tokens[i]`. Return all slots' logits.
+
+        Return the logits of all slots.
+        """
 
 
 @dataclass
@@ -52,9 +55,9 @@ class _Row:
     random: np.random.Generator
     slot: int = 0
     prefill: Hashable = None
-    """Equal for the rows whose prompt is stored once for all of them."""
+    """An identity that is equal for the rows whose prompt is stored once in the KV cache."""
     prefilled: int = 0
-    """How many of its tokens that prompt has."""
+    """How many of the row's tokens belong to that stored prompt."""
 
     @property
     def length(self) -> int:
@@ -100,13 +103,16 @@ class NativeEngine(Engine):
         self._waited = 0
 
     def decoder(self) -> Decoder:
-        """A new one, on the weights that are served."""
+        """Return a new, empty decoder that uses the engine's current weights."""
         if self._savings.shared_prompts:
             return FastDecoder(self._model, self.cuda_graphs, self._vision)
         return PlainDecoder(self._model, self._vision)
 
     def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
-        """Another engine, which draws from that decoder's logits. It takes no weights of its own."""
+        """Return an engine that samples from the logits of the decoders that `make` returns.
+
+        It shares this one's weights.
+        """
         other = copy.copy(self)
         other._guided, other._shares_slots, other._queue, other._rows, other._decoder = make, False, [], [], None
         return other
@@ -210,13 +216,16 @@ class NativeEngine(Engine):
             prefixes = {prompt: self._prefixes.pop(name) for prompt, name in dialogues if name in self._prefixes}
             if isinstance(self._decoder, FastDecoder):
                 self._decoder.offer(prefixes)
-            pictures = [picture for row in joining for picture in row.request.images]
-            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in slots], pictures))
+            images = [image for row in joining for image in row.request.images]
+            logits.append(self._decoder.start([prompts[numbers[0]] for numbers in slots], images))
             self._rows += joining
         return torch.cat(logits) if len(logits) > 1 else logits[0]
 
     def _admit(self) -> list[_Row]:
-        """Waiting rows join several at a time, since each joining is a pass of its own."""
+        """Take waiting rows into the batch.
+
+        They are admitted several at a time, since each prefill is a forward pass.
+        """
         free = self._max_sequences - len(self._rows)
         enough = min(len(self._queue), self._max_sequences // 4)
         if self._rows and not (self._savings.continuous_batching and free >= enough):
@@ -232,7 +241,7 @@ class NativeEngine(Engine):
         return joining
 
     def _count_with_room(self, waiting: Sequence[_Row]) -> int:
-        """How many of these rows the cache has room for. An idle engine takes one in any case."""
+        """Return how many of these rows fit into the KV cache. An idle engine always takes at least one."""
         room, prompts = _ADMITTED_SHARE * self._cache_tokens - _live_tokens(self._rows), set()
         for count, row in enumerate(waiting):
             is_shared = self._savings.shared_prompts and not row.completion.tokens
@@ -244,7 +253,7 @@ class NativeEngine(Engine):
         return len(waiting)
 
     def _preempt(self) -> None:
-        """Keep to the cache's budget: first by forgetting kept turns, and then by sending the latest rows back."""
+        """Stay within the KV cache's budget: drop cached turns first, then send the newest rows back to the queue."""
         live = _live_tokens(self._rows)
         kept = sum(len(prefix.tokens) for prefix in self._prefixes.values())
         while self._prefixes and kept > _ADMITTED_SHARE * self._cache_tokens - live:
@@ -259,7 +268,10 @@ class NativeEngine(Engine):
             self._prefixes[row.request.dialogue] = CachedPrefix(read, self._decoder.states(row.slot))
 
     def _fork(self) -> tuple[list[int], list[int]]:
-        """The parent and the new token of each slot. Slots stay where they are if they can, so few caches move."""
+        """Return the parent slot and the new token of each slot.
+
+        Sequences keep their slot if they can, to save copies.
+        """
         keys = [(row.slot, row.completion.tokens[-1]) for row in self._rows]
         slots = self._alike(keys)
         placed: dict[int, list[int]] = {}
@@ -277,7 +289,7 @@ class NativeEngine(Engine):
         return [keys[numbers[0]][0] for numbers in slots], [keys[numbers[0]][1] for numbers in slots]
 
     def _alike(self, keys: Sequence[Hashable]) -> list[list[int]]:
-        """The numbers of the rows that can share a slot."""
+        """Group the indices of the rows that can share a slot."""
         slots: dict[Hashable, list[int]] = {}
         for number, key in enumerate(keys):
             slots.setdefault(key if self._shares_slots else number, []).append(number)
@@ -290,6 +302,6 @@ class NativeEngine(Engine):
 
 
 def _live_tokens(rows: Sequence[_Row]) -> int:
-    """What the cache holds for these rows once it has read their latest tokens, at most."""
+    """Return the most tokens that the KV cache holds for these rows after their latest tokens are read."""
     prompts = {row.prefill: row.prefilled for row in rows}
     return sum(prompts.values()) + sum(row.length - row.prefilled for row in rows)

@@ -1,4 +1,4 @@
-"""Decoding that computes, stores and reads a prompt's keys and values once for all the slots that share it."""
+"""Decoding with a paged KV cache, in which a prompt is computed and stored once for all the slots that share it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,30 +21,33 @@ _LEAST_GRAPH_SLOTS = 32
 
 
 class FastDecoder:
-    """With `cuda_graphs`, steps are padded to a few shapes, so that each recording serves many."""
+    """A decoder with shared prompts.
+
+    With `cuda_graphs`, steps are padded to a few shapes, so that graphs are reused.
+    """
 
     def __init__(self, model: Any, cuda_graphs: CudaGraphs | None = None, vision: VisionInputs | None = None) -> None:
         self._vision = vision or VisionInputs(model)
         self._model, self._device, self._cuda_graphs = model, model.device, cuda_graphs
         self._prompts, self._responses = KvCache(model, grows=False), KvCache(model, grows=True)
         self._prompt_of_slot, self._first_positions = np.zeros((2, 0), dtype=np.int64)
-        """By slot, its prompt and the rotary position of its first own token."""
+        """For each slot, the index of its prompt and the rotary position of its first generated token."""
         self._readers = 0
-        """The most slots that read one prompt."""
+        """The largest number of slots that share one prompt."""
         self._prefixes: Mapping[tuple[int, ...], CachedPrefix] = {}
 
     def offer(self, prefixes: Mapping[tuple[int, ...], CachedPrefix]) -> None:
-        """For the next `start`: by prompt, a cache that holds its beginning."""
+        """Give the next `start`, for some of its prompts, a KV cache that already holds their beginning."""
         self._prefixes = prefixes
 
     def states(self, slot: int) -> Tensor:
-        """A copy of all that the slot has read."""
+        """Return a copy of the slot's KV cache, shaped (layer, key or value, head, position, width)."""
         parts = [self._prompts.read(self._prompt_of_slot[slot])]
         if self._responses.lengths[slot]:
             parts.append(self._responses.read(slot))
         return torch.cat(parts, dim=3)
 
-    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], images: Sequence[ImageSource] = ()) -> Tensor:
         prefixes, self._prefixes, at_once = self._prefixes, {}, PREFILL_TOKENS[self._device.type]
         fresh = sorted(set(prompts) - prefixes.keys())
         continued = sorted(prefixes, key=lambda prompt: (len(prompt) - prefixes[prompt].useful_for(prompt), prompt))
@@ -58,14 +61,14 @@ class FastDecoder:
             layout = _Prefill(
                 self._prompts, tree, self._prompts.locations(np.arange(first + start, first + end)), nodes
             )
-            hidden = self._vision.packed_states(tree, layout, distinct[start:end], pictures)
+            hidden = self._vision.packed_states(tree, layout, distinct[start:end], images)
             last_states.append(hidden[[path[-1] for path in tree.paths]])
         for turns in NextTurns.in_runs(self._prompts, first + len(fresh), continued, prefixes, at_once):
-            last_states.append(self._vision.packed_states(turns, turns, turns.prompts, pictures)[turns.ends])
+            last_states.append(self._vision.packed_states(turns, turns, turns.prompts, images)[turns.ends])
         numbers = {prompt: number for number, prompt in enumerate(distinct)}
         chosen = np.array([numbers[prompt] for prompt in prompts])
         self._prompt_of_slot = np.concatenate([self._prompt_of_slot, first + chosen])
-        positions = np.array(self._vision.next_positions(distinct, pictures))[chosen]
+        positions = np.array(self._vision.next_positions(distinct, images))[chosen]
         self._first_positions = np.concatenate([self._first_positions, positions])
         self._responses.add_empty(len(prompts))
         return self._model.get_output_embeddings()(torch.cat(last_states))[chosen]
@@ -89,7 +92,10 @@ class FastDecoder:
         return self._logits(*(each.to(self._device) for each in inputs))
 
     def _follow(self, parents: np.ndarray) -> np.ndarray:
-        """Give each slot its parent's cache and room for one more token. Returns how many it had."""
+        """Give each slot its parent's KV cache and room for one more token.
+
+        Return how many tokens each had generated.
+        """
         self._prompt_of_slot, self._first_positions = self._prompt_of_slot[parents], self._first_positions[parents]
         own_lengths = self._responses.lengths[parents]
         self._responses.arrange(parents, own_lengths + 1)
@@ -104,7 +110,7 @@ class FastDecoder:
         return len(live)
 
     def _slots_of_prompts(self) -> np.ndarray:
-        """(prompt, reader): the slots that read each prompt, filled up with -1."""
+        """Return the slots that read each prompt, shaped (prompt, reader) and padded with -1."""
         counts = np.bincount(self._prompt_of_slot)
         self._readers = max(counts.max(), self._readers if self._cuda_graphs else 0)
         table = np.full((len(counts), self._readers), -1)
@@ -120,7 +126,7 @@ class FastDecoder:
 
 
 def _runs(prompts: Sequence[tuple[int, ...]], most_tokens: int) -> Iterator[tuple[int, int]]:
-    """Runs of the sorted prompts, each adding at most so many tokens to the tree of its first."""
+    """Split the sorted prompts into ranges, each adding at most `most_tokens` to its first prompt's prefix tree."""
     start = added = 0
     for number in range(1, len(prompts)):
         added += len(prompts[number]) - shared_length(prompts[number - 1], prompts[number])
@@ -132,13 +138,13 @@ def _runs(prompts: Sequence[tuple[int, ...]], most_tokens: int) -> Iterator[tupl
 
 @dataclass
 class _Prefill:
-    """The prompts' own attention, which fills the cache on the way."""
+    """The attention layout of a prefill, which also writes the prompts into the KV cache."""
 
     cache: KvCache
     tree: PrefixTree
     locations: tuple[Tensor, ...]
     nodes: Tensor
-    """For each location, where its token stands in the tree."""
+    """For each location in the cache, the index of its token in the prefix tree."""
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         self.cache.write(layer, self.locations, torch.cat([key, value]).permute(2, 0, 1, 3)[self.nodes])

@@ -14,13 +14,13 @@ Continuation = tuple[tuple[int, ...], list[int]]
 
 
 class Blend:
-    """The weighted sum of several models' logits, which are all fed the same tokens."""
+    """A decoder whose logits are the weighted sum of several decoders' logits. All of them are fed the same tokens."""
 
     def __init__(self, parts: Sequence[tuple[Decoder, float]]) -> None:
         self._parts = parts
 
-    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
-        return self._sum(lambda decoder: decoder.start(prompts, pictures))
+    def start(self, prompts: Sequence[tuple[int, ...]], images: Sequence[ImageSource] = ()) -> Tensor:
+        return self._sum(lambda decoder: decoder.start(prompts, images))
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         return self._sum(lambda decoder: decoder.step(parents, tokens))
@@ -32,7 +32,7 @@ class Blend:
 
 
 class Rescored:
-    """Only the top k tokens remain, each with `weight` times the reward of the response that ends in it added."""
+    """A decoder that keeps the top k tokens, and adds to each logit `weight` times the reward of that continuation."""
 
     def __init__(
         self, decoder: Decoder, reward: Callable[[list[Continuation]], list[float]], k: int, weight: float
@@ -40,9 +40,9 @@ class Rescored:
         self._decoder, self._reward, self._k, self._weight = decoder, reward, k, weight
         self._slots: list[Continuation] = []
 
-    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], images: Sequence[ImageSource] = ()) -> Tensor:
         self._slots += (new := [(prompt, list[int]()) for prompt in prompts])
-        return self._rescored(self._decoder.start(prompts, pictures), new)
+        return self._rescored(self._decoder.start(prompts, images), new)
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         before = [self._slots[parent] for parent in parents]

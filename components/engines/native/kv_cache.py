@@ -1,4 +1,4 @@
-"""A paged KV cache, whose size follows the tokens that are alive."""
+"""A paged KV cache, whose size follows the number of tokens in use."""
 
 from typing import Any
 
@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 
 HELD_PER_LIVE_TOKEN = 1.6
-"""The room that a cache has for each live token when it is at its largest, for estimates of memory."""
+"""How many positions a cache allocates at most for each token in use. Memory estimates rely on it."""
 
 _ALIGNMENT = 8
 """A GPU's fast matrix kernels want lengths that are multiples of this."""
 _GROWTH, _PADDING = 1.4, 1.1
 _SMALL_CACHE_TOKENS = 2048
-"""Below this, moving a cache costs more than its empty places do."""
+"""Below this size, shrinking a cache costs more than its empty positions do."""
 _FIRST_PAGE_TOKENS = 32
 _NONE = -1
 
 
 class KvCache:
-    """The keys and values of numbered sequences, in pages of equal size.
+    """The KV cache of numbered sequences, in pages of equal size.
 
     Each layer has one tensor of (key or value, page, head, position, width). When the pages run out, or over half of
     their places are empty, everything moves to new ones. Their size is the largest that wastes little, so sequences of
@@ -36,10 +36,10 @@ class KvCache:
         self.layers = [empty] * config.num_hidden_layers
         self.lengths = np.zeros(0, dtype=np.int64)
         self.memory = object()
-        """Another object whenever the tensors have moved."""
+        """An identity that is replaced whenever the tensors are reallocated, which invalidates CUDA graphs."""
         self._grows = grows
         self._table = np.zeros((0, 0), dtype=np.int64)
-        """(sequence, page of that sequence): the page's number, or `_NONE`."""
+        """The page table, shaped (sequence, page of that sequence). An entry is a page's number, or `_NONE`."""
 
     @property
     def page_count(self) -> int:
@@ -82,20 +82,20 @@ class KvCache:
         self._table = np.pad(self._table, ((0, count), (0, 0)), constant_values=_NONE)
 
     def locate(self, sequences: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The page of each of these tokens, and its offset there."""
+        """Return the page of each of these tokens, and its offset in that page."""
         return self._table[sequences, positions // self.page_size], positions % self.page_size
 
     def locations(self, sequences: np.ndarray) -> tuple[Tensor, ...]:
-        """The pages and offsets of all tokens of these sequences, one sequence after another."""
+        """Return the pages and offsets of all tokens of these sequences, one sequence after another."""
         return self._on_device(*self.locate(*_tokens_of(sequences, self.lengths[sequences])))
 
     def write(self, layer: int, locations: tuple[Tensor, ...], states: Tensor) -> None:
-        """`states` is (token, key or value, head, width)."""
+        """Store `states`, shaped (token, key or value, head, width), at these locations."""
         pages, offsets = locations
         self.layers[layer][:, pages, :, offsets] = states.to(self.layers[layer].dtype)
 
     def read(self, sequence: int) -> Tensor:
-        """A copy, as (layer, key or value, head, position, width)."""
+        """Return a copy of one sequence's cache, shaped (layer, key or value, head, position, width)."""
         pages, offsets = self.locations(np.array([sequence]))
         return torch.stack([states[:, pages, :, offsets] for states in self.layers]).permute(0, 2, 3, 1, 4)
 
@@ -115,7 +115,7 @@ class KvCache:
         return max(int(_pages(planned, size).sum()), least // size), size
 
     def _move(self, parents: np.ndarray, lengths: np.ndarray, count: int, size: int) -> None:
-        """One layer at a time, so that little is held twice."""
+        """Reallocate the cache as `count` pages of `size`. It goes layer by layer, so that little is held twice."""
         children, positions = _tokens_of(np.arange(len(parents)), self.lengths[parents])
         old_pages, old_offsets = self._on_device(*self.locate(parents[children], positions))
         needed = _pages(lengths, size)

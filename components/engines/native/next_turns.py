@@ -1,4 +1,4 @@
-"""Reading only what a dialogue has gained since its last turn, whose keys and values were kept."""
+"""Prefilling only the tokens that a dialogue has gained since its last turn, whose KV cache was kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from components.models.fast.prefix_tree import shared_length
 
 Tokens = tuple[int, ...]
 _MOST_KEYS_PER_NEW_TOKEN = 16
-"""A run's keys are padded to its longest dialogue, so this bounds what one long dialogue costs the short ones."""
+"""A batch's keys are padded to its longest dialogue, so this bounds what one long dialogue costs the short ones."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class CachedPrefix:
     states: Tensor
 
     def useful_for(self, prompt: Tokens) -> int:
-        """The prompt's last token is always read, for its logits."""
+        """Return how many tokens of the prompt need no prefill. Its last token always does, for its logits."""
         return min(shared_length(self.tokens, prompt), len(prompt) - 1)
 
 
 class NextTurns:
-    """The layout of the new tokens of several prompts, which are the cache's from number `first` on."""
+    """The attention layout of several prompts' new tokens. The prompts are the cache's sequences from `first` on."""
 
     def __init__(self, cache: KvCache, first: int, prompts: Sequence[Tokens], prefixes: Sequence[CachedPrefix]) -> None:
         self._cache, self._locations = cache, cache.locations(np.arange(first, first + len(prompts)))
@@ -61,7 +61,7 @@ class NextTurns:
         prefixes: Mapping[Tokens, CachedPrefix],
         most_tokens: int,
     ) -> Iterator["NextTurns"]:
-        """The prompts are in the order of how much is new in them."""
+        """Split the prompts, which are sorted by their number of new tokens, into batches of bounded size."""
         new, start = [len(prompt) - prefixes[prompt].useful_for(prompt) for prompt in prompts], 0
         for end in range(1, len(prompts) + 1):
             longest = max(map(len, prompts[start : end + 1]))

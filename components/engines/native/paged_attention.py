@@ -18,7 +18,7 @@ from components.engines.native.kv_cache import KvCache
 def page_readers(
     cache: KvCache, slots_of: np.ndarray, positions: np.ndarray, slots: int, *, all_pages: bool
 ) -> np.ndarray:
-    """Who reads each page, as (3, page, head, reader).
+    """Return which queries read each page, shaped (3, page, head, reader).
 
     `slots_of` is (sequence, reader): the slots that read each of the cache's sequences, filled up with -1. `positions`
     is, for each slot, how far its new token stands from that sequence's start. The three results are the query's
@@ -39,7 +39,7 @@ def page_readers(
 
 
 def by_query(readers: Sequence[np.ndarray], queries: int) -> tuple[np.ndarray, np.ndarray]:
-    """The places of all readers in the order of their queries, and where each query's begin."""
+    """Return the indices of all readers sorted by their query, and the offset at which each query's readers begin."""
     numbers = np.concatenate([each[0].ravel() for each in readers])
     counts = np.bincount(numbers, minlength=queries)
     return numbers.argsort(kind="stable"), counts.cumsum() - counts
@@ -47,7 +47,7 @@ def by_query(readers: Sequence[np.ndarray], queries: int) -> tuple[np.ndarray, n
 
 @dataclass
 class PagedAttention:
-    """The layout of one new token in each slot. Its keys and values are written to the last of the caches."""
+    """The attention layout of one new token in each slot. The token is written to the last of the KV caches."""
 
     caches: Sequence[KvCache]
     readers: Sequence[Tensor]
@@ -56,7 +56,7 @@ class PagedAttention:
     offsets: Tensor
     """These two are what `by_query` gives."""
     writers: Tensor
-    """The slot whose keys and values each slot writes. A slot that is only padding repeats the first."""
+    """For each slot, the slot whose token it writes to the KV cache. A padding slot repeats the first."""
     locations: tuple[Tensor, Tensor]
     _biases: dict[int | None, list[Tensor]] = field(default_factory=dict)
 
@@ -111,7 +111,7 @@ def _bias(cache: KvCache, readers: Tensor, window: int | None) -> Tensor:
 
 
 def _float32_product(left: Tensor, right: Tensor) -> Tensor:
-    """In float32 whatever the inputs: some models' scores run into the hundreds."""
+    """Multiply in float32 whatever the inputs' dtype, since some models' attention scores run into the hundreds."""
     if left.dtype == torch.float32:
         return torch.bmm(left, right)
     return torch.bmm(left, right, out_dtype=torch.float32)

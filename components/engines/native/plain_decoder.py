@@ -16,13 +16,13 @@ _CACHE_NAMES = ("cache", "prefix_key_values", "cache_params")
 @dataclass(eq=False)
 class _Batch:
     tokens: Tensor
-    pictures: Sequence[ImageSource]
+    images: Sequence[ImageSource]
     next_positions: Tensor
     cache: dict[str, Any] = field(default_factory=dict)
 
 
 class PlainDecoder:
-    """Slots whose prompts have one length run together, so nothing is padded. They cannot fork.
+    """A decoder that batches the prompts of equal length, so that nothing is padded. Its sequences cannot fork.
 
     A slot that has been dropped idles in its batch until a third of that has been dropped.
     """
@@ -31,7 +31,7 @@ class PlainDecoder:
         self._model, self._vision = model, vision or VisionInputs(model)
         self._slots: list[tuple[_Batch, int]] = []
 
-    def start(self, prompts: Sequence[tuple[int, ...]], pictures: Sequence[ImageSource] = ()) -> Tensor:
+    def start(self, prompts: Sequence[tuple[int, ...]], images: Sequence[ImageSource] = ()) -> Tensor:
         by_length: dict[int, list[int]] = {}
         for slot, prompt in enumerate(prompts):
             by_length.setdefault(len(prompt), []).append(slot)
@@ -39,7 +39,7 @@ class PlainDecoder:
         for slots in by_length.values():
             own = [prompts[slot] for slot in slots]
             tokens = torch.tensor(own, device=self._model.device)
-            batch = _Batch(tokens, pictures, tokens.new_tensor(self._vision.next_positions(own, pictures))[:, None])
+            batch = _Batch(tokens, images, tokens.new_tensor(self._vision.next_positions(own, images))[:, None])
             places |= {slot: (batch, row) for row, slot in enumerate(slots)}
         started = [places[slot] for slot in range(len(prompts))]
         self._slots += started
@@ -73,7 +73,7 @@ class PlainDecoder:
         logits = {}
         for batch in dict(slots):
             unread = batch.tokens[:, -1:] if batch.cache else batch.tokens
-            inputs = self._vision.padded_inputs(unread, () if batch.cache else batch.pictures)
+            inputs = self._vision.padded_inputs(unread, () if batch.cache else batch.images)
             if batch.cache and "position_ids" in inputs:
                 inputs["position_ids"], batch.next_positions = batch.next_positions, batch.next_positions + 1
             output = self._model(**inputs, use_cache=True, **batch.cache)

@@ -28,7 +28,10 @@ class Projections:
 
     @contextmanager
     def writable(self) -> Iterator[None]:
-        """At other times the layers' own weights may be empty."""
+        """Unpack the weights so that they can be overwritten.
+
+        Outside this block, the layers' own weights may be empty.
+        """
         for product in self._packed:
             product.unpack()
         yield
@@ -50,7 +53,10 @@ def _with_one_input(parent: nn.Module) -> Iterator[list[nn.Linear]]:
 
 
 class _Product:
-    """The layers' weights and biases keep their names, as views of the joint ones."""
+    """Several linear layers as one matrix product.
+
+    Their weights and biases keep their names, as views of the joint ones.
+    """
 
     def __init__(self, layers: Sequence[nn.Linear]) -> None:
         self._parts = [layer.weight for layer in layers]

@@ -1,4 +1,4 @@
-"""Drawing the next token of each row from a uniform number of that row's own, so that rows never affect each other."""
+"""Sampling next tokens by inverse CDF. Each request brings its own random number, so none affects another."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _SPAN = 256
 def draw(
     logits: Tensor, uniforms: Tensor, decodings: Sequence[Decoding], slots: Sequence[int] | None = None
 ) -> tuple[Tensor, Tensor]:
-    """A token for each uniform, and its log-probability under what it was drawn from.
+    """Return a token for each uniform random number, and its log-probability under the distribution that was sampled.
 
     `logits` (slots, vocabulary) and `decodings` give the distributions. `slots` says which each uniform draws from.
     """
@@ -41,7 +41,7 @@ def draw(
 
 
 def _invert(masses: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The bin that each uniform falls into, where in that bin (a uniform again), and the total mass."""
+    """Return the bin that each uniform falls into, its position within that bin (again uniform), and the total mass."""
     edges = pad(masses.double().cumsum(dim=1), (1, 0))
     total = edges[:, -1]
     point = (uniforms.clamp(max=1 - 1e-12) * total)[:, None]
@@ -51,7 +51,7 @@ def _invert(masses: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _truncated(scores: Tensor, decoding: Decoding) -> Tensor:
-    """Top-k first, then top-p over what is left. Greedy is top-1."""
+    """Mask all scores outside the top k, and then those outside the top p of the rest. Greedy decoding is top-1."""
     if decoding.temperature == 0:
         ranked, order = scores.max(dim=1, keepdim=True)
     else:

@@ -1,4 +1,4 @@
-"""What vLLM is told, the same in process and as a server, so that it samples from the policy and nothing else."""
+"""The arguments that vLLM is given, in process and as a server, so that it samples from exactly the policy."""
 
 import copy
 import os
@@ -18,7 +18,7 @@ _ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The sizes that vLLM has kernels for. A smaller adapter is padded."""
 _CPU_CACHE_BYTES = 1 << 30
 _UNPLANNED_GPU_SHARE = 0.3
-"""For a model whose needs could not be worked out."""
+"""The share of GPU memory for a model whose needs could not be estimated."""
 
 
 def environment(device: torch.device, *, networked: bool) -> dict[str, str]:
@@ -45,7 +45,10 @@ def serves_adapter(settings: VllmSettings, policy: Policy, device: torch.device)
 def engine_arguments(
     settings: VllmSettings, policy: Policy, device: torch.device, site: EngineContext, folder: Path
 ) -> dict[str, Any]:
-    """vLLM starts from a config alone, written to `folder`, so it needs no download and no tokenizer."""
+    """Return vLLM's engine arguments.
+
+    It starts from a config written to `folder`, with no download and no tokenizer.
+    """
     config = copy.deepcopy(policy.model.config)
     config.architectures = [type(policy.model).__name__]
     config.dtype = policy.dtype
@@ -77,7 +80,7 @@ def engine_arguments(
 
 
 def sampling_parameters(request: Request, stop_tokens: Collection[int]) -> dict[str, Any]:
-    """One sample for each request: vLLM seeds the samples of `n` with seed + index, so neighbours would share them."""
+    """Return the parameters of one sample. With `n`, vLLM would use seed + index, which neighbouring seeds share."""
     decoding = request.decoding
     return {
         "seed": request.seed,

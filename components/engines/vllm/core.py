@@ -90,7 +90,7 @@ class Core:
         return deltas
 
     def sleep(self, *, keep_weights: bool) -> None:
-        """Weights that are kept wait in main memory. Others are dropped, and the cache always is."""
+        """Free vLLM's GPU memory. The KV cache is dropped, and the weights are moved to main memory or dropped too."""
         if self._sleeps and not self._asleep:
             self._engine.sleep(level=1 if keep_weights else 2)
             self._asleep = True
@@ -128,7 +128,7 @@ class Core:
 
 
 def _started(arguments: dict[str, Any]) -> Any:
-    """An engine. If vLLM cannot compile the model, it runs it as it is."""
+    """Start an engine. If vLLM cannot compile the model, start it in eager mode."""
     from vllm import EngineArgs, LLMEngine
 
     try:
@@ -144,7 +144,7 @@ def _started(arguments: dict[str, Any]) -> Any:
 
 @contextmanager
 def _contained(**variables: str) -> Iterator[None]:
-    """vLLM starts as if it owned the process: it takes torch down to one thread and preloads libraries in children."""
+    """Undo afterwards what vLLM's start does to the process: it limits torch to one thread and sets LD_PRELOAD."""
     threads, set_threads = torch.get_num_threads(), torch.set_num_threads
     before = {name: os.environ.get(name) for name in (*variables, "LD_PRELOAD")}
     os.environ.update(variables)
@@ -163,7 +163,7 @@ def _contained(**variables: str) -> Iterator[None]:
 
 @contextmanager
 def _without_llvmlite() -> Iterator[None]:
-    """On a CPU vLLM reads every loaded module's attributes, and fails at one that numba brings, as `bm25s` does."""
+    """Hide a module that numba loads. On a CPU vLLM reads every loaded module's attributes, and fails at that one."""
     hidden = {name: sys.modules.pop(name) for name in ["llvmlite.binding.ffi"] if name in sys.modules}
     try:
         yield

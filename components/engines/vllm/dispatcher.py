@@ -42,7 +42,7 @@ class _InFlight:
 
 
 class Dispatcher:
-    """Answers are not streamed, which would cost the trainer's process some work for every token.
+    """Sends requests and retries failed ones. Responses are not streamed, which would cost some work for every token.
 
     So what a dying server had sampled is lost. It is sampled again with the same seed, which favours no response.
     """
@@ -64,14 +64,14 @@ class Dispatcher:
         self._run(self._open(secret))
 
     def expect(self, serving: ServedWeights) -> None:
-        """Called with no request in flight."""
+        """Use only servers that have these weights from now on. No request may be in flight."""
         self._run(self._expect(serving))
 
     def send(self, rows: Sequence[PendingRequest]) -> None:
         self._loop.call_soon_threadsafe(self._start_requests, rows)
 
     def wait(self, seconds: float) -> None:
-        """Returns early when a row has finished."""
+        """Wait up to `seconds` for a request to finish."""
         self._progress.wait(seconds)
         self._progress.clear()
         if self._failure:
@@ -156,7 +156,7 @@ class Dispatcher:
         return self._server_of_prompt[prompt]
 
     async def _try(self, row: PendingRequest, flight: _InFlight, url: str) -> str | None:
-        """What went wrong, if another try may mend it."""
+        """Send the request once. Return what went wrong if a retry may help, and otherwise None."""
         flight.url, flight.name = url, new_name()
         self._loads[url] += 1
         try:

@@ -13,20 +13,23 @@ from components.models.vision.image_tokens import by_first_token, image_starts
 from components.types import ImageSource
 
 _KEPT_PIXELS = 8
-"""Images whose pixels are kept: the requests of a group come one after another."""
+"""How many images' pixels are cached. A few suffice, since the requests of a group come one after another."""
 _MOST_IMAGES = 64
 
 
-def vision_arguments(images: ImageFormat, tokenizer: Any, folder: Path) -> dict[str, Any]:
-    """vLLM sizes its caches with the model's processor, which needs a tokenizer."""
+def vision_arguments(vision_format: ImageFormat, tokenizer: Any, folder: Path) -> dict[str, Any]:
+    """Return vLLM's arguments for a vision-language model.
+
+    It sizes its caches with the processor, which needs a tokenizer.
+    """
     tokenizer.save_pretrained(folder)
-    images.save(folder)
+    vision_format.save(folder)
     return {"skip_tokenizer_init": False, "mm_processor_cache_gb": 0, "limit_mm_per_prompt": {"image": _MOST_IMAGES}}
 
 
 class VisionPrompts:
-    def __init__(self, images: ImageFormat) -> None:
-        self._images = images
+    def __init__(self, vision_format: ImageFormat) -> None:
+        self._format = vision_format
         self._pixels: Callable[[ImageSource], Any] = functools.lru_cache(_KEPT_PIXELS)(self._as_item)
 
     def __call__(self, request: Request) -> dict[str, Any]:
@@ -39,20 +42,20 @@ class VisionPrompts:
             is_image = torch.tensor(prompt[start:before]) < 0  # Text stands between an image's tiles.
             length = int(is_image.nonzero()[-1]) + 1
             places.append(PlaceholderRange(start, length, is_image[:length]))
-        pictures = [known[prompt[start]] for start in starts]
+        images = [known[prompt[start]] for start in starts]
         return {
             "type": "multimodal",
-            "prompt_token_ids": [self._images.placeholder_id if token < 0 else token for token in prompt],
-            "mm_kwargs": MultiModalKwargsItems({"image": [self._pixels(picture) for picture in pictures]}),
-            "mm_hashes": {"image": [picture.id for picture in pictures]},
+            "prompt_token_ids": [self._format.placeholder_id if token < 0 else token for token in prompt],
+            "mm_kwargs": MultiModalKwargsItems({"image": [self._pixels(image) for image in images]}),
+            "mm_hashes": {"image": [image.id for image in images]},
             "mm_placeholders": {"image": places},
         }
 
-    def _as_item(self, picture: ImageSource) -> Any:
+    def _as_item(self, image: ImageSource) -> Any:
         from transformers import BatchFeature
         from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems
 
-        tiles = {name: values[0] for name, values in self._images.pixels(picture).items()}
+        tiles = {name: values[0] for name, values in self._format.pixels(image).items()}
         count = torch.tensor([len(tiles["pixel_values"])])
         fields = dict.fromkeys(tiles, MultiModalFieldConfig.flat_from_sizes("image", count))
         fields["num_patches"] = MultiModalFieldConfig.batched("image", keep_on_cpu=True)

@@ -30,13 +30,13 @@ _NEEDS = (
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them, in torch's order."""
+    """Return the GPUs' names as CUDA_VISIBLE_DEVICES has them, in torch's order."""
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return [name.strip() for name in named.split(",")] if named else list(map(str, range(torch.cuda.device_count())))
 
 
 def share_out_gpus(settings: ServerSettings, visible: Sequence[str], taken: Collection[str]) -> list[list[str]]:
-    """The GPUs of each server."""
+    """Divide the GPUs that no rank has taken among the servers, and return those of each server."""
     spare, each = [gpu for gpu in visible if gpu not in taken], settings.tensor_parallel
     count = settings.servers or max(1, len(spare) // each)
     if count * each > len(spare):
@@ -56,7 +56,7 @@ def launch(
     taken: Collection[str],
     stack: ExitStack,
 ) -> tuple[ServerPool, list[str], str]:
-    """Servers that answer, their addresses and their secret. Closing `stack` ends all that was started."""
+    """Return a pool of servers that answer, their URLs and their secret. Closing `stack` ends all that was started."""
     if settings.transfer == "nccl" and device.type != "cuda":
         raise ConfigError("engine.transfer=nccl needs a GPU. Set engine.transfer=auto.")
     # An adapter is small, vLLM reads it only from files, and its base is sent just once.
@@ -128,7 +128,10 @@ def _wait_for(replica: Replica, deadline: float) -> None:
 
 
 def _check_settings(server: Server) -> None:
-    """With one token to choose from, only a processed log-probability is 0."""
+    """Check that the server has the routes and settings that Baton needs.
+
+    With top-k 1, a processed log-probability is 0.
+    """
     sampling = {"max_tokens": 1, "top_k": 1, "logprobs": 0, "detokenize": False}
     try:
         server.call("/weight_info")

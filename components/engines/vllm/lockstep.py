@@ -1,6 +1,6 @@
 """Tensor parallelism in process: several ranks hold parts of one engine, which must get the same calls on each.
 
-The ranks have different requests and poll at different times. So a thread on each swaps calls with the others,
+The ranks have different requests and poll at different times. So a thread on each exchanges calls with the others,
 makes all of them in one order, and steps the engine.
 """
 
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.005
 
 
 class Lockstep:
-    """Stands in for a `Core` between `run` and `halt`. Deltas of the other ranks' requests come out as well."""
+    """Stands in for a `Core` between `run` and `halt`. `step` also returns the tokens of the other ranks' requests."""
 
     def __init__(self, core: Core, device: torch.device, size: int) -> None:
         self._core, self._device, self._size = core, device, size
@@ -55,14 +55,14 @@ class Lockstep:
         Thread(target=self._run, args=(self._running,), name="vllm-lockstep", daemon=True).start()
 
     def halt(self) -> None:
-        """Returns once every rank of the engine has asked for it."""
+        """Stop stepping the engine. This returns once every rank of the engine has called it."""
         if running := self._running:
             self._running = None
             self._calls.put(("halt",))
             running.result()
 
     def close(self) -> None:
-        """Does not wait for the others to ask: after a failure they never would."""
+        """Stop without waiting for the other ranks, which after a failure would never call `halt`."""
         if running := self._running:
             self._calls.put(("close",))
             with suppress(Exception):

@@ -31,7 +31,7 @@ class PendingRequest:
         return self.completion.stop_reason != StopReason.ABORTED
 
     def rest(self) -> Request:
-        """What is still to be sampled. With the first seed it would draw the same random numbers again."""
+        """Return a request for the remaining tokens. It has a new seed, or it would repeat the same random numbers."""
         request, tokens = self.request, self.completion.tokens
         if not tokens:
             return request
@@ -54,7 +54,7 @@ class PendingRequest:
 
 
 class ResumingEngine(Engine):
-    """New weights never meet a running request, so each token's version is known and no cache outlives its weights."""
+    """Pauses requests while weights change, so each token's version is known and no KV cache outlives its weights."""
 
     def __init__(self, policy: Policy, *, as_adapter: bool) -> None:
         self._dtype = policy.dtype
@@ -99,7 +99,7 @@ class ResumingEngine(Engine):
         self._send([row for row in self._rows.values() if not row.finished])
 
     def _complete(self, weights: Weights) -> Iterator[tuple[str, Tensor]]:
-        """vLLM keeps the old values of a weight that is left out, such as a tied head, and only logs it."""
+        """Pass the weights on, and raise if one is missing. vLLM would keep its old values, and only log that."""
         stale = set(self._names)
         for name, weight in weights:
             stale.discard(name)
@@ -109,7 +109,7 @@ class ResumingEngine(Engine):
 
     @abstractmethod
     def _send(self, rows: Sequence[PendingRequest]) -> None:
-        """Have the rest of each row sampled."""
+        """Start sampling the remaining tokens of each request."""
 
     @abstractmethod
     def _advance(self) -> None:
@@ -128,5 +128,5 @@ class ResumingEngine(Engine):
 
 
 def new_name() -> str:
-    """For a request or a set of weights. No other rank or run has the same."""
+    """Return a name for a request or a set of weights that no other rank or run has."""
     return uuid.uuid4().hex

@@ -23,15 +23,15 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class ServerError(RunError):
-    """A server did not do what it was asked."""
+    """A request to a server failed."""
 
 
 class Refused(ServerError):
-    """It answered with an error."""
+    """The server answered with an HTTP error."""
 
 
 class Unauthorised(Refused):
-    """It wants another secret."""
+    """The server rejected the secret."""
 
 
 class Server:
@@ -63,7 +63,7 @@ class Server:
 
 
 class ServerProcess:
-    """A server that answers only to its secret. Started again, it has the same address and no weights."""
+    """A server process that requires its secret. After a restart it has the same address, and dummy weights."""
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class ServerProcess:
         return lines.decode(errors="replace").splitlines()
 
     def logged_errors(self) -> str:
-        """The errors in its log, or else the log's end. The cause often stands far above the last traceback."""
+        """Return the errors in its log, or else the log's end. The cause often stands far above the last traceback."""
         lines = self._log.read_text(errors="replace").splitlines()
         return "\n".join([line for line in lines if "error: " in line.lower()][:8] or lines[-8:])
 

@@ -23,14 +23,14 @@ from components.utils.devices import current_device
 
 _PAUSE = "/pause?mode=abort&clear_cache=true"
 _MOST_FAILURES = 3
-"""Failures of one server in a row, with no weights loaded in between, that end the run."""
+"""The run ends when one server fails this often in a row without loading weights in between."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class Replica:
-    """A server, and what it was last given."""
+    """One server of the pool, and the weights that it was last given."""
 
     server: Server
     process: ServerProcess | None = None
@@ -59,7 +59,10 @@ class ServerPool:
     def __init__(
         self, replicas: Sequence[Replica], folder: Path, nccl: torch.device | None, timeout: float, *, has_files: bool
     ) -> None:
-        """Weights go from the GPU `nccl`, or else through `folder`. `has_files` says that servers can read it."""
+        """Weights are sent from the GPU `nccl`, or else as files in `folder`.
+
+        `has_files` says that servers can read it.
+        """
         self._replicas, self._folder, self._nccl, self._timeout = replicas, folder, nccl, timeout
         # A restarted server waits for the next NCCL sync while the others work. A lone one needs a copy to go on.
         self._keeps_copy = has_files and len(replicas) == 1
@@ -74,7 +77,10 @@ class ServerPool:
         self._watcher.start()
 
     def serve(self, weights: Weights | None, adapted: Policy | None) -> tuple[str, str | None]:
-        """Returns the label that servers have once they are ready, and the name of the adapter."""
+        """Send new weights or an adapter.
+
+        Return the label that servers report once they have them, and the adapter's name.
+        """
         with self._lock:
             self.check()
             label, self._label = new_name(), None
@@ -104,7 +110,7 @@ class ServerPool:
             raise self._failure
 
     def close(self) -> None:
-        """After this no server is started again."""
+        """Ask the servers to stop, and restart none of them afterwards."""
         self._closed.set()
         for replica in self._replicas:
             if replica.process:
@@ -114,7 +120,7 @@ class ServerPool:
             replica.forget()
 
     def _broadcast(self, weights: Weights, live: list[Replica], device: torch.device) -> None:
-        """A server that fails is taken out of `live`."""
+        """Send the weights to the `live` servers by NCCL. A server that fails is removed from that list."""
 
         def linked() -> list[tuple[Replica, NcclLink]]:
             return [(replica, replica.link) for replica in live if replica.link]
@@ -166,7 +172,7 @@ class ServerPool:
 
     @contextmanager
     def _restarting_on_error(self, replica: Replica) -> Iterator[None]:
-        """A server that fails in the middle of a sync may hold anything, so it starts over."""
+        """Restart a server that fails in the middle of a sync, since its weights are then unknown."""
         try:
             yield
         except ServerError as error:
@@ -183,7 +189,7 @@ class ServerPool:
         if (
             not self._has_served or replica.failures >= _MOST_FAILURES
         ):  # A first sync fails for a reason that will stay.
-            self._failure = RunError(f"A vLLM server cannot be kept at work. {cause}")
+            self._failure = RunError(f"A vLLM server keeps failing. {cause}")
             return
         _log.warning("%s\n%s", cause, "Starting it again." if replica.process else "Trying again.")
         if replica.process:

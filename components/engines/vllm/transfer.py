@@ -18,7 +18,7 @@ _BUCKET_BYTES = 1 << 29
 
 
 def buckets(weights: Weights) -> Iterator[dict[str, Tensor]]:
-    """Runs of weights that are small enough to hold at once."""
+    """Group the weights into buckets that are small enough to hold in memory at once."""
     bucket: dict[str, Tensor] = {}
     size = 0
     for name, weight in weights:
@@ -44,7 +44,7 @@ def load_files(server: Server, folder: Path) -> None:
 
 
 def load_adapter(server: Server, folder: Path) -> None:
-    """Requests name it by its folder's name."""
+    """Load a LoRA adapter under its folder's name, by which requests then select it."""
     try:
         server.post("/v1/load_lora_adapter", {"lora_name": folder.name, "lora_path": str(folder)})
     except Refused as error:
@@ -55,7 +55,7 @@ def load_adapter(server: Server, folder: Path) -> None:
 
 
 class NcclLink:
-    """This GPU and the workers of one server. Each server has its own, so that its death breaks no other's.
+    """An NCCL group of this GPU and one server's workers. Each server has its own, so that its death breaks no other.
 
     It speaks to the server's routes itself: they are the same in every accepted vLLM, and vLLM's sender class is not.
     """

@@ -22,7 +22,7 @@ def report(lines: Iterable[str]) -> None:
 
 
 def take() -> list[str]:
-    """What this process has reported since the last call."""
+    """Return the warnings that this process has reported since the last call."""
     reported = list(_reported)
     _reported.clear()
     return reported
@@ -30,7 +30,7 @@ def take() -> list[str]:
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """The same for an engine in this process, whatever level its log has."""
+    """Report what an engine in this process logs about weights, whatever level its log has."""
     logger, handler = logging.getLogger("vllm"), _Reporter()
     level = logger.level
     logger.setLevel(min(logger.getEffectiveLevel(), logging.WARNING))

@@ -1,4 +1,4 @@
-"""What the games share: seats, opponents, and SPIRAL's rewards (Liu et al. 2025)."""
+"""What the games share: two players, opponents, and SPIRAL's rewards (Liu et al. 2025)."""
 
 import random
 from abc import abstractmethod
@@ -11,13 +11,16 @@ from components.rewards.scoring.failures import refuse_tasks
 from components.types import Task
 
 OPPONENTS = ("self", "random", "optimal")
-_SEATS = (None, "", 0, 1, "0", "1")
-_OFFENDER, _OFFENDED = -1.5, 0.5
+_PLAYER_NUMBERS = (None, "", 0, 1, "0", "1")
+_INVALID_MOVE, _OTHERS_INVALID_MOVE = -1.5, 0.5
 
 
 @dataclass
 class Game(Env):
-    """The policy takes both seats, unless the task names an `opponent`. Then its `seat` says whether it begins."""
+    """The policy plays both players, unless the task names an `opponent`.
+
+    Then the column `seat` is 0 if it moves first.
+    """
 
     explain: bool = True
 
@@ -31,7 +34,7 @@ class Game(Env):
 
     @abstractmethod
     def legal(self) -> Sequence[str]:
-        """The mover's moves. There are none once the game is over."""
+        """Return the legal moves of the player to move. There are none once the game is over."""
 
     @abstractmethod
     def read(self, reply: str) -> str | None: ...
@@ -41,25 +44,27 @@ class Game(Env):
 
     @abstractmethod
     def view(self) -> str:
-        """What the mover is told."""
+        """Return the observation of the player to move."""
 
     @abstractmethod
     def lead(self) -> int:
-        """At the end: above 0 if seat 0 has won, and below 0 if seat 1 has."""
+        """Return, at the end, a number above 0 if the first player has won, and below 0 if the second has."""
 
     @abstractmethod
     def optimal_move(self) -> str: ...
 
     def check(self, tasks: Sequence[Task]) -> None:
         odd = [(task, f"the opponent {name!r}") for task in tasks if (name := _opponent(task)) not in OPPONENTS]
-        odd += [(task, f"the seat {seat!r}") for task in tasks if (seat := task.columns.get("seat")) not in _SEATS]
+        odd += [
+            (task, f"the seat {seat!r}") for task in tasks if (seat := task.columns.get("seat")) not in _PLAYER_NUMBERS
+        ]
         refuse_tasks(
             odd, "The game cannot be set up", f"`opponent` is one of {', '.join(OPPONENTS)}, and `seat` 0 or 1."
         )
 
     def reset(self, task: Task, seed: int) -> str:
         self.random, self.mover = random.Random(seed), 0
-        self._opponent, self._seat = _opponent(task), int(task.columns.get("seat") or 0)
+        self._opponent, self._policy_player = _opponent(task), int(task.columns.get("seat") or 0)
         self._told: set[int] = set()
         self.deal()
         self._let_opponent_move()
@@ -76,11 +81,13 @@ class Game(Env):
         return self._ended((sign, -sign))
 
     def cut_short(self) -> Step:
-        """Running out of tokens is no move either, or the loser could stall for a draw."""
-        return self._ended((_OFFENDED, _OFFENDER) if self.mover else (_OFFENDER, _OFFENDED), valid=False)
+        """Treat reaching a limit as an invalid move, or the loser could stall for a draw."""
+        return self._ended(
+            (_OTHERS_INVALID_MOVE, _INVALID_MOVE) if self.mover else (_INVALID_MOVE, _OTHERS_INVALID_MOVE), valid=False
+        )
 
     def _let_opponent_move(self) -> None:
-        while self._opponent != "self" and self.mover != self._seat and self.legal():
+        while self._opponent != "self" and self.mover != self._policy_player and self.legal():
             self.play(self.optimal_move() if self._opponent == "optimal" else self.random.choice(self.legal()))
 
     def _ask(self) -> str:
@@ -89,8 +96,8 @@ class Game(Env):
         return f"{self.rules.format(name=self.player)}\n{self.view()}" if is_new and self.explain else self.view()
 
     def _ended(self, rewards: tuple[float, float], *, valid: bool = True) -> Step:
-        """A win is correct, unless it came by the other's invalid move."""
-        own, by_name = rewards[self._seat], dict(zip(self.names, rewards, strict=True))
+        """Return the last step. A win counts as correct, unless it came from the other player's invalid move."""
+        own, by_name = rewards[self._policy_player], dict(zip(self.names, rewards, strict=True))
         results = {"win": own == 1, "draw": own == 0, "loss": own < 0} if self._opponent != "self" else {}
         metrics = {f"{name}_against_{self._opponent}": value for name, value in results.items()}
         return Step("", by_name, True, {name: each == 1 for name, each in by_name.items()}, valid, metrics=metrics)

@@ -53,8 +53,8 @@ class KuhnPoker(Game):
         opener = self._round % 2
         won = winnings(self._moves, self._cards[opener], self._cards[1 - opener]) * (1 - 2 * opener)
         self._lead, self._round = self._lead + won, self._round + 1
-        for seat, sign in enumerate((1, -1)):
-            self._news[seat].append(
+        for player, sign in enumerate((1, -1)):
+            self._news[player].append(
                 f"You {'win' if sign * won > 0 else 'lose'} {abs(won)}, and are at {sign * self._lead}."
             )
         self._deal_round()

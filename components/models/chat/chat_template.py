@@ -36,7 +36,7 @@ _AS_PART = "a part of the content"
 
 
 def call_id(number: int) -> str:
-    """Mistral's templates take nine letters and digits, and nothing else."""
+    """Return an id for a tool call. Mistral's templates accept only nine letters and digits."""
     return f"call{number % 100_000:05d}"
 
 
@@ -71,14 +71,14 @@ class ChatTemplate:
         self._date = template_date(tokenizer) or datetime.datetime.now()
 
     def render(self, messages: Sequence[Message], tools: Tools = (), *, is_over: bool = False) -> str:
-        """Up to where the model goes on or, if it `is_over`, to the end of its last message. Raises `REJECTIONS`."""
+        """Render the messages up to where the model continues or, with `is_over`, to their end. Raises `REJECTIONS`."""
         is_prefilled = messages[-1]["role"] == "assistant" and not is_over
         return self.render_turns(messages, tools, asks=not (is_prefilled or is_over), is_prefilled=is_prefilled)
 
     def render_turns(
         self, messages: Sequence[Message], tools: Tools = (), *, asks: bool, is_prefilled: bool = False
     ) -> str:
-        """With the template's request for a new reply if it `asks`, whoever spoke last."""
+        """Render the messages, followed by the generation prompt if `asks` is set, whoever spoke last."""
         complete = messages[:-1] if is_prefilled else messages
         adapted = [self.with_reasoning_placed(each) if each["role"] == "assistant" else each for each in complete]
         adapted += messages[len(complete) :]
@@ -87,7 +87,7 @@ class ChatTemplate:
         return self._apply(adapted, tools, add_generation_prompt=asks, continue_final_message=is_prefilled)
 
     def probe(self, *messages: Message, tools: Tools = (), is_over: bool = True) -> str:
-        """What it writes for a made-up dialogue, or nothing if it rejects that."""
+        """Render a made-up dialogue, or return "" if the template rejects it."""
         try:
             return self.render(messages, tools, is_over=is_over)
         except REJECTIONS:
@@ -95,7 +95,7 @@ class ChatTemplate:
 
     @functools.cached_property
     def marks_turns(self) -> bool:
-        """False for a template that only joins the messages' text."""
+        """Whether the template marks turns, rather than only joining the messages' text."""
         between = self.probe(QUESTION, ANSWER).partition(ASKED)[2].replace(SAID, "")
         return bool(between.strip()) or not between
 
@@ -155,7 +155,7 @@ class ChatTemplate:
         return _with_reasoning(plain, reasoning, field) if reasoning else plain
 
     def _markers_in(self, reply: str) -> ThinkingMarkers | None:
-        """From a reply with reasoning, as it is written after the question, by comparing it with one without."""
+        """Find the thinking markers by comparing a rendered reply that has reasoning with one that has none."""
         before, _, rest = reply.partition(THOUGHT)
         closing = rest.partition(SAID)[0].strip()
         asking = self._try([QUESTION], add_generation_prompt=True).partition(ASKED)[2]
@@ -173,7 +173,7 @@ class ChatTemplate:
 
     @functools.cached_property
     def _reasoning_field(self) -> str | None:
-        """Some templates write reasoning only beside a tool call."""
+        """The message field from which the template reads reasoning. Some write it only beside a tool call."""
         for reply, field in itertools.product((ANSWER, CALL), (*REASONING_FIELDS, _AS_PART)):
             text = self._try([QUESTION, _with_reasoning(reply, THOUGHT, field)])
             if THOUGHT in text and f"'{THOUGHT}'" not in text and f'"{THOUGHT}"' not in text:
@@ -267,7 +267,7 @@ def _as_parts(content: Any) -> Any:
 
 
 def _as_text(content: Any) -> Any:
-    """Parts of any other kind than text stay, for the template to write or to reject."""
+    """Join text parts into one string. Other kinds of parts stay, for the template to render or reject."""
     if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
         return "".join(part["text"] for part in content)
     return content

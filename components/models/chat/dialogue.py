@@ -29,7 +29,10 @@ class DialogueFormat:
         self._as_message = as_message
 
     def between(self, observation: Sequence[Message], *, after_stop: bool) -> list[int]:
-        """From the end of a reply to the start of the next. They are cut from a made-up dialogue, so history stays."""
+        """Return the tokens between the end of a reply and the start of the next.
+
+        They are cut from a made-up dialogue, so that the real history is never encoded again.
+        """
         if "role" not in observation[0]:
             return self.text.tokens(observation[0]["content"])
         if observation[0]["role"] == "tool" and self._results_follow_calls:

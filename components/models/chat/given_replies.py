@@ -17,10 +17,10 @@ _MARK = "Place8405"
 
 @dataclass(frozen=True)
 class WrittenReply:
-    """`prompt + reply` is the conversation up to the end of that reply."""
+    """A rendered reply and its prompt. `prompt + reply` is the conversation up to the end of that reply."""
 
     task: Task
-    """With the messages before the reply as its prompt."""
+    """The task, with the messages before the reply as its prompt."""
     prompt: str
     reply: str
     message: Message
@@ -120,7 +120,7 @@ def given_episode(text: PromptFormat, replies: Sequence[WrittenReply], seed: int
 
 
 def _parted(text: PromptFormat, task: Task, message: Message, asking: str) -> tuple[str, str]:
-    """The whole conversation, cut where the reply begins."""
+    """Render the whole conversation, and split it where the reply begins."""
     whole = text.render_turns(replace(task, prompt=[*task.messages, message]), asks=False)
     if whole.startswith(asking):
         return asking, whole[len(asking) :]

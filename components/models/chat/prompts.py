@@ -16,7 +16,7 @@ from components.types import Task, text_of
 from components.utils.thinking import THINK_TAGS, ThinkingMarkers, with_think_tags, without_thinking
 
 _ENCODED_AT_ONCE = 1_000_000
-"""Characters."""
+"""How many characters are tokenized in one call."""
 
 
 class PromptFormat:
@@ -61,11 +61,11 @@ class PromptFormat:
         return [ids[1:] if ids[:2] == doubled else ids for ids in encoded]
 
     def tokens(self, text: str) -> list[int]:
-        """Of text that goes into a response, such as a hint."""
+        """Tokenize text that goes into a response, such as a hint."""
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def count_before(self, tokens: Sequence[int], offset: int) -> int:
-        """The fewest of the tokens whose text has `offset` characters, or all of them."""
+        """Return how many leading tokens it takes to cover `offset` characters, or all of them."""
         return bisect.bisect_left(range(len(tokens)), offset, key=lambda count: len(self.decode(tokens[:count])))
 
     @property
@@ -135,7 +135,7 @@ class PromptFormat:
         return token in self.stop_tokens
 
     def as_plain_text(self, text: str) -> str:
-        """With the model's special tokens broken up, so that an observation cannot end its turn or forge another."""
+        """Break up special tokens in the text, so that an observation cannot end its turn or forge another."""
         return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
     @functools.cached_property
@@ -144,7 +144,10 @@ class PromptFormat:
         return re.compile("|".join(map(re.escape, sorted({*added, *self.tokenizer.all_special_tokens}))) or r"(?!)")
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Other special tokens stay, since a reward may need them: `</think>` is one in some vocabularies."""
+        """Decode a response without the stop token that ends it.
+
+        Other special tokens stay, since a reward may need one such as `</think>`.
+        """
         has_ended = bool(tokens) and tokens[-1] in self.stop_tokens
         kept = tokens[:-1] if has_ended else tokens
         if self._images:
@@ -158,7 +161,7 @@ class PromptFormat:
         return self.render_turns(task, asks=not is_prefilled, is_prefilled=is_prefilled)
 
     def render_turns(self, task: Task, *, asks: bool, is_prefilled: bool = False) -> str:
-        """The task's messages, followed by the template's request for a new reply if it `asks`."""
+        """Render the task's messages, followed by the generation prompt if `asks` is set."""
         messages = task.messages
         if self.system_prompt and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": self.system_prompt})

@@ -19,7 +19,7 @@ from components.models.chat.chat_template import (
 
 @dataclass(frozen=True)
 class TurnEnds:
-    """Each is None where the template writes no single token of the vocabulary there."""
+    """The tokens that end the assistant's turn. Each is None where the template writes no single token there."""
 
     after_reply: int | None = None
     after_call: int | None = None
@@ -32,7 +32,10 @@ class TurnEnds:
 
 
 def turn_ends(template: ChatTemplate, declared: Collection[int]) -> TurnEnds:
-    """A stop token that the model declares is preferred. A base model often declares none that its template writes."""
+    """Find the tokens that end a turn, preferring declared stop tokens.
+
+    A base model often declares none of its template's.
+    """
     tokenizer = template.tokenizer
     control = {index for index, token in tokenizer.added_tokens_decoder.items() if token.content.strip()} | {*declared}
 

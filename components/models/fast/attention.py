@@ -9,7 +9,10 @@ from components.models.attention_layout import Layout
 from components.models.vision.image_formats import FORMATS, text_tower
 
 FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
-"""Those tested against the plain computation. They mix tokens only in attention, and their head is linear."""
+"""The architectures tested against the plain computation.
+
+They mix tokens only in attention, and their head is linear.
+"""
 _FAST_TEXT_TOWERS = ("qwen2_5_vl_text",)
 """The same, of those that only exist behind a vision tower."""
 

@@ -1,4 +1,4 @@
-"""Log-probabilities of chosen tokens, in bounded memory however many tokens and words there are."""
+"""Log-probabilities of chosen tokens, in bounded memory for any sequence length and vocabulary size."""
 
 from typing import Any
 

@@ -13,11 +13,11 @@ from components.models.fast.prefix_tree import PrefixTree
 
 BLOCK = 128
 _CHECKED_PROMPT_LENGTHS = (5, 150)
-"""For trees of less than one block and of several, which compile apart."""
+"""Prompt lengths that give a tree of less than one block and a tree of several, which compile separately."""
 
 
 class Flex:
-    """One model's use of the kernel. At its first failure `warn` hears why, and attention goes on block by block."""
+    """One model's use of FlexAttention. At the first failure it calls `warn`, and falls back to blockwise attention."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.failure: str | None = None
@@ -83,7 +83,10 @@ class TreeAttention:
         return output
 
     def _try_backward(self, query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, scale: float) -> None:
-        """Once for all layers alike: in the real backward pass, gradients would be half added when the kernel fails."""
+        """Try the backward pass once for each kind of input.
+
+        A failure in the real one would leave gradients half added.
+        """
         variant = (scale, *((each.stride(), each.requires_grad) for each in (query, key, value)))
         if variant in self._tried or not any(each.requires_grad for each in (query, key, value)):
             return

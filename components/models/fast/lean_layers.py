@@ -48,7 +48,7 @@ def _compute_dtype(like: Tensor) -> torch.dtype:
 
 
 def _fused_norm(norm: Any, states: Tensor) -> Tensor:
-    """Gives the compute precision, so that the projections after it share one cast."""
+    """Apply the norm, and return the compute precision, so that the projections after it share one cast."""
     dtype = _compute_dtype(states)
     if _NORM_OFFSETS[type(norm).__name__]:  # In float32, where 1 + weight keeps a small weight.
         states, weight, eps = states.float(), 1 + norm.weight.float(), norm.eps
@@ -66,7 +66,7 @@ def _gated(mlp: Any, states: Tensor) -> Tensor:
 
 
 def _choose_sparse_gradient(embedding: Any, inputs: Any) -> None:
-    """Only the rows that were read are added, where there is a dense gradient to add them to."""
+    """Use a sparse embedding gradient where there is a dense one to add it to, which touches fewer rows."""
     embedding.sparse = gradient_in_place(embedding.weight) is not None
 
 
@@ -77,7 +77,7 @@ class _LeanLinear(nn.Linear):
 
 
 class _Multiply(torch.autograd.Function):
-    """Keeps no low-precision copy of the weight for the backward pass: autocast's are half the model's size again."""
+    """A linear layer that saves no low-precision copy of its weight. Autocast's copies add half the model's size."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -118,7 +118,7 @@ class _Normalise(torch.autograd.Function):
 
 
 class _Gate(torch.autograd.Function):
-    """silu(gate) * up, keeping neither of the products."""
+    """Computes silu(gate) * up, and saves no intermediate result for the backward pass."""
 
     @staticmethod
     def forward(ctx: Any, gate: Tensor, up: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Sequences packed into one row without padding, each shared beginning standing once.
+"""Sequences packed into one row without padding, in which each shared prefix appears once.
 
 The tokens form a tree, laid out depth first. A token attends to its ancestors and keeps its depth as its position, so
 its hidden state is the one that it has in any of the sequences that pass through it, and their gradients add up in it.
@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 _BLOCK = {"cpu": 96, "cuda": 512}
-"""Queries per attention call: fewer waste less on masked pairs, more spend less on calls."""
+"""The number of queries in one attention call: fewer waste less on masked pairs, and more need fewer calls."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    """How many tokens two sequences begin with alike."""
+    """Return the length of the common prefix of two sequences."""
     length = min(len(first), len(second))
     different = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
     return int(different[0]) if len(different) else length
@@ -71,7 +71,7 @@ class PrefixTree:
             self._last_descendant[path] = path[-1]
 
         self.paths = [paths[index] for index in range(len(sequences))]
-        """For each sequence, where its tokens stand in the row."""
+        """For each sequence, the indices of its tokens in the packed row."""
         self.tokens = torch.tensor(tokens, device=device)
         self.positions = torch.from_numpy(self._depth).to(device)
         self._blocks = self._split(_BLOCK[device.type] if sparse else len(tokens))
@@ -101,7 +101,10 @@ class PrefixTree:
         return gathered.split([len(block.keys) for block in self._blocks], dim=2)
 
     def _split(self, least: int) -> list[_Block]:
-        """In depth-first order, a run of tokens sees only itself and the ancestors of its first token."""
+        """Split the row into blocks of queries.
+
+        In depth-first order, a block attends only to itself and its first token's ancestors.
+        """
         blocks, start, size = [], 0, len(self._depth)
         while start < size:
             ancestors = np.flatnonzero(self._last_descendant[:start] >= start)

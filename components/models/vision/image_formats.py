@@ -15,7 +15,10 @@ PROCESSOR_FILE = "preprocessor_config.json"
 class ImageFormat(ABC):
     name: ClassVar[str]
     processor_class: ClassVar[str]
-    """In transformers. Those on Pillow need no torchvision, and give the same pixels on every machine."""
+    """The name of the processor in transformers.
+
+    Those on Pillow need no torchvision, and give the same pixels everywhere.
+    """
     tower: ClassVar[tuple[str, ...]]
     """The modules from pixels to the text tower's input."""
     text_tower: ClassVar[str]
@@ -30,20 +33,23 @@ class ImageFormat(ABC):
         self.placeholder_id: int = config.image_token_id
 
     @abstractmethod
-    def text(self, picture: ImageSource) -> str:
-        """What takes the place of the template's one placeholder. It has one for each of the image's vectors."""
+    def text(self, image: ImageSource) -> str:
+        """Return the text that replaces the template's one placeholder.
+
+        It has a placeholder for each of the image's vectors.
+        """
 
     @abstractmethod
-    def pixels(self, picture: ImageSource) -> dict[str, Any]:
+    def pixels(self, image: ImageSource) -> dict[str, Any]:
         """The arguments of the model's `get_image_features`."""
 
-    def grid(self, picture: ImageSource) -> tuple[int, int]:
+    def grid(self, image: ImageSource) -> tuple[int, int]:
         """The rows and columns of its vectors, in a family that `has_axes`."""
-        return 1, self.text(picture).count(self.placeholder)
+        return 1, self.text(image).count(self.placeholder)
 
     @abstractmethod
     def settings(self) -> tuple[str, dict[str, Any]]:
-        """Equal for two models that make the same tokens of an image."""
+        """Return settings that are equal for two models if they turn an image into the same tokens."""
 
     def why_not_vllm(self) -> str | None:
         return f"Baton does not pass {self.name}'s images to vLLM"
@@ -74,10 +80,10 @@ class Idefics3(ImageFormat):
         self._has_own_tiles = tile == config.vision_config.image_size
         self._per_tile = (tile // per_vector) ** 2
 
-    def text(self, picture: ImageSource) -> str:
+    def text(self, image: ImageSource) -> str:
         vectors, rows, columns = self.placeholder * self._per_tile, 0, 0
         if self.processor.do_image_splitting:
-            _, rows, columns = self.processor.get_number_of_image_patches(*size_of(picture)[::-1], {})
+            _, rows, columns = self.processor.get_number_of_image_patches(*size_of(image)[::-1], {})
         lines = [
             "".join(f"{self.edge}<row_{row + 1}_col_{column + 1}>{vectors}" for column in range(columns))
             for row in range(rows)
@@ -85,8 +91,8 @@ class Idefics3(ImageFormat):
         tiles = "\n".join(lines) + "\n\n" if lines else ""
         return f"{tiles}{self.edge}{self.whole}{vectors}{self.edge}"
 
-    def pixels(self, picture: ImageSource) -> dict[str, Any]:
-        found = self.processor([[decoded(picture)]], return_tensors="pt")
+    def pixels(self, image: ImageSource) -> dict[str, Any]:
+        found = self.processor([[decoded(image)]], return_tensors="pt")
         return {name: found[name] for name in ("pixel_values", "pixel_attention_mask") if name in found}
 
     def settings(self) -> tuple[str, dict[str, Any]]:
@@ -113,19 +119,19 @@ class Qwen25Vl(ImageFormat):
     without_template = "<|vision_start|><|image_pad|><|vision_end|>"
     has_axes = True
 
-    def text(self, picture: ImageSource) -> str:
-        rows, columns = self.grid(picture)
+    def text(self, image: ImageSource) -> str:
+        rows, columns = self.grid(image)
         return self.placeholder * (rows * columns)
 
-    def pixels(self, picture: ImageSource) -> dict[str, Any]:
-        found = self.processor([decoded(picture)], return_tensors="pt")
+    def pixels(self, image: ImageSource) -> dict[str, Any]:
+        found = self.processor([decoded(image)], return_tensors="pt")
         return {name: found[name] for name in ("pixel_values", "image_grid_thw")}
 
-    def grid(self, picture: ImageSource) -> tuple[int, int]:
+    def grid(self, image: ImageSource) -> tuple[int, int]:
         from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
         side, least, most = self.settings()[1].values()
-        height, width = smart_resize(*size_of(picture)[::-1], side, least, most)
+        height, width = smart_resize(*size_of(image)[::-1], side, least, most)
         return height // side, width // side
 
     def settings(self) -> tuple[str, dict[str, Any]]:
@@ -134,16 +140,16 @@ class Qwen25Vl(ImageFormat):
 
 
 FORMATS: dict[str, type[ImageFormat]] = {"idefics3": Idefics3, "qwen2_5_vl": Qwen25Vl}
-"""By `model_type`."""
+"""The supported families, by the `model_type` in their config."""
 
 
 def image_format(model: Any) -> ImageFormat | None:
-    """Loading leaves it on a model that reads images, so that it goes wherever the model goes."""
+    """Return the format that loading attached to a vision-language model, or None for a text-only model."""
     return getattr(model, "image_format", None)
 
 
 def text_tower(model: Any) -> Any:
-    """From token vectors to the last hidden state."""
+    """Return the module that maps token embeddings to the last hidden state."""
     images = image_format(model)
     return model.get_submodule(images.text_tower) if images else model.base_model
 

@@ -28,28 +28,28 @@ def in_parts(messages: Sequence[Message], images: int, placeholder: str) -> list
     return parted
 
 
-def without_template(messages: Sequence[Message], images: ImageFormat) -> str:
-    texts = ("".join(part.get("text", images.without_template) for part in each["content"]) for each in messages)
+def without_template(messages: Sequence[Message], vision_format: ImageFormat) -> str:
+    texts = ("".join(part.get("text", vision_format.without_template) for part in each["content"]) for each in messages)
     return "\n\n".join(texts)
 
 
-def expanded(rendered: str, task: Task, images: ImageFormat) -> str:
+def expanded(rendered: str, task: Task, vision_format: ImageFormat) -> str:
     """With each image's one placeholder replaced by all that the model reads for it."""
-    first, *rest = rendered.split(images.placeholder)
+    first, *rest = rendered.split(vision_format.placeholder)
     if not 0 < len(rest) <= len(task.images):
         raise DataError(
-            f"{task.origin or task.id}: the chat template wrote {images.placeholder} {len(rest)} times for "
+            f"{task.origin or task.id}: the chat template wrote {vision_format.placeholder} {len(rest)} times for "
             f"{len(task.images)} images. Set model.chat_template to one that writes it once for each image part."
         )
     try:
-        return first + "".join(images.text(picture) + text for picture, text in zip(task.images, rest, strict=False))
+        return first + "".join(vision_format.text(image) + text for image, text in zip(task.images, rest, strict=False))
     except DataError:
         raise
     except ValueError as error:
         raise DataError(f"{task.origin or task.id}: the model cannot take this image ({error}). Crop it.") from None
 
 
-def with_image_tokens(tokens: Sequence[int], task: Task, images: ImageFormat) -> list[int]:
-    counts = ((picture, images.text(picture).count(images.placeholder)) for picture in task.images)
-    own = (token for picture, count in counts for token in image_tokens(picture, count))
-    return [next(own) if token == images.placeholder_id else token for token in tokens]
+def with_image_tokens(tokens: Sequence[int], task: Task, vision_format: ImageFormat) -> list[int]:
+    counts = ((image, vision_format.text(image).count(vision_format.placeholder)) for image in task.images)
+    own = (token for image, count in counts for token in image_tokens(image, count))
+    return [next(own) if token == vision_format.placeholder_id else token for token in tokens]

@@ -13,17 +13,17 @@ _NUMBER_BITS, _KEY_BITS = 18, 44
 _NUMBERS = 1 << _NUMBER_BITS
 
 
-def image_tokens(picture: ImageSource, count: int) -> range:
-    first = first_token(picture)
+def image_tokens(image: ImageSource, count: int) -> range:
+    first = first_token(image)
     return range(first, first + count)
 
 
-def first_token(picture: ImageSource) -> int:
-    return -(derive_seed(picture.id) % (1 << _KEY_BITS) + 1) * _NUMBERS
+def first_token(image: ImageSource) -> int:
+    return -(derive_seed(image.id) % (1 << _KEY_BITS) + 1) * _NUMBERS
 
 
-def by_first_token(pictures: Iterable[ImageSource]) -> dict[int, ImageSource]:
-    return {first_token(picture): picture for picture in set(pictures)}
+def by_first_token(images: Iterable[ImageSource]) -> dict[int, ImageSource]:
+    return {first_token(image): image for image in set(images)}
 
 
 def number_in_image(token: int) -> int:

@@ -27,7 +27,9 @@ def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout)
 
 
 class VisionInputs:
-    """One model's. An image goes through the tower alone, so that its vectors do not depend on the batch.
+    """Prepares one model's inputs.
+
+    Each image goes through the vision tower alone, so its vectors do not depend on the batch.
 
     Where the tower is not trained, those of the latest images are kept. For a model without a tower it changes nothing.
     """
@@ -39,25 +41,28 @@ class VisionInputs:
         self._kept_bytes = 0
 
     def forget(self) -> None:
-        """The tower's weights have changed."""
+        """Drop the cached image vectors, since the tower's weights have changed."""
         self._kept, self._kept_bytes = OrderedDict(), 0
 
-    def padded_inputs(self, tokens: Tensor, pictures: Iterable[ImageSource]) -> dict[str, Tensor]:
+    def padded_inputs(self, tokens: Tensor, images: Iterable[ImageSource]) -> dict[str, Tensor]:
         """The arguments of the model's own forward pass for (rows, length) of tokens."""
         if not self._format:
             return {"input_ids": tokens}
-        known = by_first_token(pictures)
+        known = by_first_token(images)
         positions = np.stack([self._positions(row, known) for row in tokens.tolist()], axis=-2)
         embedded = self._embedded(self._format, tokens.flatten(), known).unflatten(0, tokens.shape)
         return {"inputs_embeds": embedded, "position_ids": torch.from_numpy(positions).to(tokens.device)}
 
     def packed_states(
-        self, row: Any, layout: Layout, sequences: Sequence[Tokens], pictures: Iterable[ImageSource]
+        self, row: Any, layout: Layout, sequences: Sequence[Tokens], images: Iterable[ImageSource]
     ) -> Tensor:
-        """The last hidden states of a row with `tokens`, `positions` and `paths`: where each sequence's end stands."""
+        """Return a packed row's last hidden states, (tokens, width).
+
+        `row` has `tokens`, `positions` and each sequence's `paths`.
+        """
         if not self._format:
             return hidden_states(self._model, row.tokens, row.positions, layout)
-        known, positions = by_first_token(pictures), row.positions
+        known, positions = by_first_token(images), row.positions
         if self._format.has_axes:
             by_axis = np.zeros((3, len(row.tokens)), dtype=np.int64)
             for sequence, path in zip(sequences, row.paths, strict=True):
@@ -65,15 +70,18 @@ class VisionInputs:
             positions = torch.from_numpy(by_axis).to(row.tokens.device)
         return hidden_states(self._model, self._embedded(self._format, row.tokens, known), positions, layout)
 
-    def next_positions(self, prompts: Sequence[Tokens], pictures: Iterable[ImageSource]) -> list[int]:
+    def next_positions(self, prompts: Sequence[Tokens], images: Iterable[ImageSource]) -> list[int]:
         """The rotary position of the token after each prompt."""
         if not (self._format and self._format.has_axes):
             return [len(prompt) for prompt in prompts]
-        known = by_first_token(pictures)
+        known = by_first_token(images)
         return [int(self._positions(prompt, known).max()) + 1 for prompt in prompts]
 
     def _positions(self, tokens: Tokens, known: dict[int, ImageSource]) -> np.ndarray:
-        """(tokens), or (time, row or column; tokens). Text goes on after the larger of an image's rows and columns."""
+        """Return rotary positions, shaped (tokens) or, by time, row and column, (3, tokens).
+
+        Text goes on after the larger of an image's rows and columns.
+        """
         if not (self._format and self._format.has_axes):
             return np.arange(len(tokens))
         positions = np.tile(np.arange(len(tokens)), (3, 1))
@@ -84,7 +92,7 @@ class VisionInputs:
             positions[:, end:] -= rows * columns - max(rows, columns)
         return positions
 
-    def _embedded(self, images: ImageFormat, tokens: Tensor, known: dict[int, ImageSource]) -> Tensor:
+    def _embedded(self, vision_format: ImageFormat, tokens: Tensor, known: dict[int, ImageSource]) -> Tensor:
         embedded: Tensor = self._model.get_input_embeddings()(tokens.clamp(min=0))
         trained = [weight for weight in tower_weights(self._model) if weight.requires_grad]
         places = (tokens < 0).nonzero()[:, 0]
@@ -92,26 +100,28 @@ class VisionInputs:
             return embedded + 0 * sum(weight.flatten()[0] for weight in trained)
         own = tokens[places].tolist()
         firsts = [token - number_in_image(token) for token in own]
-        vectors = {first: self._vectors(images, known[first], keep=not trained) for first in dict.fromkeys(firsts)}
+        vectors = {
+            first: self._vectors(vision_format, known[first], keep=not trained) for first in dict.fromkeys(firsts)
+        }
         starts = dict(zip(vectors, np.cumsum([0, *map(len, vectors.values())]).tolist(), strict=False))
         rows = places.new_tensor([starts[first] + token - first for token, first in zip(own, firsts, strict=True)])
         return embedded.index_copy(0, places, torch.cat(list(vectors.values())).to(embedded).index_select(0, rows))
 
-    def _vectors(self, images: ImageFormat, picture: ImageSource, *, keep: bool) -> Tensor:
-        if picture in self._kept:
-            self._kept.move_to_end(picture)
-            return self._kept[picture]
+    def _vectors(self, vision_format: ImageFormat, image: ImageSource, *, keep: bool) -> Tensor:
+        if image in self._kept:
+            self._kept.move_to_end(image)
+            return self._kept[image]
         device = self._model.get_input_embeddings().weight.device
-        pixels = {name: values.to(device) for name, values in images.pixels(picture).items()}
+        pixels = {name: values.to(device) for name, values in vision_format.pixels(image).items()}
         found = self._model.get_image_features(**pixels, return_dict=True).pooler_output
         vectors = torch.cat([part.flatten(0, -2) for part in found])
-        if len(vectors) != (places := images.text(picture).count(images.placeholder)):
+        if len(vectors) != (places := vision_format.text(image).count(vision_format.placeholder)):
             raise RunError(
                 f"The vision tower made {len(vectors)} vectors of an image that has {places} places in its prompt. "
                 "Take the settings that change an image's size out of model.vision.processor."
             )
         if keep:
-            self._kept[picture], self._kept_bytes = vectors, self._kept_bytes + vectors.nbytes
+            self._kept[image], self._kept_bytes = vectors, self._kept_bytes + vectors.nbytes
             while self._kept_bytes > _KEPT_BYTES:
                 self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
         return vectors

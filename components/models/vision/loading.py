@@ -10,7 +10,7 @@ import transformers
 from PIL import Image
 from transformers.utils import cached_file
 
-from components.data.images import picture_of
+from components.data.images import image_source_of
 from components.errors import ConfigError, did_you_mean
 from components.models.spec import TINY, TINY_VISION
 from components.models.vision.image_formats import FORMATS, Idefics3, ImageFormat
@@ -49,7 +49,7 @@ def load_format(config: Any, source: str, revision: str | None, settings: Mappin
         return family(config, make())
     try:
         images = family(config, make(**{**outdated, **settings}))
-        images.pixels(picture_of(Image.new("RGB", (64, 64))))
+        images.pixels(image_source_of(Image.new("RGB", (64, 64))))
     except ConfigError:
         raise
     except (KeyError, TypeError, ValueError) as error:

@@ -12,7 +12,7 @@ from transformers.utils import cached_file
 from components.errors import ConfigError
 
 KEY = "baton_whole_model"
-"""In a model's config: where the model lies that it is the trained part of."""
+"""The key in a text model's config that names the whole model which it was taken from."""
 
 _PROCESSOR_FILES = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
 

@@ -19,7 +19,7 @@ _ARITHMETIC = re.compile(r"[\d)}!%°] ?(?:[-+*:(]|\\(?:times|cdot|div))")
 _OPERATION = re.compile(r"[\\^!/]|sqrt|log")
 _BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 _ASKS_PERCENT = re.compile(r"(?i)(?<![\d\\])(?<!\d )(?:\\?%|per ?cent)")
-"""One that follows a number only states a share."""
+"""Matches a prompt that asks for a percentage. A percent sign after a number only states a share."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from components.rewards.answers.numbers import parse_number
 from components.rewards.answers.units import is_label, known_unit
 
 MOST_BRACKETS = 32
-"""Inside each other."""
+"""The deepest nesting of brackets that is read."""
 
 _COMMAND = re.compile(rf"\\(?:begin|end|operatorname)\{{\w+\}}|\\[a-zA-Z]+|(?<![a-zA-Z])(?:{FUNCTIONS})(?![a-zA-Z])")
 _SEPARATOR = re.compile(r"[][(){}]|[,;] (?:(?:or|and) )?| (?:or|and) ")

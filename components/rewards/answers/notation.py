@@ -8,7 +8,7 @@ import re
 import unicodedata
 
 LONGEST_ANSWER = 1000
-"""Characters. Anything longer is not read as an answer."""
+"""The most characters that are read as an answer."""
 
 FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi"
 

@@ -36,13 +36,13 @@ _FLOAT_DIGITS = 15
 @dataclass(frozen=True, slots=True)
 class Number:
     value: Fraction
-    """As written: 50 for `50%`."""
+    """The number as it is written: 50 for `50%`."""
     percent: bool = False
     unit: str | None = None
-    """Only a known unit of measure."""
+    """The unit after it, if that is a known unit of measure."""
     is_fraction: bool = False
     is_float: bool = False
-    """Written with all the digits of a float, as a spreadsheet saves a third."""
+    """Whether it is written with all the digits of a float, as a spreadsheet saves a third."""
 
     def equals(self, other: "Number") -> bool:
         """Exact equality. Only one side needs a unit, and `50%` is both `50` and `0.5`.

@@ -9,7 +9,7 @@ from components.data.nesting import TOO_DEEP, is_too_deep, load_json
 from components.rewards.answers.blocks import tagged
 
 LONGEST_CALL = 100_000
-"""Characters."""
+"""The most characters of one tool call."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class ToolCall:
 
 
 def calls_in(text: str) -> list[ToolCall]:
-    """Raises `ValueError` for a block that is not closed or holds anything but calls."""
+    """Parse the text's tool calls. Raises `ValueError` for a block that is not closed or holds anything but calls."""
     blocks = tagged(text, "tool_call")
     if len(blocks) != text.count("<tool_call>"):
         raise ValueError("a <tool_call> is not closed")
@@ -27,7 +27,7 @@ def calls_in(text: str) -> list[ToolCall]:
 
 
 def read_calls(text: str, between: str = "") -> list[ToolCall]:
-    """From JSON objects one after another, or lists of them. `between` may part them."""
+    """Parse tool calls from consecutive JSON objects, or lists of them. `between` may separate them."""
     check_length(text)
     calls: list[ToolCall] = []
     gap = re.compile(rf"\s*(?:{re.escape(between)}\s*)?")

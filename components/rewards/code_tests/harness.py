@@ -39,7 +39,7 @@ def parsed(code: str) -> ast.Module:
 
 
 def prepare_test(source: str, entry_point: str | None, setup: str = "") -> PreparedTest:
-    """Raises `UnfitRow` for a test that could not run, or could not fail."""
+    """Prepare a test for the sandbox. Raises `UnfitRow` for one that could not run, or could not fail."""
     try:
         tree, setup_tree = parsed(source), parsed(setup)
     except NOT_PYTHON as error:

@@ -50,7 +50,7 @@ Suite = CodeTests | ProgramTests | CallTests
 
 
 def read_suite(task: Task) -> Suite:
-    """Raises `UnfitRow`."""
+    """Read the tests of a task's row, or raise `UnfitRow`."""
     given = column(task, "tests", "test_list", "test_cases", "input_output", "test")
     cases, function = structured(given, "the tests' column"), None
     if isinstance(cases, dict):

@@ -1,4 +1,4 @@
-"""What all rewards share that call a user's function: its arguments, its state, its errors and what it returns."""
+"""The base class of rewards that call a user's function: its arguments, state, errors and return values."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from components.types import Score, Stateful, Task
 from components.utils.event_loop import results_of
 
 _LONGEST_NOTE = 10_000
-"""Characters."""
+"""The most characters of a note that are kept."""
 
 
 class UserFunctionReward(Reward):
@@ -49,7 +49,10 @@ class UserFunctionReward(Reward):
         return [next(awaited) if inspect.isawaitable(result) else result for result in results]
 
     def _as_score(self, result: Any, key: str) -> Score:
-        """`key` is the entry that holds the reward in a dict. Other numbers are its parts, and the rest its notes."""
+        """Convert a function's result to a score.
+
+        In a dict, `key` holds the reward, other numbers are parts, and the rest notes.
+        """
         if isinstance(result, Exception):
             return not_scored(describe_exception(result))
         if isinstance(result, Mapping):
@@ -87,7 +90,7 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
 
 
 def is_number(value: Any) -> bool:
-    """Also a bool, and a scalar of NumPy or PyTorch."""
+    """Whether the value is a number, which includes a bool and a scalar of NumPy or PyTorch."""
     return hasattr(value, "__float__") and getattr(value, "shape", ()) == () and not isinstance(value, str)
 
 

@@ -98,6 +98,6 @@ class FunctionReward(UserFunctionReward):
 
 
 def _columns(task: Task) -> dict[str, Any]:
-    """With those that the reader gave a role, and also under names that an argument can have, without spaces."""
+    """Return the row's columns, including those with a role, also under names that an argument can have."""
     columns = {**(task.row.values if task.row else {}), **task.columns}
     return {**{plain_name(name): value for name, value in columns.items()}, **columns}

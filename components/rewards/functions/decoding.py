@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class ForeignText:
-    """Without a model's `text`, as when a file of responses is scored, each response stays as it is written."""
+    """Decodes responses for TRL and verl functions. Without a model's `text`, each response stays as it is written."""
 
     def __init__(self, text: PromptFormat | None = None) -> None:
         self._text = text

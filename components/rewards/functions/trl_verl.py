@@ -55,7 +55,7 @@ class _Foreign(UserFunctionReward):
         self._text, self._progress = ForeignText(run_context.text), run_context.progress
 
     def _scores(self, results: Any, count: int) -> list[Score]:
-        """Of a call that was given `count` responses."""
+        """Convert the results of a call that was given `count` responses to scores."""
         if isinstance(results, Exception):
             return [self._as_score(results, "score")] * count
         if not isinstance(results, Iterable) or len(results := list(results)) != count:
@@ -133,7 +133,7 @@ class TrlReward(_Foreign):
         return isinstance(results, TypeError | AttributeError) and bool(_TEXT_AS_MESSAGE.match(str(results)))
 
     def _score_of(self, result: Any) -> Score:
-        """TRL takes NaN for None."""
+        """Convert one result to a score. As in TRL, NaN means None."""
         return Score(None) if is_number(result) and math.isnan(result) else super()._score_of(result)
 
     def _call(self, episodes: Sequence[Episode], *, as_chats: bool) -> tuple[Any, _Log]:
@@ -157,7 +157,7 @@ class TrlReward(_Foreign):
         return self._call_each([offered])[0], log
 
     def _columns(self, task: Task) -> dict[str, Any]:
-        """The row's own. An argument that names none of them gets what the reader took in that role."""
+        """Return the row's own columns. An argument that names none of them gets what the reader took in that role."""
         row = {name: value for name, value in _row(task).items() if name not in _WITHHELD_BY_TRL}
         by_role = dict.fromkeys(_ANSWER_NAMES, task.answer) | dict.fromkeys(_CATEGORY_NAMES, task.category)
         known = {
@@ -201,7 +201,10 @@ class VerlBatchReward(_Foreign):
 
 
 def _row(task: Task) -> dict[str, Any]:
-    """A generated task has no row, so one is made up with the columns that such functions usually ask for."""
+    """Return the task's row.
+
+    A generated task has none, so one is made up with the columns that such functions usually use.
+    """
     if task.row:
         return task.row.typed()
     usual = {"answer": task.answer, "ground_truth": task.answer, "solution": task.solution or task.answer}

@@ -16,7 +16,7 @@ from components.types import Episode, Failure, Score, Task
 _ROWS_SHOWN = 5
 _FRAMES_SHOWN = 12
 LARGEST_REWARD = 1e15
-"""Advantages and gradients are squared in float32, which ends at 3e38."""
+"""The largest reward that is accepted. Advantages and gradients are squared in float32, which ends at 3e38."""
 
 
 def not_scored(detail: str) -> Score:

@@ -36,7 +36,7 @@ class Scorer:
 
     @property
     def rewards(self) -> dict[str, Reward]:
-        """By config key."""
+        """The reward, the verifier and any watched reward, by config key."""
         return {"reward": self.reward, "verifier": self.verifier} | ({"watch": self.watch} if self.watch else {})
 
     @property
@@ -71,7 +71,7 @@ class Scorer:
             episode.score = replace(score, steps=tuple((end - added, value) for end, value in score.steps))
 
     def _with_opening(self, episode: Episode) -> Episode:
-        """A prompt that ends within the assistant's own message gets no opening from the template."""
+        """Prepend the template's opening of a think block, unless the prompt ends within the assistant's message."""
         is_prefilled = episode.shown is None and episode.task.messages[-1]["role"] == "assistant"
         return episode if is_prefilled else replace(episode, response=self.thinking_opening + episode.response)
 
@@ -93,7 +93,7 @@ def _score_with(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
 
 
 def _with_outcome(score: Score, outcome: Score) -> Score:
-    """The environment's rewards are added, and its verdict wins."""
+    """Add the environment's reward to the score. The environment's verdict wins."""
     if outcome.reward is None:
         return replace(outcome, parts={}, judge_tokens=score.judge_tokens)
     correct = score.correct if outcome.correct is None else outcome.correct
@@ -111,7 +111,7 @@ def _with_verdict(score: Score, verdict: Score) -> Score:
 
 
 def _joined(score: Score, other: Score, name: str) -> Score:
-    """With the other's costs, and its failure if there is none yet."""
+    """Add the other score's judge tokens, and its failure if this score has none."""
     score = replace(score, judge_tokens=score.judge_tokens + other.judge_tokens)
     if other.failure and not score.failure:
         return replace(score, failure=other.failure, detail=f"{name}: {other.detail}")

@@ -88,7 +88,10 @@ def _require_a_difference(reward: Reward, tasks: Sequence[Task]) -> None:
 
 
 def _require_no_error(named: Sequence[tuple[str, Episode]]) -> None:
-    """Failing on some of the tricks is allowed, since they need not look like anything that the policy writes."""
+    """Raise if the reward failed on the reference or on everything.
+
+    The other test responses may well be unlike the policy's.
+    """
     failed = [(name, episode) for name, episode in named if episode.score.failure is Failure.ERROR]
     for name, episode in failed:
         if name == REFERENCE:

@@ -1,4 +1,4 @@
-"""A few workers, shared by whichever threads ask.
+"""A pool of worker processes that compare formulas, shared by all threads.
 
 Each process belongs to a thread of the pool. Signal handlers raise in the main thread only, so an interruption can
 never fall between starting a process and remembering it.

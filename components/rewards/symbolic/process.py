@@ -49,7 +49,10 @@ class StartError(Exception):
 
 
 class WorkerProcess:
-    """Starts on the first question, and again after each one that broke it. One thread asks; any may `retire` it."""
+    """A worker that starts at the first question, and again after one that broke it.
+
+    One thread asks, and any may `retire` it.
+    """
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits

@@ -66,7 +66,7 @@ def _function(scope: dict[str, Any], name: str | None, arguments: Sequence[Any])
 
 
 def _with_whole_keys(argument: Any) -> Any:
-    """JSON has written a dictionary's integer keys as text, and APPS turns them back."""
+    """Turn a dictionary's keys back into integers where JSON has written them as text, as APPS's harness does."""
     with contextlib.suppress(ValueError):
         if isinstance(argument, dict):
             return {int(key): item for key, item in argument.items()}

@@ -1,4 +1,4 @@
-"""Running a model's code in a process that has no line to the trainer."""
+"""Running a model's code in a child process that has no pipe to the trainer."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 def child(
     work: Callable[[BinaryIO, BinaryIO], object], settings: Mapping[str, Any]
 ) -> Iterator[tuple[BinaryIO, BinaryIO, int]]:
-    """`work` gets a pipe from and one to this process, which gets their other ends and the child's id."""
+    """Fork, and run `work` with a pipe from and a pipe to this process. Yield their other ends and the child's id."""
     (down_read, down_write), (up_read, up_write) = os.pipe(), os.pipe()
     if not (pid := os.fork()):
         code = 1

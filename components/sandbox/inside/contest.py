@@ -1,4 +1,4 @@
-"""What the harnesses of APPS, TACO and LiveCodeBench give a solution without its asking."""
+"""The imports and the recursion limit that the harnesses of APPS, TACO and LiveCodeBench give every solution."""
 
 import builtins
 import importlib

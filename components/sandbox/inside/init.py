@@ -1,4 +1,4 @@
-"""A sandbox's first process. It starts the program under the limits, and ends everything when the trainer hangs up."""
+"""A sandbox's init process. It starts the program under the limits, and ends everything when its stdin is closed."""
 
 import ctypes
 import functools
@@ -37,7 +37,7 @@ def main(program: str, settings: dict[str, Any]) -> NoReturn:
 
 
 def _disk_used() -> int:
-    """Apptainer cannot be told how large its scratch space may grow."""
+    """Return the bytes used in the writable folders. Apptainer cannot be told how large they may grow."""
     disks = {os.stat(path).st_dev: os.statvfs(path) for path in _WRITABLE if os.access(path, os.W_OK)}  # noqa: PTH116
     return sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks.values())
 
@@ -74,7 +74,7 @@ def _serve(program: str, settings: dict[str, Any]) -> NoReturn:
 
 
 def _receive(pipe: int) -> Any:
-    """One message, and not a byte of the next."""
+    """Read one message, and no byte of the next."""
 
     def read(size: int) -> bytearray:
         data = bytearray()
@@ -86,7 +86,7 @@ def _receive(pipe: int) -> Any:
 
 
 def _hide_memory() -> None:
-    """From other processes of the same user, and with it the open pipes."""
+    """Hide this process's memory and open pipes from other processes of the same user."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
@@ -106,7 +106,10 @@ def _limit(settings: dict[str, Any]) -> None:
 
 
 def _may_fork_under(processes: int) -> bool:
-    """Before Linux 5.14, and without a user namespace, the user's processes outside count too."""
+    """Whether forking works under this limit.
+
+    Before Linux 5.14, and without a user namespace, processes outside count too.
+    """
     before = resource.getrlimit(resource.RLIMIT_NPROC)
     try:
         resource.setrlimit(resource.RLIMIT_NPROC, (min(processes, 1 + _OWN_PROCESSES), before[1]))

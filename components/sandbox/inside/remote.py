@@ -50,7 +50,10 @@ class _Printed(io.StringIO):
 
 
 class Connection:
-    """One end. While it waits for a reply, it answers the other end's requests, such as the call of a lambda."""
+    """One end of the connection.
+
+    While it waits for a reply, it answers the other end's requests, such as a callback.
+    """
 
     def __init__(self, reader: BinaryIO, writer: BinaryIO, *, of_tests: bool) -> None:
         self._reader, self._writer, self._of_tests = reader, writer, of_tests
@@ -239,7 +242,7 @@ def _items_of(generator: Any) -> Generator[Any, Any, None]:
 
 
 def _standard_exception(module: str, name: str) -> type[Exception] | None:
-    """The class itself, where both sides have it. unittest's would let a candidate skip a test."""
+    """Return the exception class, if both sides have it. Those of unittest are left out: they could skip a test."""
     package = module.partition(".")[0]
     if package not in sys.stdlib_module_names or package == "unittest":
         return None

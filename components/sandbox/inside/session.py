@@ -22,7 +22,7 @@ sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[un
 
 
 def answer(message: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str | None]:
-    """The exception in words, or None."""
+    """Run the code, and yield a description of its exception, or None."""
     own, problem = os.getpid(), None
     try:
         _run(message["code"])
@@ -38,7 +38,7 @@ def answer(message: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[
 
 
 def _run(code: str) -> None:
-    """The value of a last expression is printed."""
+    """Run the code, and print the value of its last statement if that is an expression."""
     first, newline, rest = textwrap.dedent(code).partition("\n")
     statements = ast.parse((first.lstrip() + newline + rest).lstrip("\n"), _FILE).body
     last = [statements.pop()] if statements and isinstance(statements[-1], ast.Expr) else []

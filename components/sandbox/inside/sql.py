@@ -11,7 +11,7 @@ _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 
 
 def connect(file: str | None, script: str | None) -> sqlite3.Connection:
-    """To a file, or to a database in memory that the script fills."""
+    """Open the database file, or a database in memory that the script fills."""
     database = sqlite3.connect(f"file:{quote(file)}?mode=ro&immutable=1" if file else ":memory:", uri=True)
     database.text_factory = lambda raw: raw.decode(errors="replace")
     database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)

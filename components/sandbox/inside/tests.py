@@ -159,7 +159,7 @@ def _emptied(defined: Scope, most_calls: int) -> Scope:
 
 
 def _serve(sources: Sequence[str], down: BinaryIO, up: BinaryIO) -> None:
-    """The candidate's end."""
+    """Run the candidate's code, and answer the tests' requests."""
     scope = vars(sys.modules.setdefault("candidate", types.ModuleType("candidate")))  # Dataclasses look it up.
 
     def load() -> list[str]:

@@ -1,4 +1,4 @@
-"""Images in users' files, and the generated pictures."""
+"""Images in users' files, and the generated images."""
 
 import base64
 import io
@@ -15,9 +15,9 @@ from scipy import ndimage
 from components.data import images
 from components.data.file import File
 from components.data.fingerprint import fingerprint
-from components.data.generated.pictures import Counting, Grounding, Jigsaw
+from components.data.generated.images import Counting, Grounding, Jigsaw
 from components.data.hub import Hub
-from components.data.images import as_cell, checked_picture, decoded, size_of, thumbnail_url
+from components.data.images import as_cell, checked_image, decoded, size_of, thumbnail_url
 from components.errors import DataError
 from tests.pictures import noise, picture
 
@@ -137,7 +137,7 @@ def test_a_photo_is_turned_upright(kind):
     (exif := Image.Exif())[0x0112] = 6  # A quarter turn clockwise, which takes the left to the top.
     image = Image.new("RGB", (32, 16), "white")
     image.paste("black", (0, 0, 16, 16))
-    photo = checked_picture(encoded(image, kind, exif=exif))
+    photo = checked_image(encoded(image, kind, exif=exif))
     assert size_of(photo) == decoded(photo).size == (16, 32)
     assert [decoded(photo).getpixel((8, down))[0] // 128 for down in (2, 29)] == [0, 1]
 
@@ -146,7 +146,7 @@ def test_a_photo_is_turned_upright(kind):
     ("mode", "stored", "seen"), [("RGBA", (0, 0, 0, 0), 255), ("LA", (0, 51), 204), ("I;16", 25700, 100)]
 )
 def test_transparency_is_white_and_deep_grey_is_scaled(mode, stored, seen):
-    assert decoded(checked_picture(encoded(Image.new(mode, (2, 2), stored), "PNG"))).getpixel((0, 0)) == (seen,) * 3
+    assert decoded(checked_image(encoded(Image.new(mode, (2, 2), stored), "PNG"))).getpixel((0, 0)) == (seen,) * 3
 
 
 def test_a_thumbnail_is_small():

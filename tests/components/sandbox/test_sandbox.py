@@ -73,7 +73,7 @@ print("hunter2" in str(os.environ))
         message = {"source": source, "inputs": [""]}
         assert Runner(Sandbox(backend)).run("script", message).replies == ["scratch\nFalse\n"]
         assert not (tmp_path / "new.txt").exists()
-        # Without walls the same attempts succeed, so they do test the walls.
+        # Without a sandbox the same attempts succeed, so they do test its isolation.
         assert Runner(Sandbox(unsandboxed=True)).run("script", message).replies == [
             "read\nwrite\nconnect\nscratch\nFalse\n"
         ]

@@ -25,11 +25,11 @@ _OFFER = "You can call these tools:\n{tools}\n"
 class Convention:
     read: Reader
     listing: str
-    """The tools, a line each."""
+    """A description of the tools, one on each line."""
     usage: str
-    """What has to be said beyond what the chat template says."""
+    """The instructions that the prompt needs beyond what the chat template writes."""
     schemas: Sequence[Mapping[str, Any]] = ()
-    """For the chat template."""
+    """The tools' JSON schemas, for the chat template to render."""
     closings: Sequence[str] = ()
 
 
@@ -40,7 +40,10 @@ def by_tags(signatures: Signatures, chosen: Mapping[str, Sequence[str]]) -> Conv
 
 
 def by_messages(signatures: Signatures, name: str, text: PromptFormat) -> Convention:
-    """The template offers the tools only where it would also ask for the format that is read."""
+    """Return the convention for calls in chat messages.
+
+    The template lists the tools only if it asks for the format that is parsed.
+    """
     offers = templates.offers_tools(text)
     native = templates.native_format(text) if offers else None
     if name == "auto" and offers and not native:
@@ -56,7 +59,7 @@ def by_messages(signatures: Signatures, name: str, text: PromptFormat) -> Conven
     return Convention(READERS[name], listing, f"{_OFFER}To call one, write:\n{_FORMS[name]}")
 
 
-class Briefing:
+class ToolPrompt:
     """Puts the usage text and the solved examples before a task's prompt."""
 
     def __init__(self, usage: str, examples: Sequence[Sequence[str]], text: PromptFormat) -> None:
@@ -80,7 +83,7 @@ class Briefing:
 
 
 def _joined(first: Any, second: Any) -> Any:
-    """The contents of two messages, each of which is text, a list of parts, or nothing."""
+    """Join the contents of two messages, each of which is text, a list of parts, or None."""
     contents = [content for content in (first, second) if content]
     if all(isinstance(content, str) for content in contents):
         return "\n\n".join(contents)

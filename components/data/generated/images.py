@@ -1,4 +1,4 @@
-"""Drawn pictures: count the dots, find a shape, or put shuffled pieces in order."""
+"""Generated image tasks: count the dots, find a shape, or put shuffled pieces in order."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from annotated_types import Ge, Le
 
 from components.data.base import DataSource, Splits, made_up_pair
 from components.data.fingerprint import task_id
-from components.data.images import picture_of
+from components.data.images import image_source_of
 from components.data.splitting import split_tasks
 from components.errors import ConfigError
 from components.types import Task
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _COLOURS = ("red", "green", "blue", "orange", "purple")
 _SHAPES = ("circle", "square", "triangle")
 _CELLS = 4
-"""Along each side. A dot has a cell to itself, so that none hides another."""
+"""The number of grid cells along each side. A dot has a cell to itself, so that none hides another."""
 
 Box = tuple[int, int, int, int]
 
@@ -41,8 +41,8 @@ class Drawing:
 
 
 @dataclass
-class Pictured(DataSource):
-    """Square pictures of `size` pixels. No picture stands twice."""
+class ImageTasks(DataSource):
+    """Tasks about square images of `size` pixels. No image occurs twice."""
 
     problems: PositiveInt = 2000
     size: Annotated[int, Ge(32), Le(2048)] = 112
@@ -59,7 +59,7 @@ class Pictured(DataSource):
         rng, tasks = random.Random(derive_seed("generated", self.name)), {}
         for number in range(1, self.problems + 1):
             made = self.draw(rng)
-            images = (picture_of(made.image),)
+            images = (image_source_of(made.image),)
             tasks[images] = Task(
                 task_id(made.question, made.answer, images),
                 made.question,
@@ -83,7 +83,7 @@ class Pictured(DataSource):
 
 
 @dataclass
-class Counting(Pictured):
+class Counting(ImageTasks):
     """From 1 to `most` dots of one size, each count as often as any other."""
 
     most: Annotated[int, Ge(2), Le(_CELLS**2)] = 4
@@ -101,7 +101,7 @@ class Counting(Pictured):
 
 
 @dataclass
-class Grounding(Pictured):
+class Grounding(ImageTasks):
     """Shapes of different colours, each in a quarter of its own. The answer is the box of one, in pixels."""
 
     shapes: Annotated[int, Ge(1), Le(4)] = 2
@@ -127,7 +127,7 @@ class Grounding(Pictured):
 
 
 @dataclass
-class Jigsaw(Pictured):
+class Jigsaw(ImageTasks):
     """A large disc under a sky that pales downwards, cut into pieces and shuffled."""
 
     rows: PositiveInt = 1
@@ -166,7 +166,7 @@ class Jigsaw(Pictured):
 
 
 def _shape(pen: ImageDraw, shape: str, colour: str, box: Box) -> None:
-    """The box ends after its last pixel, and Pillow's on it."""
+    """Draw a shape. `box` ends after its last pixel, whereas Pillow's boxes end on it."""
     left, top, right, bottom = box[0], box[1], box[2] - 1, box[3] - 1
     if shape == "triangle":
         pen.polygon([(left, bottom), (right, bottom), ((left + right) // 2, top)], colour)
