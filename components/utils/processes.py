@@ -21,7 +21,7 @@ import psutil
 CODE_ROOT = Path(__file__).resolve().parents[2]
 SUPERVISOR = Path(__file__).resolve().with_name("supervisor.py")
 
-_GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 """A terminal or a scheduler sends these to every process. What they mean is for the trainer to decide."""
 _PARENT = "BATON_PARENT_PID"
 _PR_SET_PDEATHSIG = 1
@@ -93,14 +93,14 @@ def descendants(process: subprocess.Popen[Any]) -> list[psutil.Process]:
 
 def block_group_signals() -> None:
     """Block a terminal's and a scheduler's signals in this thread, and so in the children that it starts."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, _GROUP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, GROUP_SIGNALS)
 
 
 def ignore_group_signals() -> None:
     """In a child, leave a terminal's and a scheduler's signals to the parent."""
-    for number in _GROUP_SIGNALS:
+    for number in GROUP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _GROUP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
 
 
 def die_with_parent(*, started_by_main_thread: bool = False, parent: int | None = None) -> None:

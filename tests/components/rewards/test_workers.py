@@ -17,7 +17,7 @@ import pytest
 from components.rewards.math import MathReward
 from components.rewards.symbolic import process
 from components.types import Episode, Failure, Task
-from components.utils.processes import CODE_ROOT
+from components.utils.processes import CODE_ROOT, GROUP_SIGNALS
 
 EASY = Episode(Task("easy", "", r"2\sqrt{2}"), response=r"\boxed{\sqrt{8}}")
 WRONG = Episode(Task("wrong", "", r"2\sqrt{2}"), response=r"\boxed{\sqrt{7}}")
@@ -114,10 +114,10 @@ def test_threads_score_alike_and_signals_do_not_disturb_them(reward: MathReward)
         batches = threads.map(reward.score, [[EASY, WRONG], [WRONG, EASY]] * 2)
         wait_until(workers)
         [worker] = workers()
-        for number in process.GROUP_SIGNALS:  # while it starts
+        for number in GROUP_SIGNALS:  # while it starts
             worker.send_signal(number)
         assert [[result.reward for result in batch] for batch in batches] == [[1, 0], [0, 1]] * 2
-    for number in process.GROUP_SIGNALS:
+    for number in GROUP_SIGNALS:
         worker.send_signal(number)
     assert [result.reward for result in reward.score([EASY, WRONG])] == [1, 0]
     assert workers() == [worker]

@@ -38,7 +38,7 @@ def backend(request, monkeypatch):
     if not shutil.which({"bubblewrap": "bwrap"}.get(name, name)):
         pytest.skip(f"{name} is not installed")
     if "namespace" in request.param:  # What anyone but root gets.
-        monkeypatch.setattr(runner, "_working_walls", lambda *unused: Bubblewrap())
+        monkeypatch.setattr(runner, "_working_isolation", lambda *unused: Bubblewrap())
     return name
 
 
