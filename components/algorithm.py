@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from components.advantages.base import Advantage, AdvantageModifier, Advantages
+from components.advantages.base import KL_COSTS, Advantage, AdvantageModifier, Advantages
 from components.advantages.reward import RewardToGo
 from components.critics.losses import ClippedMse, ValueLoss
 from components.critics.spec import Critic, OwnModel
@@ -125,13 +125,14 @@ class Algorithm:
 
     def advantages(self, groups: Sequence[Group]) -> Advantages:
         """The scored episodes have to hold the `advantage_needs`. Where there is a critic, they get its returns."""
+        episodes = [episode for group in groups for episode in group.scored]
         if self.kl_in_reward:
             groups = [replace(group, episodes=list(map(self._charged_for_kl, group.scored))) for group in groups]
         advantages = self.advantage.estimate(groups)
         if self._fits_returns:
-            episodes = (episode for group in groups for episode in group.scored)
-            for episode, returns in zip(episodes, self.advantage.returns(groups), strict=True):
-                episode.measured[Need.RETURNS] = returns
+            charged = (episode for group in groups for episode in group.scored)
+            for episode, copy, returns in zip(episodes, charged, self.advantage.returns(groups), strict=True):
+                episode.measured[Need.RETURNS] = copy.measured[Need.RETURNS] = returns
         for modifier in self.modifiers.values():
             advantages = modifier.modify(groups, advantages)
         return advantages
@@ -164,14 +165,10 @@ class Algorithm:
         import torch
 
         log_ratio = torch.from_numpy(episode.measured[OLD_LOGPROBS] - episode.measured[Need.REFERENCE])
-        costs = (self.kl_weight * self.kl(bounded(log_ratio.double()))).tolist()
-        charged = {
-            at: episode.token_rewards.get(at, 0.0) - cost for at, cost in zip(episode.sampled, costs, strict=True)
-        }
-        score = replace(
-            episode.score, reward=(episode.score.reward or 0) - sum(costs), unshaped=episode.score.raw_reward
-        )
-        return replace(episode, score=score, token_rewards=charged)
+        costs = (self.kl_weight * self.kl(bounded(log_ratio.double()))).numpy()
+        reward = (episode.score.reward or 0) - float(costs.sum())
+        score = replace(episode.score, reward=reward, unshaped=episode.score.raw_reward)
+        return replace(episode, score=score, measured={**episode.measured, KL_COSTS: costs})
 
 
 def _term_of(loss: Loss, tokens: TokenStats) -> Term:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from components.types import Episode, Group
-from components.types.needs import Declaring
+from components.types.needs import Declaring, Prepared
 
 if TYPE_CHECKING:
     import numpy as np
 
 Advantages = list["np.ndarray"]
 """One array per scored episode, in the order of the groups, with one value per sampled token."""
+
+KL_COSTS = Prepared("KL costs")
+"""The key in `Episode.measured` of what `algo.kl_in=reward` charges for each sampled token."""
 
 
 class Advantage(Declaring, ABC):
@@ -110,17 +112,38 @@ def whitened(advantages: Advantages, ddof: int = 1) -> Advantages:
 
 
 def token_rewards(episode: Episode) -> np.ndarray:
-    """The reward of each sampled token. They add up to the episode's."""
-    import numpy as np
-
-    rewards = np.array([episode.token_rewards.get(position, 0.0) for position in episode.sampled])
+    """The reward of each sampled token. What belongs to no token goes to the last, so they sum to the episode's."""
+    rewards = _own_rewards(episode)
     rewards[-1:] += (episode.score.reward or 0.0) - rewards.sum()
     return rewards
 
 
-def to_go(values: np.ndarray, discount: float) -> np.ndarray:
-    """Each value plus the discounted sum of those after it."""
+def turn_rewards(episode: Episode) -> list[float]:
+    """The reward of each trained turn. What belongs to no token goes to the last, so they sum to the episode's."""
+    earlier, start = [], 0
+    rewards = _own_rewards(episode)
+    for turn in episode.turns[:-1]:
+        end = start + turn.end - turn.start
+        earlier.append(float(rewards[start:end].sum()))
+        start = end
+    return [*earlier, (episode.score.reward or 0.0) - sum(earlier)]
+
+
+def _own_rewards(episode: Episode) -> np.ndarray:
+    """For each sampled token, the reward that was assigned to it, minus any KL cost."""
     import numpy as np
 
-    sums = itertools.accumulate(reversed(values.tolist()), lambda later, value: value + discount * later)
-    return np.array(list(sums)[::-1], dtype=np.float64)
+    by_position = np.zeros(len(episode.tokens))
+    by_position[list(episode.token_rewards)] = list(episode.token_rewards.values())
+    return episode.of_sampled(by_position) - episode.measured.get(KL_COSTS, 0.0)
+
+
+def to_go(values: np.ndarray, discount: float) -> np.ndarray:
+    """The discounted cumulative sum from the end: each value plus `discount` times the result for the next one."""
+    backwards = values[::-1].astype(float)
+    if discount == 1 or len(values) < 2:
+        return backwards.cumsum()[::-1].copy()
+    from scipy.signal import lfilter  # It takes a second to import, so only a discount pays for it.
+
+    sums: np.ndarray = lfilter([1.0], [1.0, -discount], backwards)
+    return sums[::-1].copy()  # torch takes no array with a negative stride.

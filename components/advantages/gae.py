@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,21 +34,32 @@ class Gae(Advantage):
     needs = (OLD_VALUES,)
 
     def estimate(self, groups: Sequence[Group]) -> Advantages:
-        advantages = [self._raw(episode) for group in groups for episode in group.scored]
+        advantages = [self._unwhitened(episode) for group in groups for episode in group.scored]
         return whitened(advantages) if self.whiten else advantages
 
     def returns(self, groups: Sequence[Group]) -> Advantages:
-        return [self._raw(episode) + episode.measured[OLD_VALUES] for group in groups for episode in group.scored]
+        return [
+            self._unwhitened(episode) + episode.measured[OLD_VALUES] for group in groups for episode in group.scored
+        ]
 
-    def _raw(self, episode: Episode) -> np.ndarray:
-        values, later_turns = episode.measured[OLD_VALUES], set(first_tokens(episode)[1:])
-        surprises = token_rewards(episode) - values
-        if later_turns and (self.turn_gamma, self.turn_lam) != (None, None):
-            gamma = self.gamma if self.turn_gamma is None else self.turn_gamma
-            lam = self.lam if self.turn_lam is None else self.turn_lam
-            for later in range(len(values) - 1, 0, -1):
-                discount, trace = (gamma, lam) if later in later_turns else (self.gamma, self.lam)
-                surprises[later - 1] += discount * (values[later] + trace * surprises[later])
-            return surprises
-        surprises[:-1] += self.gamma * values[1:]
-        return to_go(surprises, self.gamma * self.lam)
+    def _unwhitened(self, episode: Episode) -> np.ndarray:
+        if len(episode.turns) > 1 and (self.turn_gamma, self.turn_lam) != (None, None):
+            return self._with_turn_discounts(episode)
+        values = episode.measured[OLD_VALUES]
+        td_errors = token_rewards(episode) - values
+        td_errors[:-1] += self.gamma * values[1:]
+        return to_go(td_errors, self.gamma * self.lam)
+
+    def _with_turn_discounts(self, episode: Episode) -> np.ndarray:
+        """Run GAE within each turn, from the last turn to the first, and use the turn's discounts between them."""
+        turn_gamma = self.gamma if self.turn_gamma is None else self.turn_gamma
+        turn_lam = self.lam if self.turn_lam is None else self.turn_lam
+        values = episode.measured[OLD_VALUES].astype(float)
+        advantages = token_rewards(episode) - values
+        boundaries = sorted({*first_tokens(episode), len(values)}, reverse=True)
+        for end, start in itertools.pairwise(boundaries):
+            advantages[start : end - 1] += self.gamma * values[start + 1 : end]
+            if end < len(values):
+                advantages[end - 1] += turn_gamma * (values[end] + turn_lam * advantages[end])
+            advantages[start:end] = to_go(advantages[start:end], self.gamma * self.lam)
+        return advantages

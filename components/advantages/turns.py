@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from components.advantages.base import Advantage, Advantages, centred, deviation, to_go, whitened
+from components.advantages.base import Advantage, Advantages, centred, deviation, to_go, turn_rewards, whitened
 from components.types import Episode, Group
 from components.types.needs import OLD_VALUES
 from components.utils.bounds import NonNegative, Positive, Share
@@ -31,16 +31,19 @@ class MtGrpo(Advantage):
     def estimate(self, groups: Sequence[Group]) -> Advantages:
         advantages = []
         for group in (group for group in groups if group.scored):
-            rewards = [episode.turn_rewards for episode in group.scored]
-            outcomes, earlier = self._z([own[-1] for own in rewards]), self._z([sum(own[:-1]) for own in rewards])
+            rewards = [turn_rewards(episode) for episode in group.scored]
+            outcomes, earlier = (
+                self._standardised([own[-1] for own in rewards]),
+                self._standardised([sum(own[:-1]) for own in rewards]),
+            )
             for episode, outcome, turn, whole in zip(
-                group.scored, outcomes, earlier, self._z(group.rewards), strict=True
+                group.scored, outcomes, earlier, self._standardised(group.rewards), strict=True
             ):
                 before = [outcome + self.lam * turn] * (len(episode.turns) - 1)
                 advantages.append(on_turns(episode, [*before, outcome if before else whole]))
         return advantages
 
-    def _z(self, rewards: list[float]) -> np.ndarray:
+    def _standardised(self, rewards: list[float]) -> np.ndarray:
         import numpy as np
 
         return centred(np.array(rewards)) / (deviation(np.array(rewards)) + self.eps)
@@ -59,11 +62,11 @@ class Trloo(Advantage):
 
         advantages: Advantages = []
         for group in (group for group in groups if group.scored):
-            returns = [to_go(np.array(episode.turn_rewards), self.gamma) for episode in group.scored]
+            returns = [to_go(np.array(turn_rewards(episode)), self.gamma) for episode in group.scored]
             for turn in range(max(map(len, returns))):
-                rivals = [own for own in returns if turn < len(own)]
-                if (count := len(rivals)) > 1:
-                    for own, value in zip(rivals, centred(np.array([own[turn] for own in rivals])), strict=True):
+                with_turn = [own for own in returns if turn < len(own)]
+                if (count := len(with_turn)) > 1:
+                    for own, value in zip(with_turn, centred(np.array([own[turn] for own in with_turn])), strict=True):
                         own[turn] = value * count / (count - 1)
             advantages += map(on_turns, group.scored, returns)
         return advantages
@@ -80,21 +83,21 @@ class TurnGae(Advantage):
 
     def estimate(self, groups: Sequence[Group]) -> Advantages:
         episodes = [episode for group in groups for episode in group.scored]
-        return list(map(on_turns, episodes, whitened([self._raw(episode) for episode in episodes])))
+        return list(map(on_turns, episodes, whitened([self._unwhitened(episode) for episode in episodes])))
 
     def returns(self, groups: Sequence[Group]) -> Advantages:
         """A token within a turn has its own value as its target, which teaches the critic nothing."""
         episodes = [episode for group in groups for episode in group.scored]
         targets = [episode.measured[OLD_VALUES].astype(float) for episode in episodes]
         for episode, own in zip(episodes, targets, strict=True):
-            own[first_tokens(episode)] += self._raw(episode)
+            own[first_tokens(episode)] += self._unwhitened(episode)
         return targets
 
-    def _raw(self, episode: Episode) -> np.ndarray:
+    def _unwhitened(self, episode: Episode) -> np.ndarray:
         values = episode.measured[OLD_VALUES][first_tokens(episode)].astype(float)
-        surprises = episode.turn_rewards - values
-        surprises[:-1] += self.gamma * values[1:]
-        return to_go(surprises, self.gamma * self.lam)
+        td_errors = turn_rewards(episode) - values
+        td_errors[:-1] += self.gamma * values[1:]
+        return to_go(td_errors, self.gamma * self.lam)
 
 
 def on_turns(episode: Episode, values: Iterable[float]) -> np.ndarray:

@@ -14,6 +14,9 @@ from components.utils.seeds import derive_seed
 
 _BATCHES_HELD = 2
 
+Waiting = tuple[str, list[dict[str, Any]]]
+"""A task's id, and those of its episodes that wait in the buffer, in the form that a checkpoint keeps."""
+
 
 class Recompose(Filter):
     """Each group keeps the shortest share of its correct responses and the longest share of its wrong ones.
@@ -25,7 +28,7 @@ class Recompose(Filter):
     def __init__(self, share: Portion = 0.8, floor: Share = 0.2) -> None:
         self.share, self.floor = share, floor
         self._tasks: dict[str, Task] = {}
-        self._waiting: list[tuple[str, list[dict[str, Any]]]] = []
+        self._waiting: list[Waiting] = []
 
     def start(self, tasks: Sequence[Task]) -> None:
         self._tasks = {task.id: task for task in tasks}
@@ -40,14 +43,15 @@ class Recompose(Filter):
         size = plan.prompts * plan.samples
         chance = max(self.floor, half_cosine(plan.progress))
         if size and self._count() >= size and random.Random(derive_seed(plan.seed, "recompose")).random() < chance:
-            batch = replace(batch, auxiliary=[*batch.auxiliary, AuxiliaryBatch(self._oldest(size))])
+            batch = replace(batch, auxiliary=[*batch.auxiliary, AuxiliaryBatch(self._replay(size))])
         kept = []
         for group in batch.kept:
             first, rest = self._split(group)
             kept.append(replace(group, episodes=first))
-            self._waiting += [(group.task.id, [episode.to_plain() for episode in rest])] if rest else []
-        while size and self._count() > _BATCHES_HELD * size:
-            del self._waiting[0]
+            if rest:
+                self._waiting.append((group.task.id, [episode.to_plain() for episode in rest]))
+        if size:
+            self._take_oldest(self._count() - _BATCHES_HELD * size)  # The buffer is bounded, so these are dropped.
         return replace(batch, kept=kept)
 
     def _split(self, group: Group) -> tuple[list[Episode], list[Episode]]:
@@ -62,10 +66,19 @@ class Recompose(Filter):
     def _count(self) -> int:
         return sum(len(episodes) for _, episodes in self._waiting)
 
-    def _oldest(self, size: int) -> list[Group]:
+    def _take_oldest(self, episodes: int) -> list[Waiting]:
+        """Remove the oldest groups from the buffer until at least that many episodes are gone, and return them."""
+        groups = 0
+        while episodes > 0:
+            episodes -= len(self._waiting[groups][1])
+            groups += 1
+        taken, self._waiting = self._waiting[:groups], self._waiting[groups:]
+        return taken
+
+    def _replay(self, size: int) -> list[Group]:
+        """Take a batch out of the buffer. An earlier policy sampled it, so its ratios are taken to the sampler."""
         groups: list[Group] = []
-        while sum(len(group.episodes) for group in groups) < size:
-            task_id, plain = self._waiting.pop(0)
+        for task_id, plain in self._take_oldest(size):
             episodes = [Episode.from_plain(self._tasks[task_id], each) for each in plain]
             stale = [
                 replace(each, source=Source.BORROWED) if each.source == Source.SAMPLED else each for each in episodes

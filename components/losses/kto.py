@@ -33,11 +33,13 @@ class Kto(Loss):
     def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
         mismatched = []
         for group, other in zip(groups, [*groups[-1:], *groups[:-1]], strict=True):
-            for response in other.scored if other is not group else ():
-                own = group.scored[0]
+            if other is group:
+                continue
+            own = group.scored[0]
+            for response in other.scored:
                 mismatched.append(episode := Episode(group.task))
                 episode.append(own.tokens[: own.prompt_length], Author.PROMPT)
-                episode.demonstrate([response.tokens[position] for position in response.sampled])
+                episode.demonstrate(response.of_sampled(response.tokens).tolist())
         run_context.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
         ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
         drift = max(0.0, fmean(ratios or [0]))

@@ -6,7 +6,6 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -35,17 +34,17 @@ class CriticalTokenBranch(RolloutStrategy):
         groups = _trunks(plan, math.ceil(plan.samples / (1 + self.branches)))
         plan.sampler.measure([trunk for group in groups for trunk in group.episodes if trunk.length], [_ENTROPY])
         for group in groups:
-            cuts = [
-                (trunk, self.cut(trunk.measured[_ENTROPY].tolist() if trunk.length else [], trunk.seed))
-                for trunk in group.episodes
-            ]
+            cuts = [(trunk, self.cut(trunk)) for trunk in group.episodes]
             seeds = plan.seeds(plan.samples - len(cuts))
             group.episodes += [trunk.branch(cut, seed) for seed, (trunk, cut) in zip(seeds, itertools.cycle(cuts))]
         return Rollouts(_finished(groups, plan))
 
-    def cut(self, entropies: Sequence[float], seed: int) -> int:
-        highest = sorted(range(len(entropies)), key=lambda token: -entropies[token])[: self.candidates]
-        return random.Random(derive_seed(seed, "cut")).choice(sorted(highest) or [0])
+    def cut(self, trunk: Episode) -> int:
+        """The number of sampled tokens that the branches of this response keep."""
+        if not trunk.length:
+            return 0
+        highest = (-trunk.measured[_ENTROPY]).argsort(kind="stable")[: self.candidates]
+        return int(random.Random(derive_seed(trunk.seed, "cut")).choice(sorted(highest)))
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,8 @@ class EntropyTree(RolloutStrategy):
         return Rollouts(groups)
 
     def cuts(self, trunk: Episode) -> list[int]:
-        logprobs = [trunk.logprobs[position] for position in trunk.sampled]
-        return sorted(range(len(logprobs)), key=logprobs.__getitem__)[: self.forks]
+        """The indices of the least likely sampled tokens."""
+        return list(trunk.of_sampled(trunk.logprobs).argsort(kind="stable")[: self.forks].tolist())
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class ProgressBonus(RolloutStrategy):
 
     def _cut(self, trunk: Episode, sampler: Sampler) -> int:
         """After a boundary, or at the very start."""
-        tokens = [trunk.tokens[position] for position in trunk.sampled]
+        tokens = trunk.of_sampled(trunk.tokens).tolist()
         ends = [found.end() for found in re.finditer(re.escape(self.boundary), sampler.text.decode(tokens))]
         offset = random.Random(derive_seed(trunk.seed, "cut")).choice([0, *ends])
         return min(sampler.text.count_before(tokens, offset), max(len(tokens) - 1, 0))

@@ -16,8 +16,8 @@ from components.types import Stateful, Task
 from components.utils.bounds import Portion
 from components.utils.curves import half_cosine
 
-_FURTHEST = 4.0
-"""The factor by which the temperature may stray from `sampling.temperature`."""
+_MAX_FACTOR = 4.0
+"""The factor by which the temperature may differ from `sampling.temperature`."""
 
 
 class EntropyTemperature(RolloutStrategy):
@@ -31,11 +31,13 @@ class EntropyTemperature(RolloutStrategy):
     ) -> None:
         self.base, self.final, self.anneal_from = base, final, anneal_from
         if base.gives:
-            raise ConfigError("rollout.base brings responses that the policy did not sample, at no temperature.")
+            raise ConfigError(
+                "rollout.base returns responses that the policy did not sample, so no temperature applies."
+            )
         self.lags, self.resumes, self.min_samples = base.lags, base.resumes, base.min_samples
-        self._factor, self._first, self._temperature = 1.0, 0.0, 1.0
-        self._surprises = (0.0, 0)
-        """Their sum and number in the last step."""
+        self._factor, self._first_entropy, self._temperature = 1.0, 0.0, 1.0
+        self._nll = (0.0, 0)
+        """The sum of -log p over the latest step's sampled tokens, and their number. The mean estimates H."""
 
     @property
     def needs(self) -> Any:
@@ -54,22 +56,22 @@ class EntropyTemperature(RolloutStrategy):
         return self.base.correction()
 
     def adjust(self, plan: StepPlan) -> StepPlan:
-        (total, count), self._surprises = self._surprises, (0.0, 0)
+        (total, count), self._nll = self._nll, (0.0, 0)
         if total > 0:
-            self._first = self._first or total / count
+            self._first_entropy = self._first_entropy or total / count
             fall = half_cosine((plan.progress - self.anneal_from) / (1 - self.anneal_from))
-            target = self._first * (self.final + (1 - self.final) * fall)
+            target = self._first_entropy * (self.final + (1 - self.final) * fall)
             last, log_size = self._factor * plan.decoding.temperature, math.log(plan.sampler.text.vocabulary_size)
             change = 1 + last * math.log(target * count / total) / (log_size + math.log(log_size))
-            self._factor = min(max(self._factor * change, 1 / _FURTHEST), _FURTHEST)
+            self._factor = min(max(self._factor * change, 1 / _MAX_FACTOR), _MAX_FACTOR)
         self._temperature = self._factor * plan.decoding.temperature
         return self.base.adjust(replace(plan, decoding=replace(plan.decoding, temperature=self._temperature)))
 
     def roll_out(self, plan: StepPlan) -> Rollouts:
         rollouts = self.base.roll_out(plan)
-        groups = rollouts.groups
-        logprobs = [each.logprobs[at] for group in groups for each in group.episodes for at in each.sampled]
-        self._surprises = self._surprises[0] - math.fsum(logprobs), self._surprises[1] + len(logprobs)
+        logprobs = [each.of_sampled(each.logprobs) for group in rollouts.groups for each in group.episodes]
+        total, count = self._nll
+        self._nll = total - math.fsum(own.sum(dtype=float) for own in logprobs), count + sum(map(len, logprobs))
         return rollouts
 
     def metrics(self) -> Mapping[str, float]:
@@ -77,9 +79,9 @@ class EntropyTemperature(RolloutStrategy):
 
     def state_dict(self) -> dict[str, Any]:
         base = self.base.state_dict() if isinstance(self.base, Stateful) else {}
-        return {"own": (self._factor, self._first, self._surprises), "base": base}
+        return {"own": (self._factor, self._first_entropy, self._nll), "base": base}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._factor, self._first, self._surprises = state["own"]
+        self._factor, self._first_entropy, self._nll = state["own"]
         if isinstance(self.base, Stateful):
             self.base.load_state_dict(state["base"])

@@ -57,7 +57,11 @@ class RankBudget(RolloutStrategy):
 
 def budgets(ranks: Sequence[float], samples: int, margin: int) -> list[int]:
     least, most = samples - margin, samples + margin
-    sizes = [min(most, math.floor(round(least + len(ranks) * margin * rank / sum(ranks), 9))) for rank in ranks]
-    for place in sorted(range(len(ranks)), key=lambda place: -ranks[place]):
-        sizes[place] = min(most, sizes[place] + len(ranks) * samples - sum(sizes))
+    total = sum(ranks)
+    sizes = [min(most, math.floor(round(least + len(ranks) * margin * rank / total, 9))) for rank in ranks]
+    left = len(ranks) * samples - sum(sizes)
+    for index in sorted(range(len(ranks)), key=lambda index: -ranks[index]):
+        extra = min(most - sizes[index], left)
+        sizes[index] += extra
+        left -= extra
     return sizes

@@ -1,11 +1,17 @@
 """What a shaper implements."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from components.rollouts.base import StepPlan
 from components.types import Episode, Group, Task
 from components.types.needs import Declaring
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Shaper(Declaring, ABC):
@@ -37,6 +43,23 @@ def rewarded(groups: Sequence[Group]) -> Iterator[tuple[Episode, float]]:
 def in_place_of_raw(episode: Episode, value: float) -> float:
     """The value, plus whatever earlier shapers added."""
     return value + ((episode.score.reward or 0) - (episode.score.raw_reward or 0))
+
+
+def add_token_rewards(episode: Episode, rewards: np.ndarray) -> None:
+    """Add these rewards to the episode's first `len(rewards)` sampled tokens."""
+    import numpy as np
+
+    by_position = np.zeros(len(episode.tokens))
+    by_position[list(episode.token_rewards)] = list(episode.token_rewards.values())
+    positions = sampled_positions(episode)[: len(rewards)]
+    episode.token_rewards.update(zip(positions.tolist(), (by_position[positions] + rewards).tolist(), strict=True))
+
+
+def sampled_positions(episode: Episode) -> np.ndarray:
+    """The positions of the tokens that the policy sampled."""
+    import numpy as np
+
+    return episode.of_sampled(np.arange(len(episode.tokens)))
 
 
 def response_positions(episode: Episode) -> range:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, response_positions, rewarded
+from components.shapers.base import Shaper, response_positions, rewarded, sampled_positions
 from components.types import Episode, Group
 from components.types.needs import Need
 from components.utils.bounds import NonNegative, Portion
@@ -41,18 +41,20 @@ class ConsistencyBonus(Shaper):
     def _likelihood(self, episode: Episode, plan: StepPlan) -> float:
         span, logprobs = response_positions(episode), episode.measured[Need.REFERENCE]
         tokens = episode.tokens[span.start : span.stop]
-        offsets = _answer(episode, plan.sampler.text.thinking.closing)
+        offsets = _answer_span(episode, plan.sampler.text.thinking.closing)
         start, end = (span.start + plan.sampler.text.count_before(tokens, offset) for offset in offsets)
-        own = logprobs[[place for place, position in enumerate(episode.sampled) if start - 1 <= position < end]]
-        return min(self.cap, math.exp(fmean(own if len(own) else logprobs)))
+        positions = sampled_positions(episode)
+        own = logprobs[(start - 1 <= positions) & (positions < end)]
+        return min(self.cap, math.exp((own if len(own) else logprobs).mean(dtype=float)))
 
 
 def _accurate(group: Group) -> list[Episode]:
     raw = [episode.score.raw_reward or 0 for episode in group.scored]
-    return [each for each, own in zip(group.scored, raw, strict=True) if own > 0.1 and own >= fmean(raw) - 1e-12]
+    mean = fmean(raw or [0])
+    return [each for each, own in zip(group.scored, raw, strict=True) if own > 0.1 and own >= mean - 1e-12]
 
 
-def _answer(episode: Episode, end_of_thinking: str) -> tuple[int, int]:
+def _answer_span(episode: Episode, end_of_thinking: str) -> tuple[int, int]:
     """How many characters reach to the answer's first and to its last: its block, or else the verifier's reading."""
     text, final = episode.response, episode.score.final_answer
     if (opening := text.rfind("<answer>")) >= 0:

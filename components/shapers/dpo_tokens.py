@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, rewarded
+from components.shapers.base import Shaper, add_token_rewards, rewarded
 from components.types import Group
 from components.types.needs import Need
 from components.utils.bounds import NonNegative
@@ -24,8 +24,7 @@ class DpoTokens(Shaper):
         rewards = []
         for episode, reward in rewarded(groups):
             log_ratios = episode.measured[Need.TEACHER] - episode.measured[Need.REFERENCE]
-            earned = (self.weight * log_ratios).clip(-self.clip, self.clip).tolist()
-            for position, own in zip(episode.sampled, earned, strict=True):
-                episode.token_rewards[position] = episode.token_rewards.get(position, 0.0) + own
-            rewards.append(reward + sum(earned))
+            earned = (self.weight * log_ratios).clip(-self.clip, self.clip)
+            add_token_rewards(episode, earned)
+            rewards.append(reward + float(earned.sum(dtype=float)))
         return rewards

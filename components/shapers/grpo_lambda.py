@@ -23,13 +23,13 @@ class GrpoLambda(Shaper):
     strength: NonNegative = 0.2
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
-        ranked = sorted(range(len(groups)), key=lambda place: -(groups[place].pass_rate or 0))
-        top = ranked[: math.ceil(round(self.share * len(groups), 9))]
+        ranked = sorted(range(len(groups)), key=lambda index: -(groups[index].pass_rate or 0))
+        top = set(ranked[: math.ceil(round(self.share * len(groups), 9))])
         rewards = []
-        for place, group in enumerate(groups):
+        for index, group in enumerate(groups):
             lengths = [episode.response_length for episode in group.scored if episode.score.solved] or [0]
             mean, spread = fmean(lengths), pstdev(lengths) or 1
             for episode, reward in rewarded([group]):
                 penalty = self.strength * logistic((episode.response_length - mean) / spread)
-                rewards.append(reward - penalty * (place in top and episode.score.solved))
+                rewards.append(reward - penalty * (index in top and episode.score.solved))
         return rewards

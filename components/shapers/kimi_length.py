@@ -23,10 +23,9 @@ class KimiLength(Shaper):
         rewards = []
         for group in groups:
             lengths = [episode.response_length for episode in group.scored]
-            span = max(lengths, default=0) - min(lengths, default=0)
+            shortest = min(lengths, default=0)
+            span = max(lengths, default=0) - shortest
             for episode, reward in rewarded([group]):
-                brevity = (
-                    0.5 - (episode.response_length - min(lengths)) / span if span and plan.step > self.warmup else 0.0
-                )
+                brevity = 0.5 - (episode.response_length - shortest) / span if span and plan.step > self.warmup else 0.0
                 rewards.append(reward + self.weight * (brevity if episode.score.solved else min(0.0, brevity)))
         return rewards

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
@@ -29,6 +28,6 @@ class PerplexityBonus(Shaper):
         rewards = []
         for episode, reward in rewarded(groups):
             signed = reward if episode.score.solved else reward + self.wrong
-            surprise = -fmean([episode.logprobs[position] for position in episode.sampled] or [0])
-            rewards.append(signed + weight * min(abs(signed) / self.kappa, self.alpha * surprise))
+            mean_nll = -float(episode.of_sampled(episode.logprobs).sum(dtype=float)) / max(episode.length, 1)
+            rewards.append(signed + weight * min(abs(signed) / self.kappa, self.alpha * mean_nll))
         return rewards

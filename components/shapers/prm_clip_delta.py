@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, response_positions, rewarded
+from components.shapers.base import Shaper, response_positions, rewarded, sampled_positions
 from components.types import Episode, Group
 from components.utils.bounds import NonNegative
 
@@ -29,16 +29,16 @@ class PrmClipDelta(Shaper):
         for group in groups:
             values = [value for episode in group.scored for _, value in episode.score.steps]
             eta = fmean(values or [0]) if self.eta is None else self.eta
-            rewards += [reward + self._place(episode, eta, plan) for episode, reward in rewarded([group])]
+            rewards += [reward + self._reward_steps(episode, eta, plan) for episode, reward in rewarded([group])]
         return rewards
 
-    def _place(self, episode: Episode, eta: float, plan: StepPlan) -> float:
+    def _reward_steps(self, episode: Episode, eta: float, plan: StepPlan) -> float:
         """Give the tokens their rewards, and return the sum."""
-        steps, span, trained = episode.score.steps[:-1], response_positions(episode), episode.sampled
+        steps, span, trained = episode.score.steps[:-1], response_positions(episode), sampled_positions(episode)
         tokens = episode.tokens[span.start : span.stop]
         clipped = [min(value - eta, 0.0) for _, value in steps]
         deltas = [self.weight * (own - later) for own, later in itertools.pairwise([*clipped, 0.0])]
         for (end, _), delta in zip(steps, deltas, strict=True):
-            last = max(span.start + plan.sampler.text.count_before(tokens, end) - 1, trained[0])
+            last = max(span.start + plan.sampler.text.count_before(tokens, end) - 1, int(trained[0]))
             episode.token_rewards[last] = episode.token_rewards.get(last, 0.0) + delta
         return math.fsum(deltas)

@@ -26,9 +26,22 @@ class RepetitionPenalty(Shaper):
 
 
 def looping_tokens(episode: Episode, shortest: int = _SHORTEST_LOOP) -> int:
-    """In linear time, by the Z algorithm on the reversed tokens. A loop under `shortest`, such as 44, is none."""
-    tokens = [episode.tokens[position] for position in reversed(episode.sampled)]
-    tokens = tokens[episode.stop_reason == StopReason.STOP :]
+    """The length of the longest loop at the end of the response, or 0 if it has fewer than `shortest` tokens."""
+    import numpy as np
+
+    backwards = episode.of_sampled(episode.tokens)[::-1][int(episode.stop_reason == StopReason.STOP) :]
+    # A block that occurs twice has its first, middle and last token again one period later. In most responses no
+    # period passes this test, which saves the search.
+    periods = np.arange(1, len(backwards) // 2 + 1)
+    offsets = np.stack([0 * periods, periods // 2, periods - 1])
+    if not (backwards[offsets] == backwards[offsets + periods]).all(axis=0).any():
+        return 0
+    longest = _longest_repeated_prefix(backwards.tolist())
+    return longest if longest >= shortest else 0
+
+
+def _longest_repeated_prefix(tokens: Sequence[int]) -> int:
+    """The length of the longest prefix that is one block twice or more, in linear time by the Z algorithm."""
     matches, left, right, longest = [0] * len(tokens), 0, 0, 0
     for period in range(1, len(tokens) // 2 + 1):
         match = min(right - period, matches[period - left]) if period < right else 0
@@ -39,4 +52,4 @@ def looping_tokens(episode: Episode, shortest: int = _SHORTEST_LOOP) -> int:
             left, right = period, period + match
         if match >= period:
             longest = max(longest, (match // period + 1) * period)
-    return longest if longest >= shortest else 0
+    return longest

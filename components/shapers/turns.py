@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from components.rollouts.base import StepPlan
-from components.shapers.base import Shaper, rewarded
+from components.shapers.base import Shaper, add_token_rewards, rewarded
 from components.types import Group, StopReason
 from components.types.needs import OLD_LOGPROBS, Need
 from components.utils.bounds import NonNegative
@@ -20,11 +20,16 @@ class GatedReward(Shaper):
         rewards = []
         for episode, reward in rewarded(groups):
             earlier = {each.end - 1: each.reward for each in episode.exchanges[:-1] if each.reward}
-            steps = sum(earlier.values())
-            is_open = episode.stop_reason == StopReason.STOP and (episode.score.raw_reward or 0) - steps >= self.gate
-            for position, own in () if is_open else earlier.items():
-                episode.token_rewards[position] -= own
-            rewards.append(reward if is_open else reward - steps)
+            of_earlier_turns = sum(earlier.values())
+            passes_gate = (
+                episode.stop_reason == StopReason.STOP
+                and (episode.score.raw_reward or 0) - of_earlier_turns >= self.gate
+            )
+            if not passes_gate:
+                for position, own in earlier.items():
+                    episode.token_rewards[position] -= own
+                reward -= of_earlier_turns
+            rewards.append(reward)
         return rewards
 
 
@@ -40,9 +45,8 @@ class FirstTurnKl(Shaper):
         plan.sampler.measure([episode for episode, _ in rewarded(groups)], self.needs)
         rewards = []
         for episode, reward in rewarded(groups):
-            costs = (self.weight * (episode.measured[OLD_LOGPROBS] - episode.measured[Need.REFERENCE])).tolist()
-            first = range(episode.turns[0].start, episode.turns[0].end)
-            for position, cost in zip(first, costs, strict=False):
-                episode.token_rewards[position] = episode.token_rewards.get(position, 0.0) - cost
-            rewards.append(reward - sum(costs[: len(first)]))
+            log_ratios = episode.measured[OLD_LOGPROBS] - episode.measured[Need.REFERENCE]
+            costs = self.weight * log_ratios[: episode.turns[0].end - episode.turns[0].start]
+            add_token_rewards(episode, -costs)
+            rewards.append(reward - float(costs.sum(dtype=float)))
         return rewards

@@ -316,12 +316,6 @@ class Episode:
         return self.exchanges[-1].resume if self.exchanges else self.response_start
 
     @property
-    def turn_rewards(self) -> list[float]:
-        """Each trained turn's share of the reward. What belongs to no token belongs to the last turn."""
-        own = [sum(self.token_rewards.get(at, 0.0) for at in range(turn.start, turn.end)) for turn in self.turns]
-        return [*own[:-1], (self.score.reward or 0.0) - sum(own[:-1])]
-
-    @property
     def generated(self) -> int:
         """How many tokens an engine had to sample for it."""
         return 0 if self.source == Source.GIVEN else self.length - self.inherited

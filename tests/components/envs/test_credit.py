@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from components.advantages.amplified import Amplified
+from components.advantages.base import turn_rewards
 from components.advantages.gae import Gae
 from components.advantages.role_baseline import RoleBaseline
 from components.advantages.turns import MtGrpo, Trloo, TurnGae
@@ -93,7 +94,7 @@ def test_only_the_first_turn_pays_for_its_kl():
 
     episode = dialogue(0, 1, length=2)
     assert FirstTurnKl(0.1).shape([Group(task(), [episode])], plan(sampler=Known())) == pytest.approx([0.7])
-    assert episode.turn_rewards[0] == pytest.approx(-0.3)
+    assert turn_rewards(episode)[0] == pytest.approx(-0.3)
 
 
 def test_a_process_reward_lands_in_the_last_reply():
