@@ -1,4 +1,4 @@
-"""An algorithm is a choice for each slot. Nothing here knows a method by name."""
+"""An algorithm, as a combination of an advantage estimator, a loss, regularisers and the other parts of an update."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,12 +24,16 @@ from components.utils.bounds import NonNegative
 
 @dataclass(frozen=True)
 class Teacher:
+    """Where the teacher model is loaded from, for the methods that need one."""
+
     path: str | None = None
     revision: str | None = None
 
 
 @dataclass(frozen=True)
 class Algorithm:
+    """The components under `algo` in the config. It combines them, and contains no code for any one method."""
+
     advantage: Advantage
     loss: Loss
     aggregation: Aggregation
@@ -60,26 +64,29 @@ class Algorithm:
 
     @property
     def kl_weight(self) -> float:
+        """The current coefficient of the KL term."""
         return self.beta * self.kl_control.factor
 
     @property
     def penalties(self) -> list[Loss]:
-        """A KL term in the reward is here too, with no weight, so that it is measured alike."""
+        """The regularisers and the KL term. A KL term in the reward has the weight 0 here, and is only logged."""
         kl = KlPenalty(0.0 if self.kl_in_reward else self.kl_weight, self.kl)
         return [*self.regularisers.values(), *([kl] if self.beta else [])]
 
     @property
     def advantage_needs(self) -> list[Key]:
+        """What has to be in `Episode.measured` before `advantages` is called."""
         kl = (OLD_LOGPROBS, Need.REFERENCE) if self.kl_in_reward else ()
         return _needs_of([self.advantage, *self.modifiers.values()], kl)
 
     @property
     def loss_needs(self) -> list[Key]:
+        """What has to be in `TokenStats` before `objective` is called."""
         terms = [self.loss, self.correction, *self.token_weights.values(), *self.penalties]
         return _needs_of([*terms, self.value_loss] if self._fits_returns else terms, (Need.LOGPROBS, OLD_LOGPROBS))
 
     def needs(self, need: Key) -> bool:
-        """A model is needed whatever is read of it."""
+        """Whether any component needs this. The reference or the teacher also counts if a statistic of it is needed."""
         own = [*self.advantage_needs, *self.loss_needs]
         models = [each.model if isinstance(each, Of) else Need.REFERENCE for each in own if _reads_a_model(each)]
         return need in own or need in models
@@ -90,7 +97,7 @@ class Algorithm:
 
     @property
     def has_critic(self) -> bool:
-        """For the advantage, or for a loss that trains the values itself."""
+        """Whether there is a critic, either for the advantage or for a loss that trains the values itself."""
         return self._fits_returns or Need.VALUES in self.loss.needs
 
     @property
@@ -98,22 +105,23 @@ class Algorithm:
         return OLD_VALUES in self.advantage_needs
 
     def vanishes_without_advantage(self, *, on_policy: bool) -> bool:
+        """Whether an episode whose advantages are all 0 has no loss and no gradient, so that it can be skipped."""
         terms = (self.loss, *self.penalties)
         promises = (term.vanishes_without_advantage or (on_policy and term.vanishes_on_policy) for term in terms)
         return all(promises) and not self.has_critic
 
     @property
     def metrics_vanish_too(self) -> bool:
-        """Whether every term's own class promises it. A subclass may add metrics that its parent never had."""
+        """Whether such an episode's metrics are 0 too. Each class has to say so itself, as a subclass may add some."""
         return all(vars(type(term)).get("metrics_vanish_too") for term in (self.loss, *self.penalties))
 
     def corrected_by(self, called_for: TokenWeight | None) -> "Algorithm":
-        """With `algo/correction=auto` settled. A correction that the user chose stays."""
+        """Return a copy in which `algo/correction=auto` is `called_for`. A correction that the user chose stays."""
         called_for = None if self.loss.corrects_for_sampler else called_for
         return replace(self, correction=called_for or Uncorrected()) if isinstance(self.correction, Automatic) else self
 
     def with_only(self, loss: Loss) -> "Algorithm":
-        """For episodes that are trained with that loss, and with no weight, penalty or critic."""
+        """Return an algorithm that trains with this loss alone, without token weights, regularisers or a critic."""
         return Algorithm(RewardToGo(), loss, self.aggregation, self.kl, self.reference, Uncorrected())
 
     def slots(self) -> dict[str, object]:
@@ -124,7 +132,10 @@ class Algorithm:
         return single | {f"{chain}.{name}": item for chain in chains for name, item in getattr(self, chain).items()}
 
     def advantages(self, groups: Sequence[Group]) -> Advantages:
-        """The scored episodes have to hold the `advantage_needs`. Where there is a critic, they get its returns."""
+        """Compute the advantages, from episodes whose `measured` has the `advantage_needs`.
+
+        If there is a critic, its targets are stored in each episode's `measured[Need.RETURNS]`.
+        """
         episodes = [episode for group in groups for episode in group.scored]
         if self.kl_in_reward:
             groups = [replace(group, episodes=list(map(self._charged_for_kl, group.scored))) for group in groups]
@@ -138,7 +149,7 @@ class Algorithm:
         return advantages
 
     def objective(self, tokens: TokenStats) -> Term:
-        """The loss of each token: the weighted policy loss, plus every penalty and the critic's loss."""
+        """Compute each token's loss: the weighted policy loss, plus the `penalties` and the value loss."""
         term = _term_of(self.loss, tokens)
         values, metrics, weighted = term.values, dict(term.metrics), dict(term.weighted)
         for weight in (self.correction, *self.token_weights.values()):
@@ -161,7 +172,7 @@ class Algorithm:
             self.kl_control.observe(metrics["policy/kl"], episodes)
 
     def _charged_for_kl(self, episode: Episode) -> Episode:
-        """A copy, so that the reported reward stays the task's. It shares `measured`."""
+        """Return a copy with the KL cost taken off its rewards. The original keeps the task's reward, for the logs."""
         import torch
 
         log_ratio = torch.from_numpy(episode.measured[OLD_LOGPROBS] - episode.measured[Need.REFERENCE])
@@ -172,7 +183,7 @@ class Algorithm:
 
 
 def _term_of(loss: Loss, tokens: TokenStats) -> Term:
-    """A mean in place of the values would be spread over the tokens, and so depend on the micro-batch."""
+    """Call the loss, and check its shape. A mean in place of the values would depend on the micro-batch."""
     term = loss(tokens)
     if not isinstance(term, Term) or getattr(term.values, "shape", None) != tokens.logprobs.shape:
         raise ConfigError(
@@ -187,5 +198,5 @@ def _reads_a_model(need: Key) -> bool:
 
 
 def _needs_of(methods: Iterable[Declaring], more: Collection[Key]) -> list[Key]:
-    """In an order that is the same on every rank."""
+    """All that these methods need, without duplicates and in a fixed order."""
     return list(dict.fromkeys([*more, *(need for method in methods for need in method.needs)]))

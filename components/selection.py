@@ -1,4 +1,4 @@
-"""From sampled groups to the batch that is trained on: shapers, then filters, then more sampling where they ask."""
+"""Turns sampled groups into the batch that is trained on, through reward shapers, filters and further sampling."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,10 +14,13 @@ from components.utils.seeds import derive_seed
 
 @dataclass(frozen=True)
 class Selection:
+    """A run's shapers and filters by name, in the order in which they apply."""
+
     shapers: Mapping[str, Shaper]
     filters: Mapping[str, Filter]
 
     def slots(self) -> dict[str, Shaper | Filter]:
+        """Every shaper and filter, by the name under which checkpoints keep its state."""
         chains: dict[str, Mapping[str, Shaper | Filter]] = {"shaper": self.shapers, "filter": self.filters}
         return {f"{kind}.{name}": item for kind, chain in chains.items() for name, item in chain.items()}
 
@@ -74,7 +77,7 @@ class Selection:
             group.greedy = greedy.episodes[0]
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> None:
-        """What each shaper adds is logged as `reward/NAME`."""
+        """Apply the shapers to the rewards. What each one adds is logged as `reward/NAME`."""
         episodes = [episode for group in groups for episode in group.scored]
         for name, shaper in self.shapers.items():
             rewards = [float(reward) for reward in shaper.shape(groups, plan)]

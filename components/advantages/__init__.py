@@ -1,1 +1,1 @@
-"""From rewards to advantages."""
+"""Advantage estimators, which turn rewards into an advantage for each sampled token."""

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Amplified(GroupAdvantage):
-    """With a = R - the group's mean, A = 1 where R ≥ 1, else factor × a where a ≥ 0, else a.
+    """Amplifies positive advantages. With a = R - the group's mean, A = 1 if R ≥ 1, factor × a if a ≥ 0, and else a.
 
-    So a group whose rewards are all 1 is still trained.
+    So a group whose rewards are all 1 is still trained on.
     """
 
     factor: Positive = 3.0

@@ -1,4 +1,4 @@
-"""How much better than expected each sampled token was."""
+"""The interfaces of advantage estimators and modifiers, and the arithmetic that they share."""
 
 from __future__ import annotations
 
@@ -20,24 +20,25 @@ KL_COSTS = Prepared("KL costs")
 
 
 class Advantage(Declaring, ABC):
-    """Sees the whole batch. Episodes that could not be scored get no advantage and are not trained.
+    """Estimates advantages from the whole batch. Episodes that could not be scored get none, and are not trained on.
 
-    What it `needs` of the models is in each episode's `measured`.
+    Whatever it lists in `needs` is in each episode's `measured`.
     """
 
     reads_rewards = True
-    """False where it reads only whether each episode succeeded, so that shaping would change nothing."""
+    """It is False if the estimator reads only whether each episode succeeded, so that shaping has no effect."""
 
     @property
     def min_samples(self) -> int:
-        """The fewest samples per prompt that can give a signal."""
+        """The lowest `batch.samples` with which the advantages can differ from 0."""
         return 1
 
     @abstractmethod
-    def estimate(self, groups: Sequence[Group]) -> Advantages: ...
+    def estimate(self, groups: Sequence[Group]) -> Advantages:
+        """Return an array for each scored episode, with the advantage of each of its sampled tokens."""
 
     def returns(self, groups: Sequence[Group]) -> Advantages:
-        """What a critic should have predicted, where this estimator uses one."""
+        """The targets of the critic, in the same layout, if this estimator uses one."""
         return [to_go(token_rewards(episode), 1.0) for group in groups for episode in group.scored]
 
 
@@ -55,7 +56,7 @@ class GroupAdvantage(Advantage):
 
     @abstractmethod
     def of_rewards(self, rewards: np.ndarray) -> np.ndarray:
-        """One advantage for each of at least one reward. Without `reads_rewards`, they are 1 for a success or 0."""
+        """Return an advantage for each reward of a non-empty group. Without `reads_rewards`, the rewards are 0 or 1."""
 
     def estimate(self, groups: Sequence[Group]) -> Advantages:
         import numpy as np
@@ -65,8 +66,11 @@ class GroupAdvantage(Advantage):
 
 
 class AdvantageModifier(Declaring, ABC):
+    """Changes the advantages after they have been estimated."""
+
     @abstractmethod
-    def modify(self, groups: Sequence[Group], advantages: Advantages) -> Advantages: ...
+    def modify(self, groups: Sequence[Group], advantages: Advantages) -> Advantages:
+        """Return new advantages, in the same layout."""
 
 
 class GroupScaling(AdvantageModifier):
@@ -74,7 +78,7 @@ class GroupScaling(AdvantageModifier):
 
     @abstractmethod
     def factors(self, episodes: Sequence[Episode]) -> Sequence[float]:
-        """For the scored episodes of one group."""
+        """Return the factor of each scored episode of one group."""
 
     def modify(self, groups: Sequence[Group], advantages: Advantages) -> Advantages:
         factors = (factor for group in groups if group.scored for factor in self.factors(group.scored))
@@ -82,7 +86,7 @@ class GroupScaling(AdvantageModifier):
 
 
 def on_tokens(groups: Sequence[Group], values: Iterable[float]) -> Advantages:
-    """One value for each scored episode, on all of its tokens."""
+    """Broadcast one value for each scored episode to all of its sampled tokens."""
     import numpy as np
 
     episodes = (episode for group in groups for episode in group.scored)
@@ -90,18 +94,18 @@ def on_tokens(groups: Sequence[Group], values: Iterable[float]) -> Advantages:
 
 
 def centred(rewards: np.ndarray) -> np.ndarray:
-    """Rewards minus their mean. Exactly 0 where all are equal, which the rounded mean of 0.2s would not give."""
+    """Subtract the mean. Equal rewards give exactly 0, which subtracting the rounded mean of 0.2s would not."""
     shifted = rewards - rewards[0]
     return shifted - shifted.mean()
 
 
 def deviation(values: np.ndarray) -> float:
-    """The sample standard deviation, and 0 for fewer than two."""
+    """The sample standard deviation, or 0 for fewer than two values."""
     return float(centred(values).std(ddof=1)) if len(values) > 1 else 0.0
 
 
 def whitened(advantages: Advantages, ddof: int = 1) -> Advantages:
-    """To mean 0 and variance 1 over all of the batch's tokens."""
+    """Normalise to mean 0 and variance 1 over all of the batch's tokens."""
     import numpy as np
 
     if sum(map(len, advantages)) < 2:

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 
 class Dcpo(Advantage):
-    """On a task's n-th visit, the smaller in size of ((n - 1) a + b) / n and (a + (n - 1) b) / n.
+    """On a task's n-th visit, A is whichever of ((n - 1) a + b) / n and (a + (n - 1) b) / n is closer to 0.
 
-    a standardises R by this group, and b by all visits so far. So equal rewards can have an advantage on a later visit.
+    a is R standardised over this group, and b is R standardised over all visits so far. So equal rewards can have an
+    advantage on a later visit.
     """
 
     min_samples = 2

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Gae(Advantage):
     """δ = reward + gamma V(next) - V, and A = δ + gamma lam A(next), whitened over the batch's tokens.
 
-    The critic's target is A + V before whitening. V is 0 after the last token. From the end of one turn to the next,
-    turn_gamma and turn_lam take their places, where they are set.
+    The critic's target is A + V before whitening. V is 0 after the last token. Between the end of one turn and the
+    start of the next, `turn_gamma` and `turn_lam` replace gamma and lam, if they are set.
     """
 
     gamma: Share = 1.0

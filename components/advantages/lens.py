@@ -1,4 +1,4 @@
-"""LENS (Feng et al. 2025, section 5.1): a wrong answer costs more the surer the policy was of it."""
+"""LENS (Feng et al. 2025, section 5.1), which penalises a wrong answer by the policy's confidence in it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The chance of being preferred, as an advantage."""
+"""An advantage from the probability that a response is preferred to an opponent's."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from components.utils.curves import logistic
 
 
 class Preference(Advantage):
-    """A = the mean chance of being preferred to an opponent - 1/2. That is sigmoid(R - R'), or a pairwise judge's own.
+    """A = the mean probability of beating an opponent - 1/2. That is sigmoid(R - R'), or a pairwise judge's win rate.
 
-    The opponents are the group's responses that are not the policy's, or else all its others.
+    The opponents are the group's responses that the policy did not sample or, if there are none, all the others.
     """
 
     min_samples = 2
 
     def estimate(self, groups: Sequence[Group]) -> Advantages:
-        return on_tokens(groups, [_edge(episode, group) for group in groups for episode in group.scored])
+        return on_tokens(groups, [_advantage(episode, group) for group in groups for episode in group.scored])
 
 
-def _edge(episode: Episode, group: Group) -> float:
+def _advantage(episode: Episode, group: Group) -> float:
     if "win_rate" in episode.score.parts:
         return episode.score.parts["win_rate"] - 0.5
     others = [other for other in group.scored if other is not episode]

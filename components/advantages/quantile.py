@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Quantile(GroupAdvantage):
-    """A = (R - b) / (std + eps), where b is the smallest reward that a share k of the group does not exceed."""
+    """A = (R - b) / (std + eps), where the baseline b is the k-quantile of the group's rewards."""
 
     k: Portion = 0.4
     eps: Positive = 1e-6

@@ -1,4 +1,4 @@
-"""REINFORCE's own estimate (Williams 1992)."""
+"""The reward-to-go, which REINFORCE uses as its advantage (Williams 1992)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

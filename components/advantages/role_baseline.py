@@ -11,7 +11,10 @@ from components.utils.bounds import Share
 
 
 class RoleBaseline(Advantage):
-    """A = R - b, and then b = decay b + (1 - decay) R, episode after episode. Each role has its own b, at first 0."""
+    """A = R - b, where b is a moving average of the rewards of the episode's role.
+
+    b starts at 0, and after each episode b = decay b + (1 - decay) R.
+    """
 
     def __init__(self, decay: Share = 0.95) -> None:
         self.decay = decay

@@ -10,9 +10,10 @@ from components.types import Episode, Group
 
 
 class Tree(Advantage):
-    """A stretch n between two forks has A = (v(n) - v(root) + v(n) - v(parent)) / √(trained leaves under n).
+    """The tokens of a node n, between two forks, have A = (v(n) - v(root) + v(n) - v(parent)) / √(trained leaves under
+    n).
 
-    v is the mean reward of the leaves under a node. Without branches, that is 2 (R - mean).
+    v is the mean reward of the leaves under a node. Without branches, A = 2 (R - mean).
     """
 
     min_samples = 2
@@ -40,7 +41,7 @@ def _of_group(group: Group) -> Advantages:
 
 
 def _shared(leaf: Episode, other: Episode) -> int:
-    """How many tokens they have from one chain."""
+    """How many sampled tokens two leaves have in common because they branch from the same response."""
     if leaf is other:
         return leaf.length
     if leaf.parent == other.parent:

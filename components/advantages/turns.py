@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MtGrpo(Advantage):
-    """The last turn has A = z(its reward), and the others that + lam z(their rewards' sum), with z per group.
+    """The last turn has A = z(its reward). Earlier turns have that plus lam z(the sum of their rewards).
 
-    An episode of one turn has A = z(R).
+    z standardises over the group. An episode of one turn has A = z(R).
     """
 
     lam: NonNegative = 1.0
@@ -51,7 +51,10 @@ class MtGrpo(Advantage):
 
 @dataclass(frozen=True)
 class Trloo(Advantage):
-    """With G the discounted rewards from turn t on, A = G - the mean G of the others with a turn t, if any."""
+    """Leave-one-out by turn: A = the discounted return from turn t on - its mean over the other episodes with a turn t.
+
+    If no other episode has a turn t, there is no baseline.
+    """
 
     gamma: Share = 1.0
 
@@ -86,7 +89,7 @@ class TurnGae(Advantage):
         return list(map(on_turns, episodes, whitened([self._unwhitened(episode) for episode in episodes])))
 
     def returns(self, groups: Sequence[Group]) -> Advantages:
-        """A token within a turn has its own value as its target, which teaches the critic nothing."""
+        """Only the first token of each turn is trained. The others have their own value as their target."""
         episodes = [episode for group in groups for episode in group.scored]
         targets = [episode.measured[OLD_VALUES].astype(float) for episode in episodes]
         for episode, own in zip(episodes, targets, strict=True):
@@ -101,12 +104,13 @@ class TurnGae(Advantage):
 
 
 def on_turns(episode: Episode, values: Iterable[float]) -> np.ndarray:
+    """Broadcast one value for each turn to all of its tokens."""
     import numpy as np
 
     return np.repeat(np.array(list(values), float), [turn.end - turn.start for turn in episode.turns])
 
 
 def first_tokens(episode: Episode) -> list[int]:
-    """Where each turn begins among the sampled tokens."""
+    """The index of each turn's first token among the sampled tokens."""
     lengths = [turn.end - turn.start for turn in episode.turns]
     return list(itertools.accumulate(lengths[:-1], initial=0))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class WReinforce(GroupAdvantage):
-    """A = right for a success, and -wrong otherwise."""
+    """A = `right` for a success, and -`wrong` for a failure."""
 
     right: NonNegative = 0.1
     wrong: NonNegative = 1.0

@@ -19,16 +19,18 @@ if TYPE_CHECKING:
 
 
 class ValueLoss(Loss):
+    """A loss that trains the critic. It also defines how the head's outputs become a value."""
+
     needs = (Need.VALUES, OLD_VALUES, Need.RETURNS)
 
     @property
     @abstractmethod
     def outputs(self) -> int:
-        """Of the head."""
+        """The number of the head's outputs."""
 
     @abstractmethod
     def value(self, outputs: Tensor) -> Tensor:
-        """From (tokens, outputs) to (tokens)."""
+        """Map the head's outputs, of shape (tokens, outputs), to values of shape (tokens,)."""
 
     def _term(self, tokens: TokenStats, values: Tensor) -> Term:
         value = self.value(tokens[Need.VALUES])

@@ -1,4 +1,4 @@
-"""Where values come from. A critic is made only if the advantage needs one."""
+"""The settings of the critic, which is created only if a method needs values."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ class Critic(ABC):
 
     warmup: Count = 0
     head_lr: Positive | None = None
-    """None is 0.3 over the model's width, so that a step moves a value by 0.3 at most."""
+    """The head's learning rate. None means 0.3 / the hidden size, so that a step moves a value by at most 0.3."""
 
     @property
     @abstractmethod
     def weight(self) -> float:
-        """Of the value loss, beside the policy's."""
+        """The coefficient of the value loss in the total loss."""
 
 
 @dataclass(frozen=True)
 class ValueHead(Critic):
-    """A value head on the policy, whose layers get that share of the value loss's gradient, or none if detached."""
+    """A value head on the policy, whose loss has the coefficient `share`. If `detached`, only the head learns."""
 
     share: Positive = 0.1
     detached: bool = False
@@ -34,7 +34,7 @@ class ValueHead(Critic):
 
 @dataclass(frozen=True)
 class OwnModel(Critic):
-    """A second model with a value head, started from path or else from the policy's own start."""
+    """A second model with a value head, initialised from `path` or else from the policy's starting weights."""
 
     path: str | None = None
     lr: Positive | None = None

@@ -20,12 +20,15 @@ from components.utils.notices import notice
 from components.utils.seeds import derive_seed
 
 _MOST_LOGGED = 20
+"""With more categories than this, their probabilities are not logged."""
 
 
 class ByCategory(Curriculum):
+    """Draws a category by `chances`, and then the next task from that category's own shuffled epochs."""
+
     @abstractmethod
     def chances(self) -> list[float]:
-        """In proportion, for each of `names`."""
+        """The unnormalised probability of each category in `names`."""
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
@@ -72,7 +75,7 @@ class ByCategory(Curriculum):
 
 
 class Mixture(ByCategory):
-    """Each category comes up in proportion to its weight, whatever its size. One without a weight has others."""
+    """Draws each category in proportion to its weight, whatever its size. The default weight is `others`."""
 
     def __init__(self, weights: dict[str, NonNegative] | None = None, others: NonNegative = 1.0) -> None:
         self.weights, self.others = weights or {}, others
@@ -90,7 +93,7 @@ class Mixture(ByCategory):
 
 
 class Bandit(ByCategory):
-    """Categories come up by softmax(Q / temperature). After a step, Q += rate (their mean |advantage| - Q).
+    """Draws categories by softmax(Q / temperature). After a step, Q += rate (the category's mean |advantage| - Q).
 
     Q starts at 0, and a category that was not in the batch has a mean of 0.
     """

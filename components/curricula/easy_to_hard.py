@@ -1,4 +1,4 @@
-"""From easy tasks to all of them."""
+"""A curriculum that starts with the easiest tasks, and widens to all of them."""
 
 from __future__ import annotations
 
@@ -19,13 +19,14 @@ from components.utils.bounds import Portion
 from components.utils.task_counts import TaskCounts
 
 _PRIOR = 4
-"""A category's pass rate weighs as much as so many of a task's own attempts."""
+"""A category's pass rate counts as much as this many of a task's own attempts."""
 
 
 class EasyToHard(Uniform):
-    """Draws from the easiest share of the tasks, which grows in a straight line from first to 1 at the progress until.
+    """Draws from the easiest fraction of the tasks, which grows linearly from `first` to 1 at the progress `until`.
 
-    Difficulty is a column's number or, without one, the pass rate so far: a task's own, drawn towards its category's.
+    The difficulty is the number in `column`. Without a column, it follows the task's pass rate so far, with its
+    category's pass rate as the prior.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class EasyToHard(Uniform):
         return plan
 
     def draw(self, count: int) -> list[Task]:
-        """The easiest of a random pool stand for the easiest of all, which then need not be sorted."""
+        """Take the easiest of a random pool of tasks, which avoids sorting all of them."""
         pool = self.epochs.take(math.ceil(round(count / self._share, 9)))
         easiest = sorted(range(len(pool)), key=lambda at: self._difficulty(pool[at]))[:count]
         return [self.tasks[pool[at]] for at in sorted(easiest)]
@@ -105,6 +106,6 @@ class EasyToHard(Uniform):
 
 
 def _number_in(value: object) -> float:
-    """Such as 3 in `Level 3`."""
+    """The one number in a text, such as 3 in `Level 3`, or NaN."""
     found = re.findall(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", value) if isinstance(value, str) else []
     return float(found[0]) if len(found) == 1 else math.nan

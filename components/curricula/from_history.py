@@ -23,11 +23,11 @@ from components.utils.bounds import PositiveInt
 from components.utils.notices import notice
 
 Curves = Mapping[str, Sequence[float]]
-"""By task, its pass rate at each visit."""
+"""By task id, the task's pass rate at each visit."""
 
 
 class FromHistory(Uniform):
-    """Shuffled epochs over the selected tasks. Only those that the earlier run visited twice or more can be."""
+    """Draws in shuffled epochs from a selection of the tasks that an earlier run visited at least twice."""
 
     def __init__(self, history_path: str) -> None:
         path = Path(history_path)
@@ -36,7 +36,8 @@ class FromHistory(Uniform):
             raise ConfigError(f"curriculum.history_path: there is no {self._file}. Give an earlier run's folder.")
 
     @abstractmethod
-    def select(self, curves: Curves) -> list[str]: ...
+    def select(self, curves: Curves) -> list[str]:
+        """Return the ids of the tasks to train on."""
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)
@@ -86,7 +87,10 @@ class FromHistory(Uniform):
 
 
 class LearningImpact(FromHistory):
-    """Keeps a task if 1 - Σ (p - m)² / Σ (1 - m)² ≥ threshold, over its visits, with m all tasks' mean p there."""
+    """Keeps the tasks whose learning curve is close to the mean curve: 1 - Σ (p - m)² / Σ (1 - m)² ≥ threshold.
+
+    The sums are over the task's visits, and m is the mean p of all tasks at that visit.
+    """
 
     def __init__(self, history_path: str, threshold: Annotated[float, Le(1)] = 0.6) -> None:
         super().__init__(history_path)
@@ -103,7 +107,7 @@ class LearningImpact(FromHistory):
 
 
 class HistoricalVariance(FromHistory):
-    """Keeps so many tasks, those whose pass rate varied most between visits. They repeat to fill a batch."""
+    """Keeps the `keep` tasks whose pass rate varied most between visits. They repeat to fill a batch."""
 
     def __init__(self, history_path: str, keep: PositiveInt = 1) -> None:
         super().__init__(history_path)

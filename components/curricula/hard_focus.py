@@ -19,8 +19,10 @@ from components.utils.task_counts import TaskCounts
 
 
 class HardFocus(Uniform):
-    """Uniform at first. At each progress in starts, only that share in keeps of the tasks tried so far goes on, those
-    with the lowest pass rates, each with samples_factor times the samples.
+    """Draws uniformly at first, and then narrows to the hardest tasks, with `samples_factor` times the samples.
+
+    At each progress in `starts`, it keeps the matching fraction in `keeps` of the tasks tried so far: those with the
+    lowest pass rates.
     """
 
     def __init__(

@@ -15,9 +15,9 @@ from components.utils.notices import notice
 
 
 class NoPositiveResampling(Uniform):
-    """Shuffled epochs, without the tasks whose pass rate has once reached pass_rate.
+    """Draws in shuffled epochs, and retires a task once its pass rate in a step reaches `pass_rate`.
 
-    When all have, they all return.
+    When every task is retired, they all return.
     """
 
     def __init__(self, pass_rate: Portion = 0.9) -> None:

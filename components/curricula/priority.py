@@ -16,7 +16,7 @@ from components.utils.seeds import derive_seed
 
 
 class Priority(Curriculum):
-    """A row comes up in proportion to how far its responses' rewards are above its prompt's value."""
+    """Draws each row in proportion to how far its responses' rewards are above its prompt's value."""
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         super().start(tasks, seed)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Stage:
-    """What is not set is the run's. It ends after `steps`, or when training accuracy reaches `score`."""
+    """One stage. What it does not set is as in the run. It ends after `steps`, or when accuracy reaches `score`."""
 
     categories: list[str] | None = None
     max_pass_rate: Share | None = None
@@ -39,10 +39,10 @@ class Stage:
 
 
 class Staged(Uniform):
-    """Stages follow each other in order, each with its categories, share of sampling.max_tokens, samples and reward.
+    """Runs stages in order, each with its own categories, fraction of sampling.max_tokens, samples and reward.
 
-    With max_pass_rate, it leaves out the tasks whose pass rate was higher when it began. The score is the mean over
-    the last window steps. The last stage runs to the end.
+    A stage with `max_pass_rate` leaves out the tasks whose pass rate was higher when it began. A stage's `score` is
+    compared with the mean training accuracy of the last `window` steps. The last stage runs to the end.
     """
 
     def __init__(self, stages: dict[str, Stage], window: PositiveInt = 3) -> None:

@@ -1,4 +1,4 @@
-"""Shuffled epochs."""
+"""The default curriculum."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from components.types import Task
 
 
 class Uniform(Curriculum):
-    """Every task once, in a new order, before any comes again."""
+    """Draws the tasks in shuffled epochs, so that each comes once before any comes again."""
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         import numpy as np

@@ -1,1 +1,1 @@
-"""Choosing what is trained on."""
+"""Filters, which choose the groups and episodes that are trained on."""

@@ -12,9 +12,10 @@ from components.utils.bounds import PositiveInt
 
 
 class AdaptiveDynamicSampling(Filter):
-    """Dynamic sampling in which a round samples (groups still missing) / k prompts, at most max_batches batches.
+    """Dynamic sampling in which a round samples (groups still missing) / k prompts, and at most `max_batches` batches.
 
-    k is the lowest share of groups kept so far: over an earlier step that was filled, or in a round of this one.
+    k is the lowest fraction of groups that has been kept, in an earlier step that filled its batch or in a round of
+    this one.
     """
 
     min_samples = 2

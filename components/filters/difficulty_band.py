@@ -13,9 +13,9 @@ from components.utils.notices import notice
 
 @dataclass(frozen=True)
 class DifficultyBand(Filter):
-    """Keeps groups whose pass rate is from low to high, and samples again until the batch is full.
+    """Keeps groups whose pass rate is between `low` and `high`, and samples again until the batch is full.
 
-    Where max_rounds batches hold none, the step takes those nearest to the band that are not all right or all wrong.
+    If `max_rounds` batches contain none, the step takes the nearest groups that are neither all right nor all wrong.
     """
 
     low: Share = 0.3
@@ -33,7 +33,7 @@ class DifficultyBand(Filter):
 
     def finish(self, batch: Batch, plan: StepPlan) -> Batch:
         mixed = [group for group in batch.sampled if 0 < (group.pass_rate or 0) < 1]
-        if batch.kept or not mixed or self.keep(batch.sampled, 0):  # Or it was another filter that left nothing.
+        if batch.kept or not mixed or self.keep(batch.sampled, 0):  # In the last case, another filter dropped all.
             return batch
         notice(f"No group's pass rate was from {self.low} to {self.high}, so the step trains on the nearest ones.")
         return replace(batch, kept=sorted(mixed, key=self._distance)[: plan.prompts])

@@ -12,9 +12,10 @@ from components.utils.bounds import Portion
 
 @dataclass(frozen=True)
 class PolicyFiltration(Filter):
-    """Draws a share of each group again, with replacement, by rank.
+    """Resamples a `share` of each group, with replacement, by the rank of the rewards.
 
-    Half of the chance is the best response's. The rest is spread over the others (best_random), or is the worst's.
+    The best response has the probability 1/2. The other half is spread over the others (`best_random`), or goes to the
+    worst (`best_worst`).
     """
 
     strategy: Literal["best_random", "best_worst"] = "best_random"

@@ -19,10 +19,10 @@ Waiting = tuple[str, list[dict[str, Any]]]
 
 
 class Recompose(Filter):
-    """Each group keeps the shortest share of its correct responses and the longest share of its wrong ones.
+    """Keeps the shortest `share` of each group's correct responses, and the longest `share` of its wrong ones.
 
-    The rest wait. Once they fill a batch, the oldest get an update of their own with the probability
-    max(floor, (1 + cos(π progress)) / 2).
+    The rest go into a replay buffer. When that holds a batch, its oldest responses get an update of their own with the
+    probability max(floor, (1 + cos(π progress)) / 2).
     """
 
     def __init__(self, share: Portion = 0.8, floor: Share = 0.2) -> None:
@@ -55,6 +55,7 @@ class Recompose(Filter):
         return replace(batch, kept=kept)
 
     def _split(self, group: Group) -> tuple[list[Episode], list[Episode]]:
+        """Divide the group's episodes into those that are trained on now and those that go into the buffer."""
         chosen = set()
         for solved in (True, False):
             own = [episode for episode in group.scored if episode.score.solved == solved]

@@ -15,10 +15,12 @@ _FEWEST = 2
 
 @dataclass(frozen=True)
 class ResampleOnCorrect(Filter):
-    """Keeps a share of each group, in its ratio of right to wrong but with two of each where there are: wrong ones at
-    random, and right ones with the lowest e + f. e is the share of tool calls that failed, or 1/2 without any.
+    """Keeps a `share` of each group, preferring the cleanest of its correct episodes. Groups of equal rewards are
+    dropped.
 
-    f = min(1, (marked answers - 1) / turns), or 1 without any. Groups of equal rewards are dropped.
+    The ratio of right to wrong stays, but two of each are kept if there are that many. Wrong ones are chosen at random,
+    and right ones by the lowest e + f. e is the fraction of tool calls that failed, or 1/2 without any. f = min(1,
+    (marked answers - 1) / turns), or 1 without any.
     """
 
     share: Portion = 0.5
@@ -41,6 +43,7 @@ class ResampleOnCorrect(Filter):
 
 
 def flaws(episode: Episode) -> float:
+    """The penalty e + f of `ResampleOnCorrect`, for failed tool calls and for a wrong number of answers."""
     replies = [each.action for each in episode.exchanges] or [episode.response]
     calls, failed = (sum(getattr(each, name) for each in episode.exchanges) for name in ("calls", "failed_calls"))
     text = "\n".join(replies)

@@ -1,4 +1,4 @@
-"""RLPR's filter for rewards that are hardly ever equal (Yu et al. 2025)."""
+"""RLPR's filter for continuous rewards, which are hardly ever exactly equal (Yu et al. 2025)."""
 
 from collections.abc import Sequence
 from statistics import fmean, pstdev
@@ -11,7 +11,10 @@ from components.utils.bounds import NonNegative, PositiveInt, Share
 
 
 class RewardStdFilter(Filter):
-    """After warmup steps, drops groups whose rewards' deviation is below share × its moving mean, and samples again."""
+    """Drops groups whose rewards' standard deviation is below `share` times its moving average, and samples again.
+
+    It drops nothing in the first `warmup` steps.
+    """
 
     min_samples = 2
 

@@ -14,8 +14,9 @@ from components.utils.bounds import Count, Portion
 
 @dataclass(frozen=True)
 class AdaptiveHint(Guidance):
-    """A group without a success is sampled again with the first share of the solution in its prompt, and with each
-    next share while it has none. It is trained with the hint.
+    """Samples a group without a success again, with the first fraction in `shares` of the solution in its prompt.
+
+    While there is no success, it tries the next fraction. The last group is trained on, with its hint.
     """
 
     shares: tuple[Portion, ...] = (0.25, 0.5, 0.75)
@@ -31,11 +32,11 @@ class AdaptiveHint(Guidance):
             return rollouts
         groups, replaced = list(rollouts.groups), list(rollouts.replaced)
         for share in self.shares:
-            stuck = [at for at, group in enumerate(groups) if never_solved(group) and beginning(group.task, share)]
+            unsolved = [at for at, group in enumerate(groups) if never_solved(group) and beginning(group.task, share)]
             requests = [
-                hinted(plan, groups[at].task, Hint(self.lead + beginning(groups[at].task, share))) for at in stuck
+                hinted(plan, groups[at].task, Hint(self.lead + beginning(groups[at].task, share))) for at in unsolved
             ]
-            for at, again in zip(stuck, plan.sampler.sample(requests), strict=True):
+            for at, again in zip(unsolved, plan.sampler.sample(requests), strict=True):
                 replaced.append(groups[at])
                 groups[at] = again
         return replace(rollouts, groups=groups, replaced=replaced)

@@ -15,9 +15,9 @@ from components.utils.bounds import Portion
 
 @dataclass(frozen=True)
 class Guide(Guidance):
-    """A group without a success gains as many samples with a hint: the row's own, or that share of its solution.
+    """Doubles a group without a success by samples with a hint: the row's `hint`, or that `share` of its solution.
 
-    They are trained without it, with the ratio p(token | prompt) / p_sampler(token | prompt and hint).
+    They are trained without the hint, with the importance ratio p(token | prompt) / p_sampler(token | prompt and hint).
     """
 
     share: Portion = 0.5
@@ -29,11 +29,12 @@ class Guide(Guidance):
 
     def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
         rollouts = rollout.roll_out(plan)
-        stuck = [group for group in rollouts.groups if never_solved(group) and self._text(group.task)]
+        unsolved = [group for group in rollouts.groups if never_solved(group) and self._text(group.task)]
         requests = [
-            hinted(plan, each.task, Hint(self.lead + self._text(each.task), source=Source.BORROWED)) for each in stuck
+            hinted(plan, each.task, Hint(self.lead + self._text(each.task), source=Source.BORROWED))
+            for each in unsolved
         ]
-        for group, more in zip(stuck, plan.sampler.sample(requests), strict=True):
+        for group, more in zip(unsolved, plan.sampler.sample(requests), strict=True):
             group.episodes += more.episodes
         return rollouts
 

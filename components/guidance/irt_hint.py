@@ -1,4 +1,4 @@
-"""SEELE's hints, as long as it takes to succeed half of the time (Li et al. 2025)."""
+"""SEELE's hints, whose length is chosen so that half of the responses succeed (Li et al. 2025)."""
 
 from __future__ import annotations
 
@@ -19,14 +19,15 @@ from components.utils.bounds import NonNegative, PositiveInt
 from components.utils.seeds import derive_seed
 
 _FLOORS, _STEEPNESS = (0.0, 0.1, 0.2, 0.3, 0.4), (2.0, 4.0, 8.0, 16.0, 32.0)
-_AS_GOOD = 1e-3
+_FIT_TOLERANCE = 1e-3
 
 
 class IrtHint(Guidance):
-    """A task is sampled in so many rounds, each beginning its responses with a share h of the solution.
+    """Samples each task in `rounds` rounds, whose responses begin with a fraction h of the solution.
 
-    After each, accuracy = b + (1 - b) sigmoid(k (h + mu)) is fitted, and the next h is where that meets the target.
-    The first h is the task's last, or else nearly all. The rounds form one group, and the hint is imitated.
+    After each round it fits accuracy = b + (1 - b) sigmoid(k (h + mu)), and the next h is where that meets `target`.
+    The first h is the last one used for the task, or else nearly 1. The rounds form one group, and the hints get a
+    supervised loss.
     """
 
     aggregation = TokenMean()
@@ -79,21 +80,24 @@ class IrtHint(Guidance):
 
 
 def next_share(points: Sequence[tuple[float, float]], target: float) -> float:
-    """By least squares on a grid. Where the points leave the answer open, the middle of what fits them best."""
+    """Fit the curve to (hint fraction, accuracy) points, and return the fraction at which it reaches `target`.
+
+    The fit is by least squares on a grid. If several curves fit equally well, the result is the middle of theirs.
+    """
     import numpy as np
 
-    shares, accuracies = np.array([*points, (1.0, 1.0)]).T  # The whole solution is right.
+    shares, accuracies = np.array([*points, (1.0, 1.0)]).T  # With the whole solution, accuracy is 1.
     floor, steepness, middle = (
         axis.reshape(-1, 1) for axis in np.meshgrid(_FLOORS, _STEEPNESS, np.linspace(-0.5, 1, 61))
     )
     errors = ((floor + (1 - floor) / (1 + np.exp(-steepness * (shares - middle))) - accuracies) ** 2).sum(axis=1)
     rise = ((target - floor) / (1 - floor)).clip(min=1e-9)
-    crossings = (middle + np.log(rise / (1 - rise)) / steepness).clip(0, 1)[errors <= errors.min() + _AS_GOOD]
+    crossings = (middle + np.log(rise / (1 - rise)) / steepness).clip(0, 1)[errors <= errors.min() + _FIT_TOLERANCE]
     return round(float(crossings.min() + crossings.max()) / 2, 6)
 
 
 def _hints_of(group: Group) -> Group:
-    """Each different hint, as a demonstration that does not end."""
+    """Turn each distinct hint in the group into a demonstration, without a stop token."""
     shown = {}
     for episode in (episode for episode in group.episodes if episode.opening):
         demonstration = shown[episode.opening] = Episode(

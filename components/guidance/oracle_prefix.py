@@ -16,10 +16,10 @@ from components.utils.seeds import derive_seed
 
 
 class OraclePrefix(Guidance):
-    """A task that was never solved gains a second group, whose prompt holds the beginning of its solution.
+    """Adds a second group for a task that the policy did not solve, with a prefix of its solution in the prompt.
 
-    That is the shortest of shares that gives a success when the task is first found unsolved, or else a random one
-    under a quarter. The prefix has no loss.
+    The prefix is the shortest fraction in `shares` that gives a success when the task is first drawn, or else a random
+    one below a quarter. It has no loss.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class OraclePrefix(Guidance):
     ) -> None:
         self.shares, self.lead = sorted(shares), lead
         self._found: dict[str, float | None] = {}
-        """None for a task that was solved when it first came."""
+        """By task id, the fraction of the solution to show, or None if the task was solved when first drawn."""
 
     def start(self, tasks: Sequence[Task]) -> None:
         require_solutions(tasks)
@@ -43,12 +43,15 @@ class OraclePrefix(Guidance):
         more = plan.sampler.sample([self._request(task, self._found[task.id] or 0, plan) for task in waiting])
         prefixed |= {group.task.id: group for group in more}
         duplicates = [group for group in more if prefixed[group.task.id] is not group]
-        # Side by side, so that a filter which cuts the batch short keeps them one to one.
+        # Each prefixed group follows its plain one, so that a batch that is cut short keeps them in pairs.
         paired = [each for group in groups for each in (group, prefixed.pop(group.task.id, None)) if each]
         return replace(rollouts, groups=paired, replaced=[*rollouts.replaced, *failed, *duplicates])
 
     def _search(self, tasks: list[Task], plan: StepPlan) -> tuple[dict[str, Group], list[Group]]:
-        """The groups that succeeded are trained on, since they are what would be sampled next."""
+        """Find each task's shortest prefix that gives a success.
+
+        Returns the groups that succeeded, by task id, which can be trained on as they are, and the groups that failed.
+        """
         solved: dict[str, Group] = {}
         failed: list[Group] = []
         for share in self.shares:

@@ -22,8 +22,10 @@ from components.utils.seeds import derive_seed
 
 @dataclass(frozen=True)
 class RubricScaffold(Guidance):
-    """Sample i of G sees round(n f) random criteria of the row's n, with f = (G - 1 - i) / (G - 1) × sigmoid(-steepness
-    (progress - midpoint)). All are trained without them. A row without a rubric has its solution's steps as criteria.
+    """Shows criteria of the rubric in the prompt, fewer for later samples and later steps, and trains without them.
+
+    Sample i of G sees round(n f) random criteria of the row's n, with f = (G - 1 - i) / (G - 1) × sigmoid(-steepness
+    (progress - midpoint)). A row without a rubric uses the steps of its solution as criteria.
     """
 
     midpoint: Share = 0.2
@@ -43,7 +45,8 @@ class RubricScaffold(Guidance):
 
     def hints(self, level: float, task: Task, seeds: Sequence[int]) -> list[Hint | None]:
         criteria = [("" if each.points > 0 else "Avoid this: ") + each.text for each in criteria_of(task)]
-        criteria = criteria or re.split(r"(?<=[.!?]) +|\n+", (task.solution or "").strip())[:-1]  # The last answers.
+        if not criteria:  # The solution's last sentence is left out, since it gives the answer.
+            criteria = re.split(r"(?<=[.!?]) +|\n+", (task.solution or "").strip())[:-1]
         hints = []
         for index, seed in enumerate(seeds):
             count = round(len(criteria) * level * (len(seeds) - 1 - index) / max(len(seeds) - 1, 1))

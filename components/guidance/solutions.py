@@ -1,4 +1,4 @@
-"""Worked solutions as the stuff of hints and demonstrations."""
+"""Makes hints and demonstrations from the tasks' worked solutions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from components.utils.notices import notice
 
 
 def require_solutions(tasks: Sequence[Task]) -> None:
-    """A task without one simply gets no help."""
+    """Raise `DataError` if no task has a solution. If only some lack one, warn that they get no guidance."""
     lacking = sum(not task.solution for task in tasks)
     if lacking == len(tasks):
         raise DataError(
@@ -23,19 +23,20 @@ def require_solutions(tasks: Sequence[Task]) -> None:
 
 
 def beginning(task: Task, share: float) -> str:
-    """That share of the solution's characters, and never all of them."""
+    """The first fraction `share` of the solution's characters. The last character is always left out."""
     solution = task.solution or ""
     return solution[: min(math.floor(round(share * len(solution), 9)), len(solution) - 1)]
 
 
 def never_solved(group: Group) -> bool:
+    """Whether the group has scored episodes, and none of them is solved."""
     return group.pass_rate == 0
 
 
 def demonstrations(
     plan: StepPlan, offers: Sequence[tuple[Task, Sequence[str]]], *, scored: bool = True
 ) -> list[list[Episode]]:
-    """For each task, those of its solutions that fit into a response and, if they are scored, are not wrong."""
+    """Turn each task's solutions into episodes. Those that are too long or, if `scored`, wrong are left out."""
     groups = []
     for task, texts in offers:
         made = [plan.sampler.demonstration(task, *pair) for pair in zip(texts, plan.seeds(len(texts)), strict=True)]

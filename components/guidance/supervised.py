@@ -19,8 +19,9 @@ from components.utils.seeds import derive_seed
 
 
 class InterleavedSft(Guidance):
-    """Tasks whose group had no success wait. When there are size of them, or else batch.prompts, their solutions get
-    one optimiser step on -log p - entropy × H.
+    """Collects the tasks whose group had no success, and takes a supervised step on their solutions.
+
+    That happens whenever there are `size` of them, or else batch.prompts. The loss is -log p - entropy × H.
     """
 
     aggregation = TokenMean()
@@ -66,9 +67,9 @@ class InterleavedSft(Guidance):
 
 
 class AdaptiveSftRl(Guidance):
-    """After warmup supervised steps, a step is supervised with the probability g / (g + gamma g0), and else one of RL.
+    """After `warmup` supervised steps, a step is supervised with the probability g / (g + gamma g0), and else is RL.
 
-    g is the gradient's norm in the latest supervised step, and g0 that in the last step of the warm-up.
+    g is the gradient norm of the latest supervised step, and g0 that of the last step of the warm-up.
     """
 
     aggregation = TokenMean()

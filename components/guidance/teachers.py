@@ -18,10 +18,11 @@ from components.utils.bounds import NonNegative, Positive, PositiveInt
 
 
 class MultiTeacher(Guidance):
-    """In a group without a success, so many samples give way to correct solutions: the row's, and those of its list
-    `solutions`. They are the ones after which the policy finds the answer likeliest.
+    """In a group without a success, `replaced` samples are replaced by correct solutions.
 
-    Their loss is -A p / (p + gamma), averaged over each and then over them, and added to the policy's.
+    They are chosen from the row's solution and its list `solutions`, by how likely the policy finds the answer after
+    them. Their loss is -A p / (p + gamma), averaged over each one's tokens and then over them, and added to the
+    policy's.
     """
 
     aggregation = SeqMeanTokenMean()
@@ -38,19 +39,19 @@ class MultiTeacher(Guidance):
     def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
         rollouts = rollout.roll_out(plan)
         groups = rollouts.groups
-        stuck = [group for group in groups if never_solved(group)]
-        offered = demonstrations(plan, [(group.task, _solutions(group.task)) for group in stuck])
+        unsolved = [group for group in groups if never_solved(group)]
+        offered = demonstrations(plan, [(group.task, _solutions(group.task)) for group in unsolved])
         ranked = [each for own in offered if len(own) > self.replaced for each in own if each.task.answer]
         contexts = [(each.task, each.response.rpartition(str(each.task.answer))[0] or each.response) for each in ranked]
         likely = dict(zip((each.seed for each in ranked), answer_probabilities(plan.sampler, contexts), strict=True))
         best = [sorted(own, key=lambda each: -likely.get(each.seed, 0))[: self.replaced] for own in offered]
-        return replace(rollouts, replaced=[*rollouts.replaced, *_swap_in(stuck, best)])
+        return replace(rollouts, replaced=[*rollouts.replaced, *_swap_in(unsolved, best)])
 
 
 class HybridPolicy(Guidance):
-    """In every group, one sample gives way to the row's solution, if that is correct.
+    """In every group, one sample is replaced by the row's solution, if that is correct.
 
-    Its loss is -A (1 - p)^gamma × 2 p / (p_old + (p_old + 1) / 2), in the same mean as the policy's.
+    Its loss is -A (1 - p)^gamma × 2 p / (p_old + (p_old + 1) / 2), and is averaged together with the policy's.
     """
 
     min_samples = 2

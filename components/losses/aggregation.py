@@ -8,13 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 Lengths = Sequence[Sequence[int]]
-"""By group, each episode's trained tokens. None of them is empty or 0."""
+"""For each group, the number of trained tokens of each episode. No group is empty, and no length is 0."""
 
 
 class Aggregation(ABC):
+    """A rule for averaging the losses of tokens."""
+
     @abstractmethod
     def weights(self, groups: Lengths, max_length: int) -> list[float]:
-        """One for each episode. `max_length` is the limit on a response."""
+        """For each episode, the weight of each of its tokens. `max_length` is the limit on a response's tokens."""
 
 
 class TokenMean(Aggregation):
@@ -25,7 +27,7 @@ class TokenMean(Aggregation):
 
 
 class SeqMeanTokenMean(Aggregation):
-    """The mean over responses of each one's mean."""
+    """The mean over each response's tokens, and then over the responses."""
 
     def weights(self, groups: Lengths, max_length: int) -> list[float]:
         responses = _responses(groups)
@@ -33,7 +35,7 @@ class SeqMeanTokenMean(Aggregation):
 
 
 class SeqMeanTokenSum(Aggregation):
-    """The mean over responses of each one's sum."""
+    """The sum over each response's tokens, and then the mean over the responses."""
 
     def weights(self, groups: Lengths, max_length: int) -> list[float]:
         return [1 / _responses(groups)] * _responses(groups)
@@ -47,14 +49,14 @@ class TokenSumConst(Aggregation):
 
 
 class PromptMean(Aggregation):
-    """The mean over groups of the mean over each one's tokens."""
+    """The mean over each group's tokens, and then over the groups."""
 
     def weights(self, groups: Lengths, max_length: int) -> list[float]:
         return [1 / (len(groups) * sum(lengths)) for lengths in groups for _ in lengths]
 
 
 class SeqSumTokenMean(Aggregation):
-    """The mean over groups of the sum of their responses' means."""
+    """The mean over each response's tokens, summed within each group, and then the mean over the groups."""
 
     def weights(self, groups: Lengths, max_length: int) -> list[float]:
         return [1 / (len(groups) * length) for lengths in groups for length in lengths]

@@ -1,7 +1,7 @@
-"""What a loss gets and gives.
+"""The interfaces of a loss and a token weight, and the records that they receive and return.
 
-Every tensor has one entry per trained token. There is no padding and so no mask. Losses use tensor methods and do not
-import torch at the top, so that a config can be checked in an instant.
+Every tensor has the shape (tokens,), with one entry per trained token, so there is no padding and no mask. Losses use
+tensor methods and do not import torch at the top, so that a config can be checked quickly.
 """
 
 from __future__ import annotations
@@ -25,30 +25,32 @@ MAX_LOG_RATIO = 20.0
 
 @dataclass(frozen=True)
 class TokenStats:
-    """The tokens of a micro-batch or, where some term needs `Need.WHOLE_STEP`, of a whole optimiser step."""
+    """The tokens of a micro-batch or, if some term needs `Need.WHOLE_STEP`, of a whole optimiser step."""
 
     logprobs: Tensor
-    """Under the current policy, with their gradient."""
+    """The current policy's log-probabilities, with their gradient."""
     old_logprobs: Tensor
-    """Under the policy as it was before this step's first update."""
+    """The policy's log-probabilities before this step's first update."""
     sampler_logprobs: Tensor
+    """The log-probabilities that the engine reported when it sampled the tokens."""
     advantages: Tensor
     episode: Tensor
-    """Which of these episodes the token belongs to, from 0. An episode's tokens stand together, in order."""
+    """The index, from 0, of the token's episode. An episode's tokens are contiguous and in order."""
     group: Tensor
+    """The index of the token's group."""
     succeeded: Tensor
-    """Whether its episode's reward was above 0.5, before any shaper."""
+    """True where the reward of the token's episode was above 0.5, before any shaper."""
     success_rate: Tensor
-    """In its group."""
+    """The fraction of episodes in the token's group that succeeded."""
     weights: Tensor
-    """The aggregation's: the optimiser step's loss is the sum of weight times value."""
+    """The aggregation's weights. The optimiser step's loss is the sum of weight × value over its tokens."""
     measured: Mapping[Key, Tensor] = field(default_factory=dict)
     step: int = 1
     seed: int = 0
-    """This optimiser step's own, and the same on every rank."""
+    """A seed that differs between optimiser steps, and is the same on every rank."""
 
     def __getitem__(self, need: Key) -> Tensor:
-        """What a term has declared in `needs`, such as `tokens[Need.REFERENCE]` or `tokens[Entropy()]`."""
+        """Look up something that a term lists in `needs`, such as `tokens[Need.REFERENCE]` or `tokens[Entropy()]`."""
         if need not in self.measured:
             raise ConfigError(f"A term of the loss reads {need}, which is not computed. Add it to the class's `needs`.")
         return self.measured[need]
@@ -59,12 +61,12 @@ class TokenStats:
 
     @property
     def ratio(self) -> Tensor:
-        """Current over old probability."""
+        """The importance ratio: the current probability divided by the old one."""
         return self.log_ratio.exp()
 
     @property
     def lengths(self) -> Tensor:
-        """Of each token's episode."""
+        """On each token, the number of trained tokens of its episode."""
         return self.episode.bincount()[self.episode]
 
     def episode_sum(self, values: Tensor) -> Tensor:
@@ -72,6 +74,7 @@ class TokenStats:
         return values.new_zeros(len(values)).index_add(0, self.episode, values)[self.episode]
 
     def episode_mean(self, values: Tensor) -> Tensor:
+        """On each token, the mean over its episode."""
         return self.episode_sum(values) / self.lengths
 
     def group_sum(self, values: Tensor) -> Tensor:
@@ -80,17 +83,20 @@ class TokenStats:
 
     @property
     def group_sizes(self) -> Tensor:
+        """On each token, the number of episodes in its group."""
         return self.group_sum(self.advantages.new_ones(len(self.group))).round()
 
 
 @dataclass(frozen=True)
 class Term:
+    """What a loss returns."""
+
     values: Tensor
-    """To be minimised. The algorithm's aggregation averages them."""
+    """The loss of each token. The algorithm's aggregation averages them."""
     metrics: Mapping[str, Tensor] = field(default_factory=dict)
     """Values per token, logged as their mean over the step."""
     weighted: Mapping[str, Tensor] = field(default_factory=dict)
-    """Values per token, logged as the loss is: through the aggregation. Any `NAME/share` divides the other `NAME/…`."""
+    """Values per token that are averaged with the loss's weights. If there is a `NAME/share`, it divides `NAME/…`."""
 
 
 class Loss(Declaring, ABC):
@@ -108,11 +114,13 @@ class Loss(Declaring, ABC):
     vanishes_without_advantage = False
     """True promises a value and gradient of 0 for an episode whose advantages are all 0, so it may be skipped."""
     vanishes_on_policy = False
-    """The same promise, for a batch's first update alone."""
+    """The same promise, but only for a batch's first update."""
     metrics_vanish_too = False
-    """True promises that its metrics are 0 there too, which saves a forward pass. No subclass inherits it."""
+    """True promises that such an episode's metrics are 0 too, which saves a forward pass. It is not inherited."""
     reads_advantages = True
+    """Whether it uses `tokens.advantages`."""
     reads_success_rate = False
+    """Whether it compares the successes within a group, and so needs several samples per prompt."""
 
     @property
     def corrects_for_sampler(self) -> bool:
@@ -120,26 +128,29 @@ class Loss(Declaring, ABC):
         return False
 
     @abstractmethod
-    def __call__(self, tokens: TokenStats) -> Term: ...
+    def __call__(self, tokens: TokenStats) -> Term:
+        """Compute the loss of each token. It runs on the trainer's ranks."""
 
     def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
-        """Once for a batch, on every rank: fill in the `Prepared` needs of its scored episodes."""
+        """Store the `Prepared` needs in the scored episodes' `measured`. It runs in the controller, once per batch."""
 
     def observe(self, metrics: Mapping[str, float]) -> None:
-        """Adapt to the metrics of a step that had an update. They are the same on every rank."""
+        """Adapt to the metrics of a step that had an update. Every rank's copy of the loss gets the same metrics."""
 
 
 class TokenWeight(Declaring, ABC):
     """Scales the policy loss of each token. No gradient flows through a weight."""
 
     @abstractmethod
-    def __call__(self, tokens: TokenStats) -> Tensor: ...
+    def __call__(self, tokens: TokenStats) -> Tensor:
+        """Compute the weight of each token. It runs on the trainer's ranks."""
 
 
 def bounded(log_ratio: Tensor) -> Tensor:
-    """Safe to exponentiate: one wild token must not turn the whole gradient into NaN."""
+    """Clamp a log-ratio so that it is safe to exponentiate. Otherwise one outlier could make the gradient NaN."""
     return log_ratio.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO)
 
 
 def clip_metrics(tokens: TokenStats, clipped: Tensor) -> dict[str, Tensor]:
+    """The metric for the fraction of clipped tokens. A token whose advantage is 0 never counts as clipped."""
     return {"policy/clip_fraction": clipped & (tokens.advantages != 0)}

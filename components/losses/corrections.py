@@ -34,7 +34,7 @@ class Truncated(TokenWeight):
 
 @dataclass(frozen=True)
 class Masked(TokenWeight):
-    """w inside [floor, cap], and 0 outside. What is masked stays in the denominator."""
+    """Masked importance sampling: w inside [floor, cap], and 0 outside. Masked tokens stay in the denominator."""
 
     floor: Share = 0.5
     cap: Cap = 2.0
@@ -46,12 +46,14 @@ class Masked(TokenWeight):
 
 
 class Uncorrected(TokenWeight):
+    """Gives every token the weight 1."""
+
     def __call__(self, tokens: TokenStats) -> Tensor:
         return tokens.logprobs.new_ones(())
 
 
 class Automatic(Uncorrected):
-    """Stands for whatever the engine and the rollout strategy call for. `Algorithm.corrected_by` fills it in."""
+    """A placeholder, which `Algorithm.corrected_by` replaces by what the engine and the rollout strategy need."""
 
 
 def _importance(tokens: TokenStats, level: Level) -> Tensor:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class ClipCov(PpoClip):
     """PPO's clip, but L = 0 on a random few of the unclipped tokens with low < (A - mean A)(lp - mean lp) < high.
 
-    They are a share of the optimiser step's tokens, and at least one.
+    Their number is that `share` of the optimiser step's tokens, and at least one.
     """
 
     eps_low: Share = 1.0
@@ -39,16 +39,16 @@ class ClipCov(PpoClip):
 
         term, covariance = self.of_ratio(tokens, tokens.ratio), _covariance(tokens)
         eligible = (self.low < covariance) & (covariance < self.high) & ~term.metrics["policy/clip_fraction"]
-        lots = torch.rand(len(eligible), generator=torch.Generator().manual_seed(tokens.seed)).to(eligible.device)
-        chosen = _highest(lots.where(eligible, -1.0), self.share) & eligible
+        noise = torch.rand(len(eligible), generator=torch.Generator().manual_seed(tokens.seed)).to(eligible.device)
+        chosen = _highest(noise.where(eligible, -1.0), self.share) & eligible
         return Term(term.values * ~chosen, {**term.metrics, "policy/restrained": chosen})
 
 
 @dataclass(frozen=True)
 class KlCov(Loss):
-    """L = -A r, plus beta |lp - old| on the tokens with the highest (A - mean A)(lp - mean lp).
+    """L = -A r, plus beta |lp - old| on the tokens with the highest covariance (A - mean A)(lp - mean lp).
 
-    They are a share of the optimiser step's tokens, and at least one.
+    Their number is that `share` of the optimiser step's tokens, and at least one.
     """
 
     share: Portion = 2e-3
@@ -68,4 +68,5 @@ def _covariance(tokens: TokenStats) -> Tensor:
 
 
 def _highest(values: Tensor, share: float) -> Tensor:
+    """A mask that is True at that share of the values, the highest, and at one or more."""
     return values.argsort(descending=True, stable=True).argsort() < max(1, int(share * len(values)))

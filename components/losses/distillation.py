@@ -15,40 +15,41 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-OWN = AllLogprobs()
-_TEACHERS = Of(Need.TEACHER, OWN)
+POLICY_LOGPROBS = AllLogprobs()
+_TEACHER_LOGPROBS = Of(Need.TEACHER, POLICY_LOGPROBS)
 
 
 @dataclass(frozen=True)
 class Distillation(Loss):
-    """L = b KL(teacher, M) + (1 - b) KL(policy, M) at each token, with M = b teacher + (1 - b) policy and b the share.
+    """The generalised Jensen-Shannon divergence at each token: L = b KL(teacher, M) + (1 - b) KL(policy, M).
 
-    At b = 1 it is KL(policy, teacher), and at b = 0 KL(teacher, policy).
+    b is `share`, and M = b teacher + (1 - b) policy. At b = 1 it is KL(policy, teacher), and at b = 0 KL(teacher,
+    policy).
     """
 
     share: Share = 1.0
 
-    needs = (OWN, _TEACHERS)
+    needs = (POLICY_LOGPROBS, _TEACHER_LOGPROBS)
     reads_advantages = False
 
     def __call__(self, tokens: TokenStats) -> Term:
-        own, teacher = alike(tokens[OWN], tokens[_TEACHERS])
+        own, teacher = on_common_vocabulary(tokens[POLICY_LOGPROBS], tokens[_TEACHER_LOGPROBS])
         if self.share in (0, 1):
-            values = divergence(own, teacher) if self.share else divergence(teacher, own)
+            values = kl_divergence(own, teacher) if self.share else kl_divergence(teacher, own)
         else:
             mixture = (teacher + math.log(self.share)).logaddexp(own + math.log(1 - self.share))
-            values = self.share * divergence(teacher, mixture) + (1 - self.share) * divergence(own, mixture)
+            values = self.share * kl_divergence(teacher, mixture) + (1 - self.share) * kl_divergence(own, mixture)
         return Term(values, {"teacher/kl": values})
 
 
-def alike(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """Models with one tokenizer may pad their vocabularies to different sizes."""
+def on_common_vocabulary(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Cut two (tokens, vocabulary) tensors to one size, since models with one tokenizer may pad it differently."""
     if own.shape == other.shape:
         return own, other.detach()
     size = min(own.shape[1], other.shape[1])
     return own[:, :size].log_softmax(dim=1), other.detach()[:, :size].log_softmax(dim=1)
 
 
-def divergence(first: Tensor, second: Tensor) -> Tensor:
-    """KL, from log-probabilities."""
+def kl_divergence(first: Tensor, second: Tensor) -> Tensor:
+    """KL(first, second) at each token, from log-probabilities of shape (tokens, vocabulary)."""
     return (first.exp() * (first - second)).sum(dim=1)

@@ -9,7 +9,7 @@ from components.utils.bounds import Positive
 
 @dataclass(frozen=True)
 class Gmpo(Loss):
-    """L = -A exp(the response's mean of d), with d = lp - old held below eps where A > 0 and above -eps otherwise."""
+    """L = -A exp(the response's mean of d), with d = lp - old clipped to at most eps if A > 0, else at least -eps."""
 
     eps: Positive = 0.4
 

@@ -13,7 +13,7 @@ from components.types import Author, Episode, Group
 from components.types.needs import OLD_LOGPROBS, Need, Prepared
 from components.utils.bounds import NonNegative, Positive
 
-_DRIFT = Prepared("mismatched log-ratio")
+_KL_BASELINE = Prepared("mismatched log-ratio")
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,11 @@ class Kto(Loss):
     good: NonNegative = 1.0
     bad: NonNegative = 1.0
 
-    needs = (Need.REFERENCE_MEAN, _DRIFT)
+    needs = (Need.REFERENCE_MEAN, _KL_BASELINE)
     reads_advantages = False
 
     def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
+        """Estimate k, the KL baseline, from each prompt joined with the responses of the previous group."""
         mismatched = []
         for group, other in zip(groups, [*groups[-1:], *groups[:-1]], strict=True):
             if other is group:
@@ -42,10 +43,12 @@ class Kto(Loss):
                 episode.demonstrate(response.of_sampled(response.tokens).tolist())
         run_context.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
         ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
-        drift = max(0.0, fmean(ratios or [0]))
-        spread_over(groups, _DRIFT, lambda episode: drift)
+        baseline = max(0.0, fmean(ratios or [0]))
+        spread_over(groups, _KL_BASELINE, lambda episode: baseline)
 
     def __call__(self, tokens: TokenStats) -> Term:
-        gain = self.beta * (reference_log_ratio(tokens) - tokens[_DRIFT])
+        gain = self.beta * (reference_log_ratio(tokens) - tokens[_KL_BASELINE])
         values = (self.good * (-gain).sigmoid()).where(tokens.succeeded, self.bad * gain.sigmoid())
-        return Term(values, weighted={"kto/margin": gain.where(tokens.succeeded, -gain), "kto/drift": tokens[_DRIFT]})
+        return Term(
+            values, weighted={"kto/margin": gain.where(tokens.succeeded, -gain), "kto/drift": tokens[_KL_BASELINE]}
+        )

@@ -5,17 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from components.losses.base import Loss, Term, TokenStats
-from components.losses.distillation import OWN, alike, divergence
+from components.losses.distillation import POLICY_LOGPROBS, kl_divergence, on_common_vocabulary
 from components.types.needs import Key, Need, Of
 from components.utils.bounds import NonNegative, Positive
 
-_REFERENCES = Of(Need.REFERENCE, OWN)
+_REFERENCE_LOGPROBS = Of(Need.REFERENCE, POLICY_LOGPROBS)
 
 
 @dataclass(frozen=True)
 class Oreo(Loss):
-    """With d = V - A + beta × (the sum of lp - reference from this token on), L = d² for the critic alone, plus d² for
-    this token's lp alone, plus alpha KL(policy, reference) over the vocabulary.
+    """Trains the critic and the policy on the soft Bellman error d = V - A + beta × (the sum of lp - reference from
+    this token on).
+
+    L = d² with a gradient only for the critic, plus d² with a gradient only for this token's lp, plus alpha KL(policy,
+    reference) over the vocabulary.
     """
 
     beta: Positive = 0.03
@@ -23,7 +26,7 @@ class Oreo(Loss):
 
     @property
     def needs(self) -> tuple[Key, ...]:
-        return (Need.VALUES, Need.REFERENCE, *((OWN, _REFERENCES) if self.alpha else ()))
+        return (Need.VALUES, Need.REFERENCE, *((POLICY_LOGPROBS, _REFERENCE_LOGPROBS) if self.alpha else ()))
 
     def __call__(self, tokens: TokenStats) -> Term:
         log_ratio, value = tokens.logprobs - tokens[Need.REFERENCE], tokens[Need.VALUES][:, 0]
@@ -32,5 +35,9 @@ class Oreo(Loss):
         rest = self.beta * later - tokens.advantages
         of_critic = (value + self.beta * log_ratio.detach() + rest).square()
         of_policy = (value.detach() + self.beta * log_ratio + rest).square()
-        kl = divergence(*alike(tokens[OWN], tokens[_REFERENCES])) if self.alpha else 0
+        kl = (
+            kl_divergence(*on_common_vocabulary(tokens[POLICY_LOGPROBS], tokens[_REFERENCE_LOGPROBS]))
+            if self.alpha
+            else 0
+        )
         return Term(of_critic + of_policy + self.alpha * kl, {"critic/loss": of_critic, "critic/value": value})

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _TIE = 1e-4
-"""Rounding between two passes over the same weights stays below this."""
+"""A margin below this counts as a tie. Rounding errors between two passes over the same weights are smaller."""
 
 
 LENGTH = Prepared("length")
@@ -30,7 +30,10 @@ Smoothing = Annotated[float, Ge(0), Lt(0.5)]
 
 
 class Pair:
-    """`chosen` and `rejected` say which tokens are theirs. The methods give each token its group's value."""
+    """Finds each group's pair. `chosen` and `rejected` are masks that are True on those episodes' tokens.
+
+    The methods take and return tensors of shape (tokens,), in which each token has its group's result.
+    """
 
     def __init__(self, tokens: TokenStats) -> None:
         self.tokens = tokens
@@ -45,18 +48,19 @@ class Pair:
         return self.tokens.group_sum(values * self.chosen)
 
     def of_rejected(self, values: Tensor) -> Tensor:
+        """The mean over the rejected episode's tokens."""
         return self.tokens.group_sum(values * self.rejected)
 
     def difference(self, values: Tensor) -> Tensor:
         return self.of_chosen(values) - self.of_rejected(values)
 
     def term(self, loss: Tensor, margin: Tensor) -> Term:
-        """`margin` is the model's own preference for the chosen one. A tie counts half."""
+        """Combine each pair's loss with its metrics. `margin` is the model's preference for the chosen response."""
         share, longer = (self.chosen | self.rejected) / 2, self.difference(self.tokens[LENGTH]).round().sign()
         side = margin.detach().sign() * (margin.detach().abs() > _TIE)
-        facts = {"share": margin.new_ones(()), "margin": margin, "accuracy": (1 + side) / 2}
-        facts |= {"picks_longer": (1 + side * longer) / 2, "shorter_wins": (1 - longer) / 2}
-        return Term(share * loss, weighted={f"pair/{name}": share * values for name, values in facts.items()})
+        metrics = {"share": margin.new_ones(()), "margin": margin, "accuracy": (1 + side) / 2}
+        metrics |= {"picks_longer": (1 + side * longer) / 2, "shorter_wins": (1 - longer) / 2}
+        return Term(share * loss, weighted={f"pair/{name}": share * values for name, values in metrics.items()})
 
     def _extreme(self, values: Tensor, how: str) -> Tensor:
         group = self.tokens.group
@@ -68,6 +72,8 @@ class Pair:
 
 
 class PairLoss(Loss):
+    """The base class of losses on a chosen and a rejected response. A subclass implements `of_pair`."""
+
     more_needs: ClassVar[tuple[Key, ...]] = (Need.REFERENCE_MEAN,)
 
     @property
@@ -81,11 +87,12 @@ class PairLoss(Loss):
         return self.of_pair(tokens, Pair(tokens))
 
     @abstractmethod
-    def of_pair(self, tokens: TokenStats, pair: Pair) -> Term: ...
+    def of_pair(self, tokens: TokenStats, pair: Pair) -> Term:
+        """Compute the loss, usually through `pair.term`."""
 
 
 def spread_over(groups: Sequence[Group], need: Key, value: Callable[[Episode], float]) -> None:
-    """Give all of each scored episode's tokens its value."""
+    """Store `value(episode)` for every token of each scored episode, in its `measured[need]`."""
     import numpy as np
 
     for episode in (episode for group in groups for episode in group.scored):
@@ -93,7 +100,7 @@ def spread_over(groups: Sequence[Group], need: Key, value: Callable[[Episode], f
 
 
 def reference_log_ratio(tokens: TokenStats) -> Tensor:
-    """On each token h, its episode's log-probability less the reference's."""
+    """On each token, h: its episode's log-probability under the policy minus that under the reference."""
     return tokens.episode_sum(tokens.logprobs - tokens[Need.REFERENCE_MEAN])
 
 
@@ -102,4 +109,5 @@ def log_sigmoid(values: Tensor) -> Tensor:
 
 
 def ranking_loss(logits: Tensor, smoothing: float = 0.0) -> Tensor:
+    """The Bradley-Terry loss of a preference's logits, with label smoothing."""
     return -(1 - smoothing) * log_sigmoid(logits) - smoothing * log_sigmoid(-logits)

@@ -38,6 +38,6 @@ class PpoClip(Loss):
 
 
 def pessimistic(ratio: Tensor, advantages: Tensor, low: Any, high: Any, dual_clip: float | None = None) -> Tensor:
-    """Taking the larger loss bounds the ratio on one side only: the side that the advantage pushes it towards."""
+    """Clip the ratio on the side that the advantage pushes it towards, which is the same as taking the larger loss."""
     floored = ratio.clamp(min=low).clamp(max=dual_clip or math.inf)
     return ratio.clamp(max=high).where(advantages > 0, floored)

@@ -1,4 +1,4 @@
-"""Losses on pairs. h is a response's log-probability less the reference's, and D the chosen's less the other's."""
+"""Preference losses. h is a response's log-probability minus the reference's, and D = h(chosen) - h(rejected)."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ _IS_GIVEN = Prepared("is given")
 
 @dataclass(frozen=True)
 class Dpo(PairLoss):
-    """L = -(1 - e) log sigmoid(beta D) - e log sigmoid(-beta D) + nll × the chosen's mean -lp, with e the smoothing.
+    """L = -(1 - e) log sigmoid(beta D) - e log sigmoid(-beta D) + nll × the chosen response's mean -lp.
 
-    D is the chosen's h less the rejected's, h the sum of lp - reference or, per_token, its mean.
+    e is `smoothing`, and D = h(chosen) - h(rejected), where h is the sum of lp - reference or, with `per_token`, its
+    mean.
     """
 
     beta: Positive = 0.1
@@ -60,8 +61,9 @@ class Simpo(PairLoss):
 
 @dataclass(frozen=True)
 class Inpo(PairLoss):
-    """L = (g(policy) - share g(reference) - (1 - share) g(old) - 1 / (2 eta))², where g is the chosen's sum of lp
-    less the rejected's.
+    """L = (g(policy) - share g(reference) - (1 - share) g(old) - 1 / (2 eta))².
+
+    g is the chosen response's sum of lp minus the rejected response's, under that model.
     """
 
     eta: Positive = 0.0075
@@ -73,7 +75,9 @@ class Inpo(PairLoss):
         return pair.term((difference - 1 / (2 * self.eta)).square(), difference)
 
 
-class _BesideGiven(PairLoss):
+class _PairLossWithSources(PairLoss):
+    """A pair loss that needs to know which episodes the policy did not sample."""
+
     more_needs = (Need.REFERENCE_MEAN, _IS_GIVEN)
 
     def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
@@ -82,21 +86,21 @@ class _BesideGiven(PairLoss):
 
 
 @dataclass(frozen=True)
-class Xpo(_BesideGiven):
+class Xpo(_PairLossWithSources):
     """L = DPO's + alpha × the mean Σ lp of the responses that the reference sampled, which pushes away from them."""
 
     beta: Positive = 0.1
     alpha: NonNegative = 1e-5
 
     def of_pair(self, tokens: TokenStats, pair: Pair) -> Term:
-        margin, theirs = self.beta * pair.difference(reference_log_ratio(tokens)), tokens[_IS_GIVEN]
-        bonus = theirs * tokens.episode_sum(tokens.logprobs) / tokens.group_sum(theirs).clamp(min=1)
+        margin, is_given = self.beta * pair.difference(reference_log_ratio(tokens)), tokens[_IS_GIVEN]
+        bonus = is_given * tokens.episode_sum(tokens.logprobs) / tokens.group_sum(is_given).clamp(min=1)
         term = pair.term(ranking_loss(margin), margin)
         return replace(term, values=term.values + self.alpha * bonus)
 
 
 @dataclass(frozen=True)
-class Hypo(_BesideGiven):
+class Hypo(_PairLossWithSources):
     """L = DPO's on the given pair + weight × the mean over fresh samples of sg(h - the mean h of the others) × Σ lp."""
 
     beta: Positive = 0.1

@@ -21,15 +21,19 @@ _MARGIN = Prepared("margin")
 
 
 class RewardModelLoss(PairLoss):
+    """The base class of losses that train a reward model's head on pairs."""
+
     more_needs: ClassVar[tuple[Key, ...]] = (Need.VALUES,)
     unit_rows: ClassVar[bool] = False
+    """Whether each row of the head's weight is normalised to length 1."""
 
     @property
     def outputs(self) -> int:
+        """The number of the head's outputs."""
         return 1
 
     def exported(self) -> dict[str, Any]:
-        """How the head becomes that of a sequence classifier."""
+        """The settings with which the head is exported as that of a Hugging Face sequence classifier."""
         return {"outputs": self.outputs, "kept": 1, "unit_rows": self.unit_rows, "config": {}}
 
 
@@ -59,8 +63,10 @@ class BradleyTerry(RewardModelLoss):
 
 @dataclass(frozen=True)
 class Odin(RewardModelLoss):
-    """Two unit heads, Q and N. L = Bradley-Terry on Q + N, plus length × (|ρ(Q)| + 1 - ρ(N) + |ρ(Q + N)|), plus
-    orthogonality × |their rows' dot product|, where ρ is the correlation with length in the update. Q is the result.
+    """Trains a quality head Q and a length head N, both with weights of norm 1. Only Q is exported.
+
+    L = Bradley-Terry on Q + N, plus length × (|ρ(Q)| + 1 - ρ(N) + |ρ(Q + N)|), plus orthogonality × |the dot product of
+    their weights|, where ρ is the correlation with the response's length over the update.
     """
 
     length: NonNegative = 1.0

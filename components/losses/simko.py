@@ -1,4 +1,4 @@
-"""SimKO (Peng et al. 2025): spread a success's gradient over the top candidates, and curb a failure's first."""
+"""SimKO (Peng et al. 2025), which smooths successes over the top-k tokens, and penalises a failure's top-1 more."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ class SimKo(PpoClip):
         uncertain = entropy > self._thresholds(tokens, entropy)
         spread = ratio.detach() * (top - top.detach()).exp().mean(dim=1)
         term = self.of_ratio(tokens, ratio.lerp(spread, self.smoothing).where(uncertain & tokens.succeeded, ratio))
-        curbed = uncertain & (tokens.advantages < 0) & (tokens.logprobs >= top[:, 0])
-        return Term((self.top_penalty * term.values).where(curbed, term.values), term.metrics)
+        penalised = uncertain & (tokens.advantages < 0) & (tokens.logprobs >= top[:, 0])
+        return Term((self.top_penalty * term.values).where(penalised, term.values), term.metrics)
 
     def _thresholds(self, tokens: TokenStats, entropy: Tensor) -> Tensor:
         import torch

@@ -12,7 +12,7 @@ from components.losses.ppo_clip import PpoClip
 
 @dataclass(frozen=True)
 class PreClip(PpoClip):
-    """PPO's clip, after r has been held between 1 / max_ratio and max_ratio."""
+    """PPO's clip, after r has been clamped between 1 / max_ratio and max_ratio."""
 
     max_ratio: Annotated[float, Gt(1)] = 1000.0
 

@@ -11,7 +11,7 @@ from components.utils.bounds import NonNegative
 
 @dataclass(frozen=True)
 class Adora(GroupScaling):
-    """A group's A is multiplied by damping, unless its longest success is longer than its mean untruncated failure."""
+    """Multiplies a group's A by `damping`, unless its longest success exceeds its untruncated failures' mean length."""
 
     damping: NonNegative = 0.1
 

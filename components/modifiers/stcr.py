@@ -14,7 +14,7 @@ from components.types import Episode
 
 @dataclass(frozen=True)
 class Stcr(GroupScaling):
-    """A failure that is n tokens longer than the group's mean success has its A multiplied by 2 - mu^-n."""
+    """A failure that is n tokens longer than the mean of its group's successes has its A multiplied by 2 - mu^-n."""
 
     mu: Annotated[float, Ge(1)] = 1.00001
 

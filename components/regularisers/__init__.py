@@ -1,1 +1,1 @@
-"""Terms that are added to the policy loss, and the references that some of them hold it near."""
+"""Terms that are added to the policy loss, and the reference models that some of them compare the policy with."""

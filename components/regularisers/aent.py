@@ -1,4 +1,4 @@
-"""AEnt (Shen 2025): an entropy bonus over the likelier words, held within a band."""
+"""AEnt (Shen 2025), an entropy bonus over the likelier tokens, whose weight adapts to keep the entropy in a band."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from components.utils.vocabulary import Entropy
 
 @dataclass
 class AEnt(Loss):
-    """L = -λ H', with H' the entropy without the least likely share `dropped` of the vocabulary.
+    """L = -λ H', where H' is the entropy without the least likely fraction `dropped` of the vocabulary.
 
-    λ starts at weight. After each step beyond the warm-up it moves by rate times the distance of H' from the band,
-    within limits.
+    λ starts at `weight`. After each step beyond the warm-up, it moves by `rate` times the distance of H' from `band`,
+    and stays within `limits`.
     """
 
     dropped: Annotated[float, Ge(0), Lt(1)] = 0.4

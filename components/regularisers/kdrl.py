@@ -25,6 +25,6 @@ class Kdrl(Loss):
 
     def __call__(self, tokens: TokenStats) -> Term:
         kl = K2()(bounded(tokens.logprobs - tokens[Need.TEACHER]))
-        spared = {"failures": tokens.succeeded, "failed_groups": tokens.success_rate > 0}.get(self.responses)
-        taught = kl if spared is None else kl * ~spared
-        return Term(max(self.beta - self.decay * (tokens.step - 1), self.floor) * taught, {"teacher/kl": kl})
+        exempt = {"failures": tokens.succeeded, "failed_groups": tokens.success_rate > 0}.get(self.responses)
+        distilled = kl if exempt is None else kl * ~exempt
+        return Term(max(self.beta - self.decay * (tokens.step - 1), self.floor) * distilled, {"teacher/kl": kl})

@@ -15,15 +15,18 @@ if TYPE_CHECKING:
 
 
 class KlEstimator(ABC):
+    """An estimator of the KL divergence from one sampled token."""
+
     has_gradient = True
-    """False where its gradient is 0 in expectation, so that it acts only through the reward."""
+    """It is False if the estimate's gradient is 0 in expectation, so that it is useful only in the reward."""
 
     @abstractmethod
-    def __call__(self, log_ratio: Tensor) -> Tensor: ...
+    def __call__(self, log_ratio: Tensor) -> Tensor:
+        """Map d, of shape (tokens,), to the estimate at each token."""
 
 
 class K1(KlEstimator):
-    """d."""
+    """KL ≈ d."""
 
     has_gradient = False
 
@@ -32,7 +35,7 @@ class K1(KlEstimator):
 
 
 class K2(KlEstimator):
-    """d² / 2."""
+    """KL ≈ d² / 2."""
 
     def __call__(self, log_ratio: Tensor) -> Tensor:
         return log_ratio.square() / 2
@@ -40,7 +43,7 @@ class K2(KlEstimator):
 
 @dataclass(frozen=True)
 class K3(KlEstimator):
-    """exp(-d) + d - 1, and at most cap."""
+    """KL ≈ exp(-d) + d - 1, and at most `cap`."""
 
     cap: Positive | None = None
 
@@ -51,6 +54,8 @@ class K3(KlEstimator):
 
 @dataclass(frozen=True)
 class KlPenalty(Loss):
+    """L = beta × the estimate of KL(policy, reference)."""
+
     beta: float
     estimator: KlEstimator
 

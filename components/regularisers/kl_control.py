@@ -8,8 +8,10 @@ from components.utils.bounds import Positive, PositiveInt
 
 
 class KlControl(ABC):
+    """A controller of the KL coefficient."""
+
     factor = 1.0
-    """On `algo.beta`."""
+    """The current multiplier of `algo.beta`."""
 
     @abstractmethod
     def observe(self, kl: float, episodes: int) -> None:

@@ -10,15 +10,16 @@ from components.types.needs import Key, Need, Old
 from components.utils.bounds import NonNegative, Portion
 from components.utils.vocabulary import ProxyLogprob
 
-_MOST_KL = 10.0
+_MAX_KL = 10.0
 
 
 @dataclass(frozen=True)
 class LpReg(Loss):
-    """L = beta min(k3(lp - proxy), 10), on the least likely share of the tokens with A < 0, where lp < proxy.
+    """Protects unlikely tokens: L = beta min(k3(lp - proxy), 10) where lp < proxy, on the least likely `share` of the
+    tokens with A < 0.
 
-    The proxy is the old policy without the words below floor times its top probability. A share that comes to fewer
-    than two tokens selects none.
+    The proxy is the old policy without the tokens below `floor` times its top probability. If the share is fewer than
+    two tokens, none is selected.
     """
 
     floor: Portion = 0.02
@@ -36,5 +37,5 @@ class LpReg(Loss):
         count = int(self.share * int(negative.sum()))
         ranks = logprobs.detach().where(negative, math.inf).argsort(stable=True).argsort()
         chosen = (ranks < count) & (logprobs < proxy) & (count > 1)
-        kl = K3()(bounded(logprobs - proxy.where(chosen, logprobs))).clamp(max=_MOST_KL)
+        kl = K3()(bounded(logprobs - proxy.where(chosen, logprobs))).clamp(max=_MAX_KL)
         return Term(self.beta * kl, {"lp_reg/protected": chosen})

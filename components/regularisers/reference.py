@@ -1,4 +1,4 @@
-"""The policy that a KL term holds the trained one near. It is loaded only if some method needs it."""
+"""The reference model, which a KL term keeps the policy close to. It is loaded only if some method needs it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Reference(ABC):
+    """Says which weights the reference model has."""
+
     @abstractmethod
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         """`start` has the starting weights, under any adapter. `load` gives the model at a path."""
@@ -48,14 +50,17 @@ class Soup(Reference):
 
 
 class Following(Reference):
-    """A copy of the trained weights that moves towards them. It is lent to the policy itself for a pass."""
+    """A reference that is a copy of the trained weights, and moves towards them.
+
+    There is no second model: the copy is swapped into the policy for the reference's forward passes.
+    """
 
     restarts_optimiser = False
-    """Whether AdamW starts afresh whenever it has moved."""
+    """Whether AdamW's state is reset whenever the reference has moved."""
 
     @abstractmethod
     def pull(self, step: int) -> float:
-        """The share of the way to the policy that it moves after this step."""
+        """The fraction of the distance to the policy that the reference moves after this step."""
 
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         return start
@@ -63,7 +68,7 @@ class Following(Reference):
 
 @dataclass(frozen=True)
 class Reset(Following):
-    """After every so many steps the reference becomes the policy, and AdamW starts afresh (ProRL, Liu et al. 2025)."""
+    """Every `every` steps, the reference is set to the policy and AdamW is reset (ProRL, Liu et al. 2025)."""
 
     every: PositiveInt = 100
     restarts_optimiser: bool = True
@@ -74,7 +79,7 @@ class Reset(Following):
 
 @dataclass(frozen=True)
 class MovingAverage(Following):
-    """After every so many steps the reference moves that share of the way to the policy."""
+    """Every `every` steps, the reference moves that `share` of the way to the policy."""
 
     share: Portion = 0.01
     every: PositiveInt = 1

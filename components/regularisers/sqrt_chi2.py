@@ -1,4 +1,4 @@
-"""The root of the χ² divergence between whole responses (Laidlaw et al. 2024)."""
+"""The square root of the χ² divergence between whole responses (Laidlaw et al. 2024)."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-_LINEAR_FROM, _LEAST = 10.0, 1e-4
+_LINEAR_FROM, _MIN_DIVERGENCE = 10.0, 1e-4
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,11 @@ class SqrtChi2(Loss):
     def __call__(self, tokens: TokenStats) -> Term:
         distance = tokens.episode_sum(tokens.logprobs - tokens[Need.REFERENCE])
         each = (_exp(distance) + _exp(-distance) - 2) / tokens.lengths
-        root = (each.sum() / (tokens.episode[-1] + 1)).clamp(min=_LEAST).sqrt().expand(len(each))
+        root = (each.sum() / (tokens.episode[-1] + 1)).clamp(min=_MIN_DIVERGENCE).sqrt().expand(len(each))
         return Term(self.beta * root / tokens.weights.sum(), {"policy/sqrt_chi2": root})
 
 
 def _exp(exponent: Tensor) -> Tensor:
+    """exp, continued linearly above `_LINEAR_FROM`, so that it cannot overflow and still has a gradient."""
     held = exponent.clamp(max=_LINEAR_FROM)
     return held.exp() * (1 + exponent - held)

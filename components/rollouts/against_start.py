@@ -1,4 +1,4 @@
-"""The policy's responses beside those of an opponent that leans towards the starting model."""
+"""Groups that mix the policy's responses with those of an opponent that is closer to the starting model."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from components.utils.bounds import Portion
 
 @dataclass(frozen=True)
 class AgainstStart(RolloutStrategy):
-    """Half of a group is drawn from softmax((1 - share) × the policy's logits + share × the starting model's).
+    """Half of each group is sampled from softmax((1 - share) × the policy's logits + share × the starting model's).
 
-    Those responses are scored with the others, and are in the loss only if trained.
+    Those responses are scored with the others. They are in the loss only if `trained` is set.
     """
 
     share: Portion = 1.0

@@ -17,9 +17,10 @@ _LONGEST_DECAY = 40_000
 
 @dataclass(frozen=True)
 class AnnealedDecoding(RolloutStrategy):
-    """Token t has the temperature 1 for t < plain, and then max(low, 1 + high - exp(t / (stretch d))).
+    """Lowers the sampling temperature along each response.
 
-    d = min(decay + growth × step, 40000). It is rounded to multiples of resolution, and scales sampling.temperature.
+    Token t has the temperature 1 for t < plain, and then max(low, 1 + high - exp(t / (stretch d))), where d = min(decay
+    + growth × step, 40000). That is rounded to a multiple of `resolution`, and multiplies sampling.temperature.
     """
 
     high: Positive = 1.2
@@ -36,7 +37,7 @@ class AnnealedDecoding(RolloutStrategy):
         groups = plan.sampler.open(plan.requests(plan.prompts))
         episodes = [episode for group in groups for episode in group.episodes]
         temperatures = (self.temperature(token, plan.step) for token in range(plan.decoding.max_tokens))
-        for temperature, run in itertools.groupby(temperatures):  # So it works on any engine.
+        for temperature, run in itertools.groupby(temperatures):  # One request for each, so any engine can do it.
             decoding = replace(plan.decoding, temperature=temperature * plan.decoding.temperature)
             plan.sampler.generate(episodes, decoding, budget=len(list(run)))
         plan.sampler.score(groups)

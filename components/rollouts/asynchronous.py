@@ -10,10 +10,10 @@ from components.utils.bounds import Count
 
 
 class Asynchronous(CarryingRollout):
-    """Keeps `max_staleness` + 1 batches in hand, and trains on the oldest groups that have finished.
+    """Keeps `max_staleness` + 1 batches in flight, and trains on the oldest groups that have finished.
 
-    AReaL only limits how far ahead groups start, so a slow one can end up older than its bound. Here a step waits
-    where that would happen.
+    AReaL only limits how early a group starts, so a slow group can exceed the bound. Here the step waits for it
+    instead.
     """
 
     def __init__(self, max_staleness: Count = 2) -> None:

@@ -1,4 +1,4 @@
-"""Strategies that go on from the middle of a response. A branch shares what came before with its parent."""
+"""Tree search rollouts, which branch from the middle of a response. A branch shares its prefix with its parent."""
 
 from __future__ import annotations
 
@@ -21,8 +21,10 @@ _ENTROPY = Old(Entropy())
 
 @dataclass(frozen=True)
 class CriticalTokenBranch(RolloutStrategy):
-    """A 1 + branches'th of a group is sampled whole. Each is cut before one of its candidates tokens of highest
-    entropy, picked at random, and the rest of the group goes on from those cuts.
+    """Branches at tokens of high entropy. One in 1 + `branches` responses of a group is sampled from the prompt.
+
+    Each of these is cut before a random one of its `candidates` tokens of highest entropy, and the rest of the group
+    continues from those cuts.
     """
 
     branches: PositiveInt = 3
@@ -49,9 +51,11 @@ class CriticalTokenBranch(RolloutStrategy):
 
 @dataclass(frozen=True)
 class EntropyTree(RolloutStrategy):
-    """chain_share × G responses are sampled whole. Each forks at its forks least likely tokens, into continuations.
+    """Samples chain_share × G responses, and forks each at its `forks` least likely tokens into `continuations`
+    branches.
 
-    G of the leaves are trained, with both a right and a wrong one if there are. The others only count in the values.
+    G of the leaves are trained on, including a right and a wrong one if there are any. The others only count in the
+    values of the tree's nodes.
     """
 
     chain_share: Portion = 0.375
@@ -82,8 +86,9 @@ class EntropyTree(RolloutStrategy):
 
 @dataclass(frozen=True)
 class ProgressBonus(RolloutStrategy):
-    """One response is cut at a random boundary, and the group goes on from there. R += alpha (R - P), where P is the
-    mean reward of so many endings that are made to answer at the cut. What stands before the cut has no loss.
+    """Cuts one response at a random `boundary`, and samples the group from there. The prefix has no loss.
+
+    R += alpha (R - P), where P is the mean reward of `endings` continuations that are forced to answer at the cut.
     """
 
     alpha: NonNegative = 1.0
@@ -123,7 +128,7 @@ class ProgressBonus(RolloutStrategy):
         return Rollouts(groups, discarded_tokens=discarded)
 
     def _cut(self, trunk: Episode, sampler: Sampler) -> int:
-        """After a boundary, or at the very start."""
+        """Choose how many sampled tokens to keep: none, or all up to the end of a random boundary."""
         tokens = trunk.of_sampled(trunk.tokens).tolist()
         ends = [found.end() for found in re.finditer(re.escape(self.boundary), sampler.text.decode(tokens))]
         offset = random.Random(derive_seed(trunk.seed, "cut")).choice([0, *ends])
@@ -131,13 +136,14 @@ class ProgressBonus(RolloutStrategy):
 
 
 def _trunks(plan: StepPlan, count: int) -> list[Group]:
-    """Finished, and not yet scored. One has no tokens if its environment failed at the start."""
+    """Sample `count` unscored responses for each task. One has no tokens if its environment failed to start."""
     groups = plan.sampler.open(replace(plan, samples=count).requests(plan.prompts))
     plan.sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
     return groups
 
 
 def _finished(groups: list[Group], plan: StepPlan) -> list[Group]:
+    """Complete the groups' unfinished episodes, and score them all."""
     plan.sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
     plan.sampler.score(groups)
     return groups

@@ -12,9 +12,9 @@ from components.utils.bounds import Portion, PositiveInt
 
 @dataclass(frozen=True)
 class BroadRollout(GroupRollout):
-    """From the step from_step on, samples_factor times the samples on prompts_factor times the prompts.
+    """From the step `from_step` on, multiplies batch.samples by `samples_factor` and batch.prompts by `prompts_factor`.
 
-    The learning rate grows with the root of the growth in responses.
+    The learning rate is multiplied by the square root of the resulting growth in the batch size.
     """
 
     samples_factor: PositiveInt = 32

@@ -13,9 +13,10 @@ from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
 
 @dataclass(frozen=True)
 class DifficultyAdaptive(RolloutStrategy):
-    """A group of G with a pass rate p < 0.5 gains ⌈k G Z(0.5) / Z(p) - G⌉ samples, up to max_factor × G in all.
+    """Samples more responses for hard tasks.
 
-    Z = p (1 - p), or its root if scaled. k is 1, or 2 (1 - p) if hardness_weighted. A p of 0 counts as 0.5 / G.
+    A group of G with a pass rate p < 0.5 gains ⌈k G Z(0.5) / Z(p) - G⌉ samples, up to max_factor × G in all. Z = p (1 -
+    p), or its square root if `scaled`. k is 1, or 2 (1 - p) if `hardness_weighted`. A p of 0 counts as 0.5 / G.
     """
 
     max_factor: Annotated[float, Ge(1)] = 4.0
@@ -24,10 +25,10 @@ class DifficultyAdaptive(RolloutStrategy):
 
     def roll_out(self, plan: StepPlan) -> Rollouts:
         groups = plan.sampler.sample(plan.requests(plan.prompts))
-        wanting = [(group, self.extra(group.pass_rate or 0, plan.samples)) for group in groups if group.scored]
-        wanting = [(group, count) for group, count in wanting if count > 0]
-        more = plan.sampler.sample([plan.request(group.task, count) for group, count in wanting])
-        for (group, _), added in zip(wanting, more, strict=True):
+        hard = [(group, self.extra(group.pass_rate or 0, plan.samples)) for group in groups if group.scored]
+        hard = [(group, count) for group, count in hard if count > 0]
+        more = plan.sampler.sample([plan.request(group.task, count) for group, count in hard])
+        for (group, _), added in zip(hard, more, strict=True):
             group.episodes += added.episodes
         return Rollouts(groups)
 

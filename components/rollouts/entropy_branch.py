@@ -18,8 +18,10 @@ from components.utils.vocabulary import TopLogprobs
 
 @dataclass(frozen=True)
 class EntropyBranch(RolloutStrategy):
-    """A share of a group starts from the prompt. After each observation an episode forks, while the group has room,
-    with base_chance + weight × (H of the turn before - H of its first). Any rest starts from the prompt too.
+    """Branches a dialogue after observations that raise the entropy. A `share` of each group starts from the prompt.
+
+    While the group has room, an episode forks after each observation with the probability base_chance + weight × (H of
+    the previous turn - H of its first turn). Any remaining episodes start from the prompt too.
 
     H = Σ -q ln q over the top k probabilities q at a turn's first `tokens` tokens, divided by ln(vocabulary size).
     """
@@ -38,14 +40,14 @@ class EntropyBranch(RolloutStrategy):
         for turn in itertools.count(1):
             sampler.generate([episode for group in groups for episode in group.episodes], plan.decoding)
             open_groups = [group for group in groups if len(group.episodes) < plan.samples]
-            going_on = [(group, each) for group in open_groups for each in group.episodes if turn < len(each.turns)]
-            if not going_on:
+            continuing = [(group, each) for group in open_groups for each in group.episodes if turn < len(each.turns)]
+            if not continuing:
                 break
-            sampler.measure([each for _, each in going_on if top not in each.measured], [top])
-            for (group, episode), seed in zip(going_on, plan.seeds(len(going_on)), strict=True):
-                luck = random.Random(derive_seed(seed, "fork")).random()
+            sampler.measure([each for _, each in continuing if top not in each.measured], [top])
+            for (group, episode), seed in zip(continuing, plan.seeds(len(continuing)), strict=True):
+                roll = random.Random(derive_seed(seed, "fork")).random()
                 has_room = len(group.episodes) < plan.samples
-                if has_room and luck < self.chance(episode, turn, sampler.text.vocabulary_size):
+                if has_room and roll < self.chance(episode, turn, sampler.text.vocabulary_size):
                     group.episodes.append(episode.branch(first_tokens(episode)[turn], seed))
         for group in groups:
             first, seeds = group.episodes[0], plan.seeds(plan.samples - len(group.episodes))
@@ -55,7 +57,7 @@ class EntropyBranch(RolloutStrategy):
         return Rollouts(groups)
 
     def chance(self, episode: Episode, turn: int, vocabulary: int) -> float:
-        """Of a fork just before that turn."""
+        """The probability that the episode forks just before that turn."""
         logprobs, starts = episode.measured[Old(TopLogprobs(self.k))], first_tokens(episode)
         first, last = (logprobs[starts[at] : starts[at + 1]][: self.tokens] for at in (0, turn - 1))
         rise = (first * math.e**first).sum() - (last * math.e**last).sum()

@@ -1,4 +1,4 @@
-"""E3-RL4LLMs' temperature, which holds the entropy level (Liao et al. 2025)."""
+"""E3-RL4LLMs' adaptive temperature, which keeps the entropy near a target (Liao et al. 2025)."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ _MAX_FACTOR = 4.0
 
 
 class EntropyTemperature(RolloutStrategy):
-    """After each step, T *= 1 + T ln(H* / H) / (ln V + ln ln V), for the step's entropy H and the vocabulary's size V.
+    """Wraps the strategy `base`, and adapts its sampling temperature T to keep the entropy H near a target H*.
 
-    H* is the first step's, and falls along a cosine to final of that from the progress anneal_from on.
+    After each step, T *= 1 + T ln(H* / H) / (ln V + ln ln V), where V is the vocabulary size. H* is the first step's
+    entropy. From the progress `anneal_from` on, it decays along a cosine to `final` times that.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The first tokens of episodes: prompts, hints and demonstrations."""
+"""Creates episodes from tasks, by encoding their prompts, hints and demonstrations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,14 @@ from components.types import Author, Episode, Group, Source, Task
 
 @dataclass(frozen=True)
 class EpisodeBuilder:
+    """Encodes the start of each episode. `longest_prompt` and `longest_response` are limits in tokens."""
+
     text: PromptFormat
     longest_prompt: int
     longest_response: int
 
     def open(self, requests: Sequence[GroupRequest]) -> list[Group]:
+        """Return a group for each request, whose episodes hold only their prompt and any hint."""
         groups = []
         for request, prompt in zip(requests, self.text.encode([request.task for request in requests]), strict=True):
             hints = request.hints or [None] * len(request.seeds)
@@ -29,6 +32,7 @@ class EpisodeBuilder:
         return groups
 
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
+        """Turn a teacher's response into an episode. Returns None if the response is too long."""
         written = write_reply(self.text, task, {"role": "assistant", "content": response}, as_sampled=True)
         episode = given_episode(self.text, [written], seed)
         return episode if episode.length <= self.longest_response else None
@@ -53,7 +57,7 @@ class EpisodeBuilder:
         return episode
 
     def _hinted(self, task: Task, hint: str) -> list[int] | None:
-        """A hint that does not fit loses its end."""
+        """Encode the prompt with the hint, which is truncated if necessary. Returns None if none of it fits."""
         while hint:
             (tokens,) = self.text.encode([_with_hint(task, hint)])
             if len(tokens) <= self.longest_prompt:

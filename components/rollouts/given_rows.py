@@ -1,4 +1,4 @@
-"""Looks through the rows of a run on given responses before it starts: which fit, and what is trained of them."""
+"""Checks the rows of an offline run before it starts: which fit the model's context, and what is trained on."""
 
 import functools
 import itertools
@@ -30,20 +30,20 @@ _SHOWN = 400
 
 @dataclass
 class GivenRows:
-    """What was found in the rows so far."""
+    """Checks rows, and collects what the start-up summary reports about them."""
 
     rollout: Offline
     text: PromptFormat
     skips_bad_rows: bool = False
     rejected: dict[str, str] = field(default_factory=dict)
-    """By task, why the template cannot write it. Only filled where such rows are skipped."""
+    """By task id, why the chat template cannot render the row. It is filled only if bad rows are skipped."""
     longest: int = 0
-    """The tokens of the row with the longest text among those that fit, prompt included."""
+    """The number of tokens, prompt included, of the row with the longest text among those that fit."""
     columns: Counter[str] = field(default_factory=Counter)
-    """By the columns that responses come from, the number of rows."""
+    """The number of rows, by the columns that their responses come from."""
     _longest_text: int = 0
     _plain: dict[tuple[str, ...], tuple[int, set[str]]] = field(default_factory=dict)
-    """By its roles, the bytes of the longest plain conversation that surely fits, and the remarks on it."""
+    """By sequence of roles, the bytes of the longest text-only conversation that is known to fit, and its remarks."""
     _unused: dict[str, None] = field(default_factory=dict)
     _remarks: Counter[str] = field(default_factory=Counter)
 
@@ -52,7 +52,7 @@ class GivenRows:
         return [self._fits(task) for task in tasks]
 
     def notes(self) -> list[str]:
-        """What is not trained, or not as the row has it."""
+        """Messages about the parts of the rows that are not trained on, or that the chat template changes."""
         notes = [f"{remark} ({count:,} of the rows)." for remark, count in self._remarks.items()]
         if self._unused:
             listed = ", ".join(repr(name[:40]) for name in list(self._unused)[:20])
@@ -64,10 +64,11 @@ class GivenRows:
         named = ", or ".join(columns for columns, _ in (+self.columns).most_common())
         size = f"rows of up to about {self.longest:,} tokens" if self.longest else ""
         trained = "; ".join(filter(None, [named and f"the responses in {named}", size]))
-        return [("Trains on", trained)] * bool(trained) + self._example(tasks)
+        lines = [("Trains on", trained)] if trained else []
+        return lines + self._example(tasks)
 
     def _example(self, tasks: Sequence[Task]) -> list[tuple[str, str]]:
-        """The first row's best and last response: what the model reads, and what it is trained to write."""
+        """Show the first row's best response, or the last of equally good ones, with the prompt before it."""
         listed = ([reply for group in self.rollout.replies(task) for reply in group] for task in tasks)
         if not (replies := next(filter(None, listed), None)):
             return []
@@ -128,7 +129,7 @@ class GivenRows:
 
 
 def _plain_shape(task: Task, response: Response) -> tuple[tuple[str, ...], int] | None:
-    """The roles and the bytes of a conversation that is nothing but text, without any model's markers."""
+    """The roles and the bytes of a text-only conversation, or None if it has tools, images or special tokens."""
     messages = [*task.messages, {"role": "assistant", "content": response}]
     if task.tools or task.images or not all(len(each) == 2 and isinstance(each["content"], str) for each in messages):
         return None
@@ -139,7 +140,7 @@ def _plain_shape(task: Task, response: Response) -> tuple[tuple[str, ...], int] 
 
 
 def _remarks(template: ChatTemplate | None, written: WrittenReply) -> list[str]:
-    """What the chat template makes of this reply that the user may not expect."""
+    """Describe any changes that the chat template makes to this reply and that the user may not expect."""
     message, remarks = written.message, []
     if written.has_added_thought:
         remarks.append("The chat template writes no reasoning, so it is trained in a think block before the answer")

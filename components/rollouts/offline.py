@@ -29,14 +29,15 @@ Reply = tuple[Task, Response, float]
 
 
 class Offline(RolloutStrategy):
-    """A row that does not fit the model's context is left out, never cut."""
+    """The base class of strategies that read responses from the data. Rows that exceed the context are skipped."""
 
     samples, gives = False, True
     advice: ClassVar[str]
+    """What the error message tells the user to do about rows that cannot be used."""
 
     @abstractmethod
     def replies(self, task: Task) -> list[list[Reply]]:
-        """Those of each of the task's groups. Raises `UnfitRow`."""
+        """The row's responses, as one list for each group that it gives. Raises `UnfitRow` if it has none."""
 
     def check(self, tasks: Sequence[Task]) -> None:
         faults = []
@@ -57,7 +58,7 @@ class Offline(RolloutStrategy):
         return Rollouts(groups, metrics={"data/too_long": len(too_long)})
 
     def sources(self, task: Task) -> list[GivenResponse]:
-        """Those of the row's responses that it trains on, which know their columns."""
+        """The row's responses that this strategy trains on. Each one names the columns that it was read from."""
         return [task.given[role] for role in ("chosen", "rejected") if role in task.given]
 
     def given(self, tasks: Sequence[Task], sampler: Sampler) -> list[Group]:
@@ -74,14 +75,15 @@ class Offline(RolloutStrategy):
         return groups
 
     def episode(self, task: Task, response: Response, text: PromptFormat) -> Episode:
+        """Encode a response as an episode."""
         return given_episode(text, write_response(text, task, response))
 
 
 class Demonstrations(Offline):
-    """Each row's conversation, or else its solution, response, chosen response or answer.
+    """Trains on each row's conversation, or else on its solution, response, chosen response or answer.
 
-    Each reply of the assistant is an episode: the conversation up to it, as the chat template renders that. What
-    they share is computed once.
+    Each reply of the assistant is trained after the conversation up to it, as the chat template renders that. Shared
+    prefixes are computed once.
     """
 
     advice = "Give each row a `completion`, a `solution` or an `answer`, or `messages` that end with the assistant's."
@@ -94,7 +96,7 @@ class Demonstrations(Offline):
 
 
 class Pairs(Offline):
-    """Each row's chosen response with the reward 1, and its rejected one with 0."""
+    """Gives each row's chosen response the reward 1, and its rejected response the reward 0."""
 
     advice = "Give each row `chosen` and `rejected`. For rows with a `label`, see algo=kto."
 
@@ -104,9 +106,9 @@ class Pairs(Offline):
 
 
 class RewardAugmented(Pairs):
-    """A pair becomes two: one whose system prompt asks for the chosen's score, and a swapped one for the rejected's.
+    """Turns each pair into two, whose system prompts ask for the chosen and for the rejected response's score.
 
-    A pair with equal scores would contradict itself, and stays one.
+    The second pair is swapped. A pair with equal scores would then contradict itself, so it is not doubled.
     """
 
     advice = "Give each row `chosen`, `rejected`, `score_chosen` and `score_rejected`."
@@ -126,7 +128,7 @@ class RewardAugmented(Pairs):
 
 
 class ScoredPairs(Pairs):
-    """Pairs as a reward model reads them: the whole dialogue, and one more token at which the head is read."""
+    """Encodes pairs for a reward model: the whole dialogue, and one more token at which the head gives the score."""
 
     def episode(self, task: Task, response: Response, text: PromptFormat) -> Episode:
         shown = super().episode(task, response, text)
@@ -141,9 +143,9 @@ class ScoredPairs(Pairs):
 
 
 class Labelled(Offline):
-    """Each row's response with its label or score as the reward. A pair counts as a 1 and a 0.
+    """Gives each row's response its label or score as the reward. A pair counts as a 1 and a 0.
 
-    With less_value, the reward is that less the prompt's value, and only responses above it are kept.
+    With `less_value`, the prompt's value is subtracted from the reward, and only responses above it are kept.
     """
 
     advice = "Give each row a `completion` and a `label` or a `reward`, or else `chosen` and `rejected`."
@@ -181,7 +183,7 @@ class Labelled(Offline):
 
 
 class PairsAndSamples(Pairs):
-    """Each row's pair, and batch.samples fresh responses. Those have the reward 1/2, so they are never the pair."""
+    """Adds batch.samples new responses to each row's pair. Their reward is 1/2, so they are never in the pair."""
 
     samples = True
 

@@ -12,7 +12,7 @@ from components.rollouts.carrying import Carried, CarryingRollout
 
 
 class PartialRollout(CarryingRollout):
-    """Start more groups than a batch needs, and train as soon as enough have finished. The others go on next step."""
+    """Starts `oversample` batches, and trains as soon as one batch has finished. The rest continue in the next step."""
 
     def __init__(self, oversample: Annotated[float, Ge(1)] = 2.0) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""E3-RL4LLMs' sharing of a step's samples by difficulty (Liao et al. 2025)."""
+"""E3-RL4LLMs' allocation of a step's samples by difficulty (Liao et al. 2025)."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ from components.utils.task_counts import TaskCounts
 
 
 class RankBudget(RolloutStrategy):
-    """A task of rank k by pass rate, 1 for the hardest, gets ⌊least + B (G - least) k / Σ k⌋ samples, at most most.
+    """Gives harder tasks more of a step's samples.
 
-    What is left goes to the hardest first. least and most start at G, and part by widen × G an epoch, up to spread × G.
+    In a batch of B tasks, one with the difficulty percentile k, which is 1 for the lowest pass rate, gets ⌊least + B (G
+    - least) k / Σ k⌋ samples, up to most. The remainder goes to the hardest tasks first. The bounds least and most
+    start at G, and each moves away by widen × G per epoch, up to spread × G.
     """
 
     def __init__(self, widen: NonNegative = 0.25, spread: Annotated[float, Ge(0), Lt(1)] = 0.5) -> None:
@@ -40,7 +42,7 @@ class RankBudget(RolloutStrategy):
         return Rollouts(groups)
 
     def _ranks(self, tasks: Sequence[Task]) -> list[float]:
-        """The share of all tasks that are easier, with half of those that are as easy."""
+        """For each task, the fraction of all tasks that are easier. Those with the same pass rate count half."""
         rates = self._counts.rates()
         own = rates[[self._counts.index[task.id] for task in tasks]]
         rates.sort()
@@ -56,6 +58,7 @@ class RankBudget(RolloutStrategy):
 
 
 def budgets(ranks: Sequence[float], samples: int, margin: int) -> list[int]:
+    """Divide `samples` for each task among the tasks by their ranks, so that each is within `margin` of `samples`."""
     least, most = samples - margin, samples + margin
     total = sum(ranks)
     sizes = [min(most, math.floor(round(least + len(ranks) * margin * rank / total, 9))) for rank in ranks]

@@ -19,10 +19,12 @@ _QUESTION = (
 
 @dataclass(frozen=True)
 class ReflectRetry(RolloutStrategy):
-    """Half of a group is sampled plainly. The policy reflects on each, naming a turn and giving advice, and retries
-    from that turn with the advice, which is taken out for training. Neither is trained before that turn.
+    """Samples half of each group, and fills the other half with retries after a reflection.
 
-    Where a retry succeeds and earns more, the reflection and the retry with its advice are trained too, on -log p.
+    The policy reflects on an attempt, naming a turn and giving advice. It then retries from that turn with the advice
+    in its prompt, which is removed for training. Neither attempt is trained on before that turn.
+
+    If a retry succeeds with a higher reward, the reflection and the retry with its advice are also trained on -log p.
     """
 
     question: str = _QUESTION
@@ -51,7 +53,7 @@ class ReflectRetry(RolloutStrategy):
             group.episodes.append(retry)
         sampler.score([Group(own[0].task, own) for own in by_group(retries)])
         helped = [
-            Group(first.task, [_shown(reflection), _shown(retry)])
+            Group(first.task, [_as_demonstration(reflection), _as_demonstration(retry)])
             for (_, first), reflection, retry in zip(firsts, reflections, retries, strict=True)
             if retry.score.succeeded and (retry.score.reward or 0) > (first.score.reward or 0)
         ]
@@ -60,11 +62,12 @@ class ReflectRetry(RolloutStrategy):
 
     @staticmethod
     def pivot(reflection: str, turns: int) -> int:
-        """From 0. A reflection that names no turn of the attempt means the first."""
+        """The index, from 0, of the turn that the reflection names. It is 0 if it names no turn of the attempt."""
         named = re.search(r"turn\s*(\d{1,4})", reflection, re.IGNORECASE)
         return int(named[1]) - 1 if named and 1 <= int(named[1]) <= turns else 0
 
     def _reflect(self, attempts: list[Episode], plan: StepPlan) -> list[Episode]:
+        """Ask the policy, outside the environment, where each attempt went wrong."""
         plain, decoding = plan.sampler.single_turn, replace(plan.decoding, max_tokens=self.reflection_tokens)
         requests = []
         for episode in attempts:
@@ -79,8 +82,8 @@ class ReflectRetry(RolloutStrategy):
         return reflections
 
 
-def _shown(episode: Episode) -> Episode:
-    """As a demonstration, under the prompt that it was sampled under."""
+def _as_demonstration(episode: Episode) -> Episode:
+    """Copy an episode as a demonstration, with the prompt that it was sampled under."""
     start, shown = episode.response_start, Episode(episode.task, episode.seed, score=Score(1.0), source=Source.GIVEN)
     shown.append(episode.sampling_prompt or episode.tokens[:start], Author.PROMPT)
     shift = len(shown.tokens) - start

@@ -8,9 +8,9 @@ from components.utils.bounds import PositiveInt
 
 
 class SegmentRollout(CarryingRollout):
-    """Each step adds one segment to every open response, and trains the groups that have ended, however many.
+    """Each step adds one segment to every unfinished response, and trains on all groups that have finished.
 
-    Where none has, it adds another. As in the paper, old segments are trained as if they were on-policy.
+    If none has, it adds another segment. As in the paper, old segments are trained as if they were on-policy.
     """
 
     def __init__(self, segments: PositiveInt = 8) -> None:

@@ -17,7 +17,7 @@ from components.utils.curves import logistic
 
 
 class AgainstStart(Shaper):
-    """The starting model answers a task when it is first drawn, and the rewards are kept."""
+    """Compares each reward with the starting model's, which are sampled when a task is first drawn, and cached."""
 
     needs = (Need.START_SAMPLES,)
 
@@ -26,7 +26,8 @@ class AgainstStart(Shaper):
         self._rewards: dict[str, list[float]] = {}
 
     @abstractmethod
-    def against(self, reward: float, theirs: Sequence[float]) -> float: ...
+    def against(self, reward: float, baselines: Sequence[float]) -> float:
+        """The new reward, given the starting model's rewards on the same task."""
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         new = {group.task.id: group.task for group in groups if group.scored and not self._rewards.get(group.task.id)}
@@ -35,7 +36,7 @@ class AgainstStart(Shaper):
         rewards = []
         for episode, _ in rewarded(groups):
             own = episode.score.raw_reward or 0
-            # Where none of theirs could be scored, every response ties, and the next draw of the task tries again.
+            # If no baseline could be scored, every response ties, and the next draw of the task tries again.
             rewards.append(in_place_of_raw(episode, self.against(own, self._rewards[episode.task.id] or [own])))
         return rewards
 
@@ -47,14 +48,14 @@ class AgainstStart(Shaper):
 
 
 class PreferenceAsReward(AgainstStart):
-    """R = the mean of sigmoid(steepness (R - R')) over the rewards R' of so many samples of the starting model."""
+    """R = the mean of sigmoid(steepness (R - R')) over the rewards R' of `samples` responses of the starting model."""
 
     def __init__(self, samples: PositiveInt = 10, steepness: Positive = 1.0) -> None:
         super().__init__(samples)
         self.steepness = steepness
 
-    def against(self, reward: float, theirs: Sequence[float]) -> float:
-        return fmean(logistic(self.steepness * (reward - other)) for other in theirs)
+    def against(self, reward: float, baselines: Sequence[float]) -> float:
+        return fmean(logistic(self.steepness * (reward - other)) for other in baselines)
 
 
 class CalibrateTransform(AgainstStart):
@@ -67,6 +68,6 @@ class CalibrateTransform(AgainstStart):
         super().__init__(samples)
         self.t = t
 
-    def against(self, reward: float, theirs: Sequence[float]) -> float:
-        beaten = fmean((reward > other) + (reward == other) / 2 for other in theirs)
+    def against(self, reward: float, baselines: Sequence[float]) -> float:
+        beaten = fmean((reward > other) + (reward == other) / 2 for other in baselines)
         return math.copysign(math.exp(self.t * beaten), self.t) if self.t else beaten

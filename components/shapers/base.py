@@ -1,4 +1,4 @@
-"""What a shaper implements."""
+"""The interface of a reward shaper, and helpers for writing one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Shaper(Declaring, ABC):
-    """Runs in training only: an evaluation reports the reward as it was given. Every rank shapes the whole batch."""
+    """Changes the rewards in training. An evaluation reports the unshaped reward. A subclass implements `shape`."""
 
     reads_steps = False
     """Whether it needs a reward that fills in `Score.steps`."""
@@ -28,7 +28,7 @@ class Shaper(Declaring, ABC):
 
     @abstractmethod
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
-        """The new reward of each scored episode, in the order of the groups. A step may call it several times."""
+        """Return the new reward of each scored episode, in the order of the groups. A step may call it again."""
 
     def metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling."""
@@ -36,12 +36,12 @@ class Shaper(Declaring, ABC):
 
 
 def rewarded(groups: Sequence[Group]) -> Iterator[tuple[Episode, float]]:
-    """Each scored episode with its reward so far."""
+    """Yield each scored episode with its reward, as the earlier shapers have left it."""
     return (pair for group in groups for pair in zip(group.scored, group.rewards, strict=True))
 
 
 def in_place_of_raw(episode: Episode, value: float) -> float:
-    """The value, plus whatever earlier shapers added."""
+    """The reward that results if `value` replaces the unshaped reward, and what earlier shapers added stays."""
     return value + ((episode.score.reward or 0) - (episode.score.raw_reward or 0))
 
 
@@ -63,6 +63,6 @@ def sampled_positions(episode: Episode) -> np.ndarray:
 
 
 def response_positions(episode: Episode) -> range:
-    """Of the tokens whose text is the response: in a dialogue, the last reply's."""
+    """The positions of the tokens that make up `episode.response`. In a dialogue, that is the last reply."""
     start = episode.exchanges[-2].resume if len(episode.exchanges) > 1 else episode.response_start
     return range(start, episode.exchanges[-1].end if episode.exchanges else len(episode.tokens))

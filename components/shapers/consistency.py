@@ -14,10 +14,11 @@ from components.utils.bounds import NonNegative, Portion
 
 @dataclass(frozen=True)
 class ConsistencyBonus(Shaper):
-    """R += weight × a for a response whose unshaped reward a is above 0.1 and at least its group's mean, if its q is
-    at most margin below the mean q of those.
+    """Rewards good responses whose answer the reference model finds likely after their reasoning.
 
-    q = min(cap, the geometric mean of the reference model's probabilities of the answer's tokens).
+    A response is eligible if its unshaped reward a is above 0.1 and at least its group's mean. It gets R += weight × a
+    if its q is at most `margin` below the mean q of the eligible ones, where q = min(cap, the geometric mean of the
+    reference's probabilities of the answer's tokens).
     """
 
     weight: NonNegative = 0.5
@@ -49,13 +50,17 @@ class ConsistencyBonus(Shaper):
 
 
 def _accurate(group: Group) -> list[Episode]:
+    """The group's episodes that are eligible for the bonus."""
     raw = [episode.score.raw_reward or 0 for episode in group.scored]
     mean = fmean(raw or [0])
     return [each for each, own in zip(group.scored, raw, strict=True) if own > 0.1 and own >= mean - 1e-12]
 
 
 def _answer_span(episode: Episode, end_of_thinking: str) -> tuple[int, int]:
-    """How many characters reach to the answer's first and to its last: its block, or else the verifier's reading."""
+    """The positions, counted from 1, of the answer's first and last character in the response.
+
+    The answer is the `<answer>` block, or else what the verifier extracted, or else all that follows the reasoning.
+    """
     text, final = episode.response, episode.score.final_answer
     if (opening := text.rfind("<answer>")) >= 0:
         closing = text.find("</answer>", opening)

@@ -11,7 +11,10 @@ from components.utils.curves import half_cosine
 
 @dataclass(frozen=True)
 class CosineLength(Shaper):
-    """R = long + (short - long) (1 + cos(π L / sampling.max_tokens)) / 2, with (short, long) by the verdict."""
+    """R = long + (short - long) (1 + cos(π L / sampling.max_tokens)) / 2.
+
+    The pair (short, long) is `correct` or `wrong`, by the verifier's verdict.
+    """
 
     correct: tuple[float, float] = (1.0, 0.5)
     wrong: tuple[float, float] = (-1.0, -0.5)

@@ -16,9 +16,10 @@ _FORMULA = re.compile(r"\\\[(.+?)\\\]|\\\((.+?)\\\)|\$\$(.+?)\$\$|\$(.+?)\$", re
 
 @dataclass(frozen=True)
 class DiversityBonus(Shaper):
-    """A correct response has R += weight (min(TD, text_cap) + min(ED, formula_cap)), in the steps before until.
+    """Before the step `until`, a correct response gets R += weight (min(TD, text_cap) + min(ED, formula_cap)).
 
-    TD is 1 less its mean symmetric BLEU to the group's others, and ED the share of its formulas that none of them has.
+    TD is 1 minus its mean symmetric BLEU with the group's other responses, and ED is the fraction of its formulas that
+    none of them has.
     """
 
     weight: NonNegative = 0.1

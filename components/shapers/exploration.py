@@ -12,7 +12,10 @@ from components.utils.bounds import NonNegative, Share
 
 @dataclass(frozen=True)
 class ExplorationReward(Shaper):
-    """R -= cost × sampling.max_tokens / L. With the name of a reward's part as effort, R = 0.8 of that + 0.2 effort."""
+    """Penalises short responses: R -= cost × sampling.max_tokens / L.
+
+    If `effort` names a part of the reward, R then becomes (1 - effort_weight) R + effort_weight × that part.
+    """
 
     cost: NonNegative = 0.125
     effort: str | None = None

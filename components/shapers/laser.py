@@ -15,7 +15,7 @@ from components.types.needs import Need
 from components.utils.bounds import NonNegative, Portion, PositiveInt
 
 _CANDIDATES = 16
-"""Targets are multiples of this part of the longest response: 1,024 of 16,384 tokens in the paper."""
+"""Target lengths are multiples of the length limit divided by this: of 1,024 tokens in 16,384 in the paper."""
 _UNANSWERED = -1.0
 
 
@@ -42,11 +42,11 @@ class Laser(Shaper):
 
 
 class LaserD(Shaper):
-    """Laser with a target for easy, medium and hard groups: pass rates from 2/3, from 1/3, and below.
+    """`Laser` with adaptive target lengths for easy, medium and hard groups: pass rates from 2/3, from 1/3, and below.
 
-    Every so many steps, each becomes the least length at which m × (the share of that bucket's responses to the
-    monitor tasks within it) ≥ 1, with m = ⌊2G/3⌋, ⌊G/3⌋ and 1. With explore, a wrong response that is longer than
-    its target and does not end in a loop earns the bonus too.
+    Every `every` steps it samples `monitor` tasks. Each target becomes the shortest length at which m × (the fraction
+    of that bucket's responses within it) ≥ 1, with m = ⌊2G/3⌋, ⌊G/3⌋ and 1. With `explore`, a wrong response that is
+    longer than its target and does not end in a loop gets the bonus too.
     """
 
     needs = (Need.SAMPLES,)
@@ -68,7 +68,7 @@ class LaserD(Shaper):
         self._has_shaped = False
 
     def start(self, tasks: Sequence[Task]) -> None:
-        self._tasks = heapq.nsmallest(self.monitor, tasks, key=lambda task: task.id)  # Ids are hashes.
+        self._tasks = heapq.nsmallest(self.monitor, tasks, key=lambda task: task.id)  # Ids are hashes: a random set.
 
     def add_tasks(self, tasks: Sequence[Task]) -> None:
         self.start([*self._tasks, *tasks])
@@ -113,6 +113,7 @@ class LaserD(Shaper):
 
 
 def targets(monitored: Sequence[Group], samples: int, max_tokens: int, *, needs_box: bool = False) -> list[float]:
+    """The target lengths for easy, medium and hard groups, from the responses to the monitor tasks."""
     candidates = [max_tokens * part / _CANDIDATES for part in range(1, _CANDIDATES + 1)]
     found = []
     for bucket, least_correct in enumerate((2 * samples // 3, samples // 3, 1)):
@@ -136,6 +137,7 @@ def _has_answered(episode: Episode, needs_box: bool) -> bool:
 
 
 def _bucket(group: Group, needs_box: bool) -> int:
+    """0 for an easy group, 1 for a medium one and 2 for a hard one."""
     solved = sum(episode.score.solved and _has_answered(episode, needs_box) for episode in group.scored)
     size = len(group.scored)
     return (3 * solved < 2 * size) + (3 * solved < size)

@@ -11,7 +11,7 @@ from components.utils.bounds import NonNegative, Portion
 
 @dataclass(frozen=True)
 class OverlongPenalty(Shaper):
-    """R falls in a straight line, by factor in all, over the last share `window` of sampling.max_tokens."""
+    """R falls linearly, by `factor` in all, over the last fraction `window` of sampling.max_tokens."""
 
     window: Portion = 0.2
     factor: NonNegative = 1.0

@@ -12,9 +12,10 @@ from components.utils.bounds import NonNegative, Positive, PositiveInt
 
 @dataclass(frozen=True)
 class PerplexityBonus(Shaper):
-    """R += w min(|R| / kappa, alpha × the mean of -log p), after R += wrong if not correct, which makes 0 into -1.
+    """Rewards responses that the policy found unlikely: R += w min(|R| / kappa, alpha × the mean of -log p).
 
-    Over the run, w steps down from weight in so many equal stairs.
+    Before that, a wrong response gets R += wrong, which turns 0 into -1. Over the run, w falls from `weight` in
+    `stairs` equal steps.
     """
 
     weight: NonNegative = 1.0

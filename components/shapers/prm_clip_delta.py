@@ -33,7 +33,7 @@ class PrmClipDelta(Shaper):
         return rewards
 
     def _reward_steps(self, episode: Episode, eta: float, plan: StepPlan) -> float:
-        """Give the tokens their rewards, and return the sum."""
+        """Add a reward to the last token of each reasoning step, and return their sum."""
         steps, span, trained = episode.score.steps[:-1], response_positions(episode), sampled_positions(episode)
         tokens = episode.tokens[span.start : span.stop]
         clipped = [min(value - eta, 0.0) for _, value in steps]

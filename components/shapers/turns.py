@@ -12,7 +12,7 @@ from components.utils.bounds import NonNegative
 
 @dataclass(frozen=True)
 class GatedReward(Shaper):
-    """The rewards of earlier turns count only if the episode ended by itself, and the rest of R ≥ gate."""
+    """Earlier turns' rewards count only if the episode reached no limit, and the rest of R is at least `gate`."""
 
     gate: float = 0.5
 
@@ -35,7 +35,7 @@ class GatedReward(Shaper):
 
 @dataclass(frozen=True)
 class FirstTurnKl(Shaper):
-    """Each token of the first turn costs weight × (lp - reference), which holds that turn to the reference."""
+    """Each token of the first turn costs weight × (lp - reference), which keeps that turn close to the reference."""
 
     weight: NonNegative = 0.1
 

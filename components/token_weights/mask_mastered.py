@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MaskMastered(TokenWeight):
-    """w = 0 for a token of at least that probability, in a success whose mean entropy is below that entropy."""
+    """w = 0 for a token with at least that `probability`, in a success whose mean entropy is below `entropy`."""
 
     probability: Share = 0.99
     entropy: NonNegative = 0.2

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-_LEAST_SCALE = 0.02
+_MIN_SCALE = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ class Steer(TokenWeight):
         change = (
             tokens.advantages * tokens.ratio * tokens.logprobs.expm1() * (tokens.logprobs + tokens[Entropy()])
         ).abs()
-        weights: Tensor = self.floor ** (change / change.max().clamp(min=_LEAST_SCALE))
+        weights: Tensor = self.floor ** (change / change.max().clamp(min=_MIN_SCALE))
         return weights

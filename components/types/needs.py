@@ -1,4 +1,4 @@
-"""What a method declares that it needs. Only that is computed."""
+"""The quantities that a method can list in its `needs`. A run computes only those that some method lists."""
 
 from __future__ import annotations
 
@@ -15,50 +15,57 @@ if TYPE_CHECKING:
 
 
 class Need(Enum):
+    """A value for each sampled token, or a service, that a method can ask for."""
+
     LOGPROBS = auto()
-    """Of the sampled tokens, under the policy. A loss always gets them."""
+    """The policy's log-probabilities of the sampled tokens. A loss always gets them."""
     REFERENCE = auto()
+    """The reference model's log-probabilities of the sampled tokens."""
     REFERENCE_MEAN = auto()
-    """On each token, its episode's mean under the reference. For demonstrations it is computed once in a run."""
+    """On each token, the mean of those over its episode. For demonstrations it is computed once in a run."""
     START = auto()
-    """Of the sampled tokens, under the model that the run started from, whatever the reference is."""
+    """The log-probabilities under the model that the run started from, even if the reference is another."""
     SAMPLES = auto()
-    """`Sampler.probe`. A run on given responses has no engine for that."""
+    """The method calls `Sampler.probe`. A run on given responses has no engine for that."""
     START_SAMPLES = auto()
-    """`Sampler.starting`."""
+    """The method samples from the starting model, through `Sampler.starting`."""
     TEACHER = auto()
+    """The teacher model's log-probabilities of the sampled tokens."""
     VALUES = auto()
-    """The critic's outputs."""
+    """The outputs of the critic's head, of shape (tokens, outputs)."""
     RETURNS = auto()
-    """What the critic is trained towards."""
+    """The targets that the critic is trained towards."""
     GREEDY = auto()
-    """`Group.greedy`."""
+    """A greedy response to each task, in `Group.greedy`."""
     WHOLE_STEP = auto()
     """All of an optimiser step's tokens in one call, for statistics over them. It costs another forward pass."""
     WHOLE_GROUPS = auto()
-    """That, and no group is split between optimiser steps."""
+    """The same as `WHOLE_STEP`, and in addition no group is split between optimiser steps."""
     GROUPS_TOGETHER = auto()
-    """No group is split between micro-batches. It costs no other pass."""
+    """No group is split between micro-batches. It costs no additional forward pass."""
 
 
 class Statistic(ABC):
-    """Something read off the policy's distribution at each sampled token. Subclasses are frozen dataclasses."""
+    """A function of the next-token distribution at each sampled token. Subclasses are frozen dataclasses."""
 
     @abstractmethod
     def __call__(self, logprobs: Tensor, sampled: Tensor) -> Tensor:
-        """From (tokens, vocabulary) and the ids (tokens), to (tokens, …). Detach it where no gradient is wanted."""
+        """Map `logprobs` (tokens, vocabulary) and the ids `sampled` (tokens,) to a tensor of shape (tokens, …).
+
+        It runs on the trainer's ranks. Detach the result if it should have no gradient.
+        """
 
 
 @dataclass(frozen=True)
 class Old:
-    """The same, as it was before the batch's first update."""
+    """A need or a statistic as it was before the batch's first update."""
 
     of: Need | Statistic
 
 
 @dataclass(frozen=True)
 class Of:
-    """A statistic of the reference's or the teacher's distribution, read anew in each micro-batch."""
+    """A statistic of the reference's or the teacher's distribution. It is computed again for each micro-batch."""
 
     model: Need
     statistic: Statistic
@@ -66,7 +73,7 @@ class Of:
 
 @dataclass(frozen=True)
 class Prepared:
-    """What a loss's own `prepare` or a reward's `measure` has put into each episode's `measured`."""
+    """The key of an array that a method, such as a loss in its `prepare`, stores in `Episode.measured` itself."""
 
     name: str
 
@@ -76,7 +83,7 @@ OLD_LOGPROBS, OLD_VALUES = Old(Need.LOGPROBS), Old(Need.VALUES)
 
 
 class Declaring:
-    """A method lists its needs as a class attribute, or as a property where they depend on its settings."""
+    """The base class of methods with `needs`: a class attribute, or a property if they depend on the settings."""
 
     @property
     def needs(self) -> Collection[Key]:

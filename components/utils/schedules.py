@@ -8,7 +8,7 @@ Schedule = Literal["constant", "linear", "cosine"]
 
 
 def lr_share(step: int, steps: int, warmup: int, schedule: Schedule, final: float) -> float:
-    """The share of the peak rate at `step`, counted from 1. `final` is reached just after the last step."""
+    """The learning rate at `step`, from 1, as a fraction of the peak. It reaches `final` after the last step."""
     if step <= warmup:
         return step / warmup
     progress = (step - warmup - 1) / (steps - warmup)

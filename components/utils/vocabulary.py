@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Entropy(Statistic):
-    """In nats. `dropped` is the share of the vocabulary, least likely first, that is left out before renormalising."""
+    """The entropy in nats. `dropped` is the least likely fraction of the vocabulary, which is left out first."""
 
     gradient: bool = False
     dropped: float = 0.0
@@ -29,7 +29,7 @@ class Entropy(Statistic):
 
 @dataclass(frozen=True)
 class TopLogprobs(Statistic):
-    """(tokens, k), highest first, with their gradient."""
+    """The k highest log-probabilities, in falling order and with their gradient. The shape is (tokens, k)."""
 
     k: int
 
@@ -39,13 +39,15 @@ class TopLogprobs(Statistic):
 
 @dataclass(frozen=True)
 class MeanLogprob(Statistic):
+    """The mean log-probability over the vocabulary, without a gradient."""
+
     def __call__(self, logprobs: Tensor, sampled: Tensor) -> Tensor:
         return logprobs.detach().mean(dim=1)
 
 
 @dataclass(frozen=True)
 class ProxyLogprob(Statistic):
-    """Of the sampled token, once all below `floor` times the top probability are removed. -inf if it is one of them."""
+    """The sampled token's log-probability after min-p filtering with p = `floor`, or -inf if that removes it."""
 
     floor: float
 
@@ -57,7 +59,7 @@ class ProxyLogprob(Statistic):
 
 @dataclass(frozen=True)
 class AllLogprobs(Statistic):
-    """(tokens, vocabulary), with their gradient."""
+    """All log-probabilities, with their gradient. The shape is (tokens, vocabulary)."""
 
     def __call__(self, logprobs: Tensor, sampled: Tensor) -> Tensor:
         return logprobs

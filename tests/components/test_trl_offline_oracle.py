@@ -12,7 +12,7 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, RewardConfig, Rewa
 from trl.experimental.cpo import CPOTrainer
 from trl.experimental.gkd import GKDTrainer
 
-from components.losses.distillation import OWN, Distillation
+from components.losses.distillation import POLICY_LOGPROBS, Distillation
 from components.losses.pairs import LENGTH
 from components.losses.preference import Simpo
 from components.models.tiny import tiny_tokenizer
@@ -140,7 +140,10 @@ def test_distillation_is_trls(share):
     student, teacher = torch.randn(2, 1, 5, 7, generator=torch.Generator().manual_seed(0))
     student.requires_grad_()
     theirs = GKDTrainer.generalized_jsd_loss(student, teacher, torch.zeros(1, 5, dtype=torch.long), beta=share)
-    known = {OWN: student[0].log_softmax(dim=1), Of(Need.TEACHER, OWN): teacher[0].log_softmax(dim=1)}
+    known = {
+        POLICY_LOGPROBS: student[0].log_softmax(dim=1),
+        Of(Need.TEACHER, POLICY_LOGPROBS): teacher[0].log_softmax(dim=1),
+    }
     assert_same(student, Distillation(share)(stats([0] * 5, measured=known)).values.mean(), theirs)
 
 

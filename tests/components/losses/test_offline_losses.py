@@ -8,7 +8,7 @@ from components.advantages.preference import Preference
 from components.curricula.priority import Priority
 from components.data.given import advantages_over_values
 from components.losses.a_lol import ALol
-from components.losses.distillation import OWN, Distillation
+from components.losses.distillation import POLICY_LOGPROBS, Distillation
 from components.losses.imitation import Imitation
 from components.losses.kto import Kto
 from components.losses.nash_md import NashMd
@@ -145,7 +145,7 @@ def test_oreo():
     assert_total(Oreo(0.5, 0), tokens, 2 * (1 + 3.0625), [-1, -1.75])
     assert_total(Oreo(0.5, 0), tokens, 2 * (1 + 3.0625), [-2, -3.5], of=values)
     own, reference = torch.tensor([[0.5, 0.5]] * 2).log(), torch.tensor([[0.2, 0.8]] * 2).log()
-    tokens.measured.update({OWN: own, Of(Need.REFERENCE, OWN): reference})
+    tokens.measured.update({POLICY_LOGPROBS: own, Of(Need.REFERENCE, POLICY_LOGPROBS): reference})
     assert_total(Oreo(0.5, 3), tokens, 8.125 + 2 * 3 * 0.5 * math.log(0.25 / 0.16), [-1, -1.75])
 
 
@@ -169,7 +169,10 @@ def test_nash_md():
     ],
 )
 def test_distillation(share, value):
-    known = {OWN: torch.tensor([[0.5, 0.5]]).log(), Of(Need.TEACHER, OWN): torch.tensor([[0.2, 0.8]]).log()}
+    known = {
+        POLICY_LOGPROBS: torch.tensor([[0.5, 0.5]]).log(),
+        Of(Need.TEACHER, POLICY_LOGPROBS): torch.tensor([[0.2, 0.8]]).log(),
+    }
     assert Distillation(share)(stats([-1], measured=known)).values.item() == pytest.approx(value, abs=1e-6)
 
 
