@@ -59,7 +59,8 @@ def read_plain_yaml(file: Path) -> dict[str, Any]:
 def _parse(text: str) -> ConfigFile:
     node = OmegaConf.load(io.StringIO(text))
     content: Any = OmegaConf.to_container(node)
-    defaults, suggests = [], {}
+    defaults: list[InputDefault] = []
+    suggests: Any = {}
     if isinstance(node, DictConfig):
         content.pop("defaults", None)
         suggests = content.pop(SUGGESTS, None) or {}

@@ -120,7 +120,7 @@ def _is_algo_preset(entry: ResultDefault) -> bool:
 
 def _swapped_slots(repository: Repository, defaults: DefaultsList) -> list[str]:
     """The slots whose choice is not the algorithm's own. DAPO's clip of 0.28 must not reach `algo/loss=gspo`."""
-    own = {}
+    own: dict[str, Any] = {}
     for entry in filter(_is_algo_preset, defaults.defaults):
         listed = repository.file(str(entry.config_path)).defaults
         own |= {str(each.group): each.value for each in listed if isinstance(each, GroupDefault)}

@@ -13,6 +13,7 @@ from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.default_element import GroupDefault, InputDefault, ResultDefault
 from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
@@ -54,7 +55,8 @@ class Repository(ConfigRepository):
 
     def defaults_list(self, overrides: Sequence[str], config_name: str | None = None) -> DefaultsList:
         """Which files make up the root config, or the named one, and in which order."""
-        choices, values = [], []
+        choices: list[Override] = []
+        values: list[Override] = []
         for override in map(parse_override, overrides):
             is_choice = self.group_exists(override.key_or_group) and not isinstance(override.value(), dict)
             (choices if is_choice else values).append(override)
