@@ -5,5 +5,5 @@ memory_mb: 1024
 processes: 16 # threads count too
 disk_mb: 64
 output_kb: 1024
-workers: null # sandboxes at a time; null is one for each of the controller's threads
+workers: null # sandboxes at a time in each process that scores; null shares out the cores
 unsandboxed: false # true runs the model's code with your rights, your files and your network

@@ -10,7 +10,7 @@ from torch import Tensor
 from components.models.vision.inputs import VisionInputs
 from components.types import ImageSource
 
-_CACHE_NAMES = ("cache", "prefix_key_values", "cache_params")
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
 @dataclass(eq=False)

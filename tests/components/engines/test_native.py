@@ -8,6 +8,7 @@ import torch
 
 from components.engines.base import Decoding, Request
 from components.engines.native import projections
+from components.engines.native.plain_decoder import PlainDecoder
 from components.engines.spec import Native
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
@@ -157,3 +158,13 @@ def test_decoding_goes_on_when_a_packed_kernel_fails(saved_model, monkeypatch, c
         assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
         engine.sync(nudge(policy, version), version)
     assert "without oneDNN's packed weights: could not create a primitive" in caplog.text
+
+
+def test_the_plain_decoder_reads_only_the_new_token_from_its_kv_cache(saved_model):
+    model, lengths = Policy.load(ModelSpec(str(saved_model("llama"))), torch.float32, seed=0).serving_model(), []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    decoder = PlainDecoder(model)
+    with torch.inference_mode():
+        decoder.start([(1, 2, 3)])
+        decoder.step([0], [4])
+    assert lengths == [3, 1]
