@@ -20,6 +20,10 @@ class RunError(BatonError, RuntimeError):
     """A run cannot start or go on."""
 
 
+class Diverged(RunError):
+    """Training has gone wrong, so that the present weights are not worth saving."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them when none is near."""
     known = sorted(choices)

@@ -14,6 +14,8 @@ from orchestrator.config.inputs import refuse_new_code
 from orchestrator.config.job import check
 from orchestrator.config.preparing import Kind, as_it_began, new_folder, prepare
 from orchestrator.console import console
+from orchestrator.processes import torchrun
+from orchestrator.processes.local import run_here
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import OUTPUTS, RunFolder
 from orchestrator.runs.own_code import changed_files, own_code
@@ -30,7 +32,6 @@ from orchestrator.sweeps.execute import (
 )
 from orchestrator.sweeps.search.base import FixedRuns, Search
 from orchestrator.tracking import mirroring
-from orchestrator.training.local import run_here
 
 _DRIVER_KEYS = ("run_dir", "hardware.detach", "hardware.driver*", "hardware.poll")
 """A job that is already in the queue depends on none of these."""
@@ -47,6 +48,8 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
     if isinstance(job.hardware, Slurm) and job.hardware.dry_run:
         jobs.print_script(likely.path, likely, job.hardware)
         return 0
+    if isinstance(job.hardware, Slurm):
+        torchrun.refuse("hardware=slurm, which submits a job")
     check_hardware(job.hardware, likely.path)
     warn_of_local_locks(likely.path)
     folder = likely if named else RunFolder(new_folder(*_name_words(composed, kind)))
@@ -58,6 +61,7 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
         if folder.exists() and folder.has_results() and not new_code:
             refuse_new_code(folder.path, changed_files(folder.record().get("code", {}), code))
         if not prepare(folder, composed, kind, expected={"code": code}):
+            torchrun.excuse(folder)
             console().print(f"There is nothing left to do.{final_summary(folder)}")
             return 0
         attempts.start_afresh(folder)

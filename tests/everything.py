@@ -30,9 +30,9 @@ from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.config.preparing import prepare
 from orchestrator.config.suggestions import suggested_by
+from orchestrator.processes.rank import work
 from orchestrator.runs.folder import RunFolder
-from orchestrator.training.place import Place
-from orchestrator.training.worker import work
+from orchestrator.trainer.layout import RankLayout
 from tests.algorithms import GROUPS
 from tests.judges import save_scoring_model
 from tests.methods import BITING
@@ -222,7 +222,7 @@ def train(row, folder):
 
 def _on_rank(run, rank):
     with contextlib.redirect_stdout(io.StringIO()):
-        sys.exit(work(run, Place(rank, 2, rank, 2, (run.path / ".rendezvous").as_uri())))
+        sys.exit(work(run, RankLayout(rank, 2, rank, 2, (run.path / ".rendezvous").as_uri())))
 
 
 def main():

@@ -1,6 +1,9 @@
 """The gradients that the real update hands to AdamW, for a fixed batch, on one rank or several."""
 
 import functools
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -9,11 +12,14 @@ from components.models.fast import chunked_head
 from components.models.sharding import local, local_rows, whole
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.controller.state import UnfinishedStep
+from orchestrator.controller.training_run import assembled, training_setup
 from orchestrator.runs.folder import RunFolder
-from orchestrator.training.place import Place
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.stop import Stop
-from orchestrator.training.train import assembled
+from orchestrator.stopping.stop import Stop
+from orchestrator.trainer import worker
+from orchestrator.trainer.layout import RankLayout
+from orchestrator.trainer.ranks import Ranks
+from orchestrator.trainer.trainer import Trainer
 from tests.episodes import episode, random_groups
 from tests.runs import QUICK, RANDOM, forks
 from tests.small_models import assert_same_gradients, nudge
@@ -35,24 +41,48 @@ def changed(config, **sections):
     return config | {name: config[name] | values for name, values in sections.items()}
 
 
+@contextmanager
+def controller_for(job, ranks=None):
+    """The real controller and trainer, before step 1 and without a run folder."""
+    splits = job.data.load()
+    setup, nowhere = training_setup(job, splits), RunFolder(Path("no folder"))
+    with assembled(setup.applied_to(job), setup, splits, job.scorer(), ranks or Ranks.alone(CPU), nowhere) as (made, _):
+        yield made
+
+
+def take_update(controller, groups, auxiliary=(), step=1):
+    """The rest of a step whose rollouts gave these groups. Returns the update's metrics."""
+    updater, state = controller.updater, controller.state
+    updates = updater.split(groups, updater.advantages(groups), auxiliary, step)
+    state.unfinished = UnfinishedStep(step, groups, {"tokens/generated": 0}, 1.0, updates, state.completed.states)
+    controller.update()
+    metrics = controller.complete(state.unfinished).metrics
+    return {name: value for name, value in metrics.items() if name not in ("tokens/generated", "tokens/total")}
+
+
 def update_gradients(overrides, rewards=MIXED, ranks=None):
     """The gradient of each optimiser step, and the update's metrics. `overrides` may be a whole config instead."""
     job = check(overrides if isinstance(overrides, dict) else config_of(*overrides))
-    gradients = []
-    with assembled(job, job.data.load(), job.scorer(), ranks or Ranks(Stop(None)), CPU) as graph:
-        nudge(graph.policy)
-        learners = graph.updater.learners
-        if job.algo.has_critic:
-            # At 0 it would pass no gradient on.
-            for weight in learners.critic_optimisers["value_head"].parameters.values():
+    gradients, create = [], Trainer.__init__
+
+    def nudged_and_watched(trainer, *arguments):
+        create(trainer, *arguments)
+        nudge(trainer.policy)
+        if head := trainer.optimisers.get("value_head"):  # At 0 it would pass no gradient on.
+            for weight in head.parameters.values():
                 local(weight).copy_(torch.linspace(-0.1, 0.2, weight.numel()).view(weight.shape)[local_rows(weight)])
-        for optimiser in learners.optimisers:
+        for optimiser in trainer.optimisers.values():
             optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
-        groups = random_groups(rewards)
-        for group in groups:
-            group.greedy = episode(reward=0.2)
-        metrics = graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
-    return gradients, metrics
+
+    with mock.patch.object(Trainer, "__init__", nudged_and_watched):
+        if ranks and ranks.rank:
+            worker.serve(job, ranks, pytest.fail)
+            return gradients, None
+        with controller_for(job, ranks) as controller:
+            groups = random_groups(rewards)
+            for group in groups:
+                group.greedy = episode(reward=0.2)
+            return gradients, take_update(controller, groups)
 
 
 def note_gradients(gradients, weights, *unused):
@@ -68,9 +98,9 @@ def assert_same_updates(found, expected):
 
 
 def on_two_ranks(folder, cases):
-    """Starts on the (overrides, rewards) of each case. Returns what waits, and gives each rank's results."""
-    places = [Place(rank, 2, rank, 2, (folder / "rendezvous").as_uri()) for rank in range(2)]
-    ranks = [forks.Process(target=_on_rank, args=(place, folder, cases), daemon=True) for place in places]
+    """Starts on the (overrides, rewards) of each case. Returns what waits, and gives each rank's gradients."""
+    layouts = [RankLayout(rank, 2, rank, 2, (folder / "rendezvous").as_uri()) for rank in range(2)]
+    ranks = [forks.Process(target=_on_rank, args=(layout, folder, cases), daemon=True) for layout in layouts]
     for process in ranks:
         process.start()
 
@@ -78,16 +108,17 @@ def on_two_ranks(folder, cases):
         for process in ranks:
             process.join(240)
         assert [process.exitcode for process in ranks] == [0, 0]
-        return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
+        first, second = (torch.load(folder / f"rank{rank}.pt") for rank in range(2))
+        return first, [(gradients, metrics) for (gradients, _), (_, metrics) in zip(second, first, strict=True)]
 
     return results
 
 
-def _on_rank(place, folder, cases):
+def _on_rank(layout, folder, cases):
     torch.set_num_threads(1)
     chunked_head.KEPT_ELEMENTS["cpu"] = (
         257 * 7
     )  # So that the head is computed again in the backward pass, also when sharded.
-    with Ranks.joined(place, CPU, Stop(RunFolder(folder))) as ranks:
+    with Ranks.joined(layout, CPU, Stop()) as ranks:
         found = [update_gradients(overrides, rewards, ranks) for overrides, rewards in cases]
-    torch.save(found, folder / f"rank{place.rank}.pt")
+    torch.save(found, folder / f"rank{layout.rank}.pt")

@@ -17,11 +17,13 @@ QUICK = (
     *("model=tiny", "data=toy", "tracking.enabled=false", "hardware=cpu", "hardware.precision=float32"),
     *("steps=4", "batch.prompts=4", "batch.samples=4", "eval.every=2", "eval.problems=8", "checkpoint.every=2"),
 )
+SHARD = "tensors/shard-00001-model-00001-of-00001.safetensors"
+"""In a checkpoint, rank 0's optimiser state and further models."""
 RANDOM = ("reward=random", "verifier=exact")
 """Nearly every group has a gradient, and no maths worker has to start."""
 
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["orchestrator.training.train", "orchestrator.launch", "components.models.lora"])
+forks.set_forkserver_preload(["orchestrator.controller.training_run", "orchestrator.launch", "components.models.lora"])
 
 
 def command(*words):
@@ -70,7 +72,9 @@ def assert_same_run(found, expected):
     for split, step in expected.evals():
         assert found.eval_file(split, step).read_bytes() == expected.eval_file(split, step).read_bytes()
     last = f"checkpoints/step_{expected.metrics()[-1]['step']:06d}"
-    for file in ("model/model.safetensors", f"{last}/optimiser_0.safetensors"):
+    shards = [file.relative_to(expected.path) for file in expected.path.glob(f"{last}/tensors/*")]
+    assert shards
+    for file in ("model/model.safetensors", *shards):
         torch.testing.assert_close(load_file(found.path / file), load_file(expected.path / file), rtol=0, atol=0)
 
 

@@ -48,14 +48,15 @@ def train(overrides: list[str], scratch: str, is_enough: Callable[[RunFolder], b
 @contextmanager
 def graph_of(overrides: list[str]) -> Iterator[Any]:
     """The parts of a run, ready to generate and to update, to time one of them alone."""
-    from orchestrator.training.devices import claim_device
-    from orchestrator.training.place import Place
     from orchestrator.training.ranks import Ranks
-    from orchestrator.training.stop import Stop
     from orchestrator.training.train import assembled
 
+    from orchestrator.stopping.stop import Stop
+    from orchestrator.trainer.devices import claim_device
+    from orchestrator.trainer.layout import RankLayout
+
     job = check(compose(overrides).config)
-    device = claim_device(job.hardware, Place())
+    device = claim_device(job.hardware, RankLayout())
     with closing(job.scorer()) as scorer, assembled(job, job.data.load(), scorer, Ranks(Stop(None)), device) as graph:
         graph.parts.engine.sync(graph.policy, version=0)
         yield graph

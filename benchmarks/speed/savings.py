@@ -64,9 +64,10 @@ def measure(shared: dict[str, Any], name: str, phase: str, cases: list[str]) -> 
 
 def _checkpoint_seconds(graph: Any, scratch: str) -> float:
     """How much longer a generation takes when a checkpoint is due before it and has to be whole after it."""
+    from orchestrator.training import saving
+
     from orchestrator.runs.checkpoints import Checkpoints
     from orchestrator.runs.folder import RunFolder
-    from orchestrator.training import saving
 
     seconds = []
     with tempfile.TemporaryDirectory(dir=scratch) as folder:

@@ -73,7 +73,7 @@ def survey(model: str | None, precision: str, folder: str) -> dict[str, Any]:
 
     from benchmarks.speed import stand_ins
     from components.engines.vllm.spec import why_unusable
-    from orchestrator.training.devices import compute_dtype, device_name
+    from orchestrator.trainer.devices import compute_dtype, device_name
 
     gpu = torch.cuda.is_available()
     device = torch.device("cuda" if gpu else "cpu")

@@ -37,7 +37,7 @@ class Curriculum(Declaring, ABC):
     def draw(self, count: int) -> list[Task]:
         """Return the next `count` tasks, or fewer. A step may draw again, to replace groups that a filter dropped."""
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling and before `observe`."""
         return {}
 

@@ -52,7 +52,7 @@ class ByCategory(Curriculum):
                 self._epochs[name] = Epochs(indices[name], derive_seed(self.seed, name))
         self.names = list(self._epochs)
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         if len(self.names) > _MOST_LOGGED:
             return {}
         chances = self.chances()

@@ -65,7 +65,7 @@ class EasyToHard(Uniform):
         easiest = sorted(range(len(pool)), key=lambda at: self._difficulty(pool[at]))[:count]
         return [self.tasks[pool[at]] for at in sorted(easiest)]
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return {"curriculum/share": self._share}
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:

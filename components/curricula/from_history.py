@@ -62,7 +62,7 @@ class FromHistory(Uniform):
             "earlier run's history. Choose another curriculum, such as curriculum=uniform."
         )
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return {"curriculum/tasks": len(self._chosen)}
 
     def _curves(self) -> Curves:

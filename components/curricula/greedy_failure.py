@@ -32,5 +32,5 @@ class GreedyFailure(Uniform):
             notice("The greedy answer to every drawn task was right, which leaves nothing to train on.")
         return failed
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return self._metrics

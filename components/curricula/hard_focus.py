@@ -52,7 +52,7 @@ class HardFocus(Uniform):
             self._focus(phase, tried[self._counts.rates(tried).argsort(kind="stable")[:count]].tolist())
         return replace(plan, samples=plan.samples * self.samples_factor) if self._phase else plan
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return {"curriculum/tasks": len(self.epochs.indices)}
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:

@@ -101,7 +101,7 @@ class Staged(Uniform):
     def draw(self, count: int) -> list[Task]:
         return [self.tasks[index] for index in self.epochs.take(count, self._allowed)]
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return {"curriculum/stage": self._number + 1}
 
     def observe(self, groups: Sequence[Group], advantages: Advantages) -> None:

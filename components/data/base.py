@@ -30,6 +30,11 @@ class DataSource(ABC):
     templated = False
     """Whether all prompts share most of their words by design, so that overlap between splits says nothing."""
 
+    @property
+    def has_one_file(self) -> bool:
+        """Whether it is the user's file at `path`, with no file of test tasks beside it."""
+        return False
+
     @abstractmethod
     def load(self) -> Splits: ...
 

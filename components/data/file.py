@@ -44,6 +44,10 @@ class File(Tabular):
                 )
         check_encoding(self.encoding, "data.encoding")
 
+    @property
+    def has_one_file(self) -> bool:
+        return not self.test_path
+
     def load(self) -> Splits:
         notes: list[str] = []
         paths = [self._path_of(split) for split in ("train", "validation", "test")]

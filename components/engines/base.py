@@ -7,7 +7,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from components.errors import ConfigError
 from components.types import ImageSource, StopReason
@@ -28,6 +28,21 @@ class Decoding:
     """0 is greedy."""
     top_p: float = 1.0
     top_k: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StopStrings:
+    """Says whether new tokens complete one of the strings. It travels to another rank without its `decode`."""
+
+    strings: tuple[str, ...]
+    before: tuple[int, ...]
+    """The tokens of the reply that stand before the new ones."""
+    decode: Callable[[list[int]], str] | None
+
+    def __call__(self, new: Sequence[int]) -> bool:
+        most = max((len(string.encode()) for string in self.strings), default=0)  # A token has at least a byte.
+        recent = self.decode([*self.before[-most:], *new[-most:]][-most:]) if most and self.decode else ""
+        return any(string in recent for string in self.strings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +95,18 @@ class EngineContext:
 
 
 ALONE = EngineContext()
+
+
+class RequestQueue(Protocol):
+    """The part of an `Engine` that generates. The controller has one that stands for the engines of all ranks."""
+
+    def submit(self, requests: Sequence[Request]) -> list[int]: ...
+
+    def poll(self) -> list[Completion]: ...
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]: ...
+
+    def forget(self, dialogue: int) -> None: ...
 
 
 class Engine(ABC):
@@ -158,6 +185,10 @@ class EngineSpec(ABC):
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
     ) -> Engine:
         """An engine for this policy's architecture. It gets its weights before its first request."""
+
+    def generates_during_update(self, device: torch.device) -> bool:
+        """Whether it has the memory to go on generating while the trainer computes on that device."""
+        return self.concurrent
 
     def chosen(self, *, gpu: bool) -> EngineSpec:
         """The engine to use on this machine, where the config leaves that open."""

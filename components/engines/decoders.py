@@ -23,12 +23,18 @@ if TYPE_CHECKING:
 
 
 class GuidedDecoding(ABC):
+    """A way to decode in the `eval` command, which may change the logits before a token is drawn."""
+
+    changes_logits = True
+
     @abstractmethod
     def around(self, engine: NativeEngine, serve: Serve, text: PromptFormat, tasks: Sequence[Task]) -> NativeEngine: ...
 
 
 class Unguided(GuidedDecoding):
     """The model's own logits."""
+
+    changes_logits = False
 
     def around(self, engine: NativeEngine, serve: Serve, text: PromptFormat, tasks: Sequence[Task]) -> NativeEngine:
         return engine

@@ -32,6 +32,10 @@ class Native(EngineSpec):
         model = policy.serving_model().to(device)
         return NativeEngine(model, stop_tokens, self.max_sequences, self.cache_tokens, policy.savings)
 
+    def generates_during_update(self, device: torch.device) -> bool:
+        """On a GPU, its KV cache takes the memory that the update's activations need."""
+        return device.type == "cpu"
+
     def describe(self) -> str:
         return "native"
 

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any
 
-from components.engines.base import Decoding, Engine, Request
+from components.engines.base import Decoding, Request, RequestQueue
 from components.envs.base import Env, Step
 from components.envs.calls import Caller
 from components.envs.dialogue import Asking, Broken, Dialogue, DialogueSetup
@@ -35,7 +35,7 @@ class EnvLoop:
     While it waits, no batch's make-up depends on timing, so a run repeats bit for bit.
     """
 
-    def __init__(self, engine: Engine, env: Env, rules: DialogueSetup) -> None:
+    def __init__(self, engine: RequestQueue, env: Env, rules: DialogueSetup) -> None:
         self._engine, self._env, self._rules, self._limits = engine, env, rules, rules.replies.limits
         self._queued: deque[tuple[Episode, Hint | None, Decoding, int | None]] = deque()
         self._generating: dict[int, _Playing] = {}
@@ -52,24 +52,36 @@ class EnvLoop:
     def busy(self) -> bool:
         return bool(self._queued or self._generating or self._calling or self._asked or self._returned)
 
+    @property
+    def waits_for_environments(self) -> bool:
+        """Whether some of `patience` is left, so that nothing has depended on timing yet."""
+        return self._patience > 0
+
     def submit(self, episode: Episode, hint: Hint | None, decoding: Decoding, budget: int | None) -> None:
         """The episode is the arena's own from now on."""
         if not self.busy:
             self._patience = math.inf if self._limits.patience is None else self._limits.patience
         self._queued.append((episode, hint, decoding, budget))
 
-    def poll(self) -> list[list[Episode]]:
-        """Work for a moment. Returns the episodes of each match that has ended or paused."""
+    def poll(self, *, generates: bool = True) -> list[list[Episode]]:
+        """Work for a moment. Returns the episodes of each dialogue that has ended or paused.
+
+        Without `generates` the engine is left alone, and only the environments' calls go on.
+        """
         while self._queued and len(self._generating) + len(self._calling) + len(self._asked) < self._limits.max_open:
             self._open(*self._queued.popleft())
         self._take_results()
+        if generates:
+            self._generate()
+        returned, self._returned = self._returned, []
+        return returned
+
+    def _generate(self) -> None:
         asked, self._asked = self._asked, []
         tickets = self._engine.submit([request for _, request in asked]) if asked else []
         self._generating |= {ticket: playing for ticket, (playing, _) in zip(tickets, asked, strict=True)}
         for done in self._engine.poll() if self._generating else ():
             self._go_on(self._generating.pop(done.ticket), done)
-        returned, self._returned = self._returned, []
-        return returned
 
     def pause(self) -> list[list[Episode]]:
         """Like `poll`, but no more is generated. A match pauses once its environment has answered."""

@@ -1,10 +1,9 @@
 """Asking an engine for one reply of a dialogue."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from components.engines.base import Completion, Decoding, Request
+from components.engines.base import Completion, Decoding, Request, StopStrings
 from components.envs.base import Limits
 from components.models.chat.prompts import PromptFormat
 from components.types import Author, Episode, StopReason
@@ -39,7 +38,7 @@ class Replies:
         if episode.sampling_prompt is not None and start not in episode.contexts:
             tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
         seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
-        until = functools.partial(self._ends_at_string, said) if self.stop else None
+        until = self._stop_strings(said) if self.stop else None
         decoding = replace(decoding, max_tokens=min(each for each in most if each is not None))
         return Request(tuple(tokens), seed, decoding, episode.task.images, episode.seed, until)
 
@@ -48,7 +47,7 @@ class Replies:
         said, kept = self._said(episode), len(done.tokens)
         if self.stop and not self.engine_stops:
             ends = range(1, kept + 1)
-            kept = next((end for end in ends if self._ends_at_string(said, done.tokens[:end])), kept)
+            kept = next((end for end in ends if self._stop_strings(said)(done.tokens[:end])), kept)
         if kept:
             episode.append_turn(done.tokens[:kept], done.logprobs[:kept], temperature, done.versions[:kept])
             episode.stop_reason = StopReason.ABORTED
@@ -62,15 +61,13 @@ class Replies:
 
     def ends_within_reply(self, episode: Episode) -> bool:
         said = self._said(episode)
-        return not self.text.stops(said[-1]) and self._ends_at_string([], said)
+        return not self.text.stops(said[-1]) and self._stop_strings([])(said)
 
     def text_of(self, episode: Episode) -> str:
         return self.text.decode(self._said(episode))
 
-    def _ends_at_string(self, said: Sequence[int], new: Sequence[int]) -> bool:
-        most = max((len(string.encode()) for string in self.stop), default=0)  # A token has at least a byte.
-        recent = self.text.decode([*said[-most:], *new[-most:]][-most:]) if most else ""
-        return any(string in recent for string in self.stop)
+    def _stop_strings(self, said: Sequence[int]) -> StopStrings:
+        return StopStrings(tuple(self.stop), tuple(said), self.text.decode)
 
     def _said(self, episode: Episode) -> list[int]:
         return episode.tokens[episode.reply_start :]

@@ -81,6 +81,6 @@ class Filter(ABC):
         """Return the batch, or a changed copy. It is called once a step, after the last round."""
         return batch
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling."""
         return {}

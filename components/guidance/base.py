@@ -36,7 +36,7 @@ class Guidance(Declaring, ABC):
     def roll_out(self, rollout: RolloutStrategy, plan: StepPlan) -> Rollouts:
         """Call `rollout.roll_out`, and return its result with the hinted samples or demonstrations added."""
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling."""
         return {}
 

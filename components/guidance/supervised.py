@@ -54,7 +54,7 @@ class InterleavedSft(Guidance):
         self._this_step += batches
         return replace(rollouts, auxiliary=[*rollouts.auxiliary, *batches])
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         if not self._this_step:
             return {}
         return {"train/demonstrations": sum(len(batch.groups) for batch in self._this_step)}
@@ -98,7 +98,7 @@ class AdaptiveSftRl(Guidance):
         batch = _supervised_batch(plan.draw(self._prompts), plan)
         return Rollouts([], auxiliary=[batch], metrics={"train/demonstrations": len(batch.groups)})
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         return {"guidance/supervised_chance": self._chance}
 
     def observe(self, metrics: Mapping[str, float]) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from components.errors import ConfigError
 from components.models.run_context import RunContext
@@ -18,6 +18,8 @@ from components.types.needs import Declaring, Key
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from components.models.policy import Policy
 
 
 MAX_LOG_RATIO = 20.0
@@ -130,6 +132,14 @@ class Loss(Declaring, ABC):
     @abstractmethod
     def __call__(self, tokens: TokenStats) -> Term:
         """Compute the loss of each token. It runs on the trainer's ranks."""
+
+    def add_head(self, policy: Policy, seed: int) -> bool:
+        """A loss that trains a reward model gives the policy its scoring head here, and returns True."""
+        return False
+
+    def exported(self) -> dict[str, Any] | None:
+        """For such a loss, how its head becomes that of a sequence classifier."""
+        return None
 
     def prepare(self, groups: Sequence[Group], run_context: RunContext) -> None:
         """Store the `Prepared` needs in the scored episodes' `measured`. It runs in the controller, once per batch."""

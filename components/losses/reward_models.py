@@ -16,6 +16,8 @@ from components.utils.bounds import NonNegative, Positive, PositiveInt
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from components.models.policy import Policy
+
 
 _MARGIN = Prepared("margin")
 
@@ -31,6 +33,12 @@ class RewardModelLoss(PairLoss):
     def outputs(self) -> int:
         """The number of the head's outputs."""
         return 1
+
+    def add_head(self, policy: Policy, seed: int) -> bool:
+        from components.models.heads import ScoreHead
+
+        policy.add_value_head(lambda width: ScoreHead(width, self.outputs, seed, unit=self.unit_rows))
+        return True
 
     def exported(self) -> dict[str, Any]:
         """The settings with which the head is exported as that of a Hugging Face sequence classifier."""

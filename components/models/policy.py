@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import register_fsdp_forward_method
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
@@ -106,11 +107,12 @@ class Policy(nn.Module):
     def train(self, mode: bool = True) -> "Policy":
         return super().train(False)
 
-    def place(self, device: torch.device, *, sharded: bool = False, offload: bool = False) -> "Policy":
+    def place(self, device: torch.device, *, mesh: DeviceMesh | None = None, offload: bool = False) -> "Policy":
+        """Move the model to its device: whole, or sharded over the ranks of a mesh."""
         self.device = device
-        if not sharded:
+        if mesh is None:
             return self.to(device)
-        sharding.shard(self, self.model, device, offload=offload)
+        sharding.shard(self, self.model, mesh, offload=offload)
         register_fsdp_forward_method(self, "outputs")
         return self
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from components.models.chat.prompts import PromptFormat
 
 
-@dataclass
+@dataclass(frozen=True)
 class Progress:
     """How far training has come. Outside training it keeps these defaults."""
 
@@ -26,10 +26,14 @@ class Progress:
 
 
 class RunContext(Protocol):
-    """Shares the work out over the ranks. Every rank makes the same calls, and sees every episode."""
+    """The controller implements it. Each call shares its work out over the ranks."""
 
-    text: PromptFormat
-    progress: Progress
+    @property
+    def text(self) -> PromptFormat:
+        """Turns text into the policy's tokens, and back."""
+
+    @property
+    def progress(self) -> Progress: ...
 
     def measure(self, episodes: Sequence[Episode], needs: Collection[Key]) -> None:
         """Fill in `measured`: `Old(…)` from the policy, or the log-probabilities of another model."""

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
@@ -18,10 +17,9 @@ def blocks(model: Any) -> list[nn.Module]:
     return [module for module in model.modules() if type(module).__name__ in names]
 
 
-def shard(root: nn.Module, model: nn.Module, device: torch.device, *, offload: bool) -> None:
+def shard(root: nn.Module, model: nn.Module, mesh: DeviceMesh, *, offload: bool) -> None:
     """Shard `model` block by block, and the rest of it with `root`, whose `forward` has to be the way in."""
-    mesh = init_device_mesh(device.type, (torch.distributed.get_world_size(),))
-    resting_place = CPUOffloadPolicy(pin_memory=device.type == "cuda") if offload else OffloadPolicy()
+    resting_place = CPUOffloadPolicy(pin_memory=mesh.device_type == "cuda") if offload else OffloadPolicy()
     # A vision tower goes with the root: ranks call it unequally often, so it cannot be gathered at each call.
     for module in (*blocks(text_tower(model) if image_format(model) else model), root):
         module.register_forward_hook(lambda module, inputs, output: without_views(output))  # It runs before FSDP's.

@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 class Reference(ABC):
     """Says which weights the reference model has."""
 
+    is_starting_policy = False
+    follows_policy = False
+    """Whether it is a copy of the trained weights that moves towards them, in place of a model of its own."""
+    restarts_optimiser = False
+    """Whether AdamW's state is reset whenever the reference has moved."""
+
+    def pull(self, step: int) -> float:
+        """The fraction of the distance to the policy that the reference moves after this step."""
+        return 0.0
+
     @abstractmethod
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         """`start` has the starting weights, under any adapter. `load` gives the model at a path."""
@@ -24,6 +34,8 @@ class Reference(ABC):
 
 class Frozen(Reference):
     """The starting policy. With LoRA it is the same model with the adapter off."""
+
+    is_starting_policy = True
 
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         return start.frozen()
@@ -55,12 +67,7 @@ class Following(Reference):
     There is no second model: the copy is swapped into the policy for the reference's forward passes.
     """
 
-    restarts_optimiser = False
-    """Whether AdamW's state is reset whenever the reference has moved."""
-
-    @abstractmethod
-    def pull(self, step: int) -> float:
-        """The fraction of the distance to the policy that the reference moves after this step."""
+    follows_policy = True
 
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         return start

@@ -62,6 +62,10 @@ class Reward(ABC):
         if self.verifies:
             yield self, tasks
 
+    def summary_line(self) -> str | None:
+        """A few words for the start-up summary, where the name of the config's choice does not say what is scored."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Stop whatever was started."""
 

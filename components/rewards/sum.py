@@ -60,3 +60,6 @@ class SumReward(Composite):
             failure=None if failed is None else scores[failed].failure,
             detail=(silent or verdict.detail) if failed is None else f"{failed}: {scores[failed].detail}",
         )
+
+    def summary_line(self) -> str:
+        return " + ".join(f"{weight:g} × {name}" for name, weight in self.weights.items())

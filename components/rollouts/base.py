@@ -192,6 +192,9 @@ class RolloutStrategy(Declaring, ABC):
     gives = False
     """Whether it returns episodes that the policy did not sample."""
 
+    reads_rows = False
+    """Whether it trains on the responses that the data's rows hold. It then has the methods of `Offline`."""
+
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `DataError` for tasks that it cannot use. It is called when the data loads, and for added tasks."""
 
@@ -217,6 +220,6 @@ class RolloutStrategy(Declaring, ABC):
     def roll_out(self, plan: StepPlan) -> Rollouts:
         """Sample and score groups for `plan.prompts` tasks. A step may call it again, to replace filtered groups."""
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling."""
         return {}

@@ -75,8 +75,8 @@ class EntropyTemperature(RolloutStrategy):
         self._nll = total - math.fsum(own.sum(dtype=float) for own in logprobs), count + sum(map(len, logprobs))
         return rollouts
 
-    def metrics(self) -> Mapping[str, float]:
-        return {"rollout/temperature": self._temperature, **self.base.metrics()}
+    def step_metrics(self) -> Mapping[str, float]:
+        return {"rollout/temperature": self._temperature, **self.base.step_metrics()}
 
     def state_dict(self) -> dict[str, Any]:
         base = self.base.state_dict() if isinstance(self.base, Stateful) else {}

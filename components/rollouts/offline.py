@@ -31,6 +31,7 @@ Reply = tuple[Task, Response, float]
 class Offline(RolloutStrategy):
     """The base class of strategies that read responses from the data. Rows that exceed the context are skipped."""
 
+    reads_rows = True
     samples, gives = False, True
     advice: ClassVar[str]
     """What the error message tells the user to do about rows that cannot be used."""

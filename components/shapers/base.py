@@ -30,7 +30,7 @@ class Shaper(Declaring, ABC):
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         """Return the new reward of each scored episode, in the order of the groups. A step may call it again."""
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """Values to log for this step. It is called once a step, after sampling."""
         return {}
 

@@ -91,7 +91,7 @@ class LaserD(Shaper):
             for episode, reward in rewarded([group])
         ]
 
-    def metrics(self) -> Mapping[str, float]:
+    def step_metrics(self) -> Mapping[str, float]:
         """The three target lengths, in each step that has used them."""
         if not self._has_shaped:
             return {}

@@ -1,7 +1,7 @@
 """A problem for the policy, as a data source gives it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol
 
 Message = dict[str, Any]
@@ -99,6 +99,17 @@ class Task:
         if isinstance(self.prompt, str):
             return self.prompt
         return "\n".join(f"{message['role']}: {text_of(message['content'])}" for message in self.prompt)
+
+    def to_plain(self) -> dict[str, Any]:
+        """What can be saved or sent of a task: all but its `row`, in Python's own containers."""
+        plain = {name: getattr(self, name) for name in self.__slots__ if name != "row"}
+        given = {role: asdict(response) for role, response in self.given.items()}
+        return plain | {"given": given, "images": [(image.id, image.source) for image in self.images]}
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> "Task":
+        given = {role: GivenResponse(**response) for role, response in plain["given"].items()}
+        return cls(**{**plain, "given": given, "images": tuple(ImageSource(*image) for image in plain["images"])})
 
     def before(self, place: int) -> "Task":
         """A dialogue up to that message, without the images that come later."""

@@ -18,7 +18,8 @@ from orchestrator.exits import run_plainly
 from orchestrator.printable import printable
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import ACTIVE, RunFolder, Status
-from orchestrator.training.place import Place, stay_on_loopback
+from orchestrator.stopping.stop import STOPPED_EXIT_CODE
+from orchestrator.trainer.layout import ONE_PROCESS, RankLayout, stay_on_loopback
 
 NOTHING_TO_DO = 75
 OUT_OF_MEMORY = "it ran out of memory (hardware.memory)"
@@ -35,7 +36,7 @@ def begin(run: RunFolder, name: str, slurm: Slurm) -> int:
         if not attempts.begin(run, slurm.nodes * slurm.ranks_per_node):
             return NOTHING_TO_DO
     if slurm.nodes * slurm.ranks_per_node > 1:
-        _make_private(_rendezvous(run).parent)
+        run.private_folder()
     run.update(job_id=os.environ["SLURM_JOB_ID"])
     print(f"Job {os.environ['SLURM_JOB_ID']} starts on {os.environ['SLURM_JOB_NODELIST']}, {time.ctime()}")
     return 0
@@ -47,24 +48,24 @@ def work(run: RunFolder, slurm: Slurm) -> int:
     So a rank that has stopped in good order returns 0 too. SLURM may send its kill again a minute later, and would hit
     the requeued job, whose step has the same id.
     """
-    from orchestrator.training import worker
+    from orchestrator.processes import rank
 
     # SLURM may have bound this rank to its own cores already, so they must not be shared out again.
     os.environ.setdefault("OMP_NUM_THREADS", str(min(slurm.cpus, len(os.sched_getaffinity(0)))))
     if slurm.nodes == 1:
         stay_on_loopback(run.config())
-    place = _place(run, slurm)
-    if place.rank:
+    layout = _layout(run, slurm)
+    if layout.rank:
         threading.Thread(target=_leave_after_leader, args=(run,), name="leader-watch", daemon=True).start()
     try:
-        code = worker.work(run, place)
+        code = rank.work(run, layout)
     except BatonError:
         if (record := run.record())["status"] == Status.FAILED and not attempts.needs_the_user(record):
             attempts.note(run, given_up=True)  # Bad data or a NaN would only come again.
         raise
     for number in (signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    if code != worker.STOPPED_EXIT_CODE:
+    if code != STOPPED_EXIT_CODE:
         return code
     deadline = time.monotonic() + _WAIT_FOR_OTHERS
     while _is_led(run) and time.monotonic() < deadline:
@@ -130,20 +131,12 @@ def _rendezvous(run: RunFolder) -> Path:
     return run.path / ".ranks" / f"attempt-{attempts.Attempts.of(run.record()).starts}"
 
 
-def _make_private(folder: Path) -> None:
-    """An empty folder, in which nobody but the owner can read where the ranks listen, or add an address."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    folder.chmod(0o700)  # It may have been copied.
-    for file in folder.glob("attempt-*"):
-        file.unlink()
-
-
-def _place(run: RunFolder, slurm: Slurm) -> Place:
+def _layout(run: RunFolder, slurm: Slurm) -> RankLayout:
     size = slurm.nodes * slurm.ranks_per_node
     if size == 1:
-        return Place()
+        return ONE_PROCESS
     rank, local_rank = int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_LOCALID"])
-    return Place(rank, size, local_rank, slurm.ranks_per_node, _rendezvous(run).as_uri())
+    return RankLayout(rank, size, local_rank, slurm.ranks_per_node, _rendezvous(run).as_uri())
 
 
 def main(folder: str, name: str, root: str, action: str, *more: str) -> int:

@@ -101,7 +101,9 @@ def run_script(run: RunFolder, name: str, slurm: Slurm, root: Path, working_dir:
         "trap : TERM USR2  # The ranks hear them too, and this script waits while they save.",
         f'"${{job[@]}}" begin || exit $(($? != {NOTHING_TO_DO}))',
         # Where a site exports nothing to jobs, srun would export nothing to the ranks either.
-        f'srun --export=ALL --kill-on-bad-exit=1 --cpus-per-task={slurm.cpus} {on_first_nodes}"${{job[@]}}" work',
+        # Rank 0 runs the rewards and environments for all ranks, so no rank is bound to its own cores.
+        f"srun --export=ALL --kill-on-bad-exit=1 --cpu-bind=none --cpus-per-task={slurm.cpus} "
+        f'{on_first_nodes}"${{job[@]}}" work',
         "code=$?",
         'facts=$(squeue --noheader --jobs="$SLURM_JOB_ID" --Format="State:|,PreemptTime:")',
         'if "${job[@]}" goes-on "$code" "$facts"; then scontrol requeue "$SLURM_JOB_ID"; fi',

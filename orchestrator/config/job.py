@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
@@ -11,19 +11,19 @@ from components.algorithm import Algorithm
 from components.curricula.base import Curriculum
 from components.data.base import DataSource
 from components.engines.base import EngineSpec
-from components.engines.decoders import GuidedDecoding, Unguided
+from components.engines.decoders import GuidedDecoding
 from components.envs.base import Env, Limits, SingleTurn
 from components.errors import ConfigError
 from components.filters.base import Filter
 from components.guidance.base import Guidance
 from components.losses.corrections import Truncated
+from components.losses.imitation import Imitation
 from components.losses.reward_models import RewardModelLoss
 from components.models.spec import ModelSpec
 from components.rewards.functions.custom import as_reward
 from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.base import RolloutStrategy
-from components.rollouts.offline import Offline
 from components.selection import Selection
 from components.shapers.base import Shaper
 from components.types import Task
@@ -37,6 +37,7 @@ from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
 from orchestrator.config.user_keys import without_user_keys
 
+MAIN, DEMONSTRATIONS = "main", "demonstrations"
 _COLDEST = 1e-3
 Decay = Annotated[float, Ge(0), Lt(1)]
 TopP = Annotated[float, Gt(0), Le(1)]
@@ -165,8 +166,8 @@ class Tracking:
 
 
 @dataclass(frozen=True)
-class Job:
-    """A checked config with its components built. They are cheap descriptions: nothing is loaded yet."""
+class Settings:
+    """The numbers and switches of a config. Nothing in them changes while a run goes on."""
 
     steps: PositiveInt
     token_budget: PositiveInt | None
@@ -183,6 +184,21 @@ class Job:
     fast_path: FastPath
     tracking: Tracking
     model: ModelSpec
+    hardware: Hardware
+
+    def progress(self, step: int, tokens: float) -> float:
+        """The share of the run that is done after that step, with so many tokens generated. At 1 it ends."""
+        return min(1.0, max(step / self.steps, tokens / self.token_budget if self.token_budget else 0))
+
+    @property
+    def eval_max_tokens(self) -> int:
+        return self.eval.max_tokens or self.sampling.max_tokens
+
+
+@dataclass(frozen=True)
+class Job(Settings):
+    """A checked config with its components built. Those are cheap: nothing is loaded until a run starts them."""
+
     data: DataSource
     reward: Any
     verifier: Any
@@ -196,7 +212,6 @@ class Job:
     rollout: RolloutStrategy
     decoder: GuidedDecoding
     engine: EngineSpec
-    hardware: Hardware
     callbacks: dict[str, Any]
     logger: dict[str, Any]
 
@@ -210,6 +225,15 @@ class Job:
                 "hardware.server_nodes would stand idle: only servers that Baton starts run there. "
                 "Set engine=vllm_server without engine.urls, or hardware.server_nodes=0."
             )
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    @property
+    def algorithms(self) -> dict[str, Algorithm]:
+        """By name: the config's, and the one for demonstrations that guidance adds to a batch."""
+        return {MAIN: self.algo, DEMONSTRATIONS: self.algo.with_only(self.guidance.loss or Imitation())}
 
     @property
     def selection(self) -> Selection:
@@ -242,32 +266,36 @@ class Job:
         return self.episode.max_tokens if self.has_env else max(self.sampling.max_tokens, self.eval_max_tokens)
 
     @property
+    def response_limit_key(self) -> str:
+        """The key that sets `longest_response` in training."""
+        return "episode.max_tokens" if self.has_env else "sampling.max_tokens"
+
+    @property
     def trains_reward_model(self) -> bool:
         return isinstance(self.algo.loss, RewardModelLoss)
 
     @property
     def scores_responses(self) -> bool:
         """Whether the reward judges what the policy writes, and not the data's labels or an environment."""
-        return not isinstance(self.rollout, Offline) and not isinstance(self.reward, EnvReward)
+        return not self.rollout.reads_rows and not isinstance(self.reward, EnvReward)
 
     def evaluates_by_generating(self, tasks: Sequence[Task]) -> bool:
         """Not where nothing could score the responses."""
         can_score = not isinstance(self.reward, NoVerifier) or any(task.answer for task in tasks)
         return self.eval.generate and not self.trains_reward_model and can_score
 
+    def check_tasks(self, tasks: Sequence[Task], scorer: Scorer, *, trains: bool) -> None:
+        """Raise `DataError` for tasks that the method, the environment or a reward cannot use."""
+        if trains:
+            self.rollout.check(tasks)
+        self.env.check(tasks)
+        scorer.check(tasks)
+
     def check_for(self, kind: str) -> None:
-        if kind == "train" and not isinstance(self.decoder, Unguided):
+        if kind == "train" and self.decoder.changes_logits:
             raise ConfigError(
                 "Guided samples do not come from the policy, so a decoder is for the `eval` command alone."
             )
-
-    def progress(self, step: int, tokens: float) -> float:
-        """The share of the run that is done after that step, with so many tokens generated. At 1 it ends."""
-        return min(1.0, max(step / self.steps, tokens / self.token_budget if self.token_budget else 0))
-
-    @property
-    def eval_max_tokens(self) -> int:
-        return self.eval.max_tokens or self.sampling.max_tokens
 
 
 def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:

@@ -204,7 +204,7 @@ def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str,
 
 
 def _refuse_going_back(folder: RunFolder, steps: int) -> None:
-    saved = Checkpoints(folder).steps()
+    saved = [each.last_step_begun for each in Checkpoints(folder).positions()]
     if saved and saved[-1] > steps:
         raise ConfigError(f"The run in {folder.path} is at step {saved[-1]} already, so steps cannot be {steps}.")
     if not saved and folder.model_dir.exists():

@@ -28,7 +28,8 @@ _LIBRARIES = {"cpu": GB, "cuda": 3 * GB}
 _FRAGMENTATION = 0.04
 """The share of a GPU that is left free, since the allocator cannot fill it to the last byte."""
 _VLLM_CPU_CACHE = 2**30
-_EPISODE_BYTES_PER_TOKEN = 100
+_EPISODE_BYTES_PER_TOKEN = 60
+"""In the controller: an episode, its advantages and the outputs that are measured of it, and a message in flight."""
 _EVALUATED_AT_ONCE = 256
 
 
@@ -321,14 +322,10 @@ class Planner:
             return always | (loading if self.machine.gpu_memory else {})
         trained, engine = self._trained(shape), job.engine
         running = {
-            "episodes": ranks * _EPISODE_BYTES_PER_TOKEN * tokens,
+            "episodes": _EPISODE_BYTES_PER_TOKEN * tokens,
             "offloaded state": ranks * sum(self._state().values()) if self._is_offloaded else 0,
             "a checkpoint's weights": _FLOAT32 * trained if self.machine.gpu_memory or self._is_sharded else 0,
         }
-        if job.batch.updates > 1:
-            running["the state before a step's updates"] = (
-                12 * trained // (self.machine.nodes if self._is_sharded else 1)
-            )
         if self.machine.gpu_memory:
             on_cpu = sum(each.shape.weights for each in self.shapes.frozen if each.device == "cpu")
             running["judges and reward models"] = ranks * _FLOAT32 * on_cpu
@@ -350,7 +347,7 @@ class Planner:
         trained, is_lora = self._trained(shapes.policy), job.model.lora.rank > 0
         one = _FLOAT32 * ((trained if is_lora else shapes.policy.weights) + 2 * trained)
         one += 3 * _FLOAT32 * self._trained(shapes.critic) if shapes.critic else 0
-        one += _FLOAT32 * trained if job.needs(Need.REFERENCE) and isinstance(job.algo.reference, Following) else 0
+        one += _FLOAT32 * trained if job.needs(Need.REFERENCE) and job.algo.reference.follows_policy else 0
         at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
         merged = _FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.
         return {f"{at_once} checkpoints": at_once * one, "the merged result": merged} | downloads

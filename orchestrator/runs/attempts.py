@@ -116,4 +116,4 @@ def _may_retry(record: dict[str, Any]) -> bool:
 def _progress(run: RunFolder) -> int:
     if run.record().get("kind") == "eval":
         return len(list(run.path.glob("evals/.*.pieces/*")))
-    return max(Checkpoints(run).steps(), default=0)
+    return max((each.last_step_begun for each in Checkpoints(run).positions()), default=0)

@@ -1,5 +1,6 @@
 """A run's checkpoints on disk: each appears whole or not at all, and only then is an older one deleted."""
 
+import re
 import shutil
 import tempfile
 import uuid
@@ -8,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from components.errors import RunError
 from orchestrator.console import warn
@@ -18,6 +20,33 @@ from orchestrator.runs.formats import MANIFEST, NewerFormat, read_record, write_
 _BLOCK = 1 << 20
 _READERS = 8
 _OWNER = ".owner"
+_NAME = re.compile(r"step_(\d+)(?:_after_update_(\d+))?")
+
+
+class Position(NamedTuple):
+    """How far a run had come at a checkpoint."""
+
+    step: int
+    """The last step that was complete."""
+    updates: int = 0
+    """How many optimiser steps the next one had taken, where the run was stopped between two of them."""
+
+    @classmethod
+    def named(cls, name: str) -> "Position | None":
+        if not (found := _NAME.fullmatch(name)):
+            return None
+        return cls(int(found[1]) - 1, int(found[2])) if found[2] else cls(int(found[1]))
+
+    @property
+    def last_step_begun(self) -> int:
+        return self.step + bool(self.updates)
+
+    @property
+    def name(self) -> str:
+        return f"step_{self.last_step_begun:06d}" + (f"_after_update_{self.updates}" if self.updates else "")
+
+    def __str__(self) -> str:
+        return f"step {self.last_step_begun}" + (f" up to its update {self.updates}" if self.updates else "")
 
 
 class Checkpoints:
@@ -36,13 +65,13 @@ class Checkpoints:
             raise RunError(f"This run's checkpoints are in {self.root.readlink()}, which is gone. Mount or restore it.")
         if self.root.exists() and not any(path.name != _OWNER for path in self.root.iterdir()):
             self.delete_all()  # A run that never saved may have been set anew.
-        if self.root.is_symlink() and not (self._is_owner() and self.steps() == self._all_steps()):
+        if self.root.is_symlink() and not (self._is_owner() and self.positions() == self._all_positions()):
             self._separate(Path(elsewhere) if elsewhere else self.root.resolve().parent)
         elif elsewhere and not self.root.exists():
             self._link_to(self._new_home(Path(elsewhere)))
         self.root.mkdir(exist_ok=True)
         if self.root.is_symlink():
-            writers = filter(None, map(self._writer_of, self.steps()))
+            writers = filter(None, map(self._writer_of, self.positions()))
             self._folder.update(checkpoint_writers=[*dict.fromkeys(writers), uuid.uuid4().hex[:12]])
 
     def follow(self, elsewhere: str | None) -> bool:
@@ -61,28 +90,31 @@ class Checkpoints:
             shutil.rmtree(self.root.resolve(), ignore_errors=True)
         return self.root.unlink()
 
-    def path(self, step: int) -> Path:
-        return self.root / f"step_{step:06d}"
+    def path(self, step: int, updates: int = 0) -> Path:
+        return self.root / Position(step, updates).name
 
     def steps(self) -> list[int]:
-        """Of this run's own checkpoints."""
-        steps = self._all_steps()
+        """The steps at whose end this run has a checkpoint."""
+        return [position.step for position in self.positions() if not position.updates]
+
+    def positions(self) -> list[Position]:
+        """Of this run's own checkpoints, in order."""
+        positions = self._all_positions()
         if not self.root.is_symlink():
-            return steps
+            return positions
         if self._folder.exists() and (writers := self._folder.record().get("checkpoint_writers")):
-            steps = [step for step in steps if self._writer_of(step) in (None, *writers)]
+            positions = [each for each in positions if self._writer_of(each) in (None, *writers)]
         if not self._is_owner():  # The folder may have been copied while the same attempt went on in the original.
             reached = max((line["step"] for line in self._folder.metrics()), default=0)
-            steps = [step for step in steps if step <= reached]
-        return steps
+            positions = [each for each in positions if each.step <= reached]
+        return positions
 
-    def _all_steps(self) -> list[int]:
-        names = (path.name.removeprefix("step_") for path in self.root.glob("step_*"))
-        return sorted(int(name) for name in names if name.isdecimal())
+    def _all_positions(self) -> list[Position]:
+        return sorted(filter(None, (Position.named(path.name) for path in self.root.glob("step_*"))))
 
-    def _writer_of(self, step: int) -> str | None:
+    def _writer_of(self, position: Position) -> str | None:
         try:
-            return read_record(self.path(step) / MANIFEST).get("writer")
+            return read_record(self.path(*position) / MANIFEST).get("writer")
         except (OSError, RunError):
             return None  # `recover` deals with a damaged one.
 
@@ -109,46 +141,46 @@ class Checkpoints:
 
     def _separate(self, parent: Path) -> None:
         """Take this run's checkpoints along to a folder of its own, and leave the shared one as it is."""
-        shared, steps = self.root.resolve(), self.steps()
+        shared, positions = self.root.resolve(), self.positions()
         home = self._new_home(parent)
-        for step in steps:
-            with appearing_whole(home / self.path(step).name) as draft:
-                shutil.copytree(self.path(step), draft, dirs_exist_ok=True, copy_function=link_weights)
+        for position in positions:
+            with appearing_whole(home / position.name) as draft:
+                shutil.copytree(self.path(*position), draft, dirs_exist_ok=True, copy_function=link_weights)
         self._link_to(home)
-        if not steps:
+        if not positions:
             warn(f"{shared} holds only checkpoints that another copy of this run has written, so none is used.")
         warn(f"This run's checkpoints are now in {home}. Delete {shared} unless another copy of the run uses it.")
 
-    def recover(self) -> int | None:
-        """Clear away what a kill left, and return the step of the last whole checkpoint."""
+    def recover(self) -> Path | None:
+        """Clear away what a kill left, and return the last checkpoint that is whole."""
         for leftover in self.root.glob(".*.partial"):
             shutil.rmtree(leftover)
-        steps = self.steps()
-        whole = next((step for step in reversed(steps) if is_whole(self.path(step))), None)
-        if steps and whole is None:
+        if not (positions := self.positions()):
+            return None
+        if not (whole := next((each for each in reversed(positions) if is_whole(self.path(*each))), None)):
             raise RunError(f"Every checkpoint in {self.root} is damaged. Restore one, or delete them to start again.")
-        for step in steps:
-            if whole is not None and step > whole:
-                aside = Path(tempfile.mkdtemp(prefix=f"damaged_{step}_", dir=self.root))
-                self.path(step).replace(aside)
-                warn(f"The checkpoint of step {step} is damaged and was moved to {aside}. Step {whole} is used.")
-        return whole
+        for position in positions:
+            if position > whole:
+                aside = Path(tempfile.mkdtemp(prefix=f"damaged_{position.last_step_begun}_", dir=self.root))
+                self.path(*position).replace(aside)
+                warn(f"The checkpoint of {position} is damaged and was moved to {aside}. That of {whole} is used.")
+        return self.path(*whole)
 
     @contextmanager
-    def writing(self, step: int, known: Mapping[str, int]) -> Iterator[Path]:
+    def writing(self, position: Position, known: Mapping[str, int]) -> Iterator[Path]:
         """`known` may gain the checksums of files that other machines write, which then are not read from here."""
-        with appearing_whole(self.path(step)) as draft:
+        with appearing_whole(self.path(*position)) as draft:
             yield draft
             sizes = {str(file.relative_to(draft)): file.stat().st_size for file in draft.rglob("*") if file.is_file()}
             sums = {**known, **checksums(draft, sizes.keys() - known.keys())}
             writers = self._folder.record().get("checkpoint_writers") if self.root.is_symlink() else None
             writer = {"writer": writers[-1]} if writers else {}
-            write_record(draft / MANIFEST, {"step": step, "sizes": sizes, "crc32": sums} | writer)
+            write_record(draft / MANIFEST, position._asdict() | {"sizes": sizes, "crc32": sums} | writer)
 
-    def keep_only(self, steps: Collection[int]) -> None:
-        for step in self.steps():
-            if step not in steps:
-                remove_whole(self.path(step))
+    def keep_only(self, positions: Collection[Position]) -> None:
+        for position in self.positions():
+            if position not in positions:
+                remove_whole(self.path(*position))
 
 
 @contextmanager

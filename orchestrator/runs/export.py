@@ -27,9 +27,9 @@ def find_checkpoint(path: Path) -> Path:
         checkpoints = Checkpoints(RunFolder(path))
         if below := [run for run in RunFolder.find(path) if run.path != path]:
             raise ConfigError(f"{path} holds several runs. Give one of them, such as {below[0].path}; see `compare`.")
-        if not checkpoints.steps():
+        if not checkpoints.positions():
             raise ConfigError(f"There is no checkpoint in {path}. Give a run's folder, or one in its checkpoints/.")
-        path = checkpoints.path(checkpoints.steps()[-1])
+        path = checkpoints.path(*checkpoints.positions()[-1])
     if not is_whole(path):
         raise RunError(f"The checkpoint {path} is damaged. Restore it from a copy, or give an earlier one.")
     return path
@@ -133,7 +133,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     from components.models.spec import ModelSpec
     from components.models.vision import whole_model
     from components.types import Task
-    from orchestrator.runs.rows import load_rows
+    from orchestrator.runs.tensors import load_tensors
 
     transformers.logging.disable_progress_bar()
     form, spec = (
@@ -142,7 +142,7 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     )
     trunk, tokenizer = load_model(spec, torch.float32, seed=0), load_tokenizer(spec)
     head = torch.zeros(form["outputs"], trunk.config.get_text_config().hidden_size)
-    load_rows({"weight": head}, checkpoint, "value_head", only_these=True)
+    load_tensors({"value_head": {"weight": head}}, checkpoint)
     # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
     ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]
     padding = None if tokenizer.pad_token_id == ending else tokenizer.pad_token_id

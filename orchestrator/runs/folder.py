@@ -93,6 +93,19 @@ class RunFolder:
         return self.path / "log.txt"
 
     @property
+    def stop_file(self) -> Path:
+        return self.path / ".stop"
+
+    def private_folder(self) -> Path:
+        """Empty `.ranks/` for a new attempt. Only its owner can read where the ranks listen, or add an address."""
+        folder = self.path / ".ranks"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.chmod(0o700)  # It may have been copied.
+        for file in folder.glob("attempt-*"):
+            file.unlink()
+        return folder
+
+    @property
     def model_dir(self) -> Path:
         return self.path / "model"
 
@@ -172,14 +185,14 @@ class RunFolder:
 
     def request_stop(self, status: Status, reason: str) -> None:
         """Ask every rank, on whatever machine, to save and end with this status."""
-        write_json(self.path / ".stop", {"status": status.value, "reason": reason})
+        write_json(self.stop_file, {"status": status.value, "reason": reason})
 
     def stop_request(self) -> tuple[Status, str] | None:
         try:
-            request = read_json(self.path / ".stop")
+            request = read_json(self.stop_file)
         except OSError:
             return None
         return Status(request["status"]), request["reason"]
 
     def clear_stop_request(self) -> None:
-        (self.path / ".stop").unlink(missing_ok=True)
+        self.stop_file.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from typing import Any
 from components.errors import RunError
 from orchestrator.runs.files import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN, STUDY, REQUEST, MANIFEST = "run.json", "study.json", "request.json", "checkpoint.json"
 
 _RESTORE = "Restore it from a copy."

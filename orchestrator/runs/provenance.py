@@ -65,7 +65,7 @@ def record_code(folder: RunFolder, config: Mapping[str, Any]) -> None:
     """Records the user's code that this attempt runs, and the step at which it replaced an earlier version."""
     record, code_dir = folder.record(), _code_dir(folder)
     code, scoring = own_code(config, code_dir), content_hash(own_code(scoring_part(config), code_dir))
-    step = max(Checkpoints(folder).steps(), default=0)
+    step = max((each.last_step_begun for each in Checkpoints(folder).positions()), default=0)
     if "code" not in record or not (step or (record["kind"] == "eval" and folder.has_results())):
         folder.update(code=code, code_changes=[], scoring_code=[scoring])
     elif files := changed_files(record["code"], code):

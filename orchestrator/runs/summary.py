@@ -32,8 +32,8 @@ def final_summary(folder: RunFolder) -> str:
     if status == Status.FAILED:
         return ""
     if status != Status.FINISHED:
-        saved = Checkpoints(folder).steps()
-        kept = f" Step {saved[-1]} is saved." if saved else ""
+        saved = Checkpoints(folder).positions()
+        kept = f" {str(saved[-1]).capitalize()} is saved." if saved else ""
         return f"\n{status.capitalize()}: {reason}.{kept} To go on:\n  {command_line('resume', place)}"
     if folder.record()["kind"] == "eval":
         words = ("data=file", f"data.path={place / 'profile.jsonl'}", "curriculum=easy_to_hard")

@@ -15,7 +15,7 @@ from components.models.spec import Lora, ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.types import Author, Episode, Task
 from components.utils.fast_path import FastPath
-from orchestrator.training.devices import has_bfloat16
+from orchestrator.trainer.devices import has_bfloat16
 
 _SIZES = {"hidden_size": 128, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 4}
 _GROUPED = _SIZES | {"num_key_value_heads": 2, "head_dim": 64}

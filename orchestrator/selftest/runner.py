@@ -21,8 +21,8 @@ from orchestrator.config.hardware import Hardware
 from orchestrator.console import counted
 from orchestrator.selftest import engines, runs, speed, update
 from orchestrator.selftest.base import Bench, Mismatch, NotHere
-from orchestrator.training.devices import claim_device, device_name
-from orchestrator.training.place import Place
+from orchestrator.trainer.devices import claim_device, device_name
+from orchestrator.trainer.layout import ONE_PROCESS
 
 Check = Callable[[Bench], str]
 CHECKS: dict[str, Check] = {
@@ -88,7 +88,7 @@ def _in_child(check: Check, hardware: Hardware, folder: Path, sender: Connection
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        outcome = Outcome("ok", check(Bench(claim_device(hardware, Place()), hardware.gpus(), folder)))
+        outcome = Outcome("ok", check(Bench(claim_device(hardware, ONE_PROCESS), hardware.gpus(), folder)))
     except NotHere as reason:
         outcome = Outcome("skipped", str(reason))
     except Mismatch as mismatch:

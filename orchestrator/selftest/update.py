@@ -14,7 +14,6 @@ from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
 from components.types import Episode
 from orchestrator.config.job import Optim
-from orchestrator.runs.folder import RunFolder
 from orchestrator.selftest.base import (
     ARCHITECTURES,
     Bench,
@@ -27,9 +26,8 @@ from orchestrator.selftest.base import (
     relative_error,
     within,
 )
-from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.stop import Stop
+from orchestrator.trainer.optimiser import Optimiser
+from orchestrator.trainer.ranks import Ranks
 
 LENGTHS = (1, 2, 17, 33, 72, 115, 127, 128, 129, 1000, 4097, 16384)
 """Of a micro-batch. Kernels change at 16, 32, 64 and 128."""
@@ -144,13 +142,13 @@ def optimiser(bench: Bench) -> str:
     torch.manual_seed(0)
     start = torch.randn(300, 70, device=bench.device)
     ours, theirs = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
-    fused = Optimiser({"weight": ours}, settings, Ranks(Stop(RunFolder(bench.folder))), sharded=False, fused=True)
+    fused = Optimiser({"weight": ours}, settings, Ranks.alone(bench.device), fused=True)
     plain = torch.optim.AdamW([theirs], settings.lr, settings.betas, settings.eps, settings.weight_decay, foreach=False)
     for size in (1.0, 1e-3, 0.1):  # The second is not clipped.
         ours.grad = size * torch.randn_like(start)
         theirs.grad = ours.grad.clone()
         torch.nn.utils.clip_grad_norm_(theirs, 1.0)
-        fused.apply()
+        fused.step()
         plain.step()
     error = within(relative_error([ours.detach() - start], [theirs.detach() - start]), 1e-3, "three steps")
     return f"three steps, error {error:.1e}"

@@ -14,6 +14,7 @@ from orchestrator.config.hardware import hardware_of
 from orchestrator.config.preparing import folder_name, new_folder
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.console import console
+from orchestrator.processes import torchrun
 from orchestrator.runs.files import write_atomically
 from orchestrator.runs.folder import OUTPUTS, RunFolder, Status
 from orchestrator.runs.formats import REQUEST, STUDY, refuse_newer
@@ -85,6 +86,7 @@ def _with_progress(points: Sequence[Point]) -> Iterator[Point]:
 
 def start(request: Request, root: Path | None = None, *, new_code: bool = False) -> int:
     """Runs the request and returns the exit code. `root`, or else the config's `run_dir`, names a folder to resume."""
+    torchrun.refuse("a grid, a study or a recipe")
     request.refuse_secrets()
     if root is None and (named := request.compose(spec_of(request).points()[0]).config["run_dir"]):
         root = Path(named)

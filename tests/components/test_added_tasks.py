@@ -97,7 +97,7 @@ class Run:
         made = replace(made, draw=self.curriculum.draw)
         made = self.guidance.adjust(self.rollout.adjust(self.curriculum.adjust(made)))
         batch = self.selection.collect(lambda own: self.guidance.roll_out(self.rollout, own), made)
-        metrics = [dict(method.metrics()) for method in self.methods]
+        metrics = [dict(method.step_metrics()) for method in self.methods]
         self.curriculum.observe(batch.sampled, replace(batch, kept=[]).of_sampled([]))
         self.add_tasks(step)
         groups = [*batch.kept, *(group for each in batch.auxiliary for group in each.groups)]

@@ -3,9 +3,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from components.batching import split_into_updates
 
 from components.advantages.dr_grpo import DrGrpo
-from components.batching import split_into_updates
 from components.engines.base import Decoding
 from components.errors import RunError
 from components.filters.dynamic_sampling import DynamicSampling

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 from datasets import Dataset
+from orchestrator.training.ranks import Ranks
+from orchestrator.training.train import assembled
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 from trl.experimental.cpo import CPOTrainer
@@ -18,9 +20,7 @@ from components.losses.preference import Simpo
 from components.models.tiny import tiny_tokenizer
 from components.types.needs import Need, Of
 from orchestrator.config.job import check
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.stop import Stop
-from orchestrator.training.train import assembled
+from orchestrator.stopping.stop import Stop
 from tests.gradients import CPU, config_of, note_gradients
 from tests.small_models import assert_same_gradients, nudge
 from tests.tokens import stats

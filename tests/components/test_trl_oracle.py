@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from components.batching import split_into_updates
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 from trl.experimental.gmpo import GMPOConfig, GMPOTrainer
 from trl.rewards import get_soft_overlong_punishment
 
-from components.batching import split_into_updates
 from components.models.tiny import tiny_model, tiny_tokenizer
 from components.types import Group, StopReason
 from components.types.needs import Need

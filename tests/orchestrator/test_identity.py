@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from components.errors import RunError
+from orchestrator.controller.savable import load_safely, require_savable
 from orchestrator.runs import locks
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.own_code import own_code
-from orchestrator.training.savable import load_safely, require_savable
 from tests.runs import QUICK, assert_same_run, command, train
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -23,7 +23,9 @@ def assert_as_recorded(found, name):
         assert own == pytest.approx([norm, *products], abs=1e-3 * norm), name
     lines = [each if isinstance(each, list) else [each] for each in (found["metrics"], expected["metrics"])]
     for own, line in zip(*lines, strict=True):
-        assert own == pytest.approx(line, rel=1e-3, abs=1e-5), name
+        assert own.keys() == line.keys(), name
+        for metric, value in line.items():
+            assert own[metric] == (None if value is None else pytest.approx(value, rel=1e-3, abs=1e-5)), (name, metric)
 
 
 @pytest.mark.parametrize("name", sampled(UPDATES, QUICK_UPDATES))

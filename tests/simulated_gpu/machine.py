@@ -16,9 +16,9 @@ from components.models import sharding
 from orchestrator.config import hardware
 from orchestrator.config.compose import compose
 from orchestrator.config.preparing import prepare
+from orchestrator.processes.rank import work
 from orchestrator.runs.folder import RunFolder
-from orchestrator.training.place import Place
-from orchestrator.training.worker import work
+from orchestrator.trainer.layout import RankLayout
 
 H100 = types.SimpleNamespace(
     name="NVIDIA H100 80GB HBM3",
@@ -115,7 +115,7 @@ def run_first_rank(path, overrides, ranks_per_node, nodes=1):
     """What the launcher, or `srun`, starts as rank 0."""
     prepare(folder := RunFolder(path), compose(overrides))
     size = ranks_per_node * nodes
-    assert work(folder, Place(0, size, 0, ranks_per_node, "file:///unused" if size > 1 else None)) == 0
+    assert work(folder, RankLayout(0, size, 0, ranks_per_node, "file:///unused" if size > 1 else None)) == 0
     return folder
 
 

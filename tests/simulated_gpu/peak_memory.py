@@ -15,7 +15,7 @@ from components.models import origin, policy, sharding
 from components.models.fast import chunked_head, flex
 from components.models.policy import Policy
 from orchestrator.planning.shapes import config_of
-from orchestrator.training.optimiser import Optimiser
+from orchestrator.trainer.optimiser import Optimiser
 from tests.episodes import episode
 
 CPU = torch.device("cpu")

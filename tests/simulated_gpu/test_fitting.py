@@ -8,8 +8,8 @@ from components.models.spec import ModelSpec
 from components.models.tiny import tiny_tokenizer
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.controller import memory
 from orchestrator.planning.shapes import Shapes, config_of
-from orchestrator.training import memory
 from tests.runs import command
 from tests.simulated_gpu.machine import simulated_gpus
 

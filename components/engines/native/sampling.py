@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from components.engines.base import Decoding
-from components.errors import RunError
+from components.errors import Diverged
 
 _SPAN = 256
 
@@ -33,7 +33,7 @@ def draw(
     spans = (pad(masses, (0, extra)) if (extra := -masses.shape[1] % _SPAN) else masses).view(len(masses), -1, _SPAN)
     span_masses = spans.sum(dim=2)
     if not span_masses.isfinite().all():
-        raise RunError("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
+        raise Diverged("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
     slot = torch.tensor(range(len(masses)) if slots is None else slots, device=masses.device)
     span, within, total = _invert(span_masses[slot], uniforms.to(masses.device))
     offset, _, _ = _invert(spans[slot, span], within)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from components.engines.base import Completion, Engine, Request
-from components.errors import RunError
+from components.errors import Diverged
 from components.models.policy import Policy
 from components.types import StopReason
 from components.utils.seeds import derive_seed
@@ -41,7 +41,7 @@ class PendingRequest:
 
     def extend(self, tokens: Sequence[int], logprobs: Sequence[float], version: int, finish_reason: str | None) -> None:
         if not all(logprob > _NO_LOGPROB for logprob in logprobs):
-            raise RunError("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
+            raise Diverged("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
         completion, decoding = self.completion, self.request.decoding
         completion.tokens += tokens
         # A greedy choice is certain, but vLLM reports it as if at temperature 1.

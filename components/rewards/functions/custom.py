@@ -82,6 +82,9 @@ class FunctionReward(UserFunctionReward):
         ]:
             raise ConfigError(f"The reward {self.name} takes {', '.join(unnamed)} by position only. {_USAGE}")
 
+    def summary_line(self) -> str:
+        return f"your own {self.name}"
+
     def score(self, episodes: Sequence[Episode]) -> list[Score]:
         results = self._call_each([self._offered(episode) for episode in episodes])
         return [self._as_score(result, "reward") for result in results]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -17,6 +17,8 @@ from components.utils.cores import scoring_alone
 
 if TYPE_CHECKING:
     from components.models.run_context import RunContext
+
+ScoreWith = Callable[[Reward, Sequence[Episode]], list[Score]]
 
 
 class Scorer:
@@ -52,18 +54,19 @@ class Scorer:
         for reward in self.rewards.values():
             reward.measure(groups, run_context)
 
-    def score(self, episodes: Sequence[Episode]) -> None:
+    def score(self, episodes: Sequence[Episode], score_reward: ScoreWith | None = None) -> None:
+        """`score_reward` takes the place of `score_with` for the reward itself, which may be shared out."""
         shown = episodes
         if self.thinking_opening:
             shown = [self._with_opening(episode) for episode in episodes]
-        scores = _score_with(self.reward, shown)
+        scores = (score_reward or score_with)(self.reward, shown)
         trusts_reward = isinstance(self.verifier, AutoVerifier)
         unverified = [index for index, score in enumerate(scores) if score.correct is None or not trusts_reward]
-        verdicts = _score_with(self.verifier, [shown[index] for index in unverified])
+        verdicts = score_with(self.verifier, [shown[index] for index in unverified])
         for index, verdict in zip(unverified, verdicts, strict=True):
             scores[index] = _with_verdict(scores[index], verdict)
         if self.watch:
-            for index, watched in enumerate(_score_with(self.watch, shown)):
+            for index, watched in enumerate(score_with(self.watch, shown)):
                 scores[index] = _joined(replace(scores[index], watched=watched.reward), watched, "watch")
         for episode, seen, score in zip(episodes, shown, scores, strict=True):
             added = len(seen.response) - len(episode.response)
@@ -87,7 +90,7 @@ class Scorer:
                 stack.callback(reward.close)
 
 
-def _score_with(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
+def score_with(reward: Reward, episodes: Sequence[Episode]) -> list[Score]:
     with scoring_alone(not reward.uses_rank_resources):
         return score_safely(reward, episodes)
 

@@ -18,9 +18,9 @@ from typing import Any
 from components.utils.processes import die_with_parent
 from orchestrator.config.hardware import hardware_of
 from orchestrator.exits import run_plainly
+from orchestrator.processes.local import run_here
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder
-from orchestrator.training.local import run_here
 
 _SAVE_TIMEOUT = 120.0
 

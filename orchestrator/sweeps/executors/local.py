@@ -21,7 +21,7 @@ from orchestrator.sweeps.executors.base import Executor
 
 _POLL_SECONDS = 0.1
 _RETRIES = 2
-_PRELOAD = ("orchestrator.training.train", "orchestrator.training.eval_only")
+_PRELOAD = ("orchestrator.controller.training_run", "orchestrator.controller.eval_run")
 
 
 class LocalExecutor(Executor):

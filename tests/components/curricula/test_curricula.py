@@ -56,7 +56,7 @@ def test_the_bandit_by_hand():
     curriculum = started(Bandit(temperature=0.5))
     curriculum.observe([outcomes(TASKS[0], 1, 0)], [np.array([1.0]), np.array([-0.6])])  # Q = 0.4 and 0.
     curriculum.observe([outcomes(TASKS[9], 1)], [np.array([1.0])])  # Q = 0.2 and 0.5.
-    chance = curriculum.metrics()["curriculum/chance/b"]
+    chance = curriculum.step_metrics()["curriculum/chance/b"]
     assert chance == approx(1 / (1 + math.exp(-0.3 / 0.5)))
 
 
@@ -72,7 +72,7 @@ def test_greedy_failure_keeps_what_the_greedy_answer_gets_wrong(caplog):
     curriculum, made = started(GreedyFailure()), plan(sampler=Scripted(lambda context, episode: "3"))
     curriculum.adjust(made)
     assert drawn(curriculum, 10) == [0, 1, 2, 4, 5, 6, 7, 8, 9]
-    assert (made.sampler.probed_tokens, curriculum.metrics()) == (10, {"curriculum/greedy_accuracy": approx(0.1)})
+    assert (made.sampler.probed_tokens, curriculum.step_metrics()) == (10, {"curriculum/greedy_accuracy": approx(0.1)})
     curriculum.adjust(plan(sampler=Scripted(lambda context, episode: context)))
     assert (curriculum.draw(10), "nothing to train on" in caplog.text) == ([], True)
 

@@ -125,7 +125,7 @@ def test_the_chance_of_a_supervised_step_by_hand():
         assert bool(groups) != bool(rollouts.auxiliary)
         guidance.observe({"optim/grad_norm": 4.0 if step == 1 else 99.0 if groups else 1.0})
         supervised.append(not groups)
-    assert guidance.metrics()["guidance/supervised_chance"] == approx(1 / (1 + 0.5 * 4))
+    assert guidance.step_metrics()["guidance/supervised_chance"] == approx(1 / (1 + 0.5 * 4))
     assert (supervised[0], sum(supervised) / 200) == (True, approx(1 / 3, abs=0.08))
 
 

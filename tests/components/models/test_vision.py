@@ -15,7 +15,7 @@ from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec, Vision
 from components.types import Author, Episode, Task
 from components.utils.fast_path import FastPath
-from orchestrator.training.reference_cache import ReferenceCache
+from orchestrator.controller.reference_cache import ReferenceCache
 from tests.pictures import FAMILIES, picture, save_vision_model
 from tests.small_models import END, assert_same_gradients, nudge
 

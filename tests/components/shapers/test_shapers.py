@@ -92,7 +92,7 @@ def test_laser_d_by_hand():
     for step in (1, 2, 3):
         assert shaper.shape(batch, plan(sampler=sampler, max_tokens=160, step=step)) == [1.5, 1, 0]
         assert sampler.probed_tokens == (2 if step == 3 else 1) * 4 * 12
-        assert (shaper.metrics()["laser_d/easy"], shaper.metrics()) == (20, {})
+        assert (shaper.step_metrics()["laser_d/easy"], shaper.step_metrics()) == (20, {})
 
 
 @pytest.mark.parametrize(("shaper", "long_and_wrong"), [(Laser(), -0.5), (LaserD(explore=True), 0)])

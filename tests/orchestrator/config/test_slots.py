@@ -9,7 +9,7 @@ from orchestrator.config.compose import compose
 from orchestrator.config.includes import expanded
 from orchestrator.config.job import check
 from orchestrator.config.repository import Repository
-from orchestrator.training.summary import method_rows
+from orchestrator.controller.summary import method_rows
 from tests.algorithms import GROUPS, SLOTS
 from tests.methods import GIVING, KINDS, LUCKY
 

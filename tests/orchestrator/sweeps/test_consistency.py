@@ -9,13 +9,13 @@ import pytest
 import yaml
 
 from components.errors import RunError
+from orchestrator.processes.rank import work
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import RunFolder, Status
 from orchestrator.sweeps import start
 from orchestrator.sweeps.search import samplers
 from orchestrator.sweeps.spec.command_line import grid_request
 from orchestrator.sweeps.spec.study import TuningSpec
-from orchestrator.training.worker import work
 from tests.orchestrator.sweeps.projects import SMALL, finish, step, wait_for
 from tests.orchestrator.test_identity import ON_FILE, OWN, files_of, fresh_command, write_project  # noqa: F401
 from tests.runs import QUICK

@@ -1,0 +1,107 @@
+"""One engine on each rank, used as a single one."""
+
+import dataclasses
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from components.engines.base import Completion, Request
+from components.types import TokenArray
+from orchestrator.trainer.channel import PerRank
+from orchestrator.trainer.rollout_work import EngineWork, Generated, Prompt, RolloutWork
+
+
+class EnginePool:
+    """Requests wait here until the next exchange with the ranks. A dialogue stays with the rank that has its KV cache.
+
+    `enqueue` and `generate` serve single responses. `submit`, `poll`, `abort` and `forget` serve dialogues, as an
+    `Engine` would.
+    """
+
+    def __init__(self, work: RolloutWork, name: str, *, stops_early: bool) -> None:
+        self.stops_early = stops_early
+        self.polls_per_exchange = 1
+        self._work, self._name, self._size = work, name, work.channel.size
+        self._tickets = itertools.count()
+        self._outbox = [EngineWork() for _ in range(self._size)]
+        self._rank_of_ticket: dict[int, int] = {}
+        self._rank_of_dialogue: dict[int, int] = {}
+        self._of_dialogues: set[int] = set()
+        self._responses: list[Generated] = []
+        self._replies: list[Generated] = []
+
+    def new_ticket(self) -> int:
+        return next(self._tickets)
+
+    def enqueue(self, prompts: Sequence[Prompt]) -> None:
+        """Neighbours go to one rank, since they often share their prompt."""
+        homeless = sum(prompt.dialogue not in self._rank_of_dialogue for prompt in prompts)
+        free = iter(self._least_loaded(homeless))
+        for prompt in prompts:
+            rank = self._rank_of_dialogue[prompt.dialogue] if prompt.dialogue in self._rank_of_dialogue else next(free)
+            if prompt.dialogue is not None:
+                self._rank_of_dialogue[prompt.dialogue] = rank
+                self._of_dialogues.add(prompt.ticket)
+            self._rank_of_ticket[prompt.ticket] = rank
+            self._outbox[rank].prompts.append(prompt)
+
+    def generate(self, polls: int | None, aborted: Collection[int] = ()) -> list[Generated]:
+        """Poll each engine so many times or else until it is idle, and return the single responses that have ended."""
+        self._exchange(polls, aborted)
+        ended, self._responses = self._responses, []
+        return ended
+
+    def submit(self, requests: Sequence[Request]) -> list[int]:
+        prompts = [self._as_prompt(request) for request in requests]
+        self.enqueue(prompts)
+        return [prompt.ticket for prompt in prompts]
+
+    def poll(self) -> list[Completion]:
+        self._exchange(self.polls_per_exchange)
+        return self._take_replies()
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]:
+        if tickets:
+            self._exchange(0, tickets)
+        return self._take_replies()
+
+    def forget(self, dialogue: int) -> None:
+        if (rank := self._rank_of_dialogue.pop(dialogue, None)) is not None:
+            self._outbox[rank].ended_dialogues.append(dialogue)
+
+    def _exchange(self, polls: int | None, aborted: Collection[int] = ()) -> None:
+        for ticket in aborted:
+            if ticket in self._rank_of_ticket:
+                self._outbox[self._rank_of_ticket[ticket]].aborted.append(ticket)
+        outbox, self._outbox = self._outbox, [EngineWork() for _ in range(self._size)]
+        for done in itertools.chain(*self._work.generate(self._name, PerRank(outbox), polls)):
+            del self._rank_of_ticket[done.ticket]
+            (self._replies if done.ticket in self._of_dialogues else self._responses).append(done)
+            self._of_dialogues.discard(done.ticket)
+
+    def _take_replies(self) -> list[Completion]:
+        ended, self._replies = self._replies, []
+        return [
+            Completion(each.ticket, each.tokens[:], each.logprobs[:], each.versions[:], each.stop_reason)
+            for each in ended
+        ]
+
+    def _as_prompt(self, request: Request) -> Prompt:
+        until: Any = request.until
+        stop = dataclasses.replace(until, decode=None) if until and self.stops_early else None
+        tokens = TokenArray.of_integers(request.prompt)
+        return Prompt(self.new_ticket(), tokens, request.seed, request.decoding, request.images, request.dialogue, stop)
+
+    def _least_loaded(self, count: int) -> list[int]:
+        """A rank for each of so many new requests, in order, so that all ranks end up with about as many."""
+        if self._size == 1 or not count:
+            return [0] * count
+        loads = Counter(self._rank_of_ticket.values())
+        heap, chosen = sorted((loads[rank], rank) for rank in range(self._size)), []
+        for _ in range(count):
+            load, rank = heap[0]
+            heapq.heapreplace(heap, (load + 1, rank))
+            chosen.append(rank)
+        return sorted(chosen)

@@ -1,0 +1,180 @@
+"""The metrics of a step: what its episodes and its optimiser steps say about how training is going."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+
+import numpy as np
+
+from components.advantages.base import Advantages
+from components.filters.base import Batch
+from components.types import CUT_OFF, POLICY, Author, Episode, Failure, Group, Source, StopReason
+from orchestrator.trainer.losses import LossSums
+
+Metrics = dict[str, float | None]
+_LIMITS = (StopReason.TURNS, StopReason.CONTEXT, StopReason.OBSERVATION, StopReason.TIME, StopReason.CRASHED)
+
+
+@dataclass(frozen=True)
+class PartResult:
+    """Of the samples of an optimiser step that share a loss."""
+
+    sums: LossSums
+    tokens: int
+    """With those of skipped samples."""
+
+
+@dataclass(frozen=True)
+class UpdateResult:
+    """Of one optimiser step."""
+
+    parts: Sequence[PartResult]
+    norms: Mapping[str, float]
+    """Of each optimiser's gradient, before clipping."""
+    episodes: int
+    """How many the main algorithm was given."""
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are not None."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has_filters: bool) -> Metrics:
+    """Of all that was sampled, whatever the filters kept."""
+    everything = [episode for group in batch.sampled for episode in group.episodes]
+    episodes = [episode for episode in everything if episode.source != Source.GIVEN]
+    scores = [episode.score for episode in episodes]
+    rewards = [score.reward for score in scores if score.reward is not None]
+    parts = sorted({name for score in scores for name in score.parts})
+    replaced = set(map(id, batch.replaced))
+    generated = batch.discarded_tokens + probe_tokens + sum(episode.generated for episode in episodes)
+    optional = {
+        "reward/unshaped": mean(each.raw_reward for each in scores)
+        if any(each.unshaped is not None for each in scores)
+        else None,
+        "watch/mean": mean(score.watched for score in scores),
+    }
+    return {
+        **{f"reward/{name}": mean(score.parts.get(name) for score in scores) for name in parts},
+        **{name: value for name, value in optional.items() if value is not None},
+        "reward/mean": mean(rewards),
+        "reward/std": pstdev(rewards) if rewards else None,
+        "train/accuracy": mean(episode.score.correct for episode in episodes if not episode.aided),
+        "train/no_signal": mean(len(set(group.rewards)) < 2 for group in batch.sampled if id(group) not in replaced),
+        "length/mean": mean(episode.length for episode in episodes),
+        "length/max": max((episode.length for episode in episodes), default=None),
+        "length/truncated": mean(episode.stop_reason in CUT_OFF for episode in episodes),
+        "policy/entropy": _token_mean(-episode.of_sampled(episode.logprobs) for episode in episodes),
+        "score/unscored": len(scores) - len(rewards),
+        "score/errors": sum(score.failure == Failure.ERROR for score in scores),
+        "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),
+        "tokens/generated": generated,
+        "tokens/useful_share": _useful_tokens(batch, advantages) / generated if generated else None,
+        **_guidance_metrics(everything),
+        **{f"env/{name}": value for name, value in mean_facts(map(dialogue_facts, episodes)).items()},
+        **batch.metrics,
+        **(_filter_metrics(batch) if has_filters and batch.rounds else {}),
+    }
+
+
+def dialogue_facts(episode: Episode) -> dict[str, float]:
+    """Of an episode in an environment: its counts, why it stopped, and the environment's own metrics."""
+    if not episode.outcome:
+        return {}
+    exchanges = episode.exchanges
+    return {
+        "turns": len(exchanges),
+        "invalid": sum(not exchange.valid for exchange in exchanges),
+        "calls": sum(exchange.calls for exchange in exchanges),
+        "failed_calls": sum(exchange.failed_calls for exchange in exchanges),
+        "observed_tokens": episode.authors.count(Author.ENVIRONMENT),
+        **{f"stop_{reason}": int(episode.stop_reason == reason) for reason in _LIMITS},
+        **episode.outcome.parts,
+    }
+
+
+def mean_facts(facts: Iterable[Mapping[str, float]]) -> Metrics:
+    rows = list(facts)
+    return {name: mean(row.get(name) for row in rows) for name in sorted({name for row in rows for name in row})}
+
+
+def _useful_tokens(batch: Batch, advantages: Advantages) -> int:
+    """The generated tokens that are trained with an advantage other than 0, each counted once."""
+    trained = zip((episode for group in batch.kept for episode in group.scored), advantages, strict=True)
+    counts = {
+        episode.seed: int(np.count_nonzero(own[episode.inherited :]))
+        for episode, own in trained
+        if episode.generated and not episode.masked
+    }
+    return sum(counts.values())
+
+
+def _guidance_metrics(episodes: Sequence[Episode]) -> Metrics:
+    given = sum(episode.source == Source.GIVEN for episode in episodes)
+    hinted = [episode.score.correct for episode in episodes if episode.aided and episode.source != Source.GIVEN]
+    metrics: Metrics = {"guidance/hinted": len(hinted), "guidance/hinted_accuracy": mean(hinted)} if hinted else {}
+    return metrics | ({"train/demonstrations": given} if given else {})
+
+
+def _filter_metrics(batch: Batch) -> Metrics:
+    trained = [episode for group in batch.kept for episode in group.scored if not episode.masked]
+    return {"filter/rounds": len(batch.rounds), "filter/groups": len(batch.kept), "filter/episodes": len(trained)}
+
+
+def staleness_metrics(groups: Sequence[Group], step: int) -> Metrics:
+    """By how many steps each token's sampler was behind the policy that this step starts from."""
+    episodes = (episode for group in groups for episode in group.episodes if episode.source != Source.GIVEN)
+    lags = [step - 1 - episode.of_sampled(episode.versions) for episode in episodes if episode.length]
+    return {"staleness/mean": _token_mean(lags), "staleness/max": max((int(each.max()) for each in lags), default=None)}
+
+
+def update_metrics(results: Sequence[UpdateResult]) -> dict[str, float]:
+    if not results:
+        return {"tokens/trained": 0}
+    metrics = _loss_metrics([part for result in results for part in result.parts], len(results))
+    metrics["optim/grad_norm"] = fmean(result.norms[POLICY] for result in results)
+    metrics["optim/skipped"] = sum(not math.isfinite(sum(result.norms.values())) for result in results)
+    of_critic = [[norm for name, norm in result.norms.items() if name != POLICY] for result in results]
+    if any(of_critic):
+        metrics["critic/grad_norm"] = fmean(math.hypot(*norms) for norms in of_critic)
+    return metrics
+
+
+def held_out_metrics(part: PartResult) -> dict[str, float]:
+    """Under the names that follow `eval/` or `test/`."""
+    metrics = _loss_metrics([part], 1)
+    own = {name: value for name, value in metrics.items() if not name.startswith(("optim/", "tokens/", "critic/"))}
+    return {"loss": metrics["optim/loss"]} | {name.replace("/", "_"): value for name, value in own.items()}
+
+
+def _loss_metrics(parts: Sequence[PartResult], updates: int) -> dict[str, float]:
+    """A term's metric is its mean over the tokens of the parts that report it, skipped ones included."""
+    sums, tokens = sum((part.sums for part in parts), LossSums()), Counter[str]()
+    for part in parts:
+        tokens.update(dict.fromkeys(part.sums.metrics, part.tokens))
+    metrics = {name: total / tokens[name] for name, total in sums.metrics.items()}
+    metrics |= {name: total / updates for name, total in sums.weighted.items()}
+    for name in sums.weighted:
+        share_name = f"{name.partition('/')[0]}/share"
+        if name != share_name and (share := metrics.get(share_name)) is not None:
+            total = metrics.pop(name)
+            if share:
+                metrics[name] = total / share
+    if sums.compared_tokens:
+        metrics["policy/gap"] = sums.gap / sums.compared_tokens
+    return metrics | {"optim/loss": sums.loss / updates, "tokens/trained": sums.trained_tokens}
+
+
+def cost_metrics(metrics: Metrics, times: Mapping[str, float]) -> Metrics:
+    return {**times, "tokens/per_second": (metrics["tokens/generated"] or 0) / times["time/step"]}
+
+
+def _token_mean(arrays: Iterable[np.ndarray]) -> float | None:
+    total, count = 0.0, 0
+    for array in arrays:
+        total, count = total + float(array.sum(dtype=np.float64)), count + len(array)
+    return total / count if count else None

@@ -1,0 +1,73 @@
+"""Writing each step into the run folder's logs, and taking back what a resume is going to repeat."""
+
+import itertools
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from components.types import Group, Source
+from orchestrator.controller.conversation import conversation
+from orchestrator.controller.state import CompletedStep
+from orchestrator.runs.files import append_lines, drop_lines_from
+from orchestrator.runs.folder import RunFolder
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, most_rollouts: int | None) -> None:
+        self._folder, self._most_rollouts = folder, most_rollouts
+        self._last_line = -1
+
+    def rewind(self, step: int, *, keeps_its_line: bool) -> list[dict[str, Any]]:
+        """Take back what was written after that step, and return the metrics up to it.
+
+        Its own line is written again, with any evaluation that is still owed, unless the weights have moved on.
+        """
+        folder = self._folder
+        lines = [line for line in folder.metrics() if line["step"] <= step]
+        self._last_line = step if keeps_its_line else step - 1
+        drop_lines_from(folder.metrics_file, self._last_line + 1)
+        drop_lines_from(folder.rollouts_file, step + 1)
+        drop_lines_from(folder.history_file, step + 1)
+        for path in folder.path.glob("evals/*_[0-9]*"):
+            if path.suffix in (".jsonl", ".pieces") and int(path.stem.rpartition("_")[2]) > step:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return lines
+
+    def write_episodes(self, completed: CompletedStep) -> None:
+        append_lines(self._folder.rollouts_file, self._rollout_lines(completed))
+        append_lines(self._folder.history_file, _history_lines(completed.step, completed.groups))
+
+    def write_metrics(self, completed: CompletedStep) -> None:
+        """Write the step's line, unless it has one."""
+        if completed.step > self._last_line:
+            append_lines(self._folder.metrics_file, [{"step": completed.step} | completed.metrics])
+            self._last_line = completed.step
+
+    def _rollout_lines(self, completed: CompletedStep) -> list[dict[str, Any]]:
+        episodes = (episode for group in completed.groups for episode in group.episodes)
+        return [
+            {
+                "step": completed.step,
+                "task_id": episode.task.id,
+                "prompt": episode.task.prompt_text,
+                "response": episode.response,
+                "reward": episode.score.reward,
+                "correct": episode.score.correct,
+                "stop_reason": episode.stop_reason,
+            }
+            | ({"aid": "demonstration" if episode.source == Source.GIVEN else "hint"} if episode.aided else {})
+            | ({"notes": dict(episode.score.notes)} if episode.score.notes else {})
+            | conversation(episode)
+            for episode in itertools.islice(episodes, self._most_rollouts)
+        ]
+
+
+def _history_lines(step: int, groups: Sequence[Group]) -> list[dict[str, Any]]:
+    """A line for each task that was tried without help."""
+    lines: dict[str, dict[str, Any]] = {}
+    for group in groups:
+        if attempts := group.attempts:
+            about = {"step": step, "task_id": group.task.id, "category": group.task.category}
+            line = lines.setdefault(group.task.id, about | {"attempts": 0, "correct": 0})
+            line |= {"attempts": line["attempts"] + len(attempts), "correct": line["correct"] + sum(attempts)}
+    return list(lines.values())

@@ -1,0 +1,80 @@
+"""Generating single responses, outside any environment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from components.engines.base import Decoding
+from components.types import Episode, Group, StopReason, TokenArray
+from components.utils.seeds import derive_seed
+from orchestrator.controller.engine_pool import EnginePool
+from orchestrator.trainer.rollout_work import Generated, Prompt
+
+POLLS_PER_ROUND = 4
+"""How far `advance` goes. It is a count rather than a time, so that a run can be repeated."""
+
+
+class Responses:
+    """The episodes that are running on one engine. Each gets its tokens when it stops running."""
+
+    waited = 0.0
+    """Seconds for which the engine has stood still."""
+
+    def __init__(self, pool: EnginePool, *, concurrent: bool) -> None:
+        self._pool, self._concurrent = pool, concurrent
+        self._by_ticket: dict[int, tuple[Episode, Decoding]] = {}
+        self.running: set[int] = set()
+        """The seeds of those episodes."""
+
+    def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None) -> None:
+        prompts = []
+        for episode in episodes:
+            if _room(episode, decoding) < 1:  # A curriculum has lowered the limit since the episode began.
+                episode.stop_reason = StopReason.LENGTH
+                continue
+            prompts.append(prompt := _prompt(self._pool.new_ticket(), episode, decoding, budget))
+            self._by_ticket[prompt.ticket] = episode, decoding
+            self.running.add(episode.seed)
+        self._pool.enqueue(prompts)
+        if self._concurrent and prompts:
+            self._take(self._pool.generate(polls=0))
+
+    def advance(self, *, generates: bool = True) -> None:
+        if generates:
+            self._take(self._pool.generate(POLLS_PER_ROUND))
+
+    def wait(self) -> None:
+        """Go on until it is worth looking whether episodes have ended. An engine on the ranks' devices ends all."""
+        self._take(self._pool.generate(POLLS_PER_ROUND if self._concurrent else None))
+
+    def pause(self) -> None:
+        if self.running and not self._concurrent:
+            self._take(self._pool.generate(polls=0, aborted=list(self._by_ticket)))
+
+    def finish(self, groups: Sequence[Group]) -> None: ...
+
+    def close(self) -> None: ...
+
+    def _take(self, ended: Sequence[Generated]) -> None:
+        for done in ended:
+            episode, decoding = self._by_ticket.pop(done.ticket)
+            self.running.remove(episode.seed)
+            episode.append_turn(done.tokens, done.logprobs, decoding.temperature, done.versions)
+            only_paused = done.stop_reason == StopReason.LENGTH and _room(episode, decoding) > 0
+            episode.stop_reason, episode.response = StopReason.ABORTED if only_paused else done.stop_reason, done.text
+
+
+def _room(episode: Episode, decoding: Decoding) -> int:
+    return decoding.max_tokens - episode.response_length
+
+
+def _prompt(ticket: int, episode: Episode, decoding: Decoding, budget: int | None) -> Prompt:
+    room, tokens, start = _room(episode, decoding), episode.tokens, episode.response_start
+    if episode.sampling_prompt is not None:
+        tokens, start = (
+            TokenArray.of_integers([*episode.sampling_prompt, *tokens[start:]]),
+            len(episode.sampling_prompt),
+        )
+    # A continuation gets a random stream of its own, since the episode's first one would repeat its numbers.
+    seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
+    decoding = replace(decoding, max_tokens=min(room, budget or room))
+    return Prompt(ticket, tokens, seed, decoding, episode.task.images, response_start=start)

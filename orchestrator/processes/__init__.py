@@ -1,0 +1,1 @@
+"""Starting the processes of a run, and recording how they ended."""

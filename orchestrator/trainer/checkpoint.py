@@ -1,0 +1,82 @@
+"""The trainer's part of a checkpoint: the policy as a Hugging Face model, and all other tensors in `tensors/`.
+
+Those are written by `torch.distributed.checkpoint` as safetensors, so any number of ranks reads what any number wrote.
+Each rank saves and loads on its own (`no_dist`), since torch's way of coordinating them sends pickles.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from safetensors import SafetensorError
+from torch import Tensor
+
+from components.models.older_configs import add_older_keys
+from orchestrator.runs.checkpoints import checksums
+from orchestrator.runs.files import flush_to_disk
+from orchestrator.runs.tensors import load_tensors, save_tensors
+from orchestrator.trainer.background import Background
+from orchestrator.trainer.models import Model
+from orchestrator.trainer.ranks import Ranks
+from orchestrator.trainer.setup import LoadedPolicy
+
+
+def saved_tensors(models: Mapping[str, Model]) -> dict[str, Mapping[str, Tensor]]:
+    return {name: tensors for model in models.values() for name, tensors in model.saved().items()}
+
+
+def load(models: Mapping[str, Model], checkpoint: Path) -> None:
+    load_tensors(saved_tensors(models), checkpoint)
+
+
+class Writer:
+    """Of whole copies of a model only rank 0's is saved. Of a sharded one, each rank writes its own shards."""
+
+    def __init__(self, models: Mapping[str, Model], loaded: LoadedPolicy, ranks: Ranks, *, is_sharded: bool) -> None:
+        self._models, self._loaded, self._ranks = models, loaded, ranks
+        self._others = range(1, ranks.size if is_sharded else 1)
+        self.background = Background(ranks.device)
+
+    def size(self) -> int:
+        """Of one checkpoint, in bytes."""
+        policy = self._loaded.policy
+        weights = policy.trainable() if policy.adapter else dict(policy.model.named_parameters())
+        sets: list[Mapping[str, Tensor]] = [weights, *saved_tensors(self._models).values()]
+        return sum(tensor.numel() * tensor.element_size() for tensors in sets for tensor in tensors.values())
+
+    def write(self, folder: Path | None, weights: Iterable[tuple[str, Tensor]]) -> Mapping[str, int]:
+        """On rank 0. Returns the checksums of the other ranks' files, and raises `OSError` if any rank cannot write.
+
+        Without a folder, the other ranks are only told that there is nothing to write.
+        """
+        channel = self._ranks.checkpoints
+        for rank in self._others:
+            channel.send(rank, folder and str(folder.absolute()))
+        try:
+            if folder:
+                self._write_own(folder, weights)
+        except SafetensorError as error:
+            raise OSError(str(error)) from None
+        finally:
+            replies = [channel.receive(rank) for rank in self._others]
+        if problem := next((reply for reply in replies if isinstance(reply, str)), None):
+            raise OSError(problem)
+        return {name: checksum for reply in replies for name, checksum in reply.items()}
+
+    def write_when_asked(self) -> None:
+        """On another rank. It flushes and reads its own file, since rank 0 does not see another machine's cache."""
+        channel, reply = self._ranks.checkpoints, {}
+        try:
+            if folder := channel.receive(0):
+                file = save_tensors(saved_tensors(self._models), Path(folder), self._ranks.rank)
+                flush_to_disk(file)
+                reply = checksums(Path(folder), [str(file.relative_to(folder))])
+        except (OSError, SafetensorError) as error:
+            channel.send(0, str(error))
+        else:
+            channel.send(0, reply)
+
+    def _write_own(self, folder: Path, weights: Iterable[tuple[str, Tensor]]) -> None:
+        save_tensors(saved_tensors(self._models), folder, 0)
+        self._loaded.policy.save(folder / "model", {name: each.cpu().contiguous() for name, each in weights})
+        self._loaded.tokenizer.save_pretrained(folder / "model")
+        add_older_keys(folder / "model")

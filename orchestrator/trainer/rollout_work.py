@@ -1,0 +1,107 @@
+"""The work that the controller hands out during rollouts: generating, and scoring with a model or in the sandbox."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from components.engines.base import Completion, Decoding, Engine, Request, StopStrings
+from components.rewards.base import Reward
+from components.rewards.scoring.scorer import score_with
+from components.types import Episode, ImageSource, Score, StopReason, Task, TokenArray
+from orchestrator.trainer.channel import PerRank, on_every_rank, sendable
+from orchestrator.trainer.devices import out_of_memory_advice
+from orchestrator.trainer.trainer import Trainer
+
+
+@sendable
+@dataclass(frozen=True)
+class Prompt:
+    """A `Request` as it travels, with its tokens in an array."""
+
+    ticket: int
+    tokens: TokenArray
+    seed: int
+    decoding: Decoding
+    images: tuple[ImageSource, ...] = ()
+    dialogue: int | None = None
+    stop: StopStrings | None = None
+    response_start: int | None = None
+    """Where the response begins among the tokens, if its text is wanted. Decoding that is shared out too."""
+
+
+@sendable
+@dataclass(frozen=True)
+class Generated:
+    """A `Completion` as it travels."""
+
+    ticket: int
+    tokens: TokenArray
+    logprobs: TokenArray
+    versions: TokenArray
+    stop_reason: StopReason
+    text: str = ""
+
+
+@sendable
+@dataclass(frozen=True)
+class EngineWork:
+    """What has come up for one rank's engine since the controller last spoke to it."""
+
+    prompts: list[Prompt] = dataclasses.field(default_factory=list)
+    aborted: list[int] = dataclasses.field(default_factory=list)
+    ended_dialogues: list[int] = dataclasses.field(default_factory=list)
+
+
+class RolloutWork:
+    def __init__(self, trainer: Trainer, reward: Reward) -> None:
+        self.channel = trainer.ranks.rollouts
+        self._trainer, self.reward = trainer, reward
+        self._open: defaultdict[str, dict[int, Prompt]] = defaultdict(dict)
+        """By the engine's name, and then by the ticket that the engine gave."""
+
+    @on_every_rank
+    def generate(self, name: str, work: PerRank[EngineWork], polls: int | None) -> list[Generated]:
+        """Give an engine its work, and poll it so many times or else until it is idle. Returns what has ended."""
+        engine, waiting, own = self._trainer.engines.by_name[name], self._open[name], work.own
+        for dialogue in own.ended_dialogues:
+            engine.forget(dialogue)
+        if own.prompts:
+            waiting |= zip(engine.submit(list(map(self._request, own.prompts))), own.prompts, strict=True)
+        completions: list[Completion] = []
+        if aborted := set(own.aborted):
+            completions += engine.abort([ticket for ticket, prompt in waiting.items() if prompt.ticket in aborted])
+        with out_of_memory_advice("generating", "Lower engine.max_sequences, or episode.max_open in an environment."):
+            completions += self._poll(engine, len(waiting) - len(completions), polls)
+        return [self._generated(waiting.pop(done.ticket), done) for done in completions]
+
+    @on_every_rank
+    def can_score(self) -> bool:
+        """Whether this rank's copy of the reward is worth handing work to."""
+        return self.reward.uses_rank_resources
+
+    @on_every_rank
+    def score(self, episodes: PerRank[Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]]]) -> list[Score]:
+        """The reward's scores for episodes, each given in its plain form after that of its task."""
+        own = [Episode.from_plain(Task.from_plain(task), plain) for task, plain in episodes.own]
+        with self._trainer.ranks.stop.interruptible():
+            return score_with(self.reward, own) if own else []
+
+    def _poll(self, engine: Engine, unfinished: int, polls: int | None) -> list[Completion]:
+        completions: list[Completion] = []
+        while len(completions) < unfinished and polls != 0 and not self._trainer.ranks.stop.requested:
+            completions += engine.poll()
+            polls = polls and polls - 1
+        return completions
+
+    def _request(self, prompt: Prompt) -> Request:
+        until = prompt.stop and dataclasses.replace(prompt.stop, decode=self._trainer.text.decode)
+        return Request(tuple(prompt.tokens), prompt.seed, prompt.decoding, prompt.images, prompt.dialogue, until)
+
+    def _generated(self, prompt: Prompt, done: Completion) -> Generated:
+        text = ""
+        if prompt.response_start is not None:
+            text = self._trainer.text.decode([*prompt.tokens[prompt.response_start :], *done.tokens])
+        tokens, versions = TokenArray.of_integers(done.tokens), TokenArray.of_integers(done.versions)
+        return Generated(prompt.ticket, tokens, TokenArray.of_floats(done.logprobs), versions, done.stop_reason, text)

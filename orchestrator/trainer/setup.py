@@ -1,0 +1,116 @@
+"""What each rank loads first: the policy and its tokenizer, as the controller has settled them."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from components.engines.base import EngineSpec
+from components.errors import ConfigError
+from components.models.chat.prompts import PromptFormat
+from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
+from components.models.policy import Policy
+from components.models.run_settings import RunSettings
+from components.models.spec import Lora, ModelSpec
+from orchestrator.config.job import Job
+from orchestrator.trainer.channel import sendable
+from orchestrator.trainer.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
+
+
+@sendable
+@dataclass(frozen=True)
+class Setup:
+    """What the controller has decided from the data, the machine and the run folder. It is a rank's first message."""
+
+    trains: bool
+    generates: bool
+    model_path: str
+    engine: EngineSpec | None = None
+    """With its cache sized, where that is not the config's own."""
+    checkpoint: str | None = None
+    reads_policy: bool = False
+    """Whether an evaluation needs the policy on the device, beside the engine's copy."""
+
+    def applied_to(self, job: Job) -> Job:
+        job = replace(job, model=replace(job.model, path=self.model_path), engine=self.engine or job.engine)
+        return job.corrected() if self.trains else replace(job, eval=replace(job.eval, kl=False))
+
+
+@dataclass(frozen=True)
+class LoadedPolicy:
+    policy: Policy
+    """Still whole, and in main memory."""
+    text: PromptFormat
+    settings: RunSettings
+    prompt_limit: int
+    """The most tokens that a prompt may have."""
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.text.tokenizer
+
+
+def load_policy(job: Job, setup: Setup, device: torch.device) -> LoadedPolicy:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    saved = Path(setup.checkpoint, "model") if setup.checkpoint else None
+    with out_of_memory_advice("loading the model", LOADING_ADVICE):
+        tokenizer = load_tokenizer(replace(job.model, path=str(saved), revision=None) if saved else job.model)
+        dtype = compute_dtype(job.hardware.precision, device)
+        policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
+    require_embeddings(policy.model, tokenizer, job.model.path)
+    settings = _run_settings(job, tokenizer, resumed=saved is not None)
+    settings.store_in(tokenizer)
+    context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
+    text = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
+    replace(settings, stop_tokens=sorted(text.stop_tokens)).store_in(tokenizer)
+    return LoadedPolicy(policy, text, settings, _prompt_limit(job, context))
+
+
+def other_model(
+    job: Job, loaded: LoadedPolicy, key: str, path: str, revision: str | None = None
+) -> tuple[ModelSpec, Any]:
+    """The spec and the tokenizer of another model, which is given the policy's token ids as they are."""
+    spec = replace(job.model, path=path, revision=revision, lora=Lora())
+    try:
+        tokenizer, images = load_tokenizer(spec), load_image_format(spec)
+    except ConfigError as error:
+        raise ConfigError(str(error).replace("model.path", key)) from None
+    if not loaded.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
+        raise ConfigError(
+            f"{key}={path} has another vocabulary than the policy, so it would read other text. "
+            "Give a model with the same tokenizer."
+        )
+    if (own := loaded.policy.images) and own.settings() != (images and images.settings()):
+        raise ConfigError(
+            f"{key}={path} does not make the same tokens of an image as the policy. "
+            f"Give a {own.name} model with the same number of vectors for each image."
+        )
+    return spec, tokenizer
+
+
+def _run_settings(job: Job, tokenizer: Any, *, resumed: bool) -> RunSettings:
+    """A resumed run keeps the date that it began with, so that a chat template writes the same prompts."""
+    stored = RunSettings.stored_in(tokenizer) if resumed else None
+    return RunSettings(
+        started=stored.started if stored else datetime.now().isoformat(timespec="seconds"),
+        system_prompt=job.model.system_prompt,
+        template_args=job.model.template_args,
+        uses_template=job.model.chat_template not in ("none", None),
+        temperature=job.eval.temperature,
+        top_p=job.eval.top_p,
+        top_k=job.eval.top_k,
+        keeps_rows_by_prompt=stored.keeps_rows_by_prompt if stored else resumed,
+    )
+
+
+def _prompt_limit(job: Job, context: int | None) -> int:
+    if context and job.longest_response >= context:
+        raise ConfigError(
+            f"Responses of {job.longest_response} tokens leave no room for a prompt in this model's context of "
+            f"{context}. Lower {job.response_limit_key} and eval.max_tokens."
+        )
+    return min(job.model.max_prompt_tokens, context - job.longest_response) if context else job.model.max_prompt_tokens

@@ -1,1 +1,0 @@
-"""The training graph, and the process that runs it."""

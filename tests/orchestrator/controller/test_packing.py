@@ -1,0 +1,57 @@
+import pytest
+import torch
+from components.batching import micro_batches, split_into_updates
+from hypothesis import given
+from hypothesis import strategies as st
+
+from components.advantages.dr_grpo import DrGrpo
+from components.losses.aggregation import TokenMean
+from components.models.fast.prefix_tree import PrefixTree
+from tests.episodes import group, random_groups
+
+
+def updates_of(groups, count):
+    return split_into_updates(groups, DrGrpo().estimate(groups), count, TokenMean(), max_length=16)
+
+
+def test_each_update_has_whole_groups_and_its_own_denominator():
+    first, second = updates_of([group(1, 0), group(3, None, 2), group(5, 4, 6, length=2)], 2)
+    assert [(sample.episode.score.reward, sample.weight) for sample in first] == [
+        (1, 0.25),
+        (0, 0.25),
+        (3, 0.25),
+        (2, 0.25),
+    ]
+    assert [(list(sample.advantages), sample.weight) for sample in second] == [
+        ([0, 0], 1 / 6),
+        ([-1, -1], 1 / 6),
+        ([1, 1], 1 / 6),
+    ]
+
+
+def test_more_updates_than_groups_split_a_group_and_keep_its_advantages():
+    assert [[sample.advantages[0] for sample in samples] for samples in updates_of([group(1, 0)], 2)] == [[0.5], [-0.5]]
+
+
+def test_a_batch_with_nothing_scored_has_no_update():
+    assert updates_of([group(None, None)], 2) == []
+
+
+@pytest.mark.parametrize("packed", [True, False])
+@given(seed=st.integers(0, 99), max_tokens=st.integers(1, 200), ranks=st.integers(1, 5))
+def test_every_sample_is_in_one_micro_batch_within_the_limit(packed, seed, max_tokens, ranks):
+    (samples,) = updates_of(random_groups([[1, 0, 0, 1, 0]] * 3, seed), 1)
+    batches = [batch for plan in micro_batches(samples, max_tokens, ranks, packed=packed) for batch in plan]
+    assert sorted(id(sample) for batch in batches for sample in batch) == sorted(map(id, samples))
+    for batch in batches:
+        sequences = [sample.episode.tokens for sample in batch]
+        padded = max(map(len, sequences)) * len(sequences)
+        size = len(PrefixTree(sequences, torch.device("cpu")).tokens) if packed else padded
+        assert size <= max_tokens or len(batch) == 1
+
+
+def test_ranks_get_even_shares_of_the_tokens():
+    (samples,) = updates_of(random_groups([[1, 0, 0, 1, 0]] * 20), 1)
+    plans = micro_batches(samples, 10**6, 2, packed=False)
+    first, second = (sum(len(sample.episode.tokens) for sample in batch) for (batch,) in plans)
+    assert abs(first - second) <= max(len(sample.episode.tokens) for sample in samples) + 1
