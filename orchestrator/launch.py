@@ -22,6 +22,7 @@ from orchestrator.runs.own_code import changed_files, own_code
 from orchestrator.runs.rollback import undo_if_refused
 from orchestrator.runs.study_folder import DriverFiles
 from orchestrator.runs.summary import final_summary
+from orchestrator.stopping.stop import Stop
 from orchestrator.sweeps.execute import (
     Workload,
     check_hardware,
@@ -62,6 +63,11 @@ def launch(composed: Composed, kind: Kind = "train", path: Path | None = None, *
             refuse_new_code(folder.path, changed_files(folder.record().get("code", {}), code))
         if not prepare(folder, composed, kind, expected={"code": code}):
             torchrun.excuse(folder)
+            if job.logger:
+                from orchestrator.controller.loggers.feed import catch_up_loggers  # It imports torch, which is slow.
+
+                with folder.hold():
+                    catch_up_loggers(job.logger, folder, Stop())
             console().print(f"There is nothing left to do.{final_summary(folder)}")
             return 0
         attempts.start_afresh(folder)

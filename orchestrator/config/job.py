@@ -31,7 +31,9 @@ from components.types.needs import Key, Need
 from components.utils.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.utils.fast_path import FastPath
 from components.utils.schedules import Schedule
+from orchestrator.config import loggers
 from orchestrator.config.build import construct
+from orchestrator.config.callbacks import build_callbacks, check_monitored_metrics
 from orchestrator.config.episode_limit import with_episode_limit
 from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
@@ -213,7 +215,9 @@ class Job(Settings):
     decoder: GuidedDecoding
     engine: EngineSpec
     callbacks: dict[str, Any]
+    """Lightning's `Callback`s, by name."""
     logger: dict[str, Any]
+    """A `LoggerSpec` for each of Lightning's loggers, by name."""
 
     def __post_init__(self) -> None:
         if reasons := list(meaningless(self)):
@@ -292,6 +296,10 @@ class Job(Settings):
         scorer.check(tasks)
 
     def check_for(self, kind: str) -> None:
+        if kind == "eval" and self.callbacks:
+            raise ConfigError("Callbacks follow a training run, so an evaluation would call none. Set callbacks=[].")
+        if kind == "train":
+            check_monitored_metrics(self)
         if kind == "train" and self.decoder.changes_logits:
             raise ConfigError(
                 "Guided samples do not come from the policy, so a decoder is for the `eval` command alone."
@@ -300,8 +308,12 @@ class Job(Settings):
 
 def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     """The job that a resolved config describes, or a `ConfigError` with everything that is wrong with it."""
-    job = construct(Job, with_episode_limit(without_user_keys(config)))
+    values = dict(with_episode_limit(without_user_keys(config)))
+    values["callbacks"] = build_callbacks(values.get("callbacks", {}))
+    values["logger"] = loggers.logger_specs(values.get("logger", {}))
+    job = construct(Job, values)
     # A job that runs in another Python checks this when it starts.
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()
+        loggers.check_installed(job.logger)
     return job

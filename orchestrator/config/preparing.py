@@ -32,7 +32,7 @@ from orchestrator.runs.secrets import Secrets, holds_secret, secrets_in
 Kind = Literal["train", "eval"]
 
 CHANGE_RESULTS = (
-    *("steps", "token_budget"),
+    *("steps", "token_budget", "callbacks.*"),
     *("*judge.options", "*judge.options.*", "*judge.template_args", "*judge.template_args.*"),
     *("*judge.max_tokens", "*judge.constrained", "*judge.explain"),
     *("data*.encoding", "env.tools.search.encoding"),
@@ -55,7 +55,7 @@ MAY_CHANGE = (
     "checkpoint.keep_*",
     "log.*",
     "tracking.*",
-    *("callbacks", "callbacks.*", "logger", "logger.*"),
+    *("callbacks", "logger", "logger.*"),
 )
 """The keys that may change on resume. None changes what has been trained so far, or what a step means."""
 

@@ -1,5 +1,6 @@
 """What follows each step: the run folder's logs, health checks, evaluation and checkpoints."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,13 +14,15 @@ from orchestrator.controller.display import Display
 from orchestrator.controller.evaluation import eval_metrics, evaluate
 from orchestrator.controller.health import BFLOAT16_GAP, FLOAT32_GAP, HealthChecks
 from orchestrator.controller.loop import Controller
+from orchestrator.controller.metrics import Metrics
 from orchestrator.controller.recorder import Recorder
 from orchestrator.controller.saving import Saver
 from orchestrator.runs.folder import RunFolder
 from orchestrator.trainer.sparsity import update_sparsity
 
 _BEST_BY = "eval/pass_at_1"
-_PREFIXES = {"validation": "eval", "test": "test"}
+PREFIXES = {"validation": "eval", "test": "test"}
+"""What the names of each split's metrics begin with."""
 
 
 class BetweenSteps:
@@ -53,20 +56,32 @@ class BetweenSteps:
         if verdict:
             raise verdict
 
-    def close_step(self, after_validation: Callable[[], None]) -> None:
-        """Evaluate, write the step's metrics and save. The step that a run starts from may still be owed this."""
+    def close_step(self, run_evaluation: Callable[[str, Callable[[], Metrics]], None]) -> None:
+        """Evaluate, write the step's metrics and save. The step that a run starts from may still be owed this.
+
+        `run_evaluation` gets a split and a function that measures it, and adds the results to the step's metrics.
+        """
         settings, completed = self._settings, self._state.completed
         step, every = completed.step, settings.eval.every
-        # `after_validation` may end the run, after which the test split is due.
-        if every and (step % every == 0 or self.is_finished) and self._evaluate("validation"):
-            after_validation()
-        if settings.eval.test and self.is_finished:
-            self._evaluate("test")
+        splits = self._runtime.splits
+        if splits.validation and every and (step % every == 0 or self.is_finished):
+            run_evaluation("validation", functools.partial(self._evaluate, "validation"))
+        if splits.test and settings.eval.test and self.is_finished:  # A callback may have ended the run just now.
+            run_evaluation("test", functools.partial(self._evaluate, "test"))
+        if step and (score := completed.metrics.get(_BEST_BY)):
+            self._scores[step] = score
         self._write_metrics()
         self._display.step(step, completed.metrics)
         every = settings.checkpoint.every
         if self.is_finished or (every and step % every == 0) or step == self._best_step():
             self._save(wait=self.is_finished or not settings.fast_path.background_saving)
+
+    def add_to_last_line(self, metrics: Metrics) -> None:
+        """For metrics that callbacks log after the last step has been closed."""
+        completed = self._state.completed
+        completed.metrics |= metrics
+        self._recorder.rewind(completed.step, keeps_its_line=False)
+        self._recorder.write_metrics(completed)
 
     def finish(self) -> Path:
         """After the last step. Returns its checkpoint."""
@@ -112,12 +127,12 @@ class BetweenSteps:
             return None
         return max(self._scores, key=lambda step: (self._scores[step], -step), default=None)
 
-    def _evaluate(self, split: str) -> bool:
-        """Add the split's results to the step's metrics. Returns False if there is nothing to add."""
+    def _evaluate(self, split: str) -> Metrics:
+        """Returns the split's results, or none if the step's metrics have them already."""
         runtime, method, completed = self._runtime, self._controller.method, self._state.completed
-        prefix, tasks = _PREFIXES[split], getattr(runtime.splits, split)[: self._settings.eval.problems]
-        if not tasks or completed.metrics.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
-            return False
+        prefix, tasks = PREFIXES[split], getattr(runtime.splits, split)[: self._settings.eval.problems]
+        if completed.metrics.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
+            return {}
         self._display.activity("evaluating")
         start, found, losses = time.perf_counter(), {}, {}
         with runtime.trainer.ranks.stop.interruptible():
@@ -130,8 +145,5 @@ class BetweenSteps:
                 problems = evaluate(self._settings, runtime, self._folder, split, completed.step, tasks)
                 method.undo_evaluation(completed.states)
                 found = eval_metrics(prefix, problems, self._settings.eval.samples)
-        completed.metrics |= found | {f"{prefix}/{name}": value for name, value in losses.items()}
-        completed.metrics["time/eval"] = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
-        if completed.step and (score := completed.metrics.get(_BEST_BY)):
-            self._scores[completed.step] = score
-        return True
+        seconds = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
+        return found | {f"{prefix}/{name}": value for name, value in losses.items()} | {"time/eval": seconds}

@@ -70,6 +70,10 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
     if job.eval.profile:
         write_atomically(folder.profile_file, "".join(map(_profiled, tasks, problems)))
     write_atomically(folder.metrics_file, json_lines([{"step": 0, **metrics}]))
+    if job.logger:
+        from orchestrator.controller.loggers.feed import catch_up_loggers  # It imports Lightning, which is slow.
+
+        catch_up_loggers(job.logger, folder, stop)
     return ""
 
 

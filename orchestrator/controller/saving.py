@@ -150,7 +150,8 @@ def _contents(state: RunState) -> dict[str, Any]:
         "metrics": dict(state.completed.metrics),
         "states": state.completed.states,
     }
-    extra = {name: getattr(state, name) for name in ("start_weights", "streaks", "callbacks", "ended_early")}
+    names = ("start_weights", "streaks", "callbacks", "evaluated", "ended_early")
+    extra = {name: getattr(state, name) for name in names}
     contents: dict[str, Any] = {"completed": completed, "extra": extra}
     if (step := state.unfinished) and step.results:
         completed["states"] = {}

@@ -142,5 +142,8 @@ class RunState:
     streaks: dict[str, int] = field(default_factory=dict)
     """For each fault of the health checks, how many steps in a row have had it."""
     callbacks: Snapshot = field(default_factory=dict)
+    """Each callback's `state_dict`, by its `state_key`."""
+    evaluated: dict[str, int] = field(default_factory=dict)
+    """For each split, the last step whose evaluation the callbacks have seen."""
     ended_early: tuple[int, str] | None = None
     """If a callback has ended the run: the `steps` that it was meant to take, and the reason."""

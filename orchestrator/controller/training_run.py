@@ -15,12 +15,14 @@ from components.rewards.scoring.scorer import Scorer
 from components.types import Task
 from components.types.needs import Need
 from components.utils.notices import notice
+from orchestrator.config.callbacks import check_monitored_metrics
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
 from orchestrator.controller import lightning_module, memory
 from orchestrator.controller.between_steps import BetweenSteps
 from orchestrator.controller.display import Display
 from orchestrator.controller.engine_check import check_engine
+from orchestrator.controller.loggers.feed import feeding_loggers
 from orchestrator.controller.loop import Controller
 from orchestrator.controller.runtime import Runtime, started
 from orchestrator.controller.savable import require_savable
@@ -45,6 +47,7 @@ _FROM_THE_START = (Need.REFERENCE, Need.START, Need.START_SAMPLES)
 
 def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: RankLayout, stop: Stop) -> str:
     """Returns why the run has ended before its last step, if it has. Raises `Stopped` once its work is saved."""
+    check_monitored_metrics(job, splits.validation)
     device, display = claim_device(job.hardware, layout), Display(job.steps)
     checkpoints = Checkpoints(folder)
     checkpoints.create(job.checkpoint.dir)
@@ -73,8 +76,12 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
             display.say(training_summary(job, runtime, folder, start, disk, estimate))
             if not checkpoint and job.guard.check_reward and job.scores_responses:
                 _check_reward(controller, folder, display)
-            with display.shown(), _saving_at_any_end(between_steps, stop):
-                lightning_module.fit(job, controller, between_steps, folder)
+            with (
+                feeding_loggers(job.logger, folder, stop) as feeds,
+                display.shown(),
+                _saving_at_any_end(between_steps, stop),
+            ):
+                lightning_module.fit(job, controller, between_steps, folder, feeds)
             last = between_steps.finish()
             ended_early = controller.state.ended_early if controller.progress < 1 else None
     export(last, folder.model_dir, merge=True, trusted=job.model.trust_remote_code, link=True)

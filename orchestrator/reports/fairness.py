@@ -11,6 +11,7 @@ from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.formatting import counted, listed, quoted
 from orchestrator.reports.runs import TRAINED, Run
 from orchestrator.reports.settings import as_text, is_under
+from orchestrator.runs.folder import Status
 
 _UNEQUAL_BUDGET = 1.25
 _MANY_VARIANTS = 5
@@ -18,7 +19,7 @@ _SAMPLING = ("eval.samples", "eval.temperature", "eval.top_p", "eval.top_k")
 
 
 def find_warnings(comparison: Comparison) -> list[str]:
-    checks = (_left_out, _evaluation, _code, _metric, _budgets, _selection, _contamination, _hacking)
+    checks = (_left_out, _evaluation, _code, _metric, _ended_early, _budgets, _selection, _contamination, _hacking)
     return [*comparison.unreadable, *(warning for check in checks for warning in check(comparison))]
 
 
@@ -106,6 +107,14 @@ def _metric(comparison: Comparison) -> Iterator[str]:
         yield "These seeds repeat the sampling, not the training: they compare the models, not how they were trained."
     if partial := [quoted(v.label) for v in comparison.variants if len(v.seed_scores) < max(map(len, v.scores))]:
         yield f"Some seeds of {listed(partial)} did not run on every data set, and are left out of the tests."
+
+
+def _ended_early(comparison: Comparison) -> Iterator[str]:
+    if early := [run for run in comparison.compared if run.status == Status.FINISHED and run.reason]:
+        yield (
+            f"A callback ended {listed(run.name for run in early)} before the last step, so not every score is from "
+            f"a full-length run: {early[0].name} {early[0].reason}."
+        )
 
 
 def _budgets(comparison: Comparison) -> Iterator[str]:

@@ -14,6 +14,7 @@ Settings = Mapping[str, str]
 
 _IRRELEVANT_KEYS = (
     *("seed", "run_dir", "sweep", "hydra", "tracking", "checkpoint", "log", "guard", "fast_path"),
+    *("logger", "user_keys"),
     *("hardware", "batch.max_tokens", "eval.every", "eval.test"),
     *("engine.max_sequences", "model.gradient_checkpointing"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),

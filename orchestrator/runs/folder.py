@@ -109,6 +109,15 @@ class RunFolder:
     def model_dir(self) -> Path:
         return self.path / "model"
 
+    @property
+    def loggers_dir(self) -> Path:
+        return self.path / "loggers"
+
+    @property
+    def logger_notes_dir(self) -> Path:
+        """For each logger, its id and what it has been sent."""
+        return self.path / ".loggers"
+
     def eval_file(self, split: str, step: int) -> Path:
         return self.path / "evals" / f"{split}_{step:06d}.jsonl"
 
@@ -138,6 +147,9 @@ class RunFolder:
         """For a run without results that starts again with other settings or data."""
         self.metrics_file.unlink(missing_ok=True)
         shutil.rmtree(self.path / "evals", ignore_errors=True)
+        for notes in self.logger_notes_dir.glob("*.json"):
+            shutil.rmtree(self.loggers_dir / notes.stem, ignore_errors=True)
+            notes.unlink()
 
     def config(self) -> dict[str, Any]:
         """The resolved config as plain data, brought up to date: a `${…}` in it is text."""

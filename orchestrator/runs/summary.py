@@ -48,11 +48,14 @@ def final_summary(folder: RunFolder) -> str:
     if unscored := sum(line.get("score/unscored") or 0 for line in lines):
         rows.append(("Unscored", f"{counted(int(unscored), 'episode')}, left out of training"))
     rows += [("Model", str(place / "model")), ("Samples", str(place / "rollouts.jsonl"))]
-    steps = lines[-1]["step"]
+    steps = planned = lines[-1]["step"]
+    if reason:  # A callback has ended it.
+        rows.insert(0, ("Note", f"The run {reason}."))
+        planned = folder.config()["steps"]
     commands = [
         ("Curves", command_line("ui")),
         ("Report", command_line("compare", place)),
-        ("Train on", command_line("resume", place, f"steps={2 * steps}")),
+        ("Train on", command_line("resume", place, f"steps={2 * planned}")),
     ]
     return f"\nFinished {counted(steps, 'step')} in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
 

@@ -19,7 +19,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -51,6 +51,7 @@ class _Section:
     overrun: str = ""
     """The reason for which the run fails at the deadline."""
     first_raised: float | None = None
+    began: float = field(default_factory=time.monotonic)
 
 
 def is_interactive() -> bool:
@@ -218,7 +219,9 @@ class Stop:
             if not any(each.f_globals.get("__name__", "").partition(".")[0] in _DEBUGGERS for each in _frames(frame)):
                 self.request(Status.FAILED, section.overrun)
         self._tell_watchdog()
-        return section.is_interruptible and self.requested and time.monotonic() >= self._asked_at + section.grace
+        if not (section.is_interruptible and self.requested):
+            return False
+        return time.monotonic() >= max(self._asked_at, section.began) + section.grace
 
     def _on_last_resort(self, number: int) -> None:
         """Runs inside a C signal handler, which is safe only because the code beneath it is given up."""

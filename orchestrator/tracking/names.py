@@ -10,7 +10,7 @@ _LONGEST_KEY = 250
 _LONGEST_VALUE = 5000
 _LONGEST_RUN_NAME = 120
 _LEADING_CHOICES = ("algo", "reward", "model")
-_HOUSEKEEPING = re.compile(r"(run_dir|sweep|hydra|tracking|checkpoint|log|guard|eval\.every)\b")
+_HOUSEKEEPING = re.compile(r"(run_dir|sweep|hydra|tracking|checkpoint|log|logger|user_keys|guard|eval\.every)\b")
 
 
 def acceptable(name: str) -> str:

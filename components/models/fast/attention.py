@@ -1,5 +1,7 @@
 """The hook through which the fast path replaces a model's attention, and nothing else in it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
@@ -36,6 +38,20 @@ def why_not_fast(config: Any) -> str | None:
 def use_layouts(model: Any) -> None:
     AttentionInterface.register(_NAME, _attention)
     (text_tower(model) if model.config.model_type in FORMATS else model).set_attn_implementation(_NAME)
+
+
+@contextmanager
+def standard_attention(model: Any) -> Iterator[None]:
+    """Let a model that uses layouts be called as any Hugging Face model is, with a mask and a KV cache."""
+    config = (text_tower(model) if model.config.model_type in FORMATS else model).config
+    if config._attn_implementation != _NAME:
+        yield
+        return
+    config._attn_implementation = "sdpa"
+    try:
+        yield
+    finally:
+        config._attn_implementation = _NAME
 
 
 def _attention(
