@@ -33,6 +33,13 @@ class _StartedRanks(LightningEnvironment):
         return self._layout.rank // self._layout.local_size
 
 
+class _DdpOnThisStream(DDPStrategy):
+    def _determine_ddp_device_ids(self) -> None:
+        """Given a GPU's id, Lightning builds DDP on a side stream. That would not wait for the layers which add to
+        their gradients in place.
+        """
+
+
 class TrainedOutputs(nn.Module):
     """A policy's outputs as the result of `forward`, which is the only way in that DDP knows."""
 
@@ -89,7 +96,7 @@ def _strategy(ranks: Ranks, sharded: bool, offload: bool) -> Strategy:
     else:
         # A micro-batch may leave out a vision tower, an expert or a head. All ranks have loaded the same weights.
         options = {"broadcast_buffers": False, "init_sync": False, "gradient_as_bucket_view": True}
-        strategy = DDPStrategy(find_unused_parameters=True, **options)  # type: ignore[arg-type]
+        strategy = _DdpOnThisStream(find_unused_parameters=True, **options)  # type: ignore[arg-type]
     strategy.accelerator, strategy.cluster_environment = accelerator, _StartedRanks(layout)
     strategy.parallel_devices, strategy.num_nodes = [device] * layout.local_size, layout.size // layout.local_size
     return strategy

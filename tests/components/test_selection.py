@@ -3,7 +3,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from components.batching import split_into_updates
 
 from components.advantages.dr_grpo import DrGrpo
 from components.engines.base import Decoding
@@ -17,6 +16,7 @@ from components.selection import Selection
 from components.shapers.base import Shaper
 from components.shapers.overlong import OverlongPenalty
 from components.types import Group, StopReason
+from orchestrator.controller.packing import split_into_updates
 from tests.episodes import TASK, episode, group
 
 PLAN = StepPlan(1, prompts=2, samples=2, decoding=Decoding(10), seed=0, draw=None, sampler=None)

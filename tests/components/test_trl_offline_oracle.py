@@ -7,8 +7,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 from datasets import Dataset
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.train import assembled
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 from trl.experimental.cpo import CPOTrainer
@@ -20,8 +18,7 @@ from components.losses.preference import Simpo
 from components.models.tiny import tiny_tokenizer
 from components.types.needs import Need, Of
 from orchestrator.config.job import check
-from orchestrator.stopping.stop import Stop
-from tests.gradients import CPU, config_of, note_gradients
+from tests.gradients import config_of, controller_for, note_gradients, take_update
 from tests.small_models import assert_same_gradients, nudge
 from tests.tokens import stats
 
@@ -102,14 +99,20 @@ def test_loss_and_gradient_are_trls(preset, saved_model, tmp_path):
         }
     )
     gradients = []
-    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
-        graph.policy.model.model.norm.weight.data /= 2  # Any text is likelier now, so KTO's drift is above 0.
-        weights = copy.deepcopy(nudge(graph.policy).model.state_dict())
-        head = graph.policy.value_head.weight.detach().normal_().clone() if job.trains_reward_model else None
-        for optimiser in graph.updater.learners.optimisers:
+    with controller_for(job) as controller:
+        controller.runtime.trainer.policy.model.model.norm.weight.data /= (
+            2  # Any text is likelier now, so KTO's drift is above 0.
+        )
+        weights = copy.deepcopy(nudge(controller.runtime.trainer.policy).model.state_dict())
+        head = (
+            controller.runtime.trainer.policy.value_head.weight.detach().normal_().clone()
+            if job.trains_reward_model
+            else None
+        )
+        for optimiser in controller.runtime.trainer.optimisers.values():
             optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
-        groups = job.rollout.given(graph.parts.splits.train, graph.parts.sampler)
-        metrics = graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
+        groups = job.rollout.given(controller.runtime.splits.train, controller.runtime.sampler)
+        metrics = take_update(controller, groups)
 
     reference = AutoModelForCausalLM.from_pretrained(path)
     if head is None:

@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from components.batching import split_into_updates
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 from trl.experimental.gmpo import GMPOConfig, GMPOTrainer
@@ -17,6 +16,7 @@ from components.types.needs import Need
 from components.utils.vocabulary import Entropy
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.controller.packing import split_into_updates
 from tests.episodes import TASK, episode
 from tests.plans import plan
 from tests.tokens import stats

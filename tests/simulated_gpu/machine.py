@@ -7,6 +7,7 @@ from unittest import mock
 
 import torch
 import torch.distributed as dist
+from torch.distributed import device_mesh
 from torch.distributed.device_mesh import init_device_mesh
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -18,7 +19,9 @@ from orchestrator.config.compose import compose
 from orchestrator.config.preparing import prepare
 from orchestrator.processes.rank import work
 from orchestrator.runs.folder import RunFolder
+from orchestrator.trainer.channel import Channel, PerRank
 from orchestrator.trainer.layout import RankLayout
+from orchestrator.trainer.ranks import Ranks
 
 H100 = types.SimpleNamespace(
     name="NVIDIA H100 80GB HBM3",
@@ -82,24 +85,30 @@ def _is_gpu(value):
 
 @contextlib.contextmanager
 def simulated_gpus(gpus=1):
-    """Also makes this process the only real rank of any process group: the others seem to say what it says."""
+    """Also makes this process the only real rank of any process group: it does the other ranks' work as well."""
     start, offload = dist.init_process_group, sharding.CPUOffloadPolicy
 
     def start_fake(backend, *, world_size, rank, **unused):
         assert backend == "nccl"
         start("fake", store=FakeStore(), world_size=world_size, rank=rank)
 
-    def gather(values, value, group=None):
-        values[:] = [value] * len(values)
+    def call(channel, method, target, arguments, options):
+        if not any(isinstance(each, PerRank) for each in arguments):
+            return [method(target, *arguments, **options)] * channel.size
+        shares = [
+            [PerRank([each.values[rank]]) if isinstance(each, PerRank) else each for each in arguments]
+            for rank in range(channel.size)
+        ]
+        return [method(target, *share, **options) for share in shares]
 
     with (
         cuda_api(gpus),
         mock.patch.multiple(
-            dist, init_process_group=start_fake, new_group=lambda **unused: None, all_gather_object=gather
+            dist, init_process_group=start_fake, new_group=lambda **unused: None, FileStore=mock.DEFAULT
         ),
-        mock.patch.object(dist, "broadcast_object_list", lambda *unused, **also_unused: None),
-        mock.patch.object(dist, "barrier", lambda *unused, **also_unused: None),
-        mock.patch.object(sharding, "init_device_mesh", lambda kind, shape: init_device_mesh("cpu", shape)),
+        mock.patch.multiple(Channel, call=call, send=lambda *unused: None, receive=lambda *unused: {}),
+        mock.patch.object(Ranks, "all_gather", lambda ranks, value: [value] * ranks.size),
+        mock.patch.object(device_mesh, "init_device_mesh", lambda kind=None, *more, **named: _cpu_mesh(*more, **named)),
         mock.patch.object(sharding, "CPUOffloadPolicy", lambda pin_memory: offload(pin_memory=False)),
         mock.patch.dict(os.environ),
         SentToTheCpu() as mode,
@@ -109,6 +118,10 @@ def simulated_gpus(gpus=1):
         finally:
             if dist.is_initialized():
                 dist.destroy_process_group()
+
+
+def _cpu_mesh(*arguments, device_type=None, **options):
+    return init_device_mesh("cpu", *arguments, **options)
 
 
 def run_first_rank(path, overrides, ranks_per_node, nodes=1):

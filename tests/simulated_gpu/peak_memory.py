@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM
 
-from components.models import origin, policy, sharding
+from components.models import origin, policy
 from components.models.fast import chunked_head, flex
 from components.models.policy import Policy
 from orchestrator.planning.shapes import config_of
@@ -39,11 +39,13 @@ def tracked_peak(job, lengths, ranks=1):
     model = with_fake_weights(_without_weights(job), mode, CPU)
     is_sharded = job.hardware.is_sharded(ranks)
     mesh = init_device_mesh("cpu", (ranks,)) if is_sharded else None  # It reads its own tensors.
-    with _as_on_a_gpu(), mock.patch.object(sharding, "init_device_mesh", lambda *unused: mesh), mode:
+    with _as_on_a_gpu(), mode:
         if is_sharded:
-            model.place(CPU, sharded=True)
+            model.place(CPU, mesh=mesh)
         model.flex = flex.Flex(print) if model.fast else None
-        optimiser = Optimiser(model.trainable(), job.optim, None, sharded=False, fused=False)
+        for weight in model.trainable().values():
+            weight.grad = torch.zeros_like(weight)
+        optimiser = Optimiser(model.trainable(), job.optim, None, fused=False)
         tracker = _Tracker()
         tracker.track_external(model, *optimiser.state().values())
         with tracker:

@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
 
 from components.models.policy import Policy
 from components.models.sharding import whole
@@ -22,11 +23,12 @@ def one_rank():
 
 @pytest.mark.filterwarnings("error:.*returned a view tensor")
 @pytest.mark.parametrize(("name", "rank"), [("llama", 0), ("gpt2", 4), ("opt", 0)])
-def test_a_loss_may_change_a_sharded_policys_readings_in_place(one_rank, saved_model, name, rank):
+def test_a_loss_may_change_a_sharded_policys_outputs_in_place(one_rank, saved_model, name, rank):
     def gradients(sharded):
         policy = nudge(Policy.load(ModelSpec(str(saved_model(name)), lora=Lora(rank)), torch.float32, 0))
-        readings = policy.place(torch.device("cpu"), sharded=sharded).outputs(EPISODES, [Need.LOGPROBS, Entropy()])
-        readings[Need.LOGPROBS].mul_(2).sum().backward()
+        mesh = init_device_mesh("cpu", (1,)) if sharded else None
+        outputs = policy.place(torch.device("cpu"), mesh=mesh).outputs(EPISODES, [Need.LOGPROBS, Entropy()])
+        outputs[Need.LOGPROBS].mul_(2).sum().backward()
         return {name: whole(weight.grad) for name, weight in policy.trainable().items()}
 
     assert_same_gradients(gradients(sharded=True), gradients(sharded=False))

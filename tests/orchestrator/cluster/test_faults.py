@@ -149,7 +149,7 @@ def test_two_nodes_under_fsdp_are_preempted_and_their_checkpoint_resumes_on_one_
     cluster.preempt()
     checkpoint = Checkpoints(victim.run).path(victim.reached)
     wait_for(checkpoint.exists)
-    assert len(list(checkpoint.glob("optimiser_*"))) == 2
+    assert len(list(checkpoint.glob("tensors/shard-*"))) == 2
     alone = RunFolder(
         shutil.copytree(victim.run.path, cluster.user.path / "alone", ignore=shutil.ignore_patterns(".*"))
     )

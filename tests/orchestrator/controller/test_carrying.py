@@ -143,7 +143,4 @@ def test_two_ranks_make_the_same_choices_as_one(tmp_path, long_tailed):
     assert found.rollouts_file.read_bytes() == expected.rollouts_file.read_bytes()
     for line, other in zip(results(found), results(expected), strict=True):
         assert line == pytest.approx(other, rel=1e-3, abs=1e-5)
-    assert sorted(file.name for file in Checkpoints(found).path(4).glob("optimiser*")) == [
-        "optimiser_0.safetensors",
-        "optimiser_1.safetensors",
-    ]
+    assert len(list(Checkpoints(found).path(4).glob("tensors/shard-*"))) == 2

@@ -4,8 +4,6 @@ import functools
 
 import pytest
 import torch
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.train import assembled
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from components.engines.base import Decoding
@@ -20,10 +18,9 @@ from orchestrator.config.preparing import prepare
 from orchestrator.processes.rank import work
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
-from orchestrator.stopping.stop import Stop
 from orchestrator.trainer.layout import RankLayout
 from tests.dialogues import DROPS_REASONING, Parrot
-from tests.gradients import CPU, config_of, note_gradients
+from tests.gradients import config_of, controller_for, note_gradients, take_update
 from tests.methods import CHOICES, words_for
 from tests.plans import task
 from tests.runs import QUICK, assert_resumes, command, forks, train
@@ -54,13 +51,15 @@ def chat_model(tmp_path_factory):
     return folder
 
 
-def graph_of(*overrides):
+def controller_of(*overrides):
     job = check(config_of(*overrides))
-    return assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU)
+    return controller_for(job)
 
 
-def plan_of(graph, seed=0, decoding=Decoding(24, 0.8)):  # noqa: B008
-    return StepPlan(1, 3, 3, decoding, seed, lambda count: graph.parts.splits.train[:count], graph.parts.sampler)
+def plan_of(controller, seed=0, decoding=Decoding(24, 0.8)):  # noqa: B008
+    return StepPlan(
+        1, 3, 3, decoding, seed, lambda count: controller.runtime.splits.train[:count], controller.runtime.sampler
+    )
 
 
 def listen(engine, monkeypatch):
@@ -105,15 +104,15 @@ def test_random_dialogues_train_what_was_sampled_and_nothing_else(chat_model, mo
     words += ["algo/aggregation=token_mean", "algo/correction=none", "optim.lr=0", "batch.max_tokens=150"]
     words += [f"model.chat_template={chat_model / 'drops.jinja'}"] if template == "drops" else []
     plain, gradients, endings = AutoModelForCausalLM.from_pretrained(chat_model), [], set()
-    with graph_of(*words) as graph:
-        optimiser, text = graph.updater.learners.optimiser, graph.parts.prompts
+    with controller_of(*words) as controller:
+        optimiser, text = controller.runtime.trainer.optimisers["policy"], controller.runtime.trainer.text
         optimiser.adamw.register_step_post_hook(functools.partial(note_gradients, gradients, optimiser.parameters))
-        graph.serving.sync(0)
-        heard = listen(graph.parts.engine, monkeypatch)
+        controller.runtime.sync_weights(0)
+        heard = listen(controller.runtime.trainer.engines.by_name["policy"], monkeypatch)
         for seed in range(2):
             heard.clear()
-            groups = graph.job.rollout.roll_out(plan_of(graph, seed)).groups
-            metrics = graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
+            groups = controller.method.rollout.roll_out(plan_of(controller, seed)).groups
+            metrics = take_update(controller, groups)
             episodes = [episode for group in groups for episode in group.episodes]
             plain.zero_grad()
             for episode in episodes:
@@ -143,11 +142,15 @@ def test_a_later_turn_reads_only_what_is_new_and_samples_the_same(saved_model, m
     for kept in (True, False):
         read.clear()
         words = f"model.path={saved_model(name)}", "episode.max_turn_tokens=5", f"fast_path.kept_turns={kept}"
-        with graph_of(*CHATTER, *words) as graph:
-            graph.serving.sync(0)
-            episodes = [each for group in graph.job.rollout.roll_out(plan_of(graph)).groups for each in group.episodes]
+        with controller_of(*CHATTER, *words) as controller:
+            controller.runtime.sync_weights(0)
+            episodes = [
+                each
+                for group in controller.method.rollout.roll_out(plan_of(controller)).groups
+                for each in group.episodes
+            ]
             found[kept] = episodes, sum(read)
-            assert not graph.parts.engine._pasts
+            assert not controller.runtime.trainer.engines.by_name["policy"]._pasts
     for ours, plain in zip(found[True][0], found[False][0], strict=True):
         assert (ours.tokens, ours.logprobs) == (plain.tokens, pytest.approx(plain.logprobs, abs=1e-4))
     once = sum(len(each.tokens) - each.length + len(each.turns) - 1 for each in found[True][0])
@@ -167,25 +170,25 @@ def test_reflect_retry_goes_on_from_the_named_turn_and_trains_without_the_advice
         return "Turn 2: say 1" if "At which turn" in context else "1" if "say 1" in context else "0"
 
     words = ("env=unary_feedback", "env.attempts=3", "env.verifier=exact", "env.retry=No", "rollout=reflect_retry")
-    with graph_of(*words, "reward=env") as graph:
-        graph.parts.sampler._engine = Parrot(say)
-        plan = StepPlan(1, 1, 2, Decoding(24), 0, lambda count: [task("Q")], graph.parts.sampler)
-        rollouts, text = graph.job.rollout.roll_out(plan), graph.parts.prompts
+    with controller_of(*words, "reward=env") as controller:
+        controller.runtime.trainer.engines.by_name["policy"] = Parrot(say)
+        plan = StepPlan(1, 1, 2, Decoding(24), 0, lambda count: [task("Q")], controller.runtime.sampler)
+        rollouts, text = controller.method.rollout.roll_out(plan), controller.runtime.trainer.text
     (group,) = rollouts.groups
     first, retry = group.episodes
     assert [text.decode(each.tokens) for each in group.episodes] == ["Q0<|end|>\nNo0<|end|>\nNo0", "Q0<|end|>\nNo1"]
     assert (first.sampled, retry.sampled, retry.source) == ([6, 7, 11, 12], [6, 7], Source.ADOPTED)
     assert retry.score.reward == 0.5
-    (lesson,) = rollouts.auxiliary
-    reflection, guided = lesson.groups[0].episodes
-    assert lesson.is_given and text.decode([reflection.tokens[at] for at in reflection.sampled]) == "Turn 2: say 1"
+    (auxiliary,) = rollouts.auxiliary
+    reflection, guided = auxiliary.groups[0].episodes
+    assert auxiliary.is_given and text.decode([reflection.tokens[at] for at in reflection.sampled]) == "Turn 2: say 1"
     assert "say 1" in text.decode(guided.tokens) and text.decode([guided.tokens[at] for at in guided.sampled]) == "1"
 
 
 def test_entropy_branch_forks_after_observations_until_the_group_is_full():
-    with graph_of(*CHATTER, "rollout=entropy_branch", "rollout.base_chance=1", "rollout.share=0.3") as graph:
-        graph.serving.sync(0)
-        groups = graph.job.rollout.roll_out(plan_of(graph)).groups
+    with controller_of(*CHATTER, "rollout=entropy_branch", "rollout.base_chance=1", "rollout.share=0.3") as controller:
+        controller.runtime.sync_weights(0)
+        groups = controller.method.rollout.roll_out(plan_of(controller)).groups
     forks = [(group, each) for group in groups for each in group.episodes if each.parent]
     assert [len(group.scored) for group in groups] == [3] * 3 and forks
     for group, fork in forks:

@@ -3,9 +3,9 @@
 import json
 from datetime import datetime
 
-from orchestrator.training import parts
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from orchestrator.trainer import setup
 from tests.chat_templates import tokenizer_of
 from tests.runs import assert_resumes, train
 
@@ -46,7 +46,7 @@ def test_a_resume_on_another_day_gives_the_template_the_same_date(tmp_path, monk
 
     rows = [{"prompt": f"{number}+1", "completion": str(number + 1)} for number in range(4)]
     with monkeypatch.context() as patch:
-        patch.setattr(parts, "datetime", LongAgo)
+        patch.setattr(setup, "datetime", LongAgo)
         run = train(tmp_path / "run", *settings_for(tmp_path, "llama3_2", rows), "steps=2")
     capsys.readouterr()
     assert_resumes(run)

@@ -6,23 +6,23 @@ from collections import Counter
 import psutil
 import pytest
 import torch
-from orchestrator.training.recorder import Recorder
 
 from components.types import Episode
+from orchestrator.controller.between_steps import BetweenSteps
 from orchestrator.runs.folder import RunFolder
 from tests.runs import start, train
 
 
 def test_no_episode_or_tensor_outlives_its_step(tmp_path, monkeypatch):
-    alive, close_step = [], Recorder.close_step
+    alive, close_step = [], BetweenSteps.close_step
 
-    def counting(recorder):
-        close_step(recorder)
-        if recorder._graph.completed.step in (3, 9):
+    def counting(between_steps, **hooks):
+        close_step(between_steps, **hooks)
+        if between_steps._state.completed.step in (3, 9):
             gc.collect()
             alive.append(Counter(kind for kind in map(type, gc.get_objects()) if kind in (Episode, torch.Tensor)))
 
-    monkeypatch.setattr(Recorder, "close_step", counting)
+    monkeypatch.setattr(BetweenSteps, "close_step", counting)
     train(tmp_path, "steps=10", "algo=ppo", "eval.every=3", "checkpoint.every=0", "checkpoint.keep_best=false")
     assert alive[0][Episode] >= 16 and alive[1] <= alive[0]
 

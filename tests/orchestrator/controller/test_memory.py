@@ -1,5 +1,4 @@
-from orchestrator.training.updater import Updater
-
+from orchestrator.controller.update import Updater
 from tests.runs import assert_same_run, train
 
 
@@ -10,12 +9,12 @@ def test_offload_changes_nothing(project):
 
 
 def test_the_first_step_adds_to_gradients_that_were_made_before_any_activation(project, monkeypatch):
-    missing, update = [], Updater.update
+    missing, update = [], Updater.take
 
     def noting(updater, *arguments):
-        missing.append(sum(weight.grad is None for weight in updater.learners.policy.trainable().values()))
+        missing.append(sum(weight.grad is None for weight in updater.runtime.trainer.policy.trainable().values()))
         return update(updater, *arguments)
 
-    monkeypatch.setattr(Updater, "update", noting)
+    monkeypatch.setattr(Updater, "take", noting)
     train(project / "run", "steps=1", "eval.every=0")
     assert missing == [0]

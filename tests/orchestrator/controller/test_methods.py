@@ -5,8 +5,6 @@ import math
 
 import pytest
 import torch
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.train import assembled
 
 from components.rollouts.base import AuxiliaryBatch, GroupRequest, Hint
 from components.types import Group, Source
@@ -16,9 +14,8 @@ from orchestrator.config.preparing import prepare
 from orchestrator.processes.rank import work
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
-from orchestrator.stopping.stop import Stop
 from orchestrator.trainer.layout import RankLayout
-from tests.gradients import CPU, config_of
+from tests.gradients import config_of, controller_for, take_update
 from tests.methods import CARRYING, CHOICES, COMMON, together, words_for
 from tests.runs import QUICK, assert_resumes, command, forks, train
 from tests.small_models import assert_same_gradients
@@ -95,19 +92,19 @@ def test_it_trains_on_vllm(project, number):
 
 
 def gradient_of(words, make):
-    """Of one update on what `make(plan)` gives, a batch and lessons, and what the plain formula beside it gives."""
+    """Of one update on what `make(plan)` gives, a batch and auxiliary, and what the plain formula beside it gives."""
     job = check(config_of(*words))
-    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
-        graph.parts.engine.sync(graph.policy, 0)
-        groups, lessons, formula = make(graph.plan(1))
-        weights, found = graph.policy.trainable(), []
-        formula(graph.policy).backward()
+    with controller_for(job) as controller:
+        controller.runtime.sync_weights(0)
+        groups, auxiliary, formula = make(controller.plan(1))
+        weights, found = controller.runtime.trainer.policy.trainable(), []
+        formula(controller.runtime.trainer.policy).backward()
         expected = {name: weight.grad.clone() for name, weight in weights.items()}
-        graph.updater.learners.optimiser.discard()
-        graph.updater.learners.optimiser.adamw.register_step_post_hook(
+        controller.runtime.trainer.optimisers["policy"].zero_grad()
+        controller.runtime.trainer.optimisers["policy"].adamw.register_step_post_hook(
             lambda *unused: found.append({name: weight.grad.clone() for name, weight in weights.items()})
         )
-        graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward, lessons=lessons)
+        take_update(controller, groups, auxiliary)
     assert_same_gradients(found[0], expected)
 
 
@@ -131,15 +128,15 @@ def test_a_hidden_hint_weights_the_gradient_as_its_source_says(source):
     gradient_of(["algo/advantage=reward", "algo/correction=tis", "algo.loss.eps_high=99"], make)
 
 
-def test_a_lesson_that_joins_the_update_adds_its_own_mean_and_a_hint_has_no_gradient():
+def test_an_auxiliary_batch_that_joins_the_update_adds_its_own_mean_and_a_hint_has_no_gradient():
     def make(plan):
         (task,) = plan.draw(1)
         (group,) = plan.sampler.sample([GroupRequest(task, [1], plan.decoding, [Hint("12", "response")])])
         group.episodes[0].reshape(2.0, "test")
         shown = [plan.sampler.demonstration(task, text, seed) for seed, text in enumerate(("1", "2345"))]
         assert group.episodes[0].length == len(group.episodes[0].tokens) - len(task.prompt) - 2
-        lessons = [AuxiliaryBatch([Group(task, shown)], own_step=False)]
-        return [group], lessons, lambda policy: -2 * policy(group.episodes).mean() - 0.5 * policy(shown).mean()
+        auxiliary = [AuxiliaryBatch([Group(task, shown)], own_step=False)]
+        return [group], auxiliary, lambda policy: -2 * policy(group.episodes).mean() - 0.5 * policy(shown).mean()
 
     gradient_of(["algo/advantage=reward", "guidance=irt_hint", "guidance.imitation=0.5"], make)
 

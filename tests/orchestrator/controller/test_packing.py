@@ -1,17 +1,25 @@
 import pytest
 import torch
-from components.batching import micro_batches, split_into_updates
 from hypothesis import given
 from hypothesis import strategies as st
 
 from components.advantages.dr_grpo import DrGrpo
 from components.losses.aggregation import TokenMean
 from components.models.fast.prefix_tree import PrefixTree
+from orchestrator.controller.forward_passes import tokens_of
+from orchestrator.controller.packing import micro_batches, split_into_updates
 from tests.episodes import group, random_groups
 
 
 def updates_of(groups, count):
     return split_into_updates(groups, DrGrpo().estimate(groups), count, TokenMean(), max_length=16)
+
+
+def packed_for(samples, *limits, packed):
+    """Each rank's micro-batches of these samples, without the empty ones that even out their number."""
+    plans = micro_batches([tokens_of(sample.episode) for sample in samples], *limits, packed=packed)
+    assert len(set(map(len, plans))) == 1
+    return [[[samples[index] for index in batch] for batch in plan if batch] for plan in plans]
 
 
 def test_each_update_has_whole_groups_and_its_own_denominator():
@@ -41,10 +49,10 @@ def test_a_batch_with_nothing_scored_has_no_update():
 @given(seed=st.integers(0, 99), max_tokens=st.integers(1, 200), ranks=st.integers(1, 5))
 def test_every_sample_is_in_one_micro_batch_within_the_limit(packed, seed, max_tokens, ranks):
     (samples,) = updates_of(random_groups([[1, 0, 0, 1, 0]] * 3, seed), 1)
-    batches = [batch for plan in micro_batches(samples, max_tokens, ranks, packed=packed) for batch in plan]
+    batches = [batch for plan in packed_for(samples, max_tokens, ranks, packed=packed) for batch in plan]
     assert sorted(id(sample) for batch in batches for sample in batch) == sorted(map(id, samples))
     for batch in batches:
-        sequences = [sample.episode.tokens for sample in batch]
+        sequences = [sample.episode.tokens[:] for sample in batch]
         padded = max(map(len, sequences)) * len(sequences)
         size = len(PrefixTree(sequences, torch.device("cpu")).tokens) if packed else padded
         assert size <= max_tokens or len(batch) == 1
@@ -52,6 +60,6 @@ def test_every_sample_is_in_one_micro_batch_within_the_limit(packed, seed, max_t
 
 def test_ranks_get_even_shares_of_the_tokens():
     (samples,) = updates_of(random_groups([[1, 0, 0, 1, 0]] * 20), 1)
-    plans = micro_batches(samples, 10**6, 2, packed=False)
+    plans = packed_for(samples, 10**6, 2, packed=False)
     first, second = (sum(len(sample.episode.tokens) for sample in batch) for (batch,) in plans)
     assert abs(first - second) <= max(len(sample.episode.tokens) for sample in samples) + 1

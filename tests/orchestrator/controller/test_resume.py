@@ -11,12 +11,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-from orchestrator.training import saving
 
 from components.selection import Selection
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import RunFolder
-from tests.runs import QUICK, RANDOM, assert_same_run, command, results, start, train, wait_for
+from orchestrator.trainer import checkpoint
+from tests.runs import QUICK, RANDOM, SHARD, assert_same_run, command, results, start, train, wait_for
 
 pytestmark = pytest.mark.usefixtures("project")
 OWN = "tests.own_components"
@@ -61,7 +61,7 @@ def test_sigkill_at_random_moments_changes_nothing(tmp_path, kills, settings):
 
 
 @pytest.mark.parametrize("call", [7, 8, 9])
-def test_a_stop_between_two_updates_saves_the_last_whole_step(tmp_path, call):
+def test_a_stop_between_two_updates_saves_in_mid_step(tmp_path, call):
     """Each step calls the loss three times, so the signal comes in step 3, which ends only if it comes last."""
     overrides = (
         "batch.updates=3",
@@ -73,9 +73,10 @@ def test_a_stop_between_two_updates_saves_the_last_whole_step(tmp_path, call):
     Path("signal_at").write_text(str(call))
     run = train(tmp_path / "stopped", *overrides, code=130)
     assert run.status() == ("stopped", "interrupted by SIGTERM")
-    assert Checkpoints(run).steps() == [3 if call == 9 else 2]
+    assert Checkpoints(run).positions() == [{7: (2, 1), 8: (2, 2), 9: (3, 0)}[call]]
     assert not run.model_dir.exists()
     assert_same_run(train(run.path, *overrides), expected)
+    assert Checkpoints(run).positions()[-1] == (4, 0) and not any(each.updates for each in Checkpoints(run).positions())
 
 
 def test_a_stop_during_the_last_evaluation_is_not_a_finish(tmp_path):
@@ -180,7 +181,7 @@ def _zero_its_end(file):
 @pytest.mark.parametrize("tear", [_cut_short, _zero_its_end])
 def test_a_torn_checkpoint_and_a_torn_line_cost_only_steps(tmp_path, capsys, tear):
     run, expected = train(tmp_path / "run"), train(tmp_path / "undisturbed", "steps=6")
-    tear(Checkpoints(run).path(4) / "optimiser_0.safetensors")
+    tear(Checkpoints(run).path(4) / SHARD)
     with run.metrics_file.open("a") as file:
         file.write('{"step": 5, "rew')
     assert_same_run(train(run.path, "steps=6"), expected)
@@ -219,9 +220,9 @@ def test_ranks_stop_together_die_with_their_parent_and_change_in_number(tmp_path
         try:
             wait_for(lambda parent=parent: Path("hanging").exists() or parent.poll() is not None)
             children = psutil.Process(parent.pid).children(recursive=True)
-            assert len(children) == 2
+            (rank_1,) = (child for child in children if '"rank": 1' in " ".join(child.cmdline()))
             if strategy == "fsdp":
-                next(child for child in children if '"rank": 1' in child.cmdline()[-1]).terminate()
+                rank_1.terminate()
                 assert parent.wait(120) == 130
                 assert (run.status()[0], Checkpoints(run).steps()[-1]) == ("stopped", last_step(run))
         finally:
@@ -246,14 +247,14 @@ def _is_alive(process):
 def test_a_slow_checkpoint_holds_its_own_step_although_the_next_one_has_begun(tmp_path, monkeypatch):
     overrides = ("checkpoint.every=1", "checkpoint.keep_last=4", "eval.every=0")
     expected = train(tmp_path / "waiting", *overrides, "fast_path.background_saving=false")
-    order, save_rows, collect = [], saving.save_rows, Selection.collect
+    order, save_tensors, collect = [], checkpoint.save_tensors, Selection.collect
 
     def slowly(*arguments):
         time.sleep(0.5)
         order.append("saved")
-        save_rows(*arguments)
+        return save_tensors(*arguments)
 
-    monkeypatch.setattr(saving, "save_rows", slowly)
+    monkeypatch.setattr(checkpoint, "save_tensors", slowly)
     monkeypatch.setattr(Selection, "collect", lambda *arguments: order.append("sampling") or collect(*arguments))
     run = train(tmp_path / "beside", *overrides)
     assert order[:3] == ["sampling", "sampling", "saved"]

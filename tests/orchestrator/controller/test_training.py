@@ -11,7 +11,7 @@ from components.engines.native.engine import NativeEngine
 from components.models.policy import Policy
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
-from tests.runs import assert_same_run, command, results, train
+from tests.runs import SHARD, assert_same_run, command, results, train
 
 pytestmark = pytest.mark.usefixtures("project")
 OWN = "tests.own_components"
@@ -109,7 +109,7 @@ def test_bfloat16_computation_keeps_float32_weights_and_state(tmp_path):
         assert command("model=tiny", "data=toy", "hardware.precision=bfloat16", "tracking.enabled=false") == 2
         return
     run = train(tmp_path / "run", "hardware.precision=bfloat16", "steps=2")
-    for file in ("model/model.safetensors", "optimiser_0.safetensors"):
+    for file in ("model/model.safetensors", SHARD):
         saved = load_file(run.path / "checkpoints" / "step_000002" / file)
         assert {tensor.dtype for tensor in saved.values()} == {torch.float32}
     assert 0 < run.metrics()[1]["policy/gap"] < 0.05

@@ -14,7 +14,7 @@ from components.models.loading import load_model
 from components.models.spec import TINY_VISION, ModelSpec
 from orchestrator.runs.folder import RunFolder
 from tests.pictures import picture, save_vision_model
-from tests.runs import assert_resumes, command, results, train
+from tests.runs import SHARD, assert_resumes, command, results, train
 
 pytestmark = pytest.mark.usefixtures("project")
 slow = pytest.mark.slow
@@ -65,9 +65,7 @@ def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
 def test_the_update_is_the_plain_one_whatever_the_micro_batch(project):
     one_step = (*SEEING, TRAINED, "steps=1", "eval.every=0")
     moments = [
-        load_file(
-            train(project / str(number), *one_step, word).path / "checkpoints/step_000001/optimiser_0.safetensors"
-        )
+        load_file(train(project / str(number), *one_step, word).path / "checkpoints/step_000001" / SHARD)
         for number, word in enumerate(["fast_path.enabled=false", "batch.max_tokens=8192", "batch.max_tokens=1"])
     ]
     for found in moments[1:]:  # AdamW's first moment is a tenth of the first gradient.

@@ -5,19 +5,17 @@ import shutil
 
 import pytest
 import torch
-from orchestrator.training.ranks import Ranks
-from orchestrator.training.train import assembled
 from safetensors.torch import load_file
 
 from components.models.loading import load_model
 from components.models.spec import ModelSpec
 from components.rollouts.base import AuxiliaryBatch
 from components.types import Group
+from components.types.needs import Need
 from orchestrator.config.job import check
-from orchestrator.stopping.stop import Stop
 from tests.episodes import episode
-from tests.gradients import CPU, config_of
-from tests.runs import QUICK, RANDOM, assert_same_run, command, train
+from tests.gradients import config_of, controller_for, take_update
+from tests.runs import QUICK, RANDOM, SHARD, assert_same_run, command, train
 from tests.small_models import nudge
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -69,13 +67,13 @@ def test_during_its_warm_up_the_critic_learns_and_the_policy_stands_still(tmp_pa
 def test_a_reset_makes_the_reference_the_policy_and_restarts_adamw(tmp_path):
     run = train(tmp_path / "run", "algo.beta=0.1", "algo/reference=reset", "algo.reference.every=3", "steps=5")
     assert [line["policy/kl"] > 0 for line in run.metrics()[1:]] == [False, True, True, False, True]
-    state = load_file(run.path / "checkpoints" / "step_000005" / "optimiser_0.safetensors")
-    assert state["lm_head.weight/step/0"] == 2
+    state = load_file(run.path / "checkpoints" / "step_000005" / SHARD)
+    assert state["policy/lm_head.weight/step"] == 2
 
 
 def test_mirror_descent_restarts_adamw_after_every_step(tmp_path):
     run = train(tmp_path / "run", "algo=mirror_descent", "steps=2")
-    assert not any(map(torch.any, load_file(run.path / "checkpoints/step_000002/optimiser_0.safetensors").values()))
+    assert not any(map(torch.any, load_file(run.path / "checkpoints/step_000002" / SHARD).values()))
 
 
 @pytest.mark.parametrize(("reference", "rank"), [("soup", 0), ("soup", 4), ("moving_average", 0)])
@@ -86,14 +84,15 @@ def test_a_reference_is_the_stated_mixture_of_weights(saved_model, other_llama, 
     mixed, other = (
         load_model(ModelSpec(str(each)), torch.float32, 0).eval() for each in (saved_model("llama"), other_llama)
     )
-    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph, torch.no_grad():
-        learners, said = graph.updater.learners, [episode([1, 2], [3, 4])]
-        own = nudge(graph.policy)(said)
-        learners.after_step(1)
-        with learners.reference() as model:
-            found = model(said)
-        assert graph.policy(said).equal(own)
-        for ours, theirs in zip(mixed.parameters(), (other if path else graph.policy).parameters(), strict=True):
+    with controller_for(job) as controller, torch.no_grad():
+        trainer, said = controller.runtime.trainer, [episode([1, 2], [3, 4])]
+        own = nudge(controller.runtime.trainer.policy)(said)
+        trainer.end_step(1, {}, 0)
+        found = trainer.models["reference"].outputs(said, [Need.LOGPROBS])[Need.LOGPROBS]
+        assert controller.runtime.trainer.policy(said).equal(own)
+        for ours, theirs in zip(
+            mixed.parameters(), (other if path else controller.runtime.trainer.policy).parameters(), strict=True
+        ):
             ours.copy_(0.75 * ours + 0.25 * theirs)
         torch.testing.assert_close(found, mixed(torch.tensor([[1, 2, 3]])).logits[0].log_softmax(1)[[1, 2], [3, 4]])
 
@@ -139,21 +138,26 @@ def test_refills_and_greedy_baselines_work_with_carried_rollouts(tmp_path, rollo
     assert_same_run(train(tmp_path / "parts", *overrides), expected)
 
 
-def test_a_lesson_moves_the_policy_and_not_the_critic():
+def test_an_auxiliary_batch_moves_the_policy_and_not_the_critic():
     job = check(config_of("algo=ppo", "algo.critic.warmup=0"))
-    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
-        task, learners = graph.parts.splits.train[0], graph.updater.learners
-        lesson = AuxiliaryBatch([Group(task, [graph.parts.sampler.demonstration(task, "7", 0)])], own_step=False)
-        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[lesson])
-        assert learners.critic_optimisers and metrics["optim/grad_norm"] > 0 == metrics["critic/grad_norm"]
+    with controller_for(job) as controller:
+        task = controller.runtime.splits.train[0]
+        auxiliary = AuxiliaryBatch(
+            [Group(task, [controller.runtime.sampler.demonstration(task, "7", 0)])], own_step=False
+        )
+        metrics = take_update(controller, [], [auxiliary])
+        assert (
+            "critic" in controller.runtime.trainer.optimisers
+            and metrics["optim/grad_norm"] > 0 == metrics["critic/grad_norm"]
+        )
 
 
 @pytest.mark.parametrize("algo", ["grpo", "simpo", "kto", "nft"])
-def test_a_lesson_is_imitated_whatever_the_algorithms_loss(algo):
+def test_an_auxiliary_batch_is_imitated_whatever_the_algorithms_loss(algo):
     job = check(config_of(f"algo={algo}", "algo/aggregation=token_mean", "rollout=group"))
-    with assembled(job, job.data.load(), job.scorer(), Ranks(Stop(None)), CPU) as graph:
-        task = graph.parts.splits.train[0]
-        shown = graph.parts.sampler.demonstration(task, "7", 0)
-        expected = -graph.policy([shown]).mean().item()
-        metrics = graph.updater.update([], [], torch.Tensor.backward, lessons=[AuxiliaryBatch([Group(task, [shown])])])
+    with controller_for(job) as controller:
+        task = controller.runtime.splits.train[0]
+        shown = controller.runtime.sampler.demonstration(task, "7", 0)
+        expected = -controller.runtime.trainer.policy([shown]).mean().item()
+        metrics = take_update(controller, [], [AuxiliaryBatch([Group(task, [shown])])])
         assert metrics["optim/loss"] == pytest.approx(expected)
