@@ -139,7 +139,10 @@ def _own_rewards(episode: Episode) -> np.ndarray:
 
     by_position = np.zeros(len(episode.tokens))
     by_position[list(episode.token_rewards)] = list(episode.token_rewards.values())
-    return episode.of_sampled(by_position) - episode.measured.get(KL_COSTS, 0.0)
+    rewards = episode.of_sampled(by_position)
+    if episode.dense_rewards:
+        rewards[: len(episode.dense_rewards)] += episode.dense_rewards
+    return rewards - episode.measured.get(KL_COSTS, 0.0)
 
 
 def to_go(values: np.ndarray, discount: float) -> np.ndarray:

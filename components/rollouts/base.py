@@ -158,8 +158,8 @@ class Sampler(RunContext, Protocol):
     def is_running(self, episode: Episode) -> bool:
         """Whether the engine is generating for this episode."""
 
-    def advance(self) -> None:
-        """Let the engine work for a moment. An episode receives its new tokens when it stops running."""
+    def advance(self) -> list[Episode]:
+        """Let the engine work for a moment. Returns the episodes that have stopped running, with their new tokens."""
 
     def pause_for_update(self, rest: Sequence[Group]) -> None:
         """Prepare for the update, while the groups in `rest` are carried over to a later step.

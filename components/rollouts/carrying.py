@@ -82,12 +82,14 @@ class CarryingRollout(RolloutStrategy):
 
     def advance_until(self, sampler: Sampler, is_enough: Callable[[list[Carried]], bool]) -> list[Carried]:
         """Let the engine work until `is_enough` accepts the pool's finished groups, and return those, oldest first."""
-        unfinished = [carried for carried in self.pool if not carried.finished]
+        unfinished = {carried for carried in self.pool if not carried.finished}
+        by_seed = {episode.seed: carried for carried in unfinished for episode in carried.group.episodes}
         while not is_enough(finished := self.pool_without(unfinished)):
             before = len(unfinished)
             while len(unfinished) == before:
-                sampler.advance()
-                unfinished = [carried for carried in unfinished if not carried.finished]
+                # Looking through the whole pool after every few tokens would take most of a large step.
+                changed = (by_seed.get(episode.seed) for episode in sampler.advance())
+                unfinished -= {carried for carried in changed if carried and carried.finished}
         return finished
 
     def state_dict(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from components.rollouts.base import StepPlan
-from components.types import Episode, Group, Task
+from components.types import Episode, Group, Task, TokenArray
 from components.types.needs import Declaring
 
 if TYPE_CHECKING:
@@ -49,10 +49,11 @@ def add_token_rewards(episode: Episode, rewards: np.ndarray) -> None:
     """Add these rewards to the episode's first `len(rewards)` sampled tokens."""
     import numpy as np
 
-    by_position = np.zeros(len(episode.tokens))
-    by_position[list(episode.token_rewards)] = list(episode.token_rewards.values())
-    positions = sampled_positions(episode)[: len(rewards)]
-    episode.token_rewards.update(zip(positions.tolist(), (by_position[positions] + rewards).tolist(), strict=True))
+    earlier = episode.dense_rewards or ()
+    total = np.zeros(max(len(earlier), len(rewards)))
+    total[: len(earlier)] = earlier
+    total[: len(rewards)] += rewards
+    episode.dense_rewards = TokenArray("d").followed_by(total)
 
 
 def sampled_positions(episode: Episode) -> np.ndarray:

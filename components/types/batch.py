@@ -27,12 +27,12 @@ class Group:
 
     @property
     def successes(self) -> list[bool]:
-        """Of `scored`."""
+        """Whether each episode of `scored` has succeeded."""
         return [episode.score.succeeded for episode in self.scored]
 
     @property
     def pass_rate(self) -> float | None:
-        """The share of `scored` that is solved, if there are any."""
+        """The fraction of `scored` that is solved, or None if no episode was scored."""
         return fmean(episode.score.solved for episode in scored) if (scored := self.scored) else None
 
     @property

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any
 
 from components.types.score import Score
 from components.types.task import Message, Task
-from components.types.tokens import TokenArray, TokenSequence
+from components.types.tokens import RunLengthArray, TokenArray, TokenSequence
 
 if TYPE_CHECKING:
     import numpy as np
@@ -50,13 +50,13 @@ class StopReason(StrEnum):
     CONTEXT = "context"
     """The policy's and the environment's tokens together have reached their limit."""
     OBSERVATION = "observation"
-    """One was too long."""
+    """An observation was too long."""
     TIME = "time"
     CRASHED = "crashed"
 
 
 CUT_OFF = (StopReason.LENGTH, StopReason.CONTEXT)
-"""The reasons that say that the tokens ran out."""
+"""The stop reasons of an episode that was truncated at a token limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """One whole reply in a dialogue, and what the environment made of it."""
+    """One whole reply in a dialogue, with the environment's observation and reward for it."""
 
     end: int
     """The position after the reply's last token."""
@@ -77,7 +77,7 @@ class Exchange:
     """The position after the observation."""
     action: str
     observation: Sequence[Message] = ()
-    """One without a role stands within the reply."""
+    """The environment's messages. A message without a role is inserted into the reply itself."""
     reward: float = 0.0
     valid: bool = True
     calls: int = 0
@@ -98,7 +98,7 @@ POLICY = "policy"
 class Episode:
     """One attempt at a task: token ids exactly as they were sampled, only ever appended to.
 
-    The arrays from `tokens` to `versions` have one entry per token, the prompt's included, and take 17 bytes for it
+    The arrays from `tokens` to `versions` have one entry per token, the prompt's included, and take 9 bytes for it
     together. An image's tokens are negative: see `components.models.vision.image_tokens`.
     """
 
@@ -110,13 +110,15 @@ class Episode:
     """The `Author` of each token."""
     logprobs: TokenArray = field(default_factory=TokenArray.of_floats)
     """The sampler's, at the token's temperature; 0 where nothing was sampled."""
-    temperatures: TokenArray = field(default_factory=TokenArray.of_floats)
-    versions: TokenArray = field(default_factory=TokenArray.of_integers)
+    temperatures: RunLengthArray = field(default_factory=RunLengthArray.of_floats)
+    versions: RunLengthArray = field(default_factory=RunLengthArray.of_integers)
     """How many steps the sampling policy had been trained for; -1 where nothing was sampled."""
     model: str = POLICY
     """The name of the model that sampled its turns."""
     token_rewards: dict[int, float] = field(default_factory=dict)
     """The parts of the reward that belong to single tokens, by position. The rest belongs to the last token."""
+    dense_rewards: TokenArray | None = None
+    """Further such parts, from shapers that reward every token: one for each sampled token, from the first on."""
     turns: list[Turn] = field(default_factory=list)
     role: str | None = None
     """The player whose moves the policy made, where there are several."""
@@ -129,7 +131,7 @@ class Episode:
     masked: bool = False
     """It counts in its group's baseline, but is in neither the loss nor its denominator."""
     measured: dict[Key, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
-    """By need, an array over the sampled tokens: what the models gave before the update."""
+    """The models' outputs from before the update, by need. Each array has an entry for each sampled token."""
     group: int = 0
     """The same for the episodes of one group."""
     source: Source = Source.SAMPLED
@@ -143,22 +145,26 @@ class Episode:
     """The prompt that the environment gave, once it has begun."""
     exchanges: list[Exchange] = field(default_factory=list)
     contexts: dict[int, list[int]] = field(default_factory=dict)
-    """By its start, what a turn was sampled and is trained after, where that is not the tokens before it."""
+    """By a turn's start, its context in sampling and training, where that differs from the tokens before it."""
     outcome: Score | None = None
     """The environment's own rewards, verdict and metrics, once it has ended."""
 
     def append(self, tokens: Sequence[int], author: Author) -> None:
         """Add tokens that the policy did not sample."""
-        count = len(tokens)
-        self._extend(tokens, author, array("f", [0.0]) * count, 1.0, array("i", [-1]) * count)
+        self._extend(tokens, author, array("f", [0.0]) * len(tokens), 1.0)
+        self.versions = self.versions.followed_by_run(-1, len(tokens))
 
     def append_turn(
         self, tokens: Sequence[int], logprobs: Sequence[float], temperature: float, versions: Sequence[int]
     ) -> None:
         """Add tokens that the policy sampled. After an abort they go on with the turn that it broke off."""
+        if not len(tokens) == len(logprobs) == len(versions):
+            raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
         start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.tokens)
         self.turns.append(Turn(start, len(self.tokens) + len(tokens)))
-        self._extend(tokens, Author.POLICY, logprobs, temperature, versions)
+        if len(tokens):  # A response that is paused while it waits in the engine's queue has none.
+            self._extend(tokens, Author.POLICY, logprobs, temperature)
+            self.versions = self.versions.followed_by(versions)
 
     def demonstrate(self, tokens: Sequence[int]) -> None:
         """Add a teacher's tokens, to be trained on."""
@@ -220,7 +226,7 @@ class Episode:
             sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images))
         return sequences
 
-    def of_sampled(self, values: TokenArray | np.ndarray) -> np.ndarray:
+    def of_sampled(self, values: TokenArray | RunLengthArray | np.ndarray) -> np.ndarray:
         """Of an array with an entry for every token, the entries of the sampled ones. Do not change the result."""
         import numpy as np
 
@@ -235,45 +241,30 @@ class Episode:
         parts = {**score.parts, part: reward - (score.reward or 0)}
         self.score = replace(score, reward=reward, unshaped=score.raw_reward, parts=parts)
 
-    def _extend(
-        self,
-        tokens: Sequence[int],
-        author: Author,
-        logprobs: Sequence[float],
-        temperature: float,
-        versions: Sequence[int],
-    ) -> None:
-        if not len(tokens) == len(logprobs) == len(versions):
-            raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
+    def _extend(self, tokens: Sequence[int], author: Author, logprobs: Sequence[float], temperature: float) -> None:
         self.tokens = self.tokens.followed_by(tokens)
         self.authors += bytes([author]) * len(tokens)
         self.logprobs = self.logprobs.followed_by(logprobs)
-        self.temperatures = self.temperatures.followed_by(array("f", [temperature]) * len(tokens))
-        self.versions = self.versions.followed_by(versions)
+        self.temperatures = self.temperatures.followed_by_run(temperature, len(tokens))
 
     def to_plain(self) -> dict[str, Any]:
-        """What a checkpoint keeps of an episode: all but its task."""
-        plain = {name: getattr(self, name) for name in self.__slots__ if name not in ("task", "measured")}
-        return plain | {
-            "score": self.score.to_plain(),
-            "outcome": self.outcome and self.outcome.to_plain(),
-            "exchanges": [asdict(exchange) for exchange in self.exchanges],
-            "source": self.source.value,
-            "turns": [(turn.start, turn.end) for turn in self.turns],
-            "stop_reason": self.stop_reason and self.stop_reason.value,
-        }
+        """The episode in containers that can be saved or sent, without its task and `measured`.
+
+        Fields at their default value are left out, since every step copies this for all episodes that are in flight.
+        """
+        plain = {name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default}
+        for name in plain.keys() & _TO_PLAIN:
+            plain[name] = _TO_PLAIN[name](plain[name])
+        runs = {"temperatures": self.temperatures.to_plain(), "versions": self.versions.to_plain()}
+        return plain | runs | {"tokens": self.tokens, "logprobs": self.logprobs}
 
     @classmethod
     def from_plain(cls, task: Task, plain: Mapping[str, Any]) -> Episode:
+        """The reverse of `to_plain`. It also reads what release 0.1.0 saved: all fields, with lists for arrays."""
         episode = cls(task, **plain)
-        episode.authors = bytes(plain["authors"])
-        episode.tokens, episode.versions = map(TokenArray.of_integers, (plain["tokens"], plain["versions"]))
-        episode.logprobs, episode.temperatures = map(TokenArray.of_floats, (plain["logprobs"], plain["temperatures"]))
-        episode.turns = [Turn(*turn) for turn in plain["turns"]]
-        episode.stop_reason = plain["stop_reason"] and StopReason(plain["stop_reason"])
-        episode.source, episode.score = Source(plain["source"]), Score.from_plain(plain["score"])
-        episode.outcome = plain["outcome"] and Score.from_plain(plain["outcome"])
-        episode.exchanges = [Exchange(**exchange) for exchange in plain["exchanges"]]
+        for name, convert in _FROM_PLAIN.items():
+            if plain.get(name) is not None:
+                setattr(episode, name, convert(plain[name]))
         return episode
 
     def copy(self) -> Episode:
@@ -298,11 +289,15 @@ class Episode:
     @property
     def length(self) -> int:
         """How many tokens the policy sampled, a stop token included."""
+        if len(self.turns) == 1:  # It is read dozens of times a step for each episode.
+            return self.turns[0].end - self.turns[0].start
         return sum(turn.end - turn.start for turn in self.turns)
 
     @property
     def response_length(self) -> int:
-        """With the opening, less any observation in it: what counts against the limit."""
+        """The tokens that count against the limit: the sampled ones, and the opening without its observations."""
+        if not self.opening:
+            return self.length
         observed = self.authors[self.response_start : self.prompt_length].count(Author.ENVIRONMENT)
         return self.opening - observed + self.length
 
@@ -324,3 +319,29 @@ class Episode:
     def aided(self) -> bool:
         """Whether it had a hint, or is a demonstration."""
         return self.source == Source.GIVEN or self.sampling_prompt is not None or Author.HINT in self.authors
+
+
+_ARRAYS = ("tokens", "logprobs", "temperatures", "versions")
+_BLANK = Episode(Task("", ""))
+_DEFAULTS = {name: getattr(_BLANK, name) for name in Episode.__slots__ if name not in ("task", "measured", *_ARRAYS)}
+_TO_PLAIN: dict[str, Callable[[Any], Any]] = {
+    "turns": lambda turns: [(turn.start, turn.end) for turn in turns],
+    "exchanges": lambda exchanges: [asdict(exchange) for exchange in exchanges],
+    "score": Score.to_plain,
+    "outcome": Score.to_plain,
+    "source": str,
+    "stop_reason": str,
+}
+_FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
+    "tokens": TokenArray.of_integers,
+    "authors": bytes,
+    "logprobs": TokenArray.of_floats,
+    "temperatures": lambda plain: RunLengthArray.from_plain(plain, "f"),
+    "versions": lambda plain: RunLengthArray.from_plain(plain, "i"),
+    "turns": lambda turns: [Turn(*turn) for turn in turns],
+    "exchanges": lambda exchanges: [Exchange(**exchange) for exchange in exchanges],
+    "score": Score.from_plain,
+    "outcome": Score.from_plain,
+    "source": Source,
+    "stop_reason": StopReason,
+}

@@ -1,4 +1,4 @@
-"""What a reward makes of an episode."""
+"""The result of scoring an episode."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Failure(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """What a reward makes of one episode.
+    """The result of scoring one episode.
 
     `reward` is None when the scorer failed: that is not zero, and the episode is left out of training. A time-out
     that the response itself caused is a wrong answer instead: it has a reward, and `failure` only counts it.
@@ -42,7 +42,7 @@ class Score:
     watched: float | None = None
     """The reward that is watched and not trained on."""
     judge_tokens: int = 0
-    """What a judge read and wrote for it."""
+    """How many tokens a judge model read and generated to score the episode."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """Named text from the reward, such as its reasons, which is kept with the rollout."""
 

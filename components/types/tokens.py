@@ -1,9 +1,10 @@
-"""Tokens in arrays: as an episode keeps them, and as a model reads them."""
+"""The arrays in which an episode keeps its tokens, and the sequences that a model is given."""
 
 from __future__ import annotations
 
+import itertools
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,9 @@ class TokenArray(array):
             is_alike = values.dtype.char == self.typecode
             values = array(self.typecode, values.tobytes()) if is_alike else values.tolist()
         try:
-            return TokenArray(self.typecode, array.__add__(self, array(self.typecode, values)))
+            if getattr(values, "typecode", None) != self.typecode:
+                values = array(self.typecode, values)
+            return TokenArray(self.typecode, array.__add__(self, values) if self else values)
         except OverflowError:  # An image's tokens take 8 bytes.
             return TokenArray("q", [*self, *values])
 
@@ -69,6 +72,71 @@ class TokenArray(array):
         return TokenArray, (self.typecode, self.tobytes() or [])
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class RunLengthArray:
+    """A number for each token that seldom changes from one token to the next, in run-length encoding.
+
+    Like a `TokenArray`, it reads like a list and is never changed. `np.asarray` expands it.
+    """
+
+    values: TokenArray
+    counts: TokenArray
+    """How many tokens in a row have each of the values."""
+
+    @classmethod
+    def of_integers(cls) -> RunLengthArray:
+        return cls(TokenArray("i"), TokenArray("i"))
+
+    @classmethod
+    def of_floats(cls) -> RunLengthArray:
+        return cls(TokenArray("f"), TokenArray("i"))
+
+    def followed_by_run(self, value: float, count: int) -> RunLengthArray:
+        return RunLengthArray(self.values.followed_by([value]), self.counts.followed_by([count]))
+
+    def followed_by(self, values: Any) -> RunLengthArray:
+        import numpy as np
+
+        values = np.asarray(values)
+        if not len(values):
+            return self
+        starts = [0, *((values[1:] != values[:-1]).nonzero()[0] + 1).tolist()]
+        counts = [end - start for start, end in itertools.pairwise([*starts, len(values)])]
+        return RunLengthArray(self.values.followed_by(values[starts]), self.counts.followed_by(counts))
+
+    def first(self, count: int) -> RunLengthArray:
+        if count >= len(self):
+            return self
+        return RunLengthArray(self.values.first(0), self.counts.first(0)).followed_by(self.__array__()[:count])
+
+    def to_plain(self) -> tuple[TokenArray, TokenArray]:
+        return self.values, self.counts
+
+    @classmethod
+    def from_plain(cls, plain: Any, typecode: str) -> RunLengthArray:
+        """From the result of `to_plain`, or from an entry for each token, as release 0.1.0 saved it."""
+        if isinstance(plain, tuple):
+            return cls(*plain)
+        return cls(TokenArray(typecode), TokenArray("i")).followed_by(plain)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        import numpy as np
+
+        return np.asarray(self.values, dtype).repeat(np.asarray(self.counts))
+
+    def __len__(self) -> int:
+        return sum(self.counts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.__array__()[index].tolist()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | RunLengthArray) and list(self) == list(other)
+
+
 @dataclass(frozen=True, slots=True)
 class TokenSequence:
     """One row of a forward pass: its tokens, and which of them the model has to predict."""
@@ -77,12 +145,12 @@ class TokenSequence:
     spans: Sequence[tuple[int, int]]
     """The start and the end of each run of tokens that is predicted."""
     temperatures: np.ndarray
-    """Of each token that is predicted."""
+    """The sampling temperature of each token that is predicted."""
     images: tuple[ImageSource, ...] = ()
 
     @property
     def positions(self) -> np.ndarray:
-        """Of the tokens that are predicted."""
+        """The positions of the tokens that are predicted."""
         import numpy as np
 
         return np.concatenate([np.arange(0), *(np.arange(start, end) for start, end in self.spans)])

@@ -36,11 +36,10 @@ class Dialogues:
             self.running[episode.seed] = episode
             self._loop.submit(episode.copy(), self._hints.pop(episode.seed, None), decoding, budget)
 
-    def advance(self, *, generates: bool = True) -> None:
-        """Without `generates`, only the environments go on."""
+    def advance(self, *, generates: bool = True) -> list[Episode]:
+        """Return the episodes that have stopped running. Without `generates`, only the environments go on."""
         self._pool.polls_per_exchange = 1
-        for _ in range(POLLS_PER_ROUND):
-            self._take(self._loop.poll(generates=generates))
+        return [each for _ in range(POLLS_PER_ROUND) for each in self._take(self._loop.poll(generates=generates))]
 
     def wait(self) -> None:
         self._pool.polls_per_exchange = self._polls_while_waiting
@@ -61,10 +60,13 @@ class Dialogues:
     def close(self) -> None:
         self._loop.close()
 
-    def _take(self, dialogues: Sequence[Sequence[Episode]]) -> None:
+    def _take(self, dialogues: Sequence[Sequence[Episode]]) -> list[Episode]:
+        episodes = []
         for first, *others in dialogues:
             episode, played = self.running.pop(first.seed), first.copy()
             for name in _PLAYED:
                 setattr(episode, name, getattr(played, name))
             if others:
                 self._other_players[episode.seed] = others
+            episodes.append(episode)
+        return episodes

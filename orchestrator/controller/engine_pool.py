@@ -1,9 +1,9 @@
-"""One engine on each rank, used as a single one."""
+"""Lets the controller use the engines of all ranks as if they were one."""
 
 import dataclasses
 import heapq
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -25,7 +25,8 @@ class EnginePool:
         self.polls_per_exchange = 1
         self._work, self._name, self._size = work, name, work.channel.size
         self._tickets = itertools.count()
-        self._outbox = [EngineWork() for _ in range(self._size)]
+        self._outbox: defaultdict[int, EngineWork] = defaultdict(EngineWork)
+        """By rank, what it is to be sent in the next exchange."""
         self._rank_of_ticket: dict[int, int] = {}
         self._rank_of_dialogue: dict[int, int] = {}
         self._of_dialogues: set[int] = set()
@@ -36,9 +37,9 @@ class EnginePool:
         return next(self._tickets)
 
     def enqueue(self, prompts: Sequence[Prompt]) -> None:
-        """Neighbours go to one rank, since they often share their prompt."""
-        homeless = sum(prompt.dialogue not in self._rank_of_dialogue for prompt in prompts)
-        free = iter(self._least_loaded(homeless))
+        """Assign the prompts to ranks. Consecutive ones go to the same rank, since they often share a prefix."""
+        unassigned = sum(prompt.dialogue not in self._rank_of_dialogue for prompt in prompts)
+        free = iter(self._least_loaded(unassigned))
         for prompt in prompts:
             rank = self._rank_of_dialogue[prompt.dialogue] if prompt.dialogue in self._rank_of_dialogue else next(free)
             if prompt.dialogue is not None:
@@ -48,7 +49,7 @@ class EnginePool:
             self._outbox[rank].prompts.append(prompt)
 
     def generate(self, polls: int | None, aborted: Collection[int] = ()) -> list[Generated]:
-        """Poll each engine so many times or else until it is idle, and return the single responses that have ended."""
+        """Poll each engine `polls` times (None: until it is idle), and return the single responses that have ended."""
         self._exchange(polls, aborted)
         ended, self._responses = self._responses, []
         return ended
@@ -75,8 +76,10 @@ class EnginePool:
         for ticket in aborted:
             if ticket in self._rank_of_ticket:
                 self._outbox[self._rank_of_ticket[ticket]].aborted.append(ticket)
-        outbox, self._outbox = self._outbox, [EngineWork() for _ in range(self._size)]
-        for done in itertools.chain(*self._work.generate(self._name, PerRank(outbox), polls)):
+        # Most exchanges only poll, and then one short message serves for all ranks.
+        work = PerRank([self._outbox[rank] for rank in range(self._size)]) if self._outbox else None
+        self._outbox.clear()
+        for done in itertools.chain(*self._work.generate(self._name, work, polls)):
             del self._rank_of_ticket[done.ticket]
             (self._replies if done.ticket in self._of_dialogues else self._responses).append(done)
             self._of_dialogues.discard(done.ticket)
@@ -95,7 +98,7 @@ class EnginePool:
         return Prompt(self.new_ticket(), tokens, request.seed, request.decoding, request.images, request.dialogue, stop)
 
     def _least_loaded(self, count: int) -> list[int]:
-        """A rank for each of so many new requests, in order, so that all ranks end up with about as many."""
+        """Choose a rank for each of `count` new requests, so that all ranks end up with about the same number."""
         if self._size == 1 or not count:
             return [0] * count
         loads = Counter(self._rank_of_ticket.values())

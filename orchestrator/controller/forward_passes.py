@@ -33,7 +33,7 @@ class ForwardPasses:
     def outputs(
         self, samples: Sequence[Tokens], needs: Sequence[Key], *, in_float32: bool = False
     ) -> dict[Key, list[np.ndarray]]:
-        """For each need, an array for each sample."""
+        """Run the models, and return for each need an array for each sample, of shape [sampled tokens]."""
         self.trainer.wait_for_save()  # A trailing model takes the place of weights that a save may still be reading.
         plan = self._plan(samples, None)
         batches = _filled(plan, [Tokens(sample.parts, sample.length) for sample in samples])

@@ -19,22 +19,22 @@ _LIMITS = (StopReason.TURNS, StopReason.CONTEXT, StopReason.OBSERVATION, StopRea
 
 @dataclass(frozen=True)
 class PartResult:
-    """Of the samples of an optimiser step that share a loss."""
+    """The result for those samples of an optimiser step that share a loss."""
 
     sums: LossSums
     tokens: int
-    """With those of skipped samples."""
+    """How many sampled tokens they have, including those of skipped samples."""
 
 
 @dataclass(frozen=True)
 class UpdateResult:
-    """Of one optimiser step."""
+    """The result of one optimiser step."""
 
     parts: Sequence[PartResult]
     norms: Mapping[str, float]
-    """Of each optimiser's gradient, before clipping."""
+    """The norm of each optimiser's gradient, before clipping."""
     episodes: int
-    """How many the main algorithm was given."""
+    """How many episodes the main algorithm was given."""
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -44,7 +44,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has_filters: bool) -> Metrics:
-    """Of all that was sampled, whatever the filters kept."""
+    """The metrics of all episodes that were sampled, including those that filters removed."""
     everything = [episode for group in batch.sampled for episode in group.episodes]
     episodes = [episode for episode in everything if episode.source != Source.GIVEN]
     scores = [episode.score for episode in episodes]
@@ -82,7 +82,7 @@ def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has
 
 
 def dialogue_facts(episode: Episode) -> dict[str, float]:
-    """Of an episode in an environment: its counts, why it stopped, and the environment's own metrics."""
+    """The counts and the stop reason of an episode in an environment, with the environment's own metrics."""
     if not episode.outcome:
         return {}
     exchanges = episode.exchanges
@@ -145,7 +145,7 @@ def update_metrics(results: Sequence[UpdateResult]) -> dict[str, float]:
 
 
 def held_out_metrics(part: PartResult) -> dict[str, float]:
-    """Under the names that follow `eval/` or `test/`."""
+    """The loss metrics of held-out data, named without their prefix `eval/` or `test/`."""
     metrics = _loss_metrics([part], 1)
     own = {name: value for name, value in metrics.items() if not name.startswith(("optim/", "tokens/", "critic/"))}
     return {"loss": metrics["optim/loss"]} | {name.replace("/", "_"): value for name, value in own.items()}

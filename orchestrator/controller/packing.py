@@ -1,4 +1,4 @@
-"""From a batch of episodes to optimiser steps, ranks and micro-batches. Only the first split changes the result."""
+"""Splits a batch into optimiser steps, and each of those over ranks and micro-batches, which changes no result."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -16,12 +16,12 @@ from orchestrator.trainer.samples import Tokens, TrainingSample
 
 @dataclass(frozen=True, eq=False)
 class WeightedEpisode:
-    """An episode with its place in an optimiser step's loss."""
+    """An episode with its advantages and its weight in an optimiser step's loss."""
 
     episode: Episode
     advantages: np.ndarray
     weight: float
-    """Of each of its tokens in that loss."""
+    """The weight of each of its tokens in that loss."""
     group: int = 0
     success_rate: float = 0.0
 
@@ -52,7 +52,10 @@ def split_into_updates(
     whole_groups: bool = False,
     of_demonstrations: Aggregation | None = None,
 ) -> list[list[WeightedEpisode]]:
-    """The episodes of each optimiser step that has any. Too few groups are split, unless they must stay whole."""
+    """Return the episodes of each non-empty optimiser step.
+
+    With fewer groups than steps, groups are split into single episodes, unless `whole_groups` is set.
+    """
     remaining, units = iter(advantages), []
     for number, group in enumerate(group for group in groups if group.scored):
         rate = fmean(group.successes)
@@ -95,7 +98,7 @@ def micro_batches(
 ) -> list[list[list[int]]]:
     """For each rank its micro-batches, as positions in `samples`. All ranks get equally many: the first may be empty.
 
-    Sorting puts samples that begin alike side by side, and each rank takes a run with an even share of the tokens.
+    Sorting puts samples with a shared prefix side by side, and each rank takes a slice with an even share of tokens.
     With `groups`, no group is split. A sample or a group that is too long has a micro-batch to itself.
     """
     tokens = [sample.parts[0].tokens for sample in samples]
@@ -125,7 +128,10 @@ def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
 def _fill(
     priced: Iterable[tuple[list[int], int, int]], sizes: Sequence[int], max_tokens: int, packed: bool
 ) -> list[list[int]]:
-    """Each unit comes with the tokens that it adds to the one before it, and those that it shares with that."""
+    """Fill micro-batches in order, with units of samples that stay together.
+
+    Each unit comes with the number of tokens that it adds to the previous unit, and the number that they share.
+    """
     batches: list[list[int]] = []
     size = longest = 0
     for unit, added, repeated in priced:

@@ -10,14 +10,14 @@ from orchestrator.controller.engine_pool import EnginePool
 from orchestrator.trainer.rollout_work import Generated, Prompt
 
 POLLS_PER_ROUND = 4
-"""How far `advance` goes. It is a count rather than a time, so that a run can be repeated."""
+"""How many times `advance` polls the engines. It is a count rather than a time, so that a run can be repeated."""
 
 
 class Responses:
     """The episodes that are running on one engine. Each gets its tokens when it stops running."""
 
     waited = 0.0
-    """Seconds for which the engine has stood still."""
+    """Seconds that the engine has waited for environments, which these episodes do not have."""
 
     def __init__(self, pool: EnginePool, *, concurrent: bool) -> None:
         self._pool, self._concurrent = pool, concurrent
@@ -38,12 +38,12 @@ class Responses:
         if self._concurrent and prompts:
             self._take(self._pool.generate(polls=0))
 
-    def advance(self, *, generates: bool = True) -> None:
-        if generates:
-            self._take(self._pool.generate(POLLS_PER_ROUND))
+    def advance(self, *, generates: bool = True) -> list[Episode]:
+        """Generate for one round, and return the episodes that have stopped running."""
+        return self._take(self._pool.generate(POLLS_PER_ROUND)) if generates else []
 
     def wait(self) -> None:
-        """Go on until it is worth looking whether episodes have ended. An engine on the ranks' devices ends all."""
+        """Wait a moment for servers. An engine on the ranks' own devices generates until all episodes have ended."""
         self._take(self._pool.generate(POLLS_PER_ROUND if self._concurrent else None))
 
     def pause(self) -> None:
@@ -54,13 +54,16 @@ class Responses:
 
     def close(self) -> None: ...
 
-    def _take(self, ended: Sequence[Generated]) -> None:
+    def _take(self, ended: Sequence[Generated]) -> list[Episode]:
+        episodes = []
         for done in ended:
             episode, decoding = self._by_ticket.pop(done.ticket)
             self.running.remove(episode.seed)
             episode.append_turn(done.tokens, done.logprobs, decoding.temperature, done.versions)
             only_paused = done.stop_reason == StopReason.LENGTH and _room(episode, decoding) > 0
             episode.stop_reason, episode.response = StopReason.ABORTED if only_paused else done.stop_reason, done.text
+            episodes.append(episode)
+        return episodes
 
 
 def _room(episode: Episode, decoding: Decoding) -> int:
@@ -76,5 +79,6 @@ def _prompt(ticket: int, episode: Episode, decoding: Decoding, budget: int | Non
         )
     # A continuation gets a random stream of its own, since the episode's first one would repeat its numbers.
     seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
-    decoding = replace(decoding, max_tokens=min(room, budget or room))
+    if (limit := min(room, budget or room)) != decoding.max_tokens:
+        decoding = replace(decoding, max_tokens=limit)
     return Prompt(ticket, tokens, seed, decoding, episode.task.images, response_start=start)

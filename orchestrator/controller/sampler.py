@@ -123,9 +123,9 @@ class EngineSampler:
     def is_running(self, episode: Episode) -> bool:
         return episode.seed in self._runner.running
 
-    def advance(self) -> None:
-        with self.loop.timed(self._runner):
-            self._runner.advance()
+    def advance(self) -> list[Episode]:
+        with self.loop.timed(runner := self._runner):
+            return runner.advance()
 
     def pause_for_update(self, rest: Sequence[Group]) -> None:
         with self.loop.timed(self._runner):

@@ -2,7 +2,7 @@
 
 import functools
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
@@ -13,7 +13,7 @@ import torch.distributed as dist
 from components import errors, types
 from components.engines.base import Decoding, EngineSpec, StopStrings
 from components.types import needs
-from components.utils.messages import decode, encode
+from components.utils.messages import by_name, from_message, to_message
 from orchestrator.stopping.stop import Stop, Stopped
 
 T = TypeVar("T")
@@ -75,6 +75,7 @@ class Channel:
         self._stop, self.size, self.group = stop, size, group
         self.is_mid_call = False
         """True after a call that broke off on rank 0. The other ranks may still be waiting inside it."""
+        self._classes: dict[str, type] = {}
 
     def call(self, method: Callable[..., T], target: object, arguments: Sequence[Any], options: Any) -> list[T]:
         """On rank 0: run the method on every rank's `target`, and return the results by rank."""
@@ -82,9 +83,8 @@ class Channel:
             if self.is_mid_call and self.size > 1:
                 raise errors.RunError("The ranks cannot be reached, since an earlier call to them broke off.")
             self.is_mid_call = True
-            for rank in range(1, self.size):
-                own = [PerRank([each.values[rank]]) if isinstance(each, PerRank) else each for each in arguments]
-                self.send(rank, (method.__qualname__, own, options))
+            if self.size > 1:
+                self._send_call(method.__qualname__, arguments, options)
             abandoned = None
             try:
                 result = method(target, *arguments, **options)
@@ -117,14 +117,32 @@ class Channel:
             self.send(rank, None)
 
     def send(self, rank: int, value: Any) -> None:
-        message = torch.from_numpy(np.frombuffer(bytearray(encode(value)), np.uint8))
-        dist.send(torch.tensor([len(message)]), rank, self.group)
-        dist.send(message, rank, self.group)
+        self._send_to([rank], value)
 
     def receive(self, rank: int) -> Any:
-        dist.recv(length := torch.zeros(1, dtype=torch.long), rank, self.group)
-        dist.recv(message := torch.empty(int(length), dtype=torch.uint8), rank, self.group)
-        return decode(message.numpy().tobytes(), sendable_classes())
+        dist.recv(torch.from_numpy(length := np.empty(1, np.int64)), rank, self.group)
+        dist.recv(torch.from_numpy(message := np.empty(length[0], np.uint8)), rank, self.group)
+        return from_message(message, self._find_class)
+
+    def _send_call(self, name: str, arguments: Sequence[Any], options: Any) -> None:
+        if not any(isinstance(each, PerRank) for each in arguments):
+            self._send_to(range(1, self.size), (name, arguments, options))
+            return
+        for rank in range(1, self.size):
+            own = [PerRank([each.values[rank]]) if isinstance(each, PerRank) else each for each in arguments]
+            self.send(rank, (name, own, options))
+
+    def _send_to(self, ranks: Iterable[int], value: Any) -> None:
+        message = to_message(value)
+        tensors = torch.from_numpy(np.array([len(message)], np.int64)), torch.from_numpy(message)
+        for rank in ranks:
+            for tensor in tensors:
+                dist.send(tensor, rank, self.group)
+
+    def _find_class(self, name: str) -> type | None:
+        if name not in self._classes:  # Its module may have been imported since the last look.
+            self._classes = by_name(sendable_classes())
+        return self._classes.get(name)
 
 
 class _HasChannel(Protocol):

@@ -62,9 +62,10 @@ class RolloutWork:
         """By the engine's name, and then by the ticket that the engine gave."""
 
     @on_every_rank
-    def generate(self, name: str, work: PerRank[EngineWork], polls: int | None) -> list[Generated]:
+    def generate(self, name: str, work: PerRank[EngineWork] | None, polls: int | None) -> list[Generated]:
         """Give an engine its work, and poll it so many times or else until it is idle. Returns what has ended."""
-        engine, waiting, own = self._trainer.engines.by_name[name], self._open[name], work.own
+        engine, waiting = self._trainer.engines.by_name[name], self._open[name]
+        own = work.own if work else EngineWork()
         for dialogue in own.ended_dialogues:
             engine.forget(dialogue)
         if own.prompts:

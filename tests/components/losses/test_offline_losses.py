@@ -211,7 +211,7 @@ def test_rto_pays_each_token_its_clipped_log_ratio():
 
     episode = said("abc", reward=1.0)
     assert DpoTokens(0.1, 0.05).shape([Group(task(), [episode])], plan(sampler=Known())) == pytest.approx([1.02])
-    assert list(episode.token_rewards.values()) == pytest.approx([0.05, 0.02, -0.05])
+    assert list(episode.dense_rewards) == pytest.approx([0.05, 0.02, -0.05])
 
 
 def test_reward_augmented_asks_for_each_score_and_swaps_the_pair_for_the_lower():

@@ -24,10 +24,13 @@ class Slow(Scripted):
 
     def advance(self):
         self.advances += 1
+        stopped = []
         for episode, decoding, end in list(self.running.values()):
             if end <= self.advances:
                 self.generate([episode], decoding)
                 del self.running[episode.seed]
+                stopped.append(episode)
+        return stopped
 
     def pause_for_update(self, rest):
         self.rest = [group.task.id for group in rest]
