@@ -1,11 +1,14 @@
 """Baton as a user runs it, watched through a curriculum of the benchmark's own."""
 
+from __future__ import annotations
+
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from components.advantages.base import Advantages
 from components.curricula.uniform import Uniform
@@ -14,6 +17,9 @@ from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.launch import launch
 from orchestrator.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from orchestrator.controller.loop import Controller
 
 
 class _Enough(Exception):
@@ -46,35 +52,34 @@ def train(overrides: list[str], scratch: str, is_enough: Callable[[RunFolder], b
 
 
 @contextmanager
-def graph_of(overrides: list[str]) -> Iterator[Any]:
-    """The parts of a run, ready to generate and to update, to time one of them alone."""
-    from orchestrator.training.ranks import Ranks
-    from orchestrator.training.train import assembled
-
-    from orchestrator.stopping.stop import Stop
+def controller_of(overrides: list[str]) -> Iterator[Controller]:
+    """A run's controller before step 1, ready to generate and to update, to time one of the two alone."""
+    from orchestrator.controller.training_run import assembled, training_setup
     from orchestrator.trainer.devices import claim_device
     from orchestrator.trainer.layout import RankLayout
+    from orchestrator.trainer.ranks import Ranks
 
     job = check(compose(overrides).config)
-    device = claim_device(job.hardware, RankLayout())
-    with closing(job.scorer()) as scorer, assembled(job, job.data.load(), scorer, Ranks(Stop(None)), device) as graph:
-        graph.parts.engine.sync(graph.policy, version=0)
-        yield graph
+    ranks, splits = Ranks.alone(claim_device(job.hardware, RankLayout())), job.data.load()
+    setup, unused = training_setup(job, splits), RunFolder(Path("no folder"))
+    with (
+        closing(job.scorer()) as scorer,
+        assembled(setup.applied_to(job), setup, splits, scorer, ranks, unused) as (controller, _),
+    ):
+        controller.runtime.sync_weights(0)
+        yield controller
 
 
-def sample(graph: Any, seed: int) -> list[Group]:
-    from components.engines.base import Decoding
-    from components.rollouts.base import StepPlan
-
-    job, tasks = graph.job, graph.parts.splits.train
-    decoding, batch = Decoding(job.sampling.max_tokens), job.batch
-    plan = StepPlan(1, batch.prompts, batch.samples, decoding, seed, lambda n: tasks[:n], graph.parts.sampler)
-    return list(job.rollout.roll_out(plan).groups)
+def sample(controller: Controller, seed: int) -> list[Group]:
+    """Scored groups for the first tasks of the training data."""
+    tasks = controller.runtime.splits.train
+    plan = replace(controller.plan(1), seed=seed, draw=lambda count: list(tasks[:count]))
+    return controller.method.rollout.roll_out(plan).groups
 
 
-def update_seconds(graph: Any, groups: Sequence[Group]) -> float:
-    import torch
-
-    with graph.parts.stopwatch.phase("update"):
-        graph.updater.update(groups, graph.updater.advantages(groups), torch.Tensor.backward)
-    return float(graph.parts.stopwatch.take()["time/update"])
+def update_seconds(controller: Controller, groups: Sequence[Group]) -> float:
+    updater, stopwatch = controller.updater, controller.runtime.stopwatch
+    with stopwatch.phase("update"):
+        for update in updater.split(groups, updater.advantages(groups), auxiliary=(), step=1):
+            updater.take(update, step=1, lr_scale=1.0)
+    return stopwatch.take()["time/update"]

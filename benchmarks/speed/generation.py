@@ -40,20 +40,22 @@ def _distinct(setting: Setting) -> list[Workload]:
     return list({(each.source, each.shape): each for each in setting.workloads()}.values())
 
 
-def _engine(setting: Setting, engine: str, seed: int) -> dict[str, float]:
+def _engine(setting: Setting, name: str, seed: int) -> dict[str, float]:
     from components.engines.base import Decoding, Request
-    from components.types import Task
+    from components.types import POLICY, Task
 
     rates = {}
-    with baton_side.graph_of([*setting.overrides(engine=engine), "sampling.max_tokens=512"]) as graph:
+    with baton_side.controller_of([*setting.overrides(engine=name), "sampling.max_tokens=512"]) as controller:
+        trainer = controller.runtime.trainer
+        engine = trainer.engines.by_name[POLICY]
         for workload in _distinct(setting):
             tasks = [Task("", row["question"]) for row in workloads.read(setting.data(workload))]
-            prompts = [tuple(prompt) for prompt in graph.parts.prompts.encode(tasks) for _ in range(workload.samples)]
+            prompts = [tuple(prompt) for prompt in trainer.text.encode(tasks) for _ in range(workload.samples)]
             for tokens in _warm_up_and_timed(setting, workload):
                 asked = [Request(each, 1000 * seed + row, Decoding(tokens)) for row, each in enumerate(prompts)]
-                graph.parts.engine.sync(graph.policy, version=0)  # Which empties vLLM's prefix cache.
+                engine.sync(trainer.policy, version=0)  # Which empties vLLM's prefix cache.
                 start = time.perf_counter()
-                count = sum(len(done.tokens) for done in graph.parts.engine.generate(asked))
+                count = sum(len(done.tokens) for done in engine.generate(asked))
                 rates[workload.name] = count / (time.perf_counter() - start)
     return rates
 

@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,38 +47,39 @@ def measure(shared: dict[str, Any], name: str, phase: str, cases: list[str]) -> 
         overrides.append(f"engine.max_sequences={workload.prompts * workload.samples // 3}")
     seconds, batch = defaultdict(list), None
     for case in cases * setting.rounds:
-        with baton_side.graph_of(overrides + ([] if case == "none" else [f"fast_path.{case}=false"])) as graph:
+        with baton_side.controller_of(
+            overrides + ([] if case == "none" else [f"fast_path.{case}=false"])
+        ) as controller:
             for _ in range(3 if setting.gpu and phase != "wait for a checkpoint" else 1):  # The last one counts.
                 if phase == "update":
-                    batch = batch or baton_side.sample(graph, seed=0)
-                    taken = baton_side.update_seconds(graph, batch)
+                    batch = batch or baton_side.sample(controller, seed=0)
+                    taken = baton_side.update_seconds(controller, batch)
                 elif phase == "wait for a checkpoint":
-                    taken = _checkpoint_seconds(graph, setting.folder)
+                    taken = _checkpoint_seconds(controller, setting.folder)
                 else:
-                    baton_side.sample(graph, seed=0)
-                    taken = graph.parts.stopwatch.take()["time/generate"]
+                    baton_side.sample(controller, seed=0)
+                    taken = controller.runtime.stopwatch.take()["time/generate"]
             seconds[case].append(taken)
-        del graph
+        del controller
         gc.collect()
     return {"seconds": seconds}
 
 
-def _checkpoint_seconds(graph: Any, scratch: str) -> float:
+def _checkpoint_seconds(controller: Any, scratch: str) -> float:
     """How much longer a generation takes when a checkpoint is due before it and has to be whole after it."""
-    from orchestrator.training import saving
-
-    from orchestrator.runs.checkpoints import Checkpoints
+    from orchestrator.controller.saving import Saver
     from orchestrator.runs.folder import RunFolder
 
-    seconds = []
+    settings, trainer, seconds = controller.settings, controller.runtime.trainer, []
+    after_a_step = replace(controller.state, completed=replace(controller.state.completed, step=1))
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        saver = Saver(RunFolder(Path(folder)), settings.checkpoint, trainer, controller.method)
+        saver.checkpoints.create(None)
         for is_due in (False, False, True):
             start = time.perf_counter()
             if is_due:
-                graph.saving.start(saving.prepare(graph, Checkpoints(RunFolder(Path(folder))), {}))
-            if not graph.job.fast_path.background_saving:
-                graph.saving.wait()
-            baton_side.sample(graph, seed=0)
-            graph.saving.wait()
+                saver.save(after_a_step, best_step=None, wait=not settings.fast_path.background_saving)
+            baton_side.sample(controller, seed=0)
+            trainer.wait_for_save()
             seconds.append(time.perf_counter() - start)
     return seconds[2] - seconds[1]

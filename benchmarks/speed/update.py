@@ -27,14 +27,14 @@ def measure(shared: dict[str, Any]) -> dict[str, Any]:
     from benchmarks.speed.work import forward_flops
 
     seconds = []
-    with baton_side.graph_of([*Setting(**shared).overrides(), f"batch.max_tokens={LENGTH}"]) as graph:
-        config, task, rng = graph.policy.model.config, Task("", ""), random.Random(0)
-        graph.parts.engine.sleep()
+    with baton_side.controller_of([*Setting(**shared).overrides(), f"batch.max_tokens={LENGTH}"]) as controller:
+        config, task, rng = controller.runtime.trainer.policy.model.config, Task("", ""), random.Random(0)
+        controller.runtime.trainer.engines.sleep()
         for _ in range(WARM_UP + TIMED):
             episodes = [Episode(task, score=Score(number % 2)) for number in range(SEQUENCES)]
             for episode in episodes:
                 first, *rest = rng.choices(range(config.vocab_size), k=LENGTH)
                 episode.append([first], Author.PROMPT)
                 episode.append_turn(rest, [0.0] * len(rest), 1.0, [0] * len(rest))
-            seconds.append(baton_side.update_seconds(graph, [Group(task, episodes)]))
+            seconds.append(baton_side.update_seconds(controller, [Group(task, episodes)]))
     return {"seconds": seconds[WARM_UP:], "flops": 3 * forward_flops(config, episodes)}
