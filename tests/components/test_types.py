@@ -16,8 +16,8 @@ def test_only_the_policys_turns_are_trained():
     made.append_turn([10, 0], [-0.1, -0.2], 1.0, [3, 4])
     assert made.tokens == [5, 6, 7, 8, 9, 10, 0]
     assert (made.sampled, made.length) == ([2, 5, 6], 3)
-    assert made.logprobs == [0, 0, -0.5, 0, 0, -0.1, -0.2]
-    assert made.temperatures == [1, 1, 0.7, 1, 1, 1, 1]
+    assert made.logprobs == np.float32([0, 0, -0.5, 0, 0, -0.1, -0.2]).tolist()
+    assert made.temperatures == np.float32([1, 1, 0.7, 1, 1, 1, 1]).tolist()
     assert made.versions == [-1, -1, 3, -1, -1, 3, 4]
 
 
