@@ -8,7 +8,7 @@ LOWEST_VENV ?= .venv-lowest
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-lowest test-gpu lint faults faults-vllm pairwise release catalogue bench bench-presets bench-sweeps
+.PHONY: install run test test-vllm test-lowest test-gpu lint faults faults-vllm pairwise release catalogue bench bench-controller bench-presets bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -54,6 +54,9 @@ release: $(VENV)/.installed-dev
 catalogue: install
 	$(BIN)/python docs/make_catalogue.py
 	$(BIN)/python docs/make_settings.py
+
+bench-controller: install
+	$(BIN)/python -m benchmarks.controller $(ARGS)
 
 bench-presets: install
 	$(BIN)/python benchmarks/presets.py $(ARGS)

@@ -28,8 +28,8 @@ _LIBRARIES = {"cpu": GB, "cuda": 3 * GB}
 _FRAGMENTATION = 0.04
 """The share of a GPU that is left free, since the allocator cannot fill it to the last byte."""
 _VLLM_CPU_CACHE = 2**30
-_EPISODE_BYTES_PER_TOKEN = 60
-"""In the controller: an episode, its advantages and the outputs that are measured of it, and a message in flight."""
+_EPISODE_BYTES_PER_TOKEN = 80
+"""The controller's peak for each token of a batch. `make bench-controller` finds 47, and 77 with `rollout=async`."""
 _EVALUATED_AT_ONCE = 256
 
 
