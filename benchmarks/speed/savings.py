@@ -72,8 +72,11 @@ def _checkpoint_seconds(controller: Any, scratch: str) -> float:
 
     settings, trainer, seconds = controller.settings, controller.runtime.trainer, []
     after_a_step = replace(controller.state, completed=replace(controller.state.completed, step=1))
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        saver = Saver(RunFolder(Path(folder)), settings.checkpoint, trainer, controller.method)
+    with tempfile.TemporaryDirectory(dir=scratch) as path:
+        folder = RunFolder(Path(path))
+        for log in (folder.metrics_file, folder.rollouts_file, folder.history_file):
+            log.touch()  # A save flushes them.
+        saver = Saver(folder, settings.checkpoint, trainer, controller.method)
         saver.checkpoints.create(None)
         for is_due in (False, False, True):
             start = time.perf_counter()
