@@ -95,7 +95,7 @@ def _measured_step(controller: Controller, between_steps: BetweenSteps, cluster:
     cpu_start, wall_start = time.process_time() - cluster.cpu_seconds, time.perf_counter()
     completed = controller.step()
     between_steps.check_step()
-    between_steps.close_step(after_validation=lambda: None)
+    between_steps.close_step(lambda split, evaluate: None)
     cpu_end, wall_end = time.process_time() - cluster.cpu_seconds, time.perf_counter()
     episodes = [episode for group in completed.groups for episode in group.episodes]
     return Figures(
