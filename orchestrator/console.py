@@ -33,9 +33,18 @@ class _Console(Console):
             self.on_broken_pipe()
 
 
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return bool(ipython and hasattr(ipython.get_ipython(), "kernel"))
+
+
 def console(*, errors: bool = False) -> Console:
     """Returns a console that reads no markup in text and wraps no lines, so that paths can be copied."""
-    return _Console(stderr=errors, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    options: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
+    if in_notebook():  # A kernel sets FORCE_COLOR, and rich would send each line as an HTML block of its own.
+        options |= {"force_jupyter": False, "force_terminal": False, "color_system": None}
+    return _Console(stderr=errors, **options)
 
 
 def warn(message: str) -> None:

@@ -1,4 +1,4 @@
-"""How a process of ours ends: an error that the user can mend becomes a plain message and an exit code."""
+"""How a command ends: an error that the user can fix becomes a plain message and an exit code, with no traceback."""
 
 import logging
 import os

@@ -29,6 +29,8 @@ class File(Tabular):
     """A sheet's name. It may be a number, because a name such as 2024 arrives from the command line as one."""
     encoding: str | None = None
     decimal_mark: DecimalMark | None = None
+    image_dir: str | None = None
+    """The folder at which the relative paths of images start. The default is that of the file."""
 
     def __post_init__(self) -> None:
         if not self.path:
@@ -81,7 +83,7 @@ class File(Tabular):
             self._choices,
             self.bad_rows,
             notes,
-            shards_of(Path(path).expanduser())[0].parent,
+            Path(self.image_dir) if self.image_dir else shards_of(Path(path).expanduser())[0].parent,
             literal=self.literal,
         )
 

@@ -5,11 +5,12 @@ import functools
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 _STARTING = threading.Lock()
+_SECONDS_TO_PAUSE = 2.0
 
 
 def on_shared_loop(work: Awaitable[Any]) -> Future[Any]:
@@ -17,7 +18,7 @@ def on_shared_loop(work: Awaitable[Any]) -> Future[Any]:
         return await work
 
     with _STARTING:
-        return asyncio.run_coroutine_threadsafe(awaited(), _loop())
+        return asyncio.run_coroutine_threadsafe(awaited(), _shared().running())
 
 
 def results_of(works: Sequence[Awaitable[Any]], check: Callable[[Exception], None] | None = None) -> list[Any]:
@@ -63,15 +64,46 @@ def results_of(works: Sequence[Awaitable[Any]], check: Callable[[Exception], Non
     return results
 
 
-@functools.cache
-def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+def pause_shared_loop() -> None:
+    """End the loop's threads until it is needed again. The loop stays, since the user's clients may be bound to it."""
+    with _STARTING:
+        if _shared.cache_info().currsize:
+            _shared().pause()
 
-    def run() -> None:
-        while True:
+
+class _SharedLoop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread: threading.Thread | None = None
+        self._is_wanted = False
+
+    def running(self) -> asyncio.AbstractEventLoop:
+        self._is_wanted = True
+        if not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._run, name="environments", daemon=True)
+            self._thread.start()
+        return self._loop
+
+    def pause(self) -> None:
+        if not (self._thread and self._thread.is_alive()):
+            return
+        is_responsive = threading.Event()
+        self._loop.call_soon_threadsafe(is_responsive.set)
+        if is_responsive.wait(_SECONDS_TO_PAUSE):  # Otherwise the user's code is blocking it.
+            self._is_wanted = False
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join(_SECONDS_TO_PAUSE)
+
+    def _run(self) -> None:
+        executor = ThreadPoolExecutor(thread_name_prefix="asyncio")
+        self._loop.set_default_executor(executor)
+        while self._is_wanted:
             # asyncio raises these two out of the loop, besides passing them to whoever awaits the task.
             with suppress(SystemExit, KeyboardInterrupt):
-                loop.run_forever()
+                self._loop.run_forever()
+        executor.shutdown(wait=False)
 
-    threading.Thread(target=run, name="environments", daemon=True).start()
-    return loop
+
+@functools.cache
+def _shared() -> _SharedLoop:
+    return _SharedLoop()

@@ -60,11 +60,12 @@ def guarded_inputs(config: Mapping[str, Any]) -> dict[str, str]:
     return {key: value for key, value in input_digests(config).items() if is_data_key(key) or is_ours(key)}
 
 
-def refuse_new_code(root: Path, files: Sequence[str]) -> None:
+def refuse_new_code(root: Path, files: Sequence[str], *, from_python: bool = False) -> None:
     if files:
+        remedy = "add new_code=True to the call." if from_python else command_line("resume", near(root), "--new-code")
         raise RunError(
             f"Your code has changed since the work in {near(root)} began: {', '.join(files)}. Restore it, or go on "
-            f"with the new code, which is then recorded: {command_line('resume', near(root), '--new-code')}"
+            f"with the new code, which is then recorded: {remedy}"
         )
 
 

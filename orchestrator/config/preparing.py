@@ -13,6 +13,7 @@ from components.errors import ConfigError, RunError
 from orchestrator.config.compose import Composed
 from orchestrator.config.differences import describe, differences, matches
 from orchestrator.config.inputs import moved_inputs
+from orchestrator.config.live_objects import DESCRIPTIVE_KEYS
 from orchestrator.config.overrides import key_of
 from orchestrator.config.variables import refuse_secrets
 from orchestrator.console import console
@@ -190,7 +191,7 @@ def _changeable(choices: dict[str, str]) -> dict[str, str]:
 
 
 def _refuse_changes(folder: RunFolder, stored: dict[str, Any], config: dict[str, Any], kind: Kind) -> None:
-    free = [*MAY_CHANGE, *moved_inputs(folder, stored, config, with_model=kind == "eval")]
+    free = [*MAY_CHANGE, *DESCRIPTIVE_KEYS, *moved_inputs(folder, stored, config, with_model=kind == "eval")]
     if Checkpoints(folder).follow(config["checkpoint"]["dir"]):
         free.append("checkpoint.dir")
     if changed := describe(differences(stored, upgraded(config), free)):

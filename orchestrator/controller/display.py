@@ -1,15 +1,18 @@
-"""Progress: a bar on a terminal, a plain line per step elsewhere."""
+"""Shows progress: a bar on a terminal and in a notebook, and a plain line for each step elsewhere."""
 
 import functools
+import html
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from components.utils.notices import LOG
-from orchestrator.console import console, duration, warn
+from orchestrator.console import console, duration, in_notebook, warn
 
 _COLUMNS = {
     "reward/mean": "reward {:.3f}",
@@ -31,36 +34,84 @@ class _Notices(logging.Handler):
         self._show(record.getMessage())
 
 
-class Display:
-    def __init__(self, total: int) -> None:
-        self._total = total
-        self._console = console()
-        self._first: tuple[int, float] | None = None
-        self._bar = Progress(
+class _TerminalBar:
+    def __init__(self, total: int, terminal: Console) -> None:
+        self._progress = Progress(
             BarColumn(bar_width=16),
             MofNCompleteColumn(),
             TextColumn("{task.description}", markup=False),
             TextColumn("{task.fields[activity]}", style="dim"),
-            console=self._console,
-            disable=not (self._console.is_interactive or self._console.is_jupyter),
+            console=terminal,
             refresh_per_second=2,
             transient=True,
         )
-        self._task = self._bar.add_task("", total=total, activity="")
+        self._task = self._progress.add_task("", total=total, activity="")
+
+    def start(self) -> None:
+        self._progress.start()
+
+    def update(self, done: int, facts: str, activity: str) -> None:
+        self._progress.update(self._task, completed=done, description=facts, activity=activity)
+
+    def stop(self) -> None:
+        with suppress(OSError):  # The terminal may be gone.
+            self._progress.stop()
+
+
+class _NotebookBar:
+    """One output of the cell, which is replaced at each update. It is plain HTML, so it needs no widgets."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._done, self._facts = total, 0, ""
+        self._output: Any = None
+
+    def start(self) -> None:
+        from IPython.display import display
+
+        self._output = display(self._content(""), raw=True, display_id=True)
+
+    def update(self, done: int, facts: str, activity: str) -> None:
+        self._done, self._facts = done, facts
+        if self._output:
+            self._output.update(self._content(activity), raw=True)
+
+    def stop(self) -> None:
+        self.update(self._done, self._facts, "")
+        self._output = None
+
+    def _content(self, activity: str) -> dict[str, str]:
+        text = "  ".join(filter(None, [f"{self._done}/{self._total}", self._facts, activity]))
+        bar = f'<progress value="{self._done}" max="{self._total}"></progress>'
+        return {"text/plain": text, "text/html": f'{bar} <span style="white-space: pre">{html.escape(text)}</span>'}
+
+
+class Display:
+    """What a run prints while it works. `total` is its number of steps, or of tasks in an evaluation."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._console = console()
+        self._first: tuple[int, float] | None = None
+        self._done, self._facts = 0, ""
+        self._bar: _NotebookBar | _TerminalBar | None = None
+        if in_notebook():
+            self._bar = _NotebookBar(total)
+        elif self._console.is_interactive:
+            self._bar = _TerminalBar(total, self._console)
 
     @contextmanager
     def shown(self) -> Iterator[None]:
-        self._bar.start()
+        if self._bar:
+            self._bar.start()
         try:
             yield
         finally:
-            if not self._bar.disable:
-                with suppress(OSError):  # The terminal may be gone.
-                    self._bar.stop()
+            if self._bar:
+                self._bar.stop()
 
     @contextmanager
     def notices(self) -> Iterator[None]:
-        """Show what components have to say, each message once."""
+        """Shows the warnings that components log, each message once."""
         handler = _Notices(self.warn)
         LOG.addHandler(handler)
         LOG.propagate = False
@@ -77,7 +128,8 @@ class Display:
         warn(message)
 
     def activity(self, name: str) -> None:
-        self._bar.update(self._task, activity=name)
+        if self._bar:
+            self._bar.update(self._done, self._facts, name)
 
     def step(self, step: int, metrics: Mapping[str, float | None]) -> None:
         known = {name: value for name, value in metrics.items() if value is not None}
@@ -107,6 +159,8 @@ class Display:
                 *facts,
                 f"{duration((time.monotonic() - start) / (done - first_done) * (self._total - done))} left",
             ]
-        self._bar.update(self._task, completed=done, description="  ".join(facts), activity="")
-        if self._bar.disable and not starting:
+        self._done, self._facts = done, "  ".join(facts)
+        if self._bar:
+            self._bar.update(done, self._facts, "")
+        elif not starting:
             self.say("  ".join([f"{unit} {done}/{self._total}", *facts]))

@@ -62,6 +62,7 @@ def evaluate(
         with runtime.trainer.ranks.stop.deferred():
             pieces.mkdir(parents=True, exist_ok=True)
             write_atomically(pieces / f"{done:09d}.jsonl", json_lines(problems[done:]))
+    report(len(problems))
     with runtime.trainer.ranks.stop.deferred():
         if pieces.exists():
             write_atomically(file, json_lines(problems))

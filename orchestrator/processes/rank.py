@@ -20,6 +20,7 @@ from components.data.refused import without_refused
 from components.errors import BatonError, DataError, RunError
 from components.rewards.scoring.scorer import Scorer
 from components.utils.processes import die_with_parent
+from orchestrator.config import live_objects
 from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
@@ -86,7 +87,8 @@ def _serve(folder: RunFolder, layout: RankLayout, stop: Stop) -> int:
 
     try:
         config = _config(folder)
-        job = check(config)
+        with live_objects.placeholders():
+            job = check(config)
         from orchestrator.trainer import worker
 
         with masked_output(config):

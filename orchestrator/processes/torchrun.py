@@ -8,6 +8,8 @@ import functools
 import itertools
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from orchestrator.trainer.layout import RankLayout, stay_on_loopback
 
 _runs = itertools.count()
 """Numbers the runs of a script that starts several, alike on every rank."""
+_REFUSED = "refused"
 
 
 def is_active() -> bool:
@@ -46,9 +49,33 @@ def excuse(folder: RunFolder) -> None:
         _store().set(f"run {next(_runs)}", f" {folder.path.absolute()}")
 
 
+@contextmanager
+def ending_together() -> Iterator[None]:
+    """Around one run of a script that goes on afterwards. No rank leaves the block before rank 0 has.
+
+    If rank 0 leaves it without having started a run, the other ranks hear of that and wait no longer.
+    """
+    global _runs
+    if not is_active():
+        yield
+        return
+    number = next(_runs)
+    _runs = itertools.count(number)
+    try:
+        yield
+    finally:
+        _runs = itertools.count(number + 1)
+        if not is_other_rank():
+            _store().compare_set(f"run {number}", "", _REFUSED)
+            _store().set(f"end {number}", "")
+    _store().wait([f"end {number}"])
+
+
 def wait_for_invitation() -> tuple[RunFolder, RankLayout | None]:
     """On another rank: the run's folder, and this rank's place in it if there is work."""
     name, _, path = _store().get(f"run {next(_runs)}").decode().partition(" ")
+    if name == _REFUSED:
+        raise RunError("Rank 0 could not start the run. Its own error says why.")
     folder = RunFolder(Path(path))
     if not folder.exists():
         raise RunError(f"Rank {os.environ['RANK']} cannot see {path}. All nodes need a file system in common.")

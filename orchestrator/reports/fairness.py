@@ -37,7 +37,7 @@ def why_unranked(comparison: Comparison) -> str | None:
                 return f"{mismatch} were evaluated on different problems. Score their models on one set with `eval`."
     mismatch = _mismatched_pair(runs, _own_rewards, lambda run: run.record.get("scoring_code"))
     if mismatch and "code" not in comparison.options.ignored:
-        advice = "If the edit cannot have changed a score, add --ignore code."
+        advice = "If the edit cannot have changed a score, add --ignore code (in Python, ignore='code')."
         return f"{mismatch} were scored by different versions of your code. {advice}"
     return None
 

@@ -20,6 +20,9 @@ from orchestrator.runs.migrations import upgraded
 OUTPUTS = Path("outputs")
 """Where runs land by default, below the working folder."""
 
+INPUTS = "inputs"
+"""The folder, in that of a run or a sweep, for the rows and the model that were passed from Python."""
+
 _EVAL_FILE = re.compile(r"(?P<split>.+)_(?P<step>\d+)\.jsonl")
 
 
@@ -66,7 +69,7 @@ class RunFolder:
         for run in map(cls, nearby):
             refuse_newer(run.path)
             if run.exists():
-                return run
+                return None if model.is_relative_to(run.path / INPUTS) else run
         return None
 
     def exists(self) -> bool:

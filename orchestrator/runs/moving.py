@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.keys import flatten, with_values
 from orchestrator.runs.contents import is_path_key
+from orchestrator.runs.folder import INPUTS
 from orchestrator.runs.own_code import targets
 
 
@@ -46,6 +47,10 @@ class Move:
         if not value.startswith("/"):
             return value
         old = Path(value)
+        if self.old_place and self.old_place != self.place and old.resolve().is_relative_to(self.old_place / INPUTS):
+            new = self.place / old.resolve().relative_to(self.old_place)
+            if _exists(new):
+                return str(new)
         if old.is_relative_to(self.old_project) and self.project != self.old_project:
             new = self.project / old.relative_to(self.old_project)
             if not is_input or _exists(new):

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,22 @@ _BATON_PACKAGES = ("baton", "components", "orchestrator")
 _SCORING = ("reward", "verifier", "env")
 
 Code = dict[str, str]
-"""A hash of each file's content, by a relative path such as `lab/rewards.py`."""
+"""A hash of each file's content, by a relative path such as `lab/rewards.py`, and of each Python object's code."""
+
+LIVE_TARGET = "orchestrator.config.live_objects.LiveObject"
+"""Stands in a config for an object that was passed to `baton.train`."""
+
+_code_in_main: Code = {}
+
+
+@contextmanager
+def counting_as_code(hashes: Code) -> Iterator[None]:
+    """Inside the block, `own_code` knows these hashes of targets such as `__main__.Mine`, which have no file."""
+    _code_in_main.update(hashes)
+    try:
+        yield
+    finally:
+        _code_in_main.clear()
 
 
 def targets(node: Any) -> Iterator[str]:
@@ -43,7 +59,7 @@ def own_code(node: Any, project: Path) -> Code:
     """
     waiting = list(dict.fromkeys(targets(node)))
     bases = [project, *(base for name in waiting if (base := _base_outside(name.partition(".")[0], project)))]
-    found: Code = {}
+    found = dict(_live_code(node)) | {name: _code_in_main[name] for name in waiting if name in _code_in_main}
     while waiting:
         parts = waiting.pop().split(".")
         base = next((base for base in bases if _has(base, parts[0])), None)
@@ -72,6 +88,17 @@ def refuse_hidden(code: Code) -> None:
         is_library = bool({"site-packages", "dist-packages"} & set(loaded.parts))
         if loaded.is_file() and not is_library and _hash(loaded.read_bytes()) != expected:
             raise RunError(f"{loaded} hides this run's own {file}. Start Baton from the run's own project.")
+
+
+def _live_code(node: Any) -> Iterator[tuple[str, str]]:
+    """Yields the hash that a config holds for each object that was passed from Python."""
+    if isinstance(node, Mapping):
+        if node.get("_target_") == LIVE_TARGET and "code" in node["live"]:
+            yield f"{node['live']['slot']} (a Python object)", node["live"]["code"]
+        node = list(node.values())
+    if isinstance(node, list):
+        for item in node:
+            yield from _live_code(item)
 
 
 def _hash(source: bytes) -> str:

@@ -26,7 +26,7 @@ _RESULTS = (
 _WITHOUT_EVALUATION = (("Training reward", "reward/mean", "{:.3f}"), ("Training loss", "optim/loss", "{:.3f}"))
 
 
-def final_summary(folder: RunFolder) -> str:
+def final_summary(folder: RunFolder, *, from_python: bool = False) -> str:
     """Returns the summary, which is empty for a failed run because its error has already been printed."""
     (status, reason), place = folder.status(), near(folder.path)
     if status == Status.FAILED:
@@ -34,6 +34,8 @@ def final_summary(folder: RunFolder) -> str:
     if status != Status.FINISHED:
         saved = Checkpoints(folder).positions()
         kept = f" {str(saved[-1]).capitalize()} is saved." if saved else ""
+        if from_python:
+            return f"\n{status.capitalize()}: {reason}.{kept} To go on, repeat the call with run_dir={str(place)!r}."
         return f"\n{status.capitalize()}: {reason}.{kept} To go on:\n  {command_line('resume', place)}"
     if folder.record()["kind"] == "eval":
         words = ("data=file", f"data.path={place / 'profile.jsonl'}", "curriculum=easy_to_hard")
@@ -52,10 +54,12 @@ def final_summary(folder: RunFolder) -> str:
     if reason:  # A callback has ended it.
         rows.insert(0, ("Note", f"The run {reason}."))
         planned = folder.config()["steps"]
+    more = f"steps={2 * planned}"
+    repeat = f"repeat the call with {more!r} and run_dir={str(place)!r}"
     commands = [
         ("Curves", command_line("ui")),
-        ("Report", command_line("compare", place)),
-        ("Train on", command_line("resume", place, f"steps={2 * planned}")),
+        ("Report", f"baton.compare({str(place)!r})" if from_python else command_line("compare", place)),
+        ("Train on", repeat if from_python else command_line("resume", place, more)),
     ]
     return f"\nFinished {counted(steps, 'step')} in {duration(seconds)}\n{labelled(rows)}\nNext\n{labelled(commands)}"
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -85,6 +86,8 @@ def _collecting_signals() -> Iterator[list[str]]:
 
     is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     numbers = [signal.SIGINT, signal.SIGTERM, *([] if is_nohup else [signal.SIGHUP])]
+    if threading.current_thread() is not threading.main_thread():  # Only that one can handle signals.
+        numbers = []
     before = {number: signal.signal(number, record_signal) for number in numbers}
     try:
         yield received

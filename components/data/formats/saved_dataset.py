@@ -8,7 +8,7 @@ from components.data.rows import Table
 from components.data.typed_rows import without_progress_bars
 from components.errors import DataError
 
-_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev", "eval"), "test": ("test",)}
+SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev", "eval"), "test": ("test",)}
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -20,7 +20,7 @@ def is_saved_dataset(folder: Path) -> bool:
 def saved_split(folder: Path, split: str) -> Path | None:
     """The folder of the train, validation or test split, where `folder` is a saved `DatasetDict` that has it."""
     names = _split_names(folder)
-    return next((folder / name for name in _SPLIT_NAMES[split] if name in names), None)
+    return next((folder / name for name in SPLIT_NAMES[split] if name in names), None)
 
 
 def read_saved_dataset(folder: Path, *, literal: bool = False) -> Table:

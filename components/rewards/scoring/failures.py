@@ -4,7 +4,8 @@ import math
 import sys
 import traceback
 from bdb import BdbQuit
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from components.data.refused import RefusedRows
@@ -17,6 +18,20 @@ _ROWS_SHOWN = 5
 _FRAMES_SHOWN = 12
 LARGEST_REWARD = 1e15
 """The largest reward that is accepted. Advantages and gradients are squared in float32, which ends at 3e38."""
+_MOST_REMEMBERED = 64
+
+_remembered: list[dict[str, BaseException]] = []
+
+
+@contextmanager
+def remembering_exceptions() -> Iterator[dict[str, BaseException]]:
+    """Yields the latest exceptions that were turned into text, by that text's first words, to name as a cause."""
+    exceptions: dict[str, BaseException] = {}
+    _remembered.append(exceptions)
+    try:
+        yield exceptions
+    finally:
+        _remembered.pop().clear()
 
 
 def not_scored(detail: str) -> Score:
@@ -33,6 +48,10 @@ def describe_exception(error: BaseException) -> str:
     places = [f"{frame.filename}, line {frame.lineno}" for frame in frames]
     where = ", raised in ".join(dict.fromkeys(places[:1] + places[-1:]))
     summary = f"{type(error).__name__}: {error}"
+    for exceptions in _remembered:
+        exceptions[summary.partition("\n")[0]] = error
+        for old in list(exceptions)[1:-_MOST_REMEMBERED]:  # Each keeps its episodes alive.
+            exceptions.pop(old, None)
     if not frames:
         return summary
     lines = "".join(traceback.format_list(frames[-_FRAMES_SHOWN:]))

@@ -1,0 +1,20 @@
+"""The built-in environments, which `env=` chooses from."""
+
+from components.envs.attempts import TwoAttempts, UnaryFeedback
+from components.envs.bandit import MetaBandit
+from components.envs.base import SingleTurn
+from components.envs.games.kuhn_poker import KuhnPoker
+from components.envs.games.tic_tac_toe import TicTacToe
+from components.envs.gym_adapter import GymAdapter
+from components.envs.tool_use import ToolUse
+
+__all__ = [
+    "GymAdapter",
+    "KuhnPoker",
+    "MetaBandit",
+    "SingleTurn",
+    "TicTacToe",
+    "ToolUse",
+    "TwoAttempts",
+    "UnaryFeedback",
+]

@@ -1,0 +1,8 @@
+"""The built-in advantage modifiers, which `algo/modifiers=` chooses from."""
+
+from components.modifiers.ace import Ace
+from components.modifiers.adora import Adora
+from components.modifiers.stcr import Stcr
+from components.modifiers.trim import Trim
+
+__all__ = ["Ace", "Adora", "Stcr", "Trim"]
