@@ -34,10 +34,13 @@ class Destination:
 
     def open(self, config: dict[str, Any]) -> LastSteps:
         """Make the logger and send it the config. Returns what it has been sent in earlier attempts."""
+        is_first_attempt = not self._notes_file.exists()
         self._load_notes()
         if self.logger is None:
             self.logger = self.spec.kind(**{**self.default_arguments(), **self.spec.arguments})
         last_steps = self.connect()
+        if is_first_attempt:  # Any points are another run's, as when one logger object serves several.
+            last_steps = {}
         self.send_config(config, last_steps)
         return last_steps
 

@@ -30,7 +30,8 @@ _MOST_WAITING_CALLS = 1000
 @contextmanager
 def feeding_loggers(specs: Mapping[str, LoggerSpec], folder: RunFolder, stop: Stop) -> Iterator[list["LoggerFeed"]]:
     """The loggers get what they lack of the run folder's metrics, and each line that is added while the block runs."""
-    rank_zero_only.rank = 0  # Lightning guesses it from variables such as SLURM_PROCID, and its loggers obey it.
+    # Lightning guesses the rank from variables such as SLURM_PROCID, and its loggers do nothing above rank 0.
+    rank_zero_only.rank = 0  # type: ignore[attr-defined]
     feeds = [LoggerFeed(name, spec, folder, stop) for name, spec in specs.items()]
     succeeded = False
     try:

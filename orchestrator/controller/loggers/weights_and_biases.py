@@ -132,7 +132,7 @@ def _last_steps_in(directory: Path, run_id: str) -> LastSteps:
 
 def read_records(file: Path) -> Iterator[Any]:
     """Yields the whole records of a `.wandb` file, which is a LevelDB log. The package has no reader in Python."""
-    from wandb.proto.wandb_internal_pb2 import Record
+    from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
 
     data, position, record = file.read_bytes(), _FILE_HEADER, b""
     while True:

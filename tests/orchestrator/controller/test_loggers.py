@@ -13,9 +13,11 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from lightning.pytorch.loggers import Logger, WandbLogger
+from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+import baton
 from components.errors import ConfigError
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
@@ -138,6 +140,16 @@ def test_an_evaluation_is_logged_too(project):
     run = RunFolder(project / "run")
     assert "eval/pass_at_1" in [point[1] for point in in_tensorboard(run)]
     assert_same_points(in_tensorboard(run), in_metrics_file(run))
+
+
+def test_live_objects_serve_one_run_after_another(project):
+    logger = CSVLogger(project / "mine")
+    stop_at_once = LambdaCallback(on_train_batch_end=lambda trainer, *_: setattr(trainer, "should_stop", True))
+    for name in ("first", "second"):
+        run = baton.train(*QUICK, *RANDOM, "eval.every=0", f"run_dir={name}", callbacks=[stop_at_once], logger=logger)
+        assert (run.status, run.metrics[-1]["step"]) == ("finished", 1)
+    rows = csv.DictReader(Path(logger.log_dir, "metrics.csv").read_text().splitlines())
+    assert [row["step"] for row in rows] == ["0", "1", "0", "1"]
 
 
 class InMemory(Logger):
