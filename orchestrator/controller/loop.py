@@ -10,7 +10,9 @@ import numpy as np
 
 from components.engines.base import Decoding
 from components.filters.base import Batch
-from components.rollouts.base import GroupRequest, StepPlan
+from components.rollouts.base import StepPlan
+from components.rollouts.carrying import wait_for
+from components.types import Author, Episode
 from components.types.needs import OLD_LOGPROBS, Need
 from components.utils.schedules import lr_share
 from components.utils.seeds import derive_seed, seed_global_generators
@@ -138,13 +140,18 @@ class Controller:
         )
 
     def _fresh_gap(self, batch: Batch, plan: StepPlan) -> float | None:
-        """Old tokens differ from the trainer's even if the engine has every update, so a few new ones are compared."""
-        sampler = self.runtime.sampler
-        decoding = replace(plan.decoding, max_tokens=min(_PROBE_TOKENS, plan.decoding.max_tokens))
-        seeds = [derive_seed(plan.seed, "probe", index) for index in range(_PROBE_SAMPLES)]
-        (group,) = sampler.open([GroupRequest(batch.sampled[0].task, seeds, decoding)])
-        sampler.generate(group.episodes, decoding)
-        episodes = [episode for episode in group.episodes if episode.length]  # An environment may have crashed.
+        """Old tokens differ from the trainer's even if the engine has every update, so a few new ones are compared.
+
+        They are sampled outside any environment, whose tools the step would have to wait for.
+        """
+        sampler = self.runtime.sampler.single_turn
+        if not (first := next((each for group in batch.sampled for each in group.episodes if each.length), None)):
+            return None
+        episodes = [Episode(first.task, derive_seed(plan.seed, "probe", index)) for index in range(_PROBE_SAMPLES)]
+        for episode in episodes:
+            episode.append(first.tokens[: first.response_start], Author.PROMPT)
+        sampler.start(episodes, replace(plan.decoding, max_tokens=min(_PROBE_TOKENS, plan.decoding.max_tokens)))
+        wait_for(episodes, sampler)
         sampler.measure(episodes, [OLD_LOGPROBS])
         gaps = [np.abs(each.measured[OLD_LOGPROBS] - each.of_sampled(each.logprobs)) for each in episodes]
-        return float(np.concatenate(gaps).mean()) if gaps else None
+        return float(np.concatenate(gaps).mean())

@@ -11,6 +11,7 @@ from orchestrator.trainer.rollout_work import Generated, Prompt
 
 POLLS_PER_ROUND = 4
 """How many times `advance` polls the engines. It is a count rather than a time, so that a run can be repeated."""
+_ROUND_SHARE, _EPISODES_PER_POLL = 64, 256
 
 
 class Responses:
@@ -22,11 +23,13 @@ class Responses:
     def __init__(self, pool: EnginePool, *, concurrent: bool) -> None:
         self._pool, self._concurrent = pool, concurrent
         self._by_ticket: dict[int, tuple[Episode, Decoding]] = {}
+        self._polls = 0
+        """Since episodes were last started."""
         self.running: set[int] = set()
         """The seeds of those episodes."""
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None) -> None:
-        prompts = []
+        prompts, self._polls = [], 0
         for episode in episodes:
             if _room(episode, decoding) < 1:  # A curriculum has lowered the limit since the episode began.
                 episode.stop_reason = StopReason.LENGTH
@@ -40,7 +43,12 @@ class Responses:
 
     def advance(self, *, generates: bool = True) -> list[Episode]:
         """Generate for one round, and return the episodes that have stopped running."""
-        return self._take(self._pool.generate(POLLS_PER_ROUND)) if generates else []
+        if not generates:
+            return []
+        # A round costs a message to each rank and back, so a large batch makes its rounds longer as it goes on.
+        polls = max(POLLS_PER_ROUND, min(self._polls // _ROUND_SHARE, len(self.running) // _EPISODES_PER_POLL))
+        self._polls += polls
+        return self._take(self._pool.generate(polls))
 
     def wait(self) -> None:
         """Wait a moment for servers. An engine on the ranks' own devices generates until all episodes have ended."""

@@ -1,37 +1,40 @@
 """A checkpoint's `tensors/`: optimisers and further models, as safetensors shards of `torch.distributed.checkpoint`."""
 
+import itertools
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 import torch.distributed.checkpoint as dcp
 from torch import Tensor
 
+from components.models.sharding import local
 from orchestrator.runs import format_1
 from orchestrator.runs.formats import MANIFEST, read_record
 
 TENSORS = "tensors"
 TensorSets = Mapping[str, Mapping[str, Tensor]]
 """By the name of an optimiser or a model, its tensors by their own names."""
+_FILE_BYTES = 1 << 28
 
-warnings.filterwarnings("ignore", "torch.distributed is disabled, unavailable or uninitialized")
 
-
-def save_tensors(sets: TensorSets, checkpoint: Path, rank: int) -> Path:
-    """Write this rank's shards, and return their file. No other rank is waited for."""
-    # torch takes each rank that saves alone for the first, and would give all of their files one name.
-    own = checkpoint / TENSORS / f"rank-{rank}"
-    try:
-        writer = dcp.HuggingFaceStorageWriter(str(own), save_distributed=True)
-        dcp.save(_flat(sets), storage_writer=writer, planner=_OwnShards(), no_dist=True)
-    except dcp.CheckpointException as error:
-        raise next(iter(error.failures.values()))[0] from None
-    (file,) = own.glob("*.safetensors")
-    named = file.rename(own.with_name(f"shard-{rank + 1:05d}-model-00001-of-00001.safetensors"))
+def save_tensors(sets: TensorSets, checkpoint: Path, rank: int) -> list[Path]:
+    """Write this rank's shards, and return their files. No other rank is waited for."""
+    # torch takes each rank that saves alone for the first, and would give the files of all the same names.
+    own, tensors = checkpoint / TENSORS / f"rank-{rank}", _flat(sets)
+    writer = dcp.HuggingFaceStorageWriter(str(own), _file_numbers(tensors), save_distributed=True)
+    writer.per_thread_copy_ahead = 0  # Copying ahead would take a CUDA stream even in a run on the CPU.
+    with _with_plain_errors():
+        dcp.save(tensors, storage_writer=writer, planner=_OwnShards(), no_dist=True)
+    files = [
+        file.rename(own.with_name(file.name.replace("shard-00001", f"shard-{rank + 1:05d}")))
+        for file in sorted(own.glob("*.safetensors"))
+    ]
     shutil.rmtree(own)
-    return named
+    return files
 
 
 def load_tensors(sets: TensorSets, checkpoint: Path) -> None:
@@ -39,10 +42,26 @@ def load_tensors(sets: TensorSets, checkpoint: Path) -> None:
     if read_record(checkpoint / MANIFEST)["format_version"] == 1:
         format_1.load_tensors(sets, checkpoint)
         return
-    try:
+    with _with_plain_errors():
         dcp.load(_flat(sets), storage_reader=dcp.HuggingFaceStorageReader(str(checkpoint / TENSORS)), no_dist=True)
+
+
+@contextmanager
+def _with_plain_errors() -> Iterator[None]:
+    """torch wraps the error of its one rank, such as a full disk, and warns that there is only one."""
+    warnings.filterwarnings("ignore", "torch.distributed is disabled, unavailable or uninitialized")
+    try:
+        yield
     except dcp.CheckpointException as error:
         raise next(iter(error.failures.values()))[0] from None
+
+
+def _file_numbers(tensors: Mapping[str, Tensor]) -> dict[str, int]:
+    """The writer holds a file's content in main memory up to three times, so the tensors are spread over several."""
+    sizes = itertools.accumulate((local(tensor).nbytes for tensor in tensors.values()), initial=0)
+    parts = [size // _FILE_BYTES for size in sizes][:-1]
+    numbers = {part: number for number, part in enumerate(dict.fromkeys(parts), start=1)}
+    return {name: numbers[part] for name, part in zip(tensors, parts, strict=True)}
 
 
 class _OwnShards(dcp.DefaultSavePlanner):

@@ -63,13 +63,14 @@ class Writer:
         return {name: checksum for reply in replies for name, checksum in reply.items()}
 
     def write_when_asked(self) -> None:
-        """On another rank. It flushes and reads its own file, since rank 0 does not see another machine's cache."""
+        """On another rank. It flushes and reads its own files, since rank 0 does not see another machine's cache."""
         channel, reply = self._ranks.checkpoints, {}
         try:
             if folder := channel.receive(0):
-                file = save_tensors(saved_tensors(self._models), Path(folder), self._ranks.rank)
-                flush_to_disk(file)
-                reply = checksums(Path(folder), [str(file.relative_to(folder))])
+                files = save_tensors(saved_tensors(self._models), Path(folder), self._ranks.rank)
+                for file in files:
+                    flush_to_disk(file)
+                reply = checksums(Path(folder), [str(file.relative_to(folder)) for file in files])
         except (OSError, SafetensorError) as error:
             channel.send(0, str(error))
         else:

@@ -7,7 +7,9 @@ from unittest import mock
 
 import torch
 import torch.distributed as dist
+from lightning.fabric.strategies import DDPStrategy
 from torch.distributed import device_mesh
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -86,11 +88,16 @@ def _is_gpu(value):
 @contextlib.contextmanager
 def simulated_gpus(gpus=1):
     """Also makes this process the only real rank of any process group: it does the other ranks' work as well."""
-    start, offload = dist.init_process_group, sharding.CPUOffloadPolicy
+    start, offload, wrap = dist.init_process_group, sharding.CPUOffloadPolicy, DDPStrategy.setup_module
 
     def start_fake(backend, *, world_size, rank, **unused):
         assert backend == "nccl"
         start("fake", store=FakeStore(), world_size=world_size, rank=rank)
+
+    def without_exchange(strategy, module):
+        """The fake process group returns no tensors, which DDP would read."""
+        (wrapped := wrap(strategy, module)).register_comm_hook(None, noop_hook)
+        return wrapped
 
     def call(channel, method, target, arguments, options):
         if not any(isinstance(each, PerRank) for each in arguments):
@@ -107,6 +114,7 @@ def simulated_gpus(gpus=1):
             dist, init_process_group=start_fake, new_group=lambda **unused: None, FileStore=mock.DEFAULT
         ),
         mock.patch.multiple(Channel, call=call, send=lambda *unused: None, receive=lambda *unused: {}),
+        mock.patch.object(DDPStrategy, "setup_module", without_exchange),
         mock.patch.object(Ranks, "all_gather", lambda ranks, value: [value] * ranks.size),
         mock.patch.object(device_mesh, "init_device_mesh", lambda kind=None, *more, **named: _cpu_mesh(*more, **named)),
         mock.patch.object(sharding, "CPUOffloadPolicy", lambda pin_memory: offload(pin_memory=False)),

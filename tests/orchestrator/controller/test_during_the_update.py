@@ -17,7 +17,7 @@ class SlowTool(baton.Env):
     """Its episodes differ in length, so some are still running when others are ready to be trained on."""
 
     def reset(self, task, seed):
-        self.turns_left, self.was_updating = 1 + seed % 7, False
+        self.turns_left, self.was_updating = 1 + seed % 8, False
 
     def step(self, action):
         # Two calls of one episode within one update have a whole turn of the policy between them.
@@ -38,7 +38,7 @@ class WaitsForThem(baton.Loss):
     """Holds the first update until a turn has been taken and a group has been scored beside it."""
 
     def __call__(self, tokens):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         if not SEEN["updates"]:
             UPDATING.set()
             while not (SEEN["turns"] and SEEN["scored"]) and time.monotonic() < deadline:

@@ -16,8 +16,8 @@ from tests.runs import start, train
 def test_no_episode_or_tensor_outlives_its_step(tmp_path, monkeypatch):
     alive, close_step = [], BetweenSteps.close_step
 
-    def counting(between_steps, **hooks):
-        close_step(between_steps, **hooks)
+    def counting(between_steps, *hooks):
+        close_step(between_steps, *hooks)
         if between_steps._state.completed.step in (3, 9):
             gc.collect()
             alive.append(Counter(kind for kind in map(type, gc.get_objects()) if kind in (Episode, torch.Tensor)))

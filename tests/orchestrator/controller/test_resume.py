@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from components.selection import Selection
 from orchestrator.runs.checkpoints import Checkpoints
@@ -259,5 +261,7 @@ def test_a_slow_checkpoint_holds_its_own_step_although_the_next_one_has_begun(tm
     run = train(tmp_path / "beside", *overrides)
     assert order[:3] == ["sampling", "sampling", "saved"]
     for file in expected.path.glob("checkpoints/*/**/*.safetensors"):
-        assert (run.path / file.relative_to(expected.path)).read_bytes() == file.read_bytes()
+        torch.testing.assert_close(
+            load_file(run.path / file.relative_to(expected.path)), load_file(file), rtol=0, atol=0
+        )
     assert Checkpoints(run).steps() == [1, 2, 3, 4]
