@@ -86,6 +86,19 @@ def reward(episode, how: str):
     return episode.seed % 2
 
 
+class OnTheRanks(baton.Reward):
+    """Stands for a reward model that hangs on the second rank."""
+
+    uses_rank_resources = True
+
+    def score(self, episodes):
+        import torch.distributed as dist
+
+        if dist.get_rank() == 1 and episodes[0].versions[-1] >= 2:
+            misbehave("retry")
+        return [baton.Score(episode.seed % 2) for episode in episodes]
+
+
 class RunsDry(Uniform):
     def draw(self, count):
         if self.epochs.drawn >= 2 * count:

@@ -10,12 +10,13 @@ from components.advantages.base import Advantages, on_tokens
 from components.rollouts.base import AuxiliaryBatch
 from components.types import POLICY, Group, Source
 from components.types.needs import OLD_LOGPROBS, Need
-from components.utils.seeds import derive_seed
+from components.utils.seeds import derive_seed, seed_global_generators
 from orchestrator.config.job import DEMONSTRATIONS, MAIN, Settings
 from orchestrator.controller.metrics import PartResult, UpdateResult, held_out_metrics
 from orchestrator.controller.packing import WeightedEpisode, split_into_updates
 from orchestrator.controller.runtime import Runtime
 from orchestrator.controller.state import Method, Part, Update
+from orchestrator.trainer.channel import GRACE
 from orchestrator.trainer.losses import AlgorithmLoss, LinearLoss, LossCall, LossSums, joined
 from orchestrator.trainer.samples import OutputGradients, TrainingSample
 
@@ -85,7 +86,8 @@ class Updater:
         trainer, passes = self.runtime.trainer, self.runtime.forward_passes
         found = passes.outputs(samples, loss.wanted)
         outputs = {key: joined(found[key], trainer.ranks.device).requires_grad_(backward) for key in loss.wanted}
-        with trainer.ranks.stop.interruptible(grace=2.0):
+        seed_global_generators(loss.call.seed, 0)
+        with trainer.ranks.stop.interruptible(grace=GRACE):
             value, sums = loss(samples, outputs)
         if not backward:
             return sums

@@ -25,7 +25,7 @@ from orchestrator.config.job import Job, check
 from orchestrator.config.targets import allow_imports_from
 from orchestrator.exits import run_plainly
 from orchestrator.printable import printable
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import ACTIVE, RunFolder, Status
 from orchestrator.runs.legacy_data import with_legacy_data_options
 from orchestrator.runs.provenance import check_inputs, record_code, record_tasks
 from orchestrator.runs.secrets import Secrets, masked_output
@@ -54,7 +54,7 @@ def work(
             except Stopped as stopped:
                 return _record_stop(folder, stop, stopped)
             except BaseException as error:
-                if layout.size > 1 and _is_lost_connection(error):
+                if layout.size > 1 and (_is_lost_connection(error) or _is_part_of_a_stop(error, folder)):
                     return _record_lost_rank(folder, stop, error, lost_rank())
                 _fail(folder, error)
     return 0
@@ -100,10 +100,13 @@ def _serve(folder: RunFolder, layout: RankLayout, stop: Stop) -> int:
 
 def _leave(folder: RunFolder, error: BaseException) -> int:
     """End a rank above 0 after an error. When one rank fails the others lose their connections, which is no reason."""
-    if isinstance(error, Stopped) or _is_lost_connection(error):
-        return STOPPED_EXIT_CODE if folder.stop_request() else 1
-    if folder.record()["status"] != Status.FAILED:
+    if _is_part_of_a_stop(error, folder):
+        return STOPPED_EXIT_CODE
+    if isinstance(error, Stopped) or folder.record()["status"] not in ACTIVE:
+        return 1
+    if not _is_lost_connection(error):
         _fail(folder, error)
+    print(printable(f"A rank has left the run: {error}"), file=sys.stderr, flush=True)  # It may be NCCL's own error.
     return 1
 
 
@@ -177,6 +180,11 @@ def _fail(folder: RunFolder, error: BaseException) -> NoReturn:
 def _is_lost_connection(error: BaseException) -> bool:
     """Gloo raises a plain `RuntimeError`, which names its own source file."""
     return isinstance(error, RuntimeError) and ("gloo" in str(error) or type(error).__name__.startswith("Dist"))
+
+
+def _is_part_of_a_stop(error: BaseException, folder: RunFolder) -> bool:
+    """A signal to a whole job also ends the processes of engines and tools, and their clients then raise."""
+    return not isinstance(error, BatonError) and folder.stop_request() is not None
 
 
 def _is_ours(file: str) -> bool:

@@ -25,7 +25,7 @@ from typing import Any, NoReturn
 
 from components.errors import RunError
 from orchestrator.printable import printable
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import ACTIVE, RunFolder, Status
 from orchestrator.stopping import watchdog
 
 STOPPED_EXIT_CODE = 130
@@ -78,6 +78,10 @@ class Stop:
             self._looked_at = time.monotonic()
             self._note(self._folder.stop_request())
         return self._request is not None
+
+    def has_run_ended(self) -> bool:
+        """Whether the run folder says that rank 0 has left."""
+        return self._folder is not None and self._folder.record()["status"] not in ACTIVE
 
     def outcome(self) -> tuple[Status, str]:
         """The status that the run ends with, and its reason."""
@@ -194,6 +198,8 @@ class Stop:
                 os.write(self._watchdog.stdin.fileno(), line.encode())
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if number == watchdog.REMINDER and any(each.f_code is _LAST_RESORT_CODE for each in _frames(frame)):
+            return  # The reminders that piled up arrive first, and must not end the last resort.
         is_repeated = self._request and time.monotonic() > self._asked_at + 1
         if number == signal.SIGINT and is_repeated and not is_interactive():
             os._exit(STOPPED_EXIT_CODE)  # A second Ctrl-C. No checkpoint can be left half written.
@@ -226,7 +232,9 @@ class Stop:
     def _on_last_resort(self, number: int) -> None:
         """Runs inside a C signal handler, which is safe only because the code beneath it is given up."""
         if not _is_main_thread():
-            threading.Event().wait()  # This lets go of the GIL, so the main thread can stop as usual.
+            if threading.current_thread().name != "background":  # The save needs Baton's own threads.
+                threading.Event().wait()  # This lets go of the GIL, so the main thread can stop as usual.
+            return
         frame = sys._getframe(1)
         if self._is_due(frame) or (self._sections[-1].is_interruptible and self.requested):
             self._rescue(frame)
@@ -247,6 +255,9 @@ class Stop:
             if not is_interactive():
                 os._exit(1 if status == Status.FAILED else STOPPED_EXIT_CODE)
         print("Restart the kernel to end that code.", file=sys.stderr, flush=True)
+
+
+_LAST_RESORT_CODE = Stop._on_last_resort.__code__
 
 
 def _raise_at_every_line(innermost: FrameType | None) -> NoReturn:

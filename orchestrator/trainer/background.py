@@ -11,13 +11,15 @@ T = TypeVar("T")
 
 
 def in_thread(work: Callable[[], T], device: torch.device | None = None) -> Future[T]:
-    """Start the work on a thread that, unlike an executor's, cannot hold up the exit. A GPU is chosen per thread."""
+    """Start the work on a thread that, unlike an executor's, cannot hold up the exit."""
     future: Future[T] = Future()
+    # The GPU and its stream are chosen per thread, and vLLM may have given the calling one a stream of its own.
+    stream = torch.cuda.current_stream(device) if device and device.type == "cuda" else None
 
     def run() -> None:
         try:
-            if device and device.type == "cuda":
-                torch.cuda.set_device(device)
+            if stream:
+                torch.cuda.set_stream(stream)  # This chooses the stream's GPU too.
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)

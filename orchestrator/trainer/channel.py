@@ -3,6 +3,7 @@
 import functools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
@@ -15,6 +16,10 @@ from components.engines.base import Decoding, EngineSpec, StopStrings
 from components.types import needs
 from components.utils.messages import by_name, from_message, to_message
 from orchestrator.stopping.stop import Stop, Stopped
+from orchestrator.trainer.background import in_thread
+
+GRACE = 2.0
+"""Seconds that a stop leaves a loss, an engine or another rank to return by itself, before it interrupts them."""
 
 T = TypeVar("T")
 Arguments = ParamSpec("Arguments")
@@ -71,8 +76,11 @@ class RankError(Exception):
 class Channel:
     """Connects rank 0 with each other rank. One thread on each uses it, so a process has one for each such thread."""
 
-    def __init__(self, stop: Stop, size: int = 1, group: Any = None) -> None:
+    def __init__(self, stop: Stop, size: int = 1, group: Any = None, *, is_interruptible: bool = False) -> None:
+        """`is_interruptible` lets a stop or a deadline end the wait for other ranks, where no save depends on them."""
         self._stop, self.size, self.group = stop, size, group
+        self._is_interruptible = is_interruptible and size > 1
+        self._awaited: Future[list[Any]] | None = None
         self.is_mid_call = False
         """True after a call that broke off on rank 0. The other ranks may still be waiting inside it."""
         self._classes: dict[str, type] = {}
@@ -96,8 +104,14 @@ class Channel:
         return [result, *replies]
 
     def replies(self) -> list[Any]:
-        replies = [self.receive(rank) for rank in range(1, self.size)]
-        self.is_mid_call = False
+        """The other ranks' replies to the last call. After an interruption, calling it again goes on waiting."""
+        if self._is_interruptible:
+            self._awaited = self._awaited or in_thread(self._receive_all)
+            with self._stop.interruptible(grace=GRACE):
+                replies = self._awaited.result()
+        else:
+            replies = self._receive_all()
+        self._awaited, self.is_mid_call = None, False
         return replies
 
     def serve(self, *targets: object) -> None:
@@ -123,6 +137,9 @@ class Channel:
         dist.recv(torch.from_numpy(length := np.empty(1, np.int64)), rank, self.group)
         dist.recv(torch.from_numpy(message := np.empty(length[0], np.uint8)), rank, self.group)
         return from_message(message, self._find_class)
+
+    def _receive_all(self) -> list[Any]:
+        return [self.receive(rank) for rank in range(1, self.size)]
 
     def _send_call(self, name: str, arguments: Sequence[Any], options: Any) -> None:
         if not any(isinstance(each, PerRank) for each in arguments):

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from concurrent.futures import wait
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 from components.utils.collectives import all_gather
-from orchestrator.stopping.stop import Stop
+from orchestrator.stopping.stop import Stop, Stopped
 from orchestrator.trainer.background import in_thread
 from orchestrator.trainer.channel import Channel
 from orchestrator.trainer.layout import ONE_PROCESS, RankLayout
@@ -50,13 +51,21 @@ class Ranks:
         # On a thread, since the wait for the other ranks hears no signal.
         meeting = in_thread(lambda: _process_groups(layout, device))
         with stop.interruptible():
-            groups = meeting.result()
-        ranks = cls(layout, device, stop, *(Channel(stop, layout.size, group) for group in groups))
+            while not wait([meeting], 0.2).done:
+                if layout.rank and stop.has_run_ended():  # Rank 0 has refused the run, and will not come.
+                    raise Stopped
+        training, rollouts, checkpoints = (
+            Channel(stop, layout.size, group, is_interruptible=name == "rollouts")
+            for name, group in zip(("training", "rollouts", "checkpoints"), meeting.result(), strict=True)
+        )
+        ranks = cls(layout, device, stop, training, rollouts, checkpoints)
         try:
             yield ranks
-        finally:
-            if ranks.training.is_mid_call:
+        except BaseException:
+            if layout.rank or ranks.training.is_mid_call:  # The others may be waiting for this rank in a collective.
                 abort_collectives()
+            raise
+        finally:
             if dist.is_initialized():
                 dist.destroy_process_group()
 

@@ -10,9 +10,11 @@ from components.engines.base import Completion, Decoding, Engine, Request, StopS
 from components.rewards.base import Reward
 from components.rewards.scoring.scorer import score_with
 from components.types import Episode, ImageSource, Score, StopReason, Task, TokenArray
-from orchestrator.trainer.channel import PerRank, on_every_rank, sendable
+from orchestrator.trainer.channel import GRACE, PerRank, on_every_rank, sendable
 from orchestrator.trainer.devices import out_of_memory_advice
 from orchestrator.trainer.trainer import Trainer
+
+_ADVICE = "Lower engine.max_sequences, or episode.max_open in an environment."
 
 
 @sendable
@@ -71,9 +73,9 @@ class RolloutWork:
         if own.prompts:
             waiting |= zip(engine.submit(list(map(self._request, own.prompts))), own.prompts, strict=True)
         completions: list[Completion] = []
-        if aborted := set(own.aborted):
-            completions += engine.abort([ticket for ticket, prompt in waiting.items() if prompt.ticket in aborted])
-        with out_of_memory_advice("generating", "Lower engine.max_sequences, or episode.max_open in an environment."):
+        with self._trainer.ranks.stop.interruptible(grace=GRACE), out_of_memory_advice("generating", _ADVICE):
+            if aborted := set(own.aborted):
+                completions += engine.abort([ticket for ticket, prompt in waiting.items() if prompt.ticket in aborted])
             completions += self._poll(engine, len(waiting) - len(completions), polls)
         return [self._generated(waiting.pop(done.ticket), done) for done in completions]
 

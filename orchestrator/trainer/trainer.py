@@ -18,7 +18,7 @@ from components.types.needs import OLD_VALUES, Key, Need
 from components.utils.seeds import seed_global_generators
 from orchestrator.config.job import Job
 from orchestrator.trainer import checkpoint, sparsity
-from orchestrator.trainer.channel import Abandoned, PerRank, on_every_rank
+from orchestrator.trainer.channel import GRACE, Abandoned, PerRank, on_every_rank
 from orchestrator.trainer.devices import LOADING_ADVICE, out_of_memory_advice
 from orchestrator.trainer.engines import Engines
 from orchestrator.trainer.loading import ModelLoader
@@ -31,8 +31,6 @@ from orchestrator.trainer.samples import PLACEHOLDER, Tokens
 from orchestrator.trainer.setup import LoadedPolicy, Setup
 
 MicroBatches = PerRank[Sequence[Sequence[Any]]]
-_LOSS_GRACE = 2.0
-"""Seconds that a stop leaves the user's loss to return, before it interrupts it."""
 
 
 class Trainer:
@@ -94,7 +92,7 @@ class Trainer:
                 value = zero
                 try:
                     if batch:
-                        with self.ranks.stop.interruptible(grace=_LOSS_GRACE):
+                        with self.ranks.stop.interruptible(grace=GRACE):
                             own, own_sums = loss_function(batch, outputs)
                         value, sums = own + zero, sums + own_sums
                 except BaseException as error:  # The other ranks are waiting in the backward pass.
@@ -183,9 +181,9 @@ class Trainer:
         for name, keys in by_model(self.models, wanted).items():
             own = self.models[name].outputs(batch, list(dict.fromkeys(keys.values())))
             outputs |= {need: own[key] for need, key in keys.items()}
-            with_gradient = [each for each in own.values() if each.requires_grad]
-            if with_gradient and self.ranks.size > 1:
-                zero = zero + own.get(Need.VALUES, with_gradient[0])[:0].sum()
+            if self.ranks.size > 1:  # Each head, since FSDP needs a gradient for the same weights on every rank.
+                heads = [own[key] for key in (Need.LOGPROBS, Need.VALUES) if key in own] or list(own.values())
+                zero = zero + sum(each[:0].sum() for each in heads if each.requires_grad)
         return outputs, zero
 
     @contextmanager

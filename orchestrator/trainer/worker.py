@@ -8,7 +8,7 @@ from components.utils.thinking import recognising
 from orchestrator.config.job import Job
 from orchestrator.stopping.stop import Stop
 from orchestrator.trainer.background import in_thread
-from orchestrator.trainer.devices import claim_device
+from orchestrator.trainer.devices import UPDATING_ADVICE, claim_device, out_of_memory_advice
 from orchestrator.trainer.layout import RankLayout
 from orchestrator.trainer.ranks import Ranks
 from orchestrator.trainer.rollout_work import RolloutWork
@@ -38,5 +38,6 @@ def serve(job: Job, ranks: Ranks, fail: Callable[[BaseException], None]) -> None
                 fail(error)
 
         rollouts = in_thread(serve_rollouts, ranks.device)
-        ranks.training.serve(trainer, trainer.engines)
+        with out_of_memory_advice("updating", UPDATING_ADVICE):
+            ranks.training.serve(trainer, trainer.engines)
         rollouts.result()

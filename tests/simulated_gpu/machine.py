@@ -56,6 +56,7 @@ def cuda_api(gpus=1):
         "is_bf16_supported": lambda including_emulation=True: True,
         "is_current_stream_capturing": lambda: False,
         "max_memory_allocated": lambda device=None: 0,
+        "current_stream": lambda device=None: None,
         "synchronize": lambda device=None: None,
         "get_rng_state": lambda device=None: torch.zeros(16, dtype=torch.uint8),
         "set_rng_state": lambda state, device=None: None,

@@ -146,6 +146,13 @@ def test_a_loss_that_fails_on_another_rank_between_two_updates_loses_neither(str
             assert line[name] == pytest.approx(other[name], rel=1e-2, abs=1e-6), (line["step"], name)
 
 
+@slow
+def test_a_reward_that_hangs_on_another_rank_fails_the_run_at_the_deadline():
+    words = ("reward._target_=tests.unruly.OnTheRanks", "guard.max_score_time=2", "hardware=fsdp")
+    facts, reason, output = outcome(*launched("two ranks", *words))
+    assert facts == (1, "failed", *AFTER_STEP_2) and "guard.max_score_time" in reason, output
+
+
 def test_a_grid_goes_on_with_a_run_whose_second_rank_was_killed(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", ROOT)
     words = ["algo.regularisers.x._target_=tests.unruly.Loss", "algo.regularisers.x.how=kill"]

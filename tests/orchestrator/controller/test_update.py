@@ -103,6 +103,8 @@ def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strateg
         # One episode in each update, so in each of them a rank has nothing to train.
         ([llama, "batch.updates=2"], [[1, 0]]),
         ([llama, "batch.updates=2", "model.lora.rank=4"], [[1, 0]]),
+        ([llama, "batch.updates=2", "algo=ppo", "algo/critic=value_head", "algo.critic.warmup=0"], [[1, 0]]),
+        ([llama, "batch.updates=2", "algo=ppo", "algo/critic=value_head", "algo.critic.detached=true"], [[1, 0]]),
     ]
     spread = [
         ([*overrides, f"hardware.strategy={strategy}", "batch.max_tokens=40"], rewards) for overrides, rewards in cases
