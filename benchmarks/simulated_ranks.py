@@ -190,15 +190,17 @@ class Cluster:
             return Parallelism(Ranks.alone(_CPU), **options)
 
         with mock.patch.object(channel, "dist", in_memory), mock.patch.object(trainer, "Parallelism", unsharded):
-            channels = (_ControllerChannel(stop, self) for _ in range(3))
+            channels = (
+                _ControllerChannel(stop, self, name == "rollouts") for name in ("training", "rollouts", "saving")
+            )
             yield Ranks(RankLayout(size=RANKS, local_size=RANKS), _CPU, stop, *channels)
 
 
 class _ControllerChannel(Channel):
     """Rank 0's end, with a simulated rank in the place of every call's target."""
 
-    def __init__(self, stop: Stop, cluster: Cluster) -> None:
-        super().__init__(stop, RANKS, _ControllerGroup(stop, cluster))
+    def __init__(self, stop: Stop, cluster: Cluster, is_interruptible: bool) -> None:
+        super().__init__(stop, RANKS, _ControllerGroup(stop, cluster), is_interruptible=is_interruptible)
         self._cluster = cluster
 
     def call(self, method: Callable[..., Any], target: object, arguments: Sequence[Any], options: Any) -> list[Any]:

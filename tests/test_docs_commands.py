@@ -1,4 +1,4 @@
-"""Every Baton command in the manual's code blocks, run on the tiny model for two steps.
+"""Every Baton command in the code blocks of the manual, and of each release's, run on the tiny model for two steps.
 
 One that needs a GPU, a download or a server has its config checked instead, and one that never ends its flags.
 """
@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,26 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
     [pytest.param(page, id=page.name, marks=[] if page.name == "training.md" else pytest.mark.slow) for page in PAGES],
 )
 def test_the_pages_commands_run(page, project, monkeypatch, capsys):
+    run_commands_of(page, project, monkeypatch, capsys)
+
+
+def released_pages():
+    for file in sorted(ROOT.glob("tests/releases/*/docs.tar.xz")):
+        with tarfile.open(file) as archive:
+            pages = {each.name: archive.extractfile(each).read().decode() for each in archive}
+        for name, text in pages.items():
+            if "python run.py" in text:
+                yield pytest.param(text, id=f"{file.parent.name}/{name}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", list(released_pages()))
+def test_the_commands_of_a_released_page_run_unchanged(text, project, monkeypatch, capsys):
+    (page := project / "page.md").write_text(text)
+    run_commands_of(page, project, monkeypatch, capsys)
+
+
+def run_commands_of(page, project, monkeypatch, capsys):
     monkeypatch.setattr(VllmSpec, "check_installed", lambda self: None)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delitem(sys.modules, "mine", raising=False)

@@ -51,7 +51,7 @@ def started(job: Job, setup: Setup, splits: Splits, scorer: Scorer, ranks: Ranks
         ranks.training.is_mid_call = False
         cleanup.callback(ranks.dismiss)
         cleanup.enter_context(recognising(loaded.text.thinking))
-        scorer.thinking_opening = loaded.text.thinking_opening
+        scorer = Scorer(scorer.reward, scorer.verifier, scorer.watch, thinking_opening=loaded.text.thinking_opening)
         if job.has_env:
             cleanup.callback(job.env.shut_down)
             with ranks.stop.interruptible():

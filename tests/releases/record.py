@@ -19,6 +19,7 @@ from tests.releases.surface import promised, targets
 from tests.small_models import END
 
 HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
 PLACEHOLDER = "/PROJECT"
 """Stands for the folder in which the runs were made."""
 _SMALL = {"data": "toy", "reward": "random", "verifier": "exact", "batch.prompts": 2, "batch.samples": 4}
@@ -48,7 +49,7 @@ def make_folders(project):
         ["sweep=study.yaml", "run_dir=study"],
         ["recipe=recipe.yaml", "run_dir=recipe"],
     ):
-        subprocess.run([sys.executable, HERE.parents[1] / "run.py", *words], cwd=project, check=True)
+        subprocess.run([sys.executable, ROOT / "run.py", *words], cwd=project, check=True)
 
 
 def relocate(project, before, after):
@@ -67,7 +68,7 @@ def _anonymous(entry):
 
 
 def main():
-    target = HERE / tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]["version"]
+    target = HERE / tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     if target.exists():
         sys.exit(f"{target} is recorded already, and stays as it is. Raise the version in pyproject.toml.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -78,6 +79,9 @@ def main():
         relocate(project, str(project), PLACEHOLDER)
         with tarfile.open(draft / "stored.tar.xz", "w:xz") as archive:
             archive.add(project, ".", filter=_anonymous)
+        with tarfile.open(draft / "docs.tar.xz", "w:xz") as archive:
+            for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+                archive.add(page, str(page.relative_to(ROOT)), filter=_anonymous)
         for name, lines in (("surface.txt", promised()), ("targets.txt", targets())):
             (draft / name).write_text("".join(f"{line}\n" for line in sorted(lines)))
         shutil.move(draft, target)
