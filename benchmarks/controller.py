@@ -104,7 +104,7 @@ def _measured_step(controller: Controller, between_steps: BetweenSteps, cluster:
         cluster.messages,
         [rank.trained_tokens for rank in cluster.ranks],
         [rank.received_bytes for rank in cluster.ranks],
-        sum(len(episode.tokens) for episode in episodes),
+        sum(len(episode.token_ids) for episode in episodes),
         _bytes_held(episodes),
         _peak_memory() - memory,
     )

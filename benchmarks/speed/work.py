@@ -21,7 +21,7 @@ def forward_flops(config: Any, episodes: Sequence[Episode]) -> float:
     """For a model of Llama's layout."""
     if not episodes:
         return 0.0
-    tree = PrefixTree([episode.tokens[:-1] for episode in episodes], torch.device("cpu"))
+    tree = PrefixTree([episode.token_ids[:-1] for episode in episodes], torch.device("cpu"))
     ends = zip(tree.paths, episodes, strict=True)
     predictors = len(np.unique(np.concatenate([path[episode.prompt_length - 1 :] for path, episode in ends])))
     width, heads = config.hidden_size, config.num_attention_heads

@@ -137,7 +137,7 @@ def _own_rewards(episode: Episode) -> np.ndarray:
     """For each sampled token, the reward that was assigned to it, minus any KL cost."""
     import numpy as np
 
-    by_position = np.zeros(len(episode.tokens))
+    by_position = np.zeros(len(episode.token_ids))
     by_position[list(episode.token_rewards)] = list(episode.token_rewards.values())
     rewards = episode.of_sampled(by_position)
     if episode.dense_rewards:

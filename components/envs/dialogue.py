@@ -72,7 +72,7 @@ class Dialogue:
         is_cut = reason in CUT_OFF and not self._replies.is_whole(moving)
         cut_off = self._action(moving) if is_cut else ""
         if moving.stop_reason == StopReason.ABORTED:
-            end = len(moving.tokens)
+            end = len(moving.token_ids)
             moving.exchanges.append(Exchange(end, end, self._replies.text_of(moving), valid=not is_cut))
         self._pay(last or Step(), moving)
         failure = {StopReason.TIME: Failure.TIMEOUT, StopReason.CRASHED: Failure.ERROR}.get(reason)
@@ -108,13 +108,13 @@ class Dialogue:
         first, opener = self.episodes[0], self._rules.opener
         shown = replace(first.task, prompt=prompt, tools=self.env.tools or first.task.tools)
         (episode,) = opener.open([GroupRequest(shown, [seed], self.decoding, [self._hint])])[0].episodes
-        if len(episode.tokens) - episode.opening > opener.longest_prompt:
-            raise Broken(f"its prompt has {len(episode.tokens)} tokens. Raise model.max_prompt_tokens")
+        if len(episode.token_ids) - episode.opening > opener.longest_prompt:
+            raise Broken(f"its prompt has {len(episode.token_ids)} tokens. Raise model.max_prompt_tokens")
         return replace(episode, task=first.task, group=first.group, shown=prompt, role=self.env.player)
 
     def _act(self, episode: Episode) -> Asking:
         action = self._action(episode)
-        within_reply, end = self._replies.ends_within_reply(episode), len(episode.tokens)
+        within_reply, end = self._replies.ends_within_reply(episode), len(episode.token_ids)
         step = self._noted((yield functools.partial(self.env.step, action)))
         episode.exchanges.append(Exchange(end, end, action, (), 0.0, step.valid, step.calls, step.failed_calls))
         episode.stop_reason = None
@@ -128,7 +128,7 @@ class Dialogue:
         """The reply so far, behind the opening of a think block if the chat template wrote one for this reply."""
         if any(map(_goes_on, episode.exchanges[-1:])):
             return self._replies.text_of(episode)
-        before = episode.tokens[max(0, episode.reply_start - _LONGEST_OPENING) : episode.reply_start]
+        before = episode.token_ids[max(0, episode.reply_start - _LONGEST_OPENING) : episode.reply_start]
         return thinking_opened_by(self._replies.text.decode(before)) + self._replies.text_of(episode)
 
     def _show(self, observation: Prompt, within_reply: bool) -> StopReason | None:
@@ -147,24 +147,24 @@ class Dialogue:
         if sum(len(message["content"]) for message in messages) > 64 * most:  # Not worth encoding.
             return StopReason.OBSERVATION
         messages = [each | {"content": self._replies.text.as_plain_text(each["content"])} for each in messages]
-        tokens = self._rules.format.between(messages, after_stop=self._replies.text.stops(episode.tokens[-1]))
+        tokens = self._rules.format.between(messages, after_stop=self._replies.text.stops(episode.token_ids[-1]))
         if len(tokens) > most:
             return StopReason.OBSERVATION
-        if len(episode.tokens) - episode.response_start + len(tokens) >= self._limits.max_tokens:
+        if len(episode.token_ids) - episode.response_start + len(tokens) >= self._limits.max_tokens:
             return StopReason.CONTEXT
         episode.append(tokens, Author.ENVIRONMENT)
-        episode.exchanges[-1] = replace(episode.exchanges[-1], resume=len(episode.tokens), observation=messages)
+        episode.exchanges[-1] = replace(episode.exchanges[-1], resume=len(episode.token_ids), observation=messages)
         if self._limits.history == "template":
             self._rewrite(episode, within_reply)
         return None
 
     def _rewrite(self, episode: Episode, within_reply: bool) -> None:
-        end, start = len(episode.tokens), episode.turns[-1].start
+        end, start = len(episode.token_ids), episode.turns[-1].start
         shown = replace(episode.task, prompt=episode.shown or "", tools=self.env.tools or episode.task.tools)
         context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, episode.exchanges)
         # Text that is encoded again can grow, as broken characters do, and the engine has no room for that.
         fits = len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
-        if fits and context != episode.tokens:
+        if fits and context != episode.token_ids:
             episode.contexts[end] = context
 
     def _as_messages(self, observation: Prompt, within_reply: bool) -> list[Message]:

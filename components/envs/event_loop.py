@@ -108,7 +108,7 @@ class EnvLoop:
 
     def _open(self, episode: Episode, hint: Hint | None, decoding: Decoding, budget: int | None) -> None:
         playing = self._paused.pop(episode.seed, None)
-        if playing and playing.match.episodes[0].tokens != episode.tokens:
+        if playing and playing.match.episodes[0].token_ids != episode.token_ids:
             self._close(playing)
             playing = None
         if not playing:

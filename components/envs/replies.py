@@ -33,8 +33,8 @@ class Replies:
         in_turn = longest and max(1, longest - len(said))  # A hint may have filled the turn.
         most = [self.room(episode, decoding)[0], budget, in_turn]
         most += [_BETWEEN_LOOKS] if self.stop and not self.engine_stops else []
-        start = episode.turns[-1].start if episode.stop_reason == StopReason.ABORTED else len(episode.tokens)
-        tokens = episode.context_at(len(episode.tokens), start)
+        start = episode.turns[-1].start if episode.stop_reason == StopReason.ABORTED else len(episode.token_ids)
+        tokens = episode.context_at(len(episode.token_ids), start)
         if episode.sampling_prompt is not None and start not in episode.contexts:
             tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
         seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
@@ -70,4 +70,4 @@ class Replies:
         return StopStrings(tuple(self.stop), tuple(said), self.text.decode)
 
     def _said(self, episode: Episode) -> list[int]:
-        return episode.tokens[episode.reply_start :]
+        return episode.token_ids[episode.reply_start :]

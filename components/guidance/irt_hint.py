@@ -69,7 +69,7 @@ class IrtHint(Guidance):
 
     @staticmethod
     def _share_given(episode: Episode, plan: StepPlan) -> float:
-        opening = plan.sampler.text.decode(episode.tokens[episode.response_start : episode.prompt_length])
+        opening = plan.sampler.text.decode(episode.token_ids[episode.response_start : episode.prompt_length])
         return min(1.0, len(opening) / len(episode.task.solution or ""))
 
     def state_dict(self) -> dict[str, Any]:
@@ -103,6 +103,6 @@ def _hints_of(group: Group) -> Group:
         demonstration = shown[episode.opening] = Episode(
             group.task, derive_seed(episode.seed, "hint"), score=Score(1.0)
         )
-        demonstration.append(episode.tokens[: episode.response_start], Author.PROMPT)
-        demonstration.demonstrate(episode.tokens[episode.response_start : episode.prompt_length])
+        demonstration.append(episode.token_ids[: episode.response_start], Author.PROMPT)
+        demonstration.demonstrate(episode.token_ids[episode.response_start : episode.prompt_length])
     return Group(group.task, list(shown.values()))

@@ -41,7 +41,7 @@ class LocalJudge:
             replies.append(reply := Episode(task))
             reply.append(prompt, Author.PROMPT)
             reply.demonstrate(self._text.tokens(f'{choice}"}}'))
-        if (longest := max(len(reply.tokens) for reply in replies)) > self._context:
+        if (longest := max(len(reply.token_ids) for reply in replies)) > self._context:
             if shorter := question.shortened():
                 return self._verdict(shorter)
             return Verdict(None, 0, f"cannot read {longest} tokens, since its context holds {self._context}")

@@ -39,8 +39,8 @@ class Kto(Loss):
             own = group.scored[0]
             for response in other.scored:
                 mismatched.append(episode := Episode(group.task))
-                episode.append(own.tokens[: own.prompt_length], Author.PROMPT)
-                episode.demonstrate(response.of_sampled(response.tokens).tolist())
+                episode.append(own.token_ids[: own.prompt_length], Author.PROMPT)
+                episode.demonstrate(response.of_sampled(response.token_ids).tolist())
         run_context.measure(mismatched, [OLD_LOGPROBS, Need.REFERENCE])
         ratios = [float((each.measured[OLD_LOGPROBS] - each.measured[Need.REFERENCE]).sum()) for each in mismatched]
         baseline = max(0.0, fmean(ratios or [0]))

@@ -129,7 +129,7 @@ class ProgressBonus(RolloutStrategy):
 
     def _cut(self, trunk: Episode, sampler: Sampler) -> int:
         """Choose how many sampled tokens to keep: none, or all up to the end of a random boundary."""
-        tokens = trunk.of_sampled(trunk.tokens).tolist()
+        tokens = trunk.of_sampled(trunk.token_ids).tolist()
         ends = [found.end() for found in re.finditer(re.escape(self.boundary), sampler.text.decode(tokens))]
         offset = random.Random(derive_seed(trunk.seed, "cut")).choice([0, *ends])
         return min(sampler.text.count_before(tokens, offset), max(len(tokens) - 1, 0))

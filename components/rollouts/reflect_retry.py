@@ -85,8 +85,8 @@ class ReflectRetry(RolloutStrategy):
 def _as_demonstration(episode: Episode) -> Episode:
     """Copy an episode as a demonstration, with the prompt that it was sampled under."""
     start, shown = episode.response_start, Episode(episode.task, episode.seed, score=Score(1.0), source=Source.GIVEN)
-    shown.append(episode.sampling_prompt or episode.tokens[:start], Author.PROMPT)
-    shift = len(shown.tokens) - start
-    shown.append(episode.tokens[start:], Author.TEACHER)
+    shown.append(episode.sampling_prompt or episode.token_ids[:start], Author.PROMPT)
+    shift = len(shown.token_ids) - start
+    shown.append(episode.token_ids[start:], Author.TEACHER)
     shown.turns = [Turn(turn.start + shift, turn.end + shift) for turn in episode.turns]
     return shown

@@ -60,10 +60,10 @@ def sampled_positions(episode: Episode) -> np.ndarray:
     """The positions of the tokens that the policy sampled."""
     import numpy as np
 
-    return episode.of_sampled(np.arange(len(episode.tokens)))
+    return episode.of_sampled(np.arange(len(episode.token_ids)))
 
 
 def response_positions(episode: Episode) -> range:
     """The positions of the tokens that make up `episode.response`. In a dialogue, that is the last reply."""
     start = episode.exchanges[-2].resume if len(episode.exchanges) > 1 else episode.response_start
-    return range(start, episode.exchanges[-1].end if episode.exchanges else len(episode.tokens))
+    return range(start, episode.exchanges[-1].end if episode.exchanges else len(episode.token_ids))

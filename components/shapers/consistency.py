@@ -41,7 +41,7 @@ class ConsistencyBonus(Shaper):
 
     def _likelihood(self, episode: Episode, plan: StepPlan) -> float:
         span, logprobs = response_positions(episode), episode.measured[Need.REFERENCE]
-        tokens = episode.tokens[span.start : span.stop]
+        tokens = episode.token_ids[span.start : span.stop]
         offsets = _answer_span(episode, plan.sampler.text.thinking.closing)
         start, end = (span.start + plan.sampler.text.count_before(tokens, offset) for offset in offsets)
         positions = sampled_positions(episode)

@@ -35,7 +35,7 @@ class PrmClipDelta(Shaper):
     def _reward_steps(self, episode: Episode, eta: float, plan: StepPlan) -> float:
         """Add a reward to the last token of each reasoning step, and return their sum."""
         steps, span, trained = episode.score.steps[:-1], response_positions(episode), sampled_positions(episode)
-        tokens = episode.tokens[span.start : span.stop]
+        tokens = episode.token_ids[span.start : span.stop]
         clipped = [min(value - eta, 0.0) for _, value in steps]
         deltas = [self.weight * (own - later) for own, later in itertools.pairwise([*clipped, 0.0])]
         for (end, _), delta in zip(steps, deltas, strict=True):

@@ -29,7 +29,7 @@ def looping_tokens(episode: Episode, shortest: int = _SHORTEST_LOOP) -> int:
     """The length of the longest loop at the end of the response, or 0 if it has fewer than `shortest` tokens."""
     import numpy as np
 
-    backwards = episode.of_sampled(episode.tokens)[::-1][int(episode.stop_reason == StopReason.STOP) :]
+    backwards = episode.of_sampled(episode.token_ids)[::-1][int(episode.stop_reason == StopReason.STOP) :]
     # A block that occurs twice has its first, middle and last token again one period later. In most responses no
     # period passes this test, which saves the search.
     periods = np.arange(1, len(backwards) // 2 + 1)

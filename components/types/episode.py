@@ -98,14 +98,14 @@ POLICY = "policy"
 class Episode:
     """One attempt at a task: token ids exactly as they were sampled, only ever appended to.
 
-    The arrays from `tokens` to `versions` have one entry per token, the prompt's included, and take 9 bytes for it
+    The arrays from `token_ids` to `versions` have one entry per token, the prompt's included, and take 9 bytes for it
     together. An image's tokens are negative: see `components.models.vision.image_tokens`.
     """
 
     task: Task
     seed: int = 0
     """The root of this episode's randomness. No other episode has it."""
-    tokens: TokenArray = field(default_factory=TokenArray.of_integers)
+    token_ids: TokenArray = field(default_factory=TokenArray.of_integers)
     authors: bytes = b""
     """The `Author` of each token."""
     logprobs: TokenArray = field(default_factory=TokenArray.of_floats)
@@ -160,15 +160,15 @@ class Episode:
         """Add tokens that the policy sampled. After an abort they go on with the turn that it broke off."""
         if not len(tokens) == len(logprobs) == len(versions):
             raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
-        start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.tokens)
-        self.turns.append(Turn(start, len(self.tokens) + len(tokens)))
+        start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.token_ids)
+        self.turns.append(Turn(start, len(self.token_ids) + len(tokens)))
         if len(tokens):  # A response that is paused while it waits in the engine's queue has none.
             self._extend(tokens, Author.POLICY, logprobs, temperature)
             self.versions = self.versions.followed_by(versions)
 
     def demonstrate(self, tokens: Sequence[int]) -> None:
         """Add a teacher's tokens, to be trained on."""
-        self.turns.append(Turn(len(self.tokens), len(self.tokens) + len(tokens)))
+        self.turns.append(Turn(len(self.token_ids), len(self.token_ids) + len(tokens)))
         self.append(tokens, Author.TEACHER)
         self.source = Source.GIVEN
 
@@ -178,14 +178,14 @@ class Episode:
 
     def branch(self, kept: int, seed: int, *, trained: bool = True) -> Episode:
         """An unfinished copy with the first `kept` sampled tokens. Untrained, they become its opening."""
-        end = self.sampled[kept] if kept < self.length else len(self.tokens)
+        end = self.sampled[kept] if kept < self.length else len(self.token_ids)
         turns = [Turn(turn.start, min(turn.end, end)) for turn in self.turns if trained and turn.start < end]
         cut = next((turn for turn in self.turns if turn.start <= end < turn.end), None)
         context = self.context_at(end, cut.start) if cut and cut.start in self.contexts else None
         return Episode(
             self.task,
             seed,
-            tokens=self.tokens.first(end),
+            token_ids=self.token_ids.first(end),
             authors=self.authors[:end],
             logprobs=self.logprobs.first(end),
             temperatures=self.temperatures.first(end),
@@ -208,14 +208,14 @@ class Episode:
     def context_at(self, position: int, turn_start: int) -> list[int]:
         """What the trained policy reads before that position, which lies in the turn that starts there."""
         if turn_start in self.contexts:
-            return [*self.contexts[turn_start], *self.tokens[turn_start:position]]
-        return self.tokens[:position]
+            return [*self.contexts[turn_start], *self.token_ids[turn_start:position]]
+        return self.token_ids[:position]
 
     def sequences(self) -> list[TokenSequence]:
         """What a model reads to predict the sampled tokens: one sequence, or one for each turn with a context."""
         import numpy as np
 
-        tokens, temperatures, images = np.asarray(self.tokens), np.asarray(self.temperatures), self.task.images
+        tokens, temperatures, images = np.asarray(self.token_ids), np.asarray(self.temperatures), self.task.images
         if not self.contexts:
             spans = [(turn.start, turn.end) for turn in self.turns]
             return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images)]
@@ -242,7 +242,7 @@ class Episode:
         self.score = replace(score, reward=reward, unshaped=score.raw_reward, parts=parts)
 
     def _extend(self, tokens: Sequence[int], author: Author, logprobs: Sequence[float], temperature: float) -> None:
-        self.tokens = self.tokens.followed_by(tokens)
+        self.token_ids = self.token_ids.followed_by(tokens)
         self.authors += bytes([author]) * len(tokens)
         self.logprobs = self.logprobs.followed_by(logprobs)
         self.temperatures = self.temperatures.followed_by_run(temperature, len(tokens))
@@ -256,11 +256,12 @@ class Episode:
         for name in plain.keys() & _TO_PLAIN:
             plain[name] = _TO_PLAIN[name](plain[name])
         runs = {"temperatures": self.temperatures.to_plain(), "versions": self.versions.to_plain()}
-        return plain | runs | {"tokens": self.tokens, "logprobs": self.logprobs}
+        return plain | runs | {"tokens": self.token_ids, "logprobs": self.logprobs}
 
     @classmethod
     def from_plain(cls, task: Task, plain: Mapping[str, Any]) -> Episode:
         """The reverse of `to_plain`. It also reads what release 0.1.0 saved: all fields, with lists for arrays."""
+        plain = {"token_ids" if name == "tokens" else name: value for name, value in plain.items()}
         episode = cls(task, **plain)
         for name, convert in _FROM_PLAIN.items():
             if plain.get(name) is not None:
@@ -271,6 +272,11 @@ class Episode:
         """A copy that can be played on without changing this episode."""
         lists: dict[str, Any] = {name: getattr(self, name).copy() for name in _CONTAINERS}
         return replace(self, **lists)
+
+    @property
+    def tokens(self) -> list[int]:
+        """`token_ids` as a new list."""
+        return self.token_ids.tolist()
 
     @property
     def finished(self) -> bool:
@@ -284,7 +290,7 @@ class Episode:
     @property
     def prompt_length(self) -> int:
         """How many tokens stand before the policy's first."""
-        return self.turns[0].start if self.turns else len(self.tokens)
+        return self.turns[0].start if self.turns else len(self.token_ids)
 
     @property
     def length(self) -> int:
@@ -321,7 +327,7 @@ class Episode:
         return self.source == Source.GIVEN or self.sampling_prompt is not None or Author.HINT in self.authors
 
 
-_ARRAYS = ("tokens", "logprobs", "temperatures", "versions")
+_ARRAYS = ("token_ids", "logprobs", "temperatures", "versions")
 _BLANK = Episode(Task("", ""))
 _DEFAULTS = {name: getattr(_BLANK, name) for name in Episode.__slots__ if name not in ("task", "measured", *_ARRAYS)}
 _TO_PLAIN: dict[str, Callable[[Any], Any]] = {
@@ -333,7 +339,7 @@ _TO_PLAIN: dict[str, Callable[[Any], Any]] = {
     "stop_reason": str,
 }
 _FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
-    "tokens": TokenArray.of_integers,
+    "token_ids": TokenArray.of_integers,
     "authors": bytes,
     "logprobs": TokenArray.of_floats,
     "temperatures": lambda plain: RunLengthArray.from_plain(plain, "f"),

@@ -55,12 +55,6 @@ class TokenArray(array):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __add__(self, other: Any) -> Any:
-        return [*self, *other]
-
-    def __radd__(self, other: Any) -> Any:
-        return [*other, *self]
-
     def __repr__(self) -> str:
         return repr(self.tolist())
 

@@ -18,6 +18,7 @@ data:
   encoding: null # of files that are not Unicode, such as cp1252
   decimal_mark: null # comma or point, for answers in a table; null asks where it is in doubt
   literal: false # true takes each cell as it stands: totals, decimal commas and merged cells are not looked for
+  image_dir: null # where the relative paths of images start; null is the file's folder
   bad_rows: error # or skip
 
 sampling:

@@ -149,7 +149,7 @@ class Controller:
             return None
         episodes = [Episode(first.task, derive_seed(plan.seed, "probe", index)) for index in range(_PROBE_SAMPLES)]
         for episode in episodes:
-            episode.append(first.tokens[: first.response_start], Author.PROMPT)
+            episode.append(first.token_ids[: first.response_start], Author.PROMPT)
         sampler.start(episodes, replace(plan.decoding, max_tokens=min(_PROBE_TOKENS, plan.decoding.max_tokens)))
         wait_for(episodes, sampler)
         sampler.measure(episodes, [OLD_LOGPROBS])

@@ -36,4 +36,4 @@ class ReferenceCache:
 
 
 def _key(episode: Episode) -> int:
-    return derive_seed(episode.prompt_length, str(episode.temperatures[-1]), *episode.tokens)
+    return derive_seed(episode.prompt_length, str(episode.temperatures[-1]), *episode.token_ids)

@@ -79,7 +79,7 @@ def _room(episode: Episode, decoding: Decoding) -> int:
 
 
 def _prompt(ticket: int, episode: Episode, decoding: Decoding, budget: int | None) -> Prompt:
-    room, tokens, start = _room(episode, decoding), episode.tokens, episode.response_start
+    room, tokens, start = _room(episode, decoding), episode.token_ids, episode.response_start
     if episode.sampling_prompt is not None:
         tokens, start = (
             TokenArray.of_integers([*episode.sampling_prompt, *tokens[start:]]),

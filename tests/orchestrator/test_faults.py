@@ -392,8 +392,8 @@ def test_mlflow_hears_of_a_killed_driver(tmp_path):
 
 def make_newer(file):
     record = json.loads(file.read_text())
-    assert record["format_version"] == 1
-    file.write_text(json.dumps(record | {"format_version": 2}))
+    assert record["format_version"] == 2
+    file.write_text(json.dumps(record | {"format_version": 3}))
 
 
 def assert_refused(folder, commands, capsys):

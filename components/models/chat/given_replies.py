@@ -110,10 +110,10 @@ def given_episode(text: PromptFormat, replies: Sequence[WrittenReply], seed: int
     episode = Episode(replies[0].task, seed, stop_reason=StopReason.STOP, score=Score(1.0), group=seed)
     for written in replies:
         prompt, reply = encode_reply(text, written)
-        if prompt[: len(episode.tokens)] == episode.tokens:
-            episode.append(prompt[len(episode.tokens) :], Author.ENVIRONMENT if episode.turns else Author.PROMPT)
+        if prompt[: len(episode.token_ids)] == episode.token_ids:
+            episode.append(prompt[len(episode.token_ids) :], Author.ENVIRONMENT if episode.turns else Author.PROMPT)
         else:
-            episode.contexts[len(episode.tokens)] = prompt
+            episode.contexts[len(episode.token_ids)] = prompt
         episode.demonstrate(reply)
         episode.response = text.decode(reply)
     return episode

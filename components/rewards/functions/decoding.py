@@ -29,7 +29,7 @@ class ForeignText:
     def whole(self, episode: Episode) -> str:
         """All that follows the prompt, with a dialogue's observations, as in verl."""
         if self._text and len(episode.exchanges) > 1:
-            return self._decoded(episode.tokens[episode.response_start :])
+            return self._decoded(episode.token_ids[episode.response_start :])
         return self.reply(episode)
 
     def messages(self, episode: Episode) -> list[Message]:
@@ -44,7 +44,7 @@ class ForeignText:
         """With its reasoning and tool calls apart, where the tokenizer says how its model writes them."""
         tokenizer, tokens = self._text.tokenizer if self._text else None, _last_reply(episode)
         if tokenizer is not None and getattr(tokenizer, "response_template", None) and tokens:
-            prefix = [token for token in episode.tokens[: _last_reply_start(episode)] if token >= 0]
+            prefix = [token for token in episode.token_ids[: _last_reply_start(episode)] if token >= 0]
             with contextlib.suppress(ValueError, TypeError):  # The model may write a call that is not well formed.
                 if message := tokenizer.parse_response(tokens, prefix=prefix):
                     content = str(message.get("content") or "")
@@ -62,5 +62,5 @@ def _last_reply_start(episode: Episode) -> int:
 
 
 def _last_reply(episode: Episode) -> list[int]:
-    end = episode.exchanges[-1].end if episode.exchanges else len(episode.tokens)
-    return episode.tokens[_last_reply_start(episode) : end]
+    end = episode.exchanges[-1].end if episode.exchanges else len(episode.token_ids)
+    return episode.token_ids[_last_reply_start(episode) : end]

@@ -126,7 +126,7 @@ class TrlReward(_Foreign):
         """
         if isinstance(results, IndexError):  # An empty response fails at `completion[0]`, one step sooner.
             filled = [
-                replace(episode, response=f"{episode.response} ", tokens=TokenArray.of_integers())
+                replace(episode, response=f"{episode.response} ", token_ids=TokenArray.of_integers())
                 for episode in episodes
             ]
             results, _ = self._call(filled, as_chats=False)
@@ -144,7 +144,7 @@ class TrlReward(_Foreign):
         offered |= {
             "prompts": [_prompt(episode.task, as_chats) for episode in episodes],
             "completions": list(map(self._text.messages if as_chats else self._text.reply, episodes)),
-            "completion_ids": [episode.tokens[episode.response_start :] for episode in episodes],
+            "completion_ids": [episode.token_ids[episode.response_start :] for episode in episodes],
             "trainer_state": TrainerState(
                 progress.step,
                 progress.steps,

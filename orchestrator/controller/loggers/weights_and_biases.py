@@ -58,13 +58,16 @@ class WeightsAndBiases(Destination):
                 self._run.finish(exit_code=0 if succeeded else 1)
         finally:
             if not self._users_services:
+                services = _services()
                 self._wandb.teardown()
+                psutil.wait_procs(list(services), timeout=5)  # W&B leaves its process as a zombie.
 
     def abandon(self) -> None:
         for service in _services() - self._users_services:
             with suppress(psutil.Error):
                 for process in (*service.children(recursive=True), service):
                     process.kill()
+                service.wait(5)
 
     def _start_run(self) -> None:
         """As `WandbLogger.experiment` does, but with our id, and with no login prompt or change to the environment."""

@@ -107,7 +107,7 @@ def test_kept_turns_give_way_to_requests(saved_model):
     policy, engine = served(saved_model("llama"), cache_tokens=100)
     first = [Request((seed, *range(20)), seed, Decoding(4), dialogue=seed) for seed in range(8)]
     said = engine.generate(first)
-    assert 0 < sum(len(past.tokens) for past in engine._pasts.values()) <= 100
+    assert 0 < sum(len(past.tokens) for past in engine._prefixes.values()) <= 100
     second = [
         Request((*request.prompt, *done.tokens, 7), 9, Decoding(4), dialogue=request.dialogue)
         for request, done in zip(first, said, strict=True)

@@ -150,7 +150,7 @@ def test_a_later_turn_reads_only_what_is_new_and_samples_the_same(saved_model, m
                 for each in group.episodes
             ]
             found[kept] = episodes, sum(read)
-            assert not controller.runtime.trainer.engines.by_name["policy"]._pasts
+            assert not controller.runtime.trainer.engines.by_name["policy"]._prefixes
     for ours, plain in zip(found[True][0], found[False][0], strict=True):
         assert (ours.tokens, ours.logprobs) == (plain.tokens, pytest.approx(plain.logprobs, abs=1e-4))
     once = sum(len(each.tokens) - each.length + len(each.turns) - 1 for each in found[True][0])

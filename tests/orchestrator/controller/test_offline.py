@@ -52,7 +52,7 @@ def test_the_pairs_metrics_leave_ties_out():
 
 def test_the_reference_reads_each_pair_once_in_a_run(project, monkeypatch):
     read, forward = [], Policy.forward
-    monkeypatch.setattr(Policy, "forward", lambda self, episodes: read.extend(episodes) or forward(self, episodes))
+    monkeypatch.setattr(Policy, "forward", lambda self, batch, key: read.extend(batch) or forward(self, batch, key))
     small = ("data.problems=8", "data.validation_size=4", "data.test_size=0")
     lines = train(project / "run", "algo=dpo", "steps=6", "eval.generate=false", *small).metrics()
     assert len(read) == 2 * 8

@@ -33,7 +33,7 @@ def test_the_rehearsal_learns_and_the_random_control_does_not(tmp_path):
 def test_the_run_folder_and_what_is_printed(tmp_path, capsys):
     run = train(tmp_path / "run", "steps=3", "algo.beta=0.1", "eval.samples=2", "eval.test=true", "log.rollouts=5")
     record, lines, printed = run.record(), run.metrics(), capsys.readouterr().out
-    assert (record["format_version"], record["status"], record["choices"]["algo"]) == (1, "finished", "grpo")
+    assert (record["format_version"], record["status"], record["choices"]["algo"]) == (2, "finished", "grpo")
     assert {"git_commit", "data_fingerprint", "update_sparsity"} <= record.keys()
     assert record["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert [line["step"] for line in lines] == [0, 1, 2, 3]
@@ -62,10 +62,12 @@ def test_on_policy_the_ratio_is_one_at_any_temperature(tmp_path, settings):
 def test_the_ids_that_are_trained_are_the_ids_that_were_sampled(tmp_path, monkeypatch):
     """The tiny model often samples bytes that are no text, so decoding and encoding again would change them."""
     asked, answered, trained = [], [], []
-    submit, poll, read = NativeEngine.submit, NativeEngine.poll, Policy.read
+    submit, poll, read = NativeEngine.submit, NativeEngine.poll, Policy.outputs
     monkeypatch.setattr(NativeEngine, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests))
     monkeypatch.setattr(NativeEngine, "poll", lambda self: answered.extend(done := poll(self)) or done)
-    monkeypatch.setattr(Policy, "read", lambda self, batch, wanted: trained.extend(batch) or read(self, batch, wanted))
+    monkeypatch.setattr(
+        Policy, "outputs", lambda self, batch, wanted: trained.extend(batch) or read(self, batch, wanted)
+    )
     run = train(
         tmp_path / "run",
         "steps=1",
