@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from components.errors import ConfigError
-from components.types import ImageSource, StopReason
+from components.types import ImageSource, Routes, StopReason
 
 if TYPE_CHECKING:
     import torch
@@ -72,6 +72,8 @@ class Completion:
     """Under the distribution that each token was drawn from: after temperature, top-p and top-k."""
     versions: list[int]
     stop_reason: StopReason
+    routes: Routes | None = None
+    """For routing replay, the experts of the prompt's tokens and of all sampled tokens but the last."""
 
 
 @dataclass(frozen=True)

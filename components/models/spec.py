@@ -33,6 +33,7 @@ class ModelSpec:
     template_args: dict[str, Any] = field(default_factory=dict)
     max_prompt_tokens: PositiveInt = 2048
     gradient_checkpointing: bool = False
+    routing_replay: bool = True
     trust_remote_code: bool = False
     lora: Lora = field(default_factory=Lora)
     vision: Vision = field(default_factory=Vision)

@@ -6,6 +6,7 @@ interfaces that users implement stand in each package's `base.py`.
 
 from components.types.batch import Group
 from components.types.episode import CUT_OFF, POLICY, Author, Episode, Exchange, Source, StopReason, Turn
+from components.types.routes import Routes
 from components.types.score import Failure, Score
 from components.types.stateful import Stateful
 from components.types.task import IMAGE_MARK, GivenResponse, ImageSource, Message, SourceRow, Task, text_of
@@ -23,6 +24,7 @@ __all__ = [
     "Group",
     "ImageSource",
     "Message",
+    "Routes",
     "Score",
     "Source",
     "SourceRow",

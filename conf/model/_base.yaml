@@ -7,6 +7,7 @@ model:
   template_args: {} # such as {enable_thinking: false} for Qwen3
   max_prompt_tokens: 2048 # longer prompts are left out and reported, never cut
   gradient_checkpointing: false # less memory, for a third more computation
+  routing_replay: true # a mixture of experts is updated with the experts that sampled each token
   trust_remote_code: false
   lora:
     rank: 0 # 0 trains all weights

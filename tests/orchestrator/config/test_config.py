@@ -129,10 +129,14 @@ def test_all_mistakes_are_reported_at_once():
 
 @pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
 def test_checking_any_choice_imports_nothing_heavy(every):
-    """Every class that a choice names is imported, also where only a sample goes through the command line."""
+    """Every class that a choice names is imported, also where only a sample goes through the command line.
+
+    Callbacks and loggers are Lightning's own classes, whose arguments cannot be checked without it.
+    """
     written = "".join(file.read_text() for file in catalogue.shipped("conf").rglob("*.yaml"))
     modules = set(re.findall(r"_target_: ((?:components|orchestrator)\S*)\.", written))
-    chosen = sorted({*CHOICES[::every], "engine=vllm", "engine=vllm_server"})
+    own = [choice for choice in CHOICES if not choice.startswith(("callbacks=", "logger="))]
+    chosen = sorted({*own[::every], "engine=vllm", "engine=vllm_server"})
     uninstalled = ["engine=vllm", "engine=vllm_server"] if why_unusable() else []
     program = f"""
 import sys, baton, {", ".join(modules)}

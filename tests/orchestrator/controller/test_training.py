@@ -77,7 +77,7 @@ def test_the_ids_that_are_trained_are_the_ids_that_were_sampled(tmp_path, monkey
         "guard.check_engine=false",
     )
     sampled = [[*asked[done.ticket].prompt, *done.tokens] for done in answered]
-    assert sorted(episode.tokens for episode in trained) == sorted(sampled)
+    assert sorted(sample.parts[0].tokens.tolist() for sample in trained) == sorted(sampled)
     assert any("\ufffd" in row["response"] for row in read_lines(run.rollouts_file))
 
 

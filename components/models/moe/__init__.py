@@ -1,0 +1,1 @@
+"""Mixtures of experts: their grouped products, and which experts each token is routed to."""
