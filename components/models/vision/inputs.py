@@ -39,19 +39,58 @@ class VisionInputs:
         self._format = image_format(model)
         self._kept: OrderedDict[ImageSource, Tensor] = OrderedDict()
         self._kept_bytes = 0
+        self.packs_images = True
+        """Whether sequences with images may be packed, which needs causal attention inside an image too."""
 
     def forget(self) -> None:
         """Drop the cached image vectors, since the tower's weights have changed."""
         self._kept, self._kept_bytes = OrderedDict(), 0
 
-    def padded_inputs(self, tokens: Tensor, images: Iterable[ImageSource]) -> dict[str, Tensor]:
-        """The arguments of the model's own forward pass for (rows, length) of tokens."""
+    def padded_inputs(
+        self, tokens: Tensor, images: Iterable[ImageSource], mask: Tensor | None = None
+    ) -> dict[str, Any]:
+        """Return the arguments of the model's forward pass for (rows, length) of tokens.
+
+        `mask` has that shape too, and is False at padding on the left. It becomes the `attention_mask`, and positions
+        then count only the real tokens.
+        """
+        inputs: dict[str, Any] = {}
+        if mask is not None:
+            inputs = {"attention_mask": mask.long(), "position_ids": (mask.cumsum(-1) - 1).clamp(min=0)}
         if not self._format:
-            return {"input_ids": tokens}
+            return inputs | {"input_ids": tokens}
         known = by_first_token(images)
-        positions = np.stack([self._positions(row, known) for row in tokens.tolist()], axis=-2)
+        paddings = [0] * len(tokens) if mask is None else (mask == 0).sum(-1).tolist()
+        rows = []
+        for row, padding in zip(tokens.tolist(), paddings, strict=True):
+            real = self._positions(row[padding:], known)
+            rows.append(np.concatenate([np.zeros((*real.shape[:-1], padding), dtype=np.int64), real], axis=-1))
         embedded = self._embedded(self._format, tokens.flatten(), known).unflatten(0, tokens.shape)
-        return {"inputs_embeds": embedded, "position_ids": torch.from_numpy(positions).to(tokens.device)}
+        positions = torch.from_numpy(np.stack(rows, axis=-2)).to(tokens.device)
+        return inputs | {"inputs_embeds": embedded, "position_ids": positions}
+
+    def packed_inputs(self, row: Any, sequences: Sequence[Tokens], images: Iterable[ImageSource]) -> dict[str, Any]:
+        """Return the arguments of the model's forward pass for one packed row.
+
+        `row` has `tokens` and `positions`, both (tokens), and in `paths` the places of each sequence's last tokens.
+        """
+        if not self._format:
+            return self.step_inputs(row.tokens[None], row.positions[None])
+        known, positions = by_first_token(images), row.positions
+        if self._format.has_axes:
+            by_axis = np.zeros((3, len(row.tokens)), dtype=np.int64)
+            for sequence, path in zip(sequences, row.paths, strict=True):
+                by_axis[:, path] = self._positions(sequence, known)[:, -len(path) :]
+            positions = torch.from_numpy(by_axis).to(row.tokens.device)
+        embedded = self._embedded(self._format, row.tokens, known)
+        return {"inputs_embeds": embedded[None], "position_ids": positions.unsqueeze(-2)}
+
+    def step_inputs(self, tokens: Tensor, positions: Tensor) -> dict[str, Any]:
+        """Return the arguments for text tokens at their rotary positions, both (rows, length).
+
+        It never waits for the device, so it may run inside a CUDA graph.
+        """
+        return {"input_ids": tokens, "position_ids": positions}
 
     def packed_states(
         self, row: Any, layout: Layout, sequences: Sequence[Tokens], images: Iterable[ImageSource]
