@@ -9,13 +9,17 @@ from components.utils.bounds import Count, Positive, PositiveInt
 
 TINY = "builtin:tiny"
 TINY_VISION = f"{TINY}_vision"
+ALL_LINEAR = "all-linear"
 
 
 @dataclass(frozen=True)
 class Lora:
     rank: Count = 0
     alpha: Positive | None = None
-    targets: str | list[str] = "all-linear"
+    targets: str | list[str] = ALL_LINEAR
+    rslora: bool = False
+    dora: bool = False
+    modules_to_save: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def load_trainable(spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path |
 
         model = load_model(spec, dtype, seed)
         started_from = origin.fingerprint(model)
-        adapter = lora.add_adapter(model, spec, seed)
+        adapter = lora.add_adapter(model, spec, seed, saved)
         if saved:
             origin.require(origin.read(saved), started_from, spec.path)
             lora.load_adapter(model, saved)
@@ -95,9 +95,11 @@ class ModelWeights(nn.Module):
 
     def base_weights(self) -> Iterator[tuple[str, Tensor]]:
         """The same, without any adapter."""
-        for name, weight in self.model.state_dict().items():
-            if ".lora_" not in name:
-                yield name.replace(".base_layer.", "."), sharding.whole(weight)
+        if not self.adapter:
+            return self.serving_weights()
+        from components.models import lora
+
+        return lora.plain_weights(self.model)
 
     def weights_to_save(self) -> Iterator[tuple[str, Tensor]]:
         weights = self.trainable() if self.adapter else self.model.state_dict()

@@ -12,7 +12,10 @@ model:
   lora:
     rank: 0 # 0 trains all weights
     alpha: null # null is twice the LoRA rank
-    targets: all-linear # or a list of module names
+    targets: all-linear # the linear layers and the experts, without routers and head; or a list of module names
+    rslora: false # scale the adapter by alpha / sqrt(rank) instead of alpha / rank
+    dora: false # also train the norm of each row of an adapted matrix; leaves out the experts
+    modules_to_save: [] # layers that are trained whole beside the adapter, such as [embed_tokens, lm_head]
   vision: # of a model that reads images
     train: false # true also trains the vision tower and its connector, or gives them adapters
     processor: {} # settings of the model's image processor, such as {do_image_splitting: false}

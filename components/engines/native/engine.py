@@ -11,7 +11,6 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.hooks import RemovableHandle
 
 from components.engines.base import Completion, Engine, Request
 from components.engines.native import adapters
@@ -93,7 +92,7 @@ class NativeEngine(Engine):
         if savings.lean_layers:
             use_fused_norms(model)
         self._version = -1
-        self._adapter: list[RemovableHandle] = []
+        self._adapter: list[adapters.Handle] = []
         self._tickets = itertools.count()
         self._queue: list[_Row] = []
         self._rows: list[_Row] = []
@@ -184,11 +183,11 @@ class NativeEngine(Engine):
             return
         from components.models import lora
 
-        if not self._adapter:
-            self.load_weights(policy.base_weights(), version)
+        if not self._adapter or policy.adapter.modules_to_save:
+            self.load_weights(lora.plain_weights(policy.model, trained=True), version)
         self._serve(version, adapters.attach(self._model, lora.factors(policy.model)))
 
-    def _serve(self, version: int, adapter: list[RemovableHandle]) -> None:
+    def _serve(self, version: int, adapter: list[adapters.Handle]) -> None:
         for handle in self._adapter:
             handle.remove()
         self._version, self._adapter = version, adapter
