@@ -1,5 +1,6 @@
 """Where tasks come from."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,10 @@ class Splits:
     test: Sequence[Task]
     notes: Sequence[str] = field(default_factory=list)
     """What the user should know about how the data was read, a sentence each."""
+
+    @functools.cached_property
+    def has_images(self) -> bool:
+        return any(task.images for split in (self.train, self.validation, self.test) for task in split)
 
 
 class DataSource(ABC):

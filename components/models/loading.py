@@ -9,8 +9,6 @@ import torch
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
     AutoTokenizer,
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -21,11 +19,11 @@ from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.adapter_loading import adapter_config, merged_with_adapter
 from components.models.run_settings import OWN_TEMPLATE
-from components.models.spec import TINY, TINY_VISION, ModelSpec, Vision
+from components.models.spec import TINY, TINY_VISION, ModelSpec, TextModelSpec, Vision
 from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
-from components.models.vision.image_formats import PROCESSOR_FILE, ImageFormat
-from components.models.vision.loading import config_at, family_at, load_format, processor_template
-from components.models.vision.whole_model import note_whole_model
+from components.models.vision.image_formats import ImageFormat
+from components.models.vision.loading import adapts_text_model, format_with, processor_files, processor_template
+from components.models.vision.towers import auto_class, has_towers
 
 
 def model_source(path: str) -> str:
@@ -41,30 +39,25 @@ def model_source(path: str) -> str:
 def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedModel:
     """Load the model at `spec.path`. An adapter is merged into its base model."""
     with _explained(spec):
-        model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed)
+        text_only = isinstance(spec, TextModelSpec)
+        model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed, text_only)
         model.image_format = load_image_format(spec, model.config)
     if spec.vision != Vision() and not model.image_format:
-        raise ConfigError(f"model.vision is set, but {spec.path} has no vision tower that Baton can use. Take it out.")
+        raise ConfigError(f"model.vision is set, but {spec.path} has no vision tower or no processor. Take it out.")
     return model
 
 
 def load_image_format(spec: ModelSpec, config: Any = None) -> ImageFormat | None:
-    """Load a model's image format, or None if it reads only text.
+    """Load a model's image format, or None if it has no vision tower or no processor files.
 
     An adapter without an image processor uses its base's.
     """
+    config = config or load_config(spec)
+    if not has_towers(config):
+        return None
     with _explained(spec):
-        source, revision = _plain_base(spec)
-        if not family_at(source, revision):
-            return None
-        own = model_source(spec.path)
-        processor = (own, None) if (Path(own) / PROCESSOR_FILE).is_file() else (source, revision)
-        return load_format(config or config_at(source, revision), *processor, spec.vision.processor)
-
-
-def reads_images(spec: ModelSpec) -> bool:
-    with _explained(spec):
-        return family_at(*_plain_base(spec)) is not None
+        files = processor_files(model_source(spec.path), spec.revision) or processor_files(*_plain_base(spec))
+        return format_with(config, files, load_tokenizer(spec), spec.vision.processor) if files else None
 
 
 def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
@@ -135,7 +128,7 @@ def _plain_base(spec: ModelSpec) -> tuple[str, str | None]:
     return source, revision
 
 
-def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int) -> Any:
+def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int, text_only: bool) -> Any:
     # An adapter's built-in base carries the seed that drew it.
     if source.startswith(TINY_VISION):
         from components.models.vision.tiny import tiny_vision_model
@@ -145,11 +138,14 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         return _cast(tiny_model(int(source.removeprefix(TINY).lstrip(":") or seed)), dtype)
     if adapter := adapter_config(source, revision):
         base_path = adapter["base_model_name_or_path"]
-        base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed)
+        base_config = load_config(ModelSpec(base_path, adapter.get("revision"), trust_remote_code=trusted))
+        text_only = text_only or adapts_text_model(base_config, source, revision)
+        base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed, text_only)
         origin.require(origin.read(Path(source)), origin.fingerprint(base), base_path)
         return _cast(merged_with_adapter(base, source, revision), dtype)
-    family = family_at(source, revision)
-    kind: Any = AutoModelForImageTextToText if family else AutoModelForCausalLM
+    kind = auto_class(
+        AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted), text_only=text_only
+    )
     loaded = kind.from_pretrained(
         source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
     )
@@ -159,8 +155,6 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
             f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "
             "random. Give model.path a whole causal language model."
         )
-    if not family:
-        note_whole_model(model, source, revision)
     head = model.get_output_embeddings()
     if head is not None and head.weight is not model.get_input_embeddings().weight:
         # A file with a head of its own is loaded untied whatever its config says, and an engine reads the config.
@@ -197,7 +191,9 @@ def load_config(spec: ModelSpec) -> Any:
     with _explained(spec):
         source, revision = _plain_base(spec)
         if source.startswith(TINY_VISION):
-            return config_at(source, revision)
+            from components.models.vision.tiny import tiny_vision_config
+
+            return tiny_vision_config()
         if source.startswith(TINY):
             return tiny_config(tiny_tokenizer())
         return AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=spec.trust_remote_code)

@@ -23,7 +23,7 @@ from components.models.lora_targets import adapted_names, expert_matrices, saved
 from components.models.moe.experts import ExpertAdapter, expert_modules, set_adapter
 from components.models.sharding import whole
 from components.models.spec import TINY, TINY_VISION, ModelSpec
-from components.models.vision.image_formats import image_format
+from components.models.vision.towers import frozen_names, has_towers
 from components.utils.seeds import derive_seed
 
 _ORIGINAL, _TRAINED = ".original_module.", f".modules_to_save.{NAME}."
@@ -50,9 +50,10 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int, saved: Path | None = Non
     """
     lora, experts = spec.lora, set(expert_matrices(model))
     names = adapter_files.adapted_names(saved, model) if saved else adapted_names(model, spec)
-    linear = [name for name in names if name not in experts]
+    frozen = tuple(f"{name}." for name in frozen_names(model, trains_vision=spec.vision.train))
+    linear = [name for name in names if name not in experts and not name.startswith(frozen)]
     config = LoraConfig(
-        task_type=None if image_format(model) else "CAUSAL_LM",
+        task_type=None if has_towers(model.config) else "CAUSAL_LM",
         r=lora.rank,
         lora_alpha=lora.alpha or 2 * lora.rank,  # type: ignore[arg-type]
         target_modules=linear,

@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 from components.errors import ConfigError, did_you_mean
 from components.models.moe.experts import expert_modules, matrix_names
 from components.models.spec import ALL_LINEAR, ModelSpec
-from components.models.vision.image_formats import image_format
+from components.models.vision.towers import frozen_names
 
 _ROUTERS = ("gate", "router", "shared_expert_gate")
 """What the modules beside a layer's experts are called that weigh them."""
@@ -125,13 +125,8 @@ def _ending_with(
 
 def _in_towers(model: Any, names: list[str], vision: bool) -> list[str]:
     """Leave out the names in towers that are not trained, such as those for images and sound."""
-    if model.config.get_text_config() is model.config:
-        return names
-    wanted = (model.get_decoder(), model.get_output_embeddings())
-    towers = [name for name, module in model.named_modules() if module in wanted]
-    if vision and (images := image_format(model)):
-        towers += images.tower
-    return [name for name in names if "" in towers or any(f"{name}.".startswith(f"{tower}.") for tower in towers)]
+    frozen = tuple(f"{name}." for name in frozen_names(model, trains_vision=vision))
+    return [name for name in names if not f"{name}.".startswith(frozen)]
 
 
 def _is_linear(module: nn.Module) -> bool:

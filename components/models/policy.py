@@ -16,8 +16,8 @@ from components.models.fast.attention import use_layouts, why_not_fast
 from components.models.fast.lean_layers import use_lean_layers
 from components.models.logprobs import TokenOutputs, fast_forward, plain_forward
 from components.models.spec import ModelSpec
-from components.models.vision.image_formats import text_tower
 from components.models.vision.inputs import VisionInputs
+from components.models.vision.towers import has_towers, text_tower
 from components.models.weights import ModelWeights, load_trainable
 from components.types import TokenSequence
 from components.types.needs import Key, Need, Statistic
@@ -52,7 +52,7 @@ class Policy(ModelWeights):
         if self.fast:
             use_layouts(model)
         if self.savings.lean_layers:
-            use_lean_layers(text_tower(model) if self.images else model)
+            use_lean_layers(text_tower(model) if has_towers(model.config) else model)
         self.eval()
 
     @classmethod

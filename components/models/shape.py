@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 from components.models import sharding
 from components.models.fast.attention import why_not_fast
 from components.models.spec import Lora
-from components.models.vision.image_formats import FORMATS
+from components.models.vision.towers import has_towers, tower_names, tower_weights
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Shape:
     outer_weights: int
     """The number of parameters outside the text tower's blocks: embedding, head and any vision tower."""
     tower_weights: int
-    """The number of parameters in a vision tower that Baton can use, and in its connector."""
+    """The number of parameters in any vision and audio towers, and in their connectors."""
     largest_weight: int
     linear_layers: tuple[tuple[str, int, int], ...]
     """The name, input width and output width of each linear layer in the blocks."""
@@ -48,7 +48,7 @@ class Shape:
     def of(cls, config: Any, *, trust_remote_code: bool = False) -> "Shape":
         model = _without_weights(config, trust_remote_code)
         text = config.get_text_config()
-        tower = tuple(FORMATS[config.model_type].tower) if config.model_type in FORMATS else ()
+        tower = tower_names(model)
         names = {module: name for name, module in model.named_modules()}
         blocks = [block for block in sharding.blocks(model) if not names[block].startswith(tower)]
         width, heads = text.hidden_size, _size(text, "num_attention_heads") or 1
@@ -60,7 +60,7 @@ class Shape:
             weights=_count(model),
             block_weights=max(map(_count, blocks), default=0),
             outer_weights=_count(model) - _count(nn.ModuleList(blocks)),
-            tower_weights=sum(_count(model.get_submodule(name)) for name in tower),
+            tower_weights=sum(weight.numel() for weight in tower_weights(model)),
             largest_weight=max(weight.numel() for weight in model.parameters()),
             linear_layers=tuple(
                 (names[layer], *(layer.weight.shape if isinstance(layer, Conv1D) else layer.weight.shape[::-1]))
@@ -99,7 +99,7 @@ class Shape:
 
 def _without_weights(config: Any, trust_remote_code: bool) -> Any:
     kinds: tuple[Any, ...] = (AutoModelForCausalLM, AutoModelForImageTextToText, AutoModel)
-    if config.model_type in FORMATS:
+    if has_towers(config):
         kinds = kinds[1:]
     kind = next((each for each in kinds if type(config) in each._model_mapping), AutoModelForCausalLM)
     with torch.device("meta"):

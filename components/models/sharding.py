@@ -8,7 +8,7 @@ from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
 
-from components.models.vision.image_formats import image_format, text_tower
+from components.models.vision.towers import has_towers, text_tower
 
 
 def blocks(model: Any) -> list[nn.Module]:
@@ -21,7 +21,7 @@ def shard(root: nn.Module, model: nn.Module, mesh: DeviceMesh, *, offload: bool)
     """Shard `model` block by block, and the rest of it with `root`, whose `forward` has to be the way in."""
     resting_place = CPUOffloadPolicy(pin_memory=mesh.device_type == "cuda") if offload else OffloadPolicy()
     # A vision tower goes with the root: ranks call it unequally often, so it cannot be gathered at each call.
-    for module in (*blocks(text_tower(model) if image_format(model) else model), root):
+    for module in (*blocks(text_tower(model) if has_towers(model.config) else model), root):
         module.register_forward_hook(lambda module, inputs, output: without_views(output))  # It runs before FSDP's.
         sharded: Any = fully_shard(module, mesh=mesh, reshard_after_forward=True, offload_policy=resting_place)
         # The loss already has the whole step's denominator, so gradients are summed over ranks, not averaged.

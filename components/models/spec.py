@@ -49,3 +49,10 @@ class ModelSpec:
     @property
     def template_file(self) -> Path | None:
         return None if self.chat_template in ("auto", "none", None) else Path(str(self.chat_template))
+
+
+class TextModelSpec(ModelSpec):
+    """A model that is loaded without its vision tower, where transformers has a class for the text model alone.
+
+    0.1.0 loaded Qwen3.5 so, and the checkpoints of its runs name their weights accordingly.
+    """

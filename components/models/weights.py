@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import register_fsdp_forward_method
-from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.initialization import no_init_weights
 
 from components.models import origin, sharding
 from components.models.loading import load_model
 from components.models.spec import ModelSpec
-from components.models.vision.image_formats import image_format, tower_weights
+from components.models.vision.image_formats import image_format
+from components.models.vision.towers import auto_class, frozen_names, weights_under
 
 
 def load_trainable(spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path | None) -> tuple[Any, Any, str]:
@@ -35,7 +35,7 @@ def load_trainable(spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path |
         source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
         model = load_model(source, torch.float32, seed)
         started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model)
-    for weight in () if spec.vision.train else tower_weights(model):
+    for weight in weights_under(model, frozen_names(model, trains_vision=spec.vision.train)):
         weight.requires_grad_(False)
     return model, adapter, started_from
 
@@ -48,7 +48,7 @@ class ModelWeights(nn.Module):
         self.model = model
         self.dtype = dtype
         self.images = image_format(model)
-        """None for a model that reads only text."""
+        """None for a model that reads only text, and in a run whose data has no images."""
         self.adapter = adapter
         """PEFT's config, where only an adapter is trained."""
         self.origin = ""
@@ -76,9 +76,8 @@ class ModelWeights(nn.Module):
         # Any remote code has been run already, to load the policy.
         options = {"trust_remote_code": self._is_remote()} | ({"attn_implementation": "sdpa"} if self.fast else {})
         with no_init_weights():
-            kind: Any = AutoModelForImageTextToText if self.images else AutoModelForCausalLM
-            model = kind.from_config(config, dtype=self.dtype, **options)
-        model.image_format = self.images
+            model = auto_class(config).from_config(config, dtype=self.dtype, **options)
+        model.image_format = image_format(self.model)
         model.tie_weights()
         return model.eval().requires_grad_(False)
 
@@ -114,6 +113,6 @@ class ModelWeights(nn.Module):
             lora.save_adapter(self.adapter, weights, folder)
         else:
             self.model.save_pretrained(folder, state_dict=dict(weights))
-        if self.images:
-            self.images.save(folder)
+        if images := image_format(self.model):
+            images.save(folder)
         origin.write(folder, self.origin)

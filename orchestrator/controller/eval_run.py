@@ -42,7 +42,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         raise DataError(f"{job.data.describe()} has no {split} tasks. Set eval.split=all.")
     only = Splits([], [], chosen[: job.eval.problems], splits.notes if split != "all" else [])
     reads_policy = any(reward.reads_policy for reward in scorer.rewards.values())
-    setup = Setup(trains=False, generates=True, model_path=job.model.path, reads_policy=reads_policy)
+    setup = Setup(
+        trains=False, generates=True, model_path=job.model.path, reads_policy=reads_policy, has_images=splits.has_images
+    )
     estimate = memory.estimate(setup.applied_to(job), only, layout, device, "eval")
     if estimate and estimate.engine != job.engine:
         setup = replace(setup, engine=estimate.engine)

@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from transformers import AutoModelForSequenceClassification
+
 from components.data.base import Splits
 from components.errors import ConfigError, DataError
 from components.models.chat.prompts import PromptFormat
 from components.models.policy import Policy
-from components.models.vision.image_formats import FORMATS
+from components.models.vision.loading import why_no_images
+from components.models.vision.towers import has_towers
 from components.rollouts.given_rows import GivenRows
 from components.rollouts.offline import Offline
 from components.tools.templates import offers_tools
@@ -39,14 +42,21 @@ def tasks_that_fit(job: Job, setup: Setup, loaded: LoadedPolicy, splits: Splits)
 
 
 def _check_images(job: Job, policy: Policy, splits: Splits) -> None:
-    if policy.images and job.trains_reward_model:
-        raise ConfigError("A reward model cannot be trained from a vision-language model. Give a text-only model.")
-    tasks = (task for split in (splits.train, splits.validation, splits.test) for task in split)
-    if not policy.images and (first := next((task for task in tasks if task.images), None)):
+    config = policy.model.config
+    if job.trains_reward_model and has_towers(config):
+        if splits.has_images:
+            raise ConfigError("A reward model cannot be trained on images. Set data.image_column=none.")
+        if type(config) not in AutoModelForSequenceClassification._model_mapping:
+            raise ConfigError(
+                f"A reward model cannot be trained from {job.model.path}: transformers has no classifier of the "
+                f"{config.model_type} architecture to export it as. Give a text-only model."
+            )
+    if splits.has_images and (reason := why_no_images(policy.model)):
+        first = next(task for name in SPLITS for task in getattr(splits, name) if task.images)
         raise DataError(
-            f"{first.origin or first.id} has an image, which {job.model.path} cannot be shown. Baton shows images to "
-            f"{' and '.join(family.name for family in FORMATS.values())} models, such as model=smolvlm-256m or "
-            "model=tiny_vision. To train on a file's text alone, set data.image_column=none."
+            f"{first.origin or first.id} has an image, which {job.model.path} cannot be shown. {reason} "
+            "Give a vision-language model, such as model=smolvlm-256m or model=tiny_vision. "
+            "To train on a file's text alone, set data.image_column=none."
         )
 
 

@@ -91,7 +91,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
 def training_setup(job: Job, splits: Splits, checkpoint: Path | None = None) -> Setup:
     generates = job.rollout.samples or job.evaluates_by_generating([*splits.validation, *splits.test])
     saved = str(checkpoint.absolute()) if checkpoint else None
-    return Setup(trains=True, generates=generates, model_path=job.model.path, checkpoint=saved)
+    return Setup(
+        trains=True, generates=generates, model_path=job.model.path, checkpoint=saved, has_images=splits.has_images
+    )
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def _control(folder: RunFolder, layout: RankLayout, stop: Stop) -> str:
         record_code(folder, config)
         record_tasks(folder, loaded)
         program = importlib.import_module(_PROGRAMS[kind])  # An import that a stop breaks off would stay broken.
-        reason: str = program.run(_with_engine_chosen(job), splits, scorer, folder, layout, stop)
+        reason: str = program.run(_with_engine_chosen(job, splits), splits, scorer, folder, layout, stop)
     return reason
 
 
@@ -92,7 +92,8 @@ def _serve(folder: RunFolder, layout: RankLayout, stop: Stop) -> int:
         from orchestrator.trainer import worker
 
         with masked_output(config):
-            worker.run(_with_engine_chosen(job), layout, stop, fail_at_once)
+            job.engine.check_installed()
+            worker.run(job, layout, stop, fail_at_once)
     except BaseException as error:
         return _leave(folder, error)
     return 0
@@ -116,13 +117,9 @@ def _config(folder: RunFolder) -> dict[str, object]:
     return dict(with_legacy_data_options(folder.config(), record))
 
 
-def _with_engine_chosen(job: Job) -> Job:
-    from components.models.loading import reads_images
-
+def _with_engine_chosen(job: Job, splits: Splits) -> Job:
     job.engine.check_installed()
-    return dataclasses.replace(
-        job, engine=job.engine.chosen(gpu=job.hardware.gpus() > 0 and not reads_images(job.model))
-    )
+    return dataclasses.replace(job, engine=job.engine.chosen(gpu=job.hardware.gpus() > 0 and not splits.has_images))
 
 
 def _checked_data(job: Job, splits: Splits, scorer: Scorer, kind: str) -> Splits:

@@ -64,24 +64,31 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
 def _make_ready_to_serve(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import transformers
 
-    from components.models.loading import load_image_format, load_tokenizer
+    from components.models.loading import load_tokenizer
     from components.models.serving import write_serving_files
     from components.models.spec import ModelSpec
-    from components.models.vision.image_formats import PROCESSOR_FILE
-    from components.models.vision.whole_model import restore_whole_model
 
     transformers.logging.disable_progress_bar()
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
-    images = load_image_format(spec) if (checkpoint / "model" / PROCESSOR_FILE).exists() else None
-    try:
-        restore_whole_model(destination, trusted=trusted)
-    except ConfigError as error:
-        warn(f"{error} So this export reads only text. Put that model back, and run `export` for a whole one.")
     tokenizer = load_tokenizer(spec)
     if settings := RunSettings.stored_in(tokenizer) or _settings_from_config(checkpoint):
-        write_serving_files(destination, tokenizer, settings, images.without_template if images else "")
+        write_serving_files(destination, tokenizer, settings, _image_text(checkpoint, trusted))
     else:
         warn(f"{checkpoint} lies outside its run, so the export lacks any system prompt and sampling settings of that.")
+
+
+def _image_text(checkpoint: Path, trusted: bool) -> str:
+    """What stands for an image in a prompt without a chat template, if the model can be shown any."""
+    from components.models.loading import load_image_format
+    from components.models.spec import ModelSpec
+    from components.models.vision.processors import ProcessorFiles
+
+    if ProcessorFiles.at(str(checkpoint / "model"), None):
+        with contextlib.suppress(ConfigError):  # A run on text alone has not needed its processor.
+            if images := load_image_format(ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)):
+                images.check()
+                return images.without_template
+    return ""
 
 
 def _settings_from_config(checkpoint: Path) -> RunSettings | None:
@@ -131,7 +138,6 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     from components.models.heads import unit_rows
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
-    from components.models.vision import whole_model
     from components.types import Task
     from orchestrator.runs.tensors import load_tensors
 
@@ -146,7 +152,6 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
     ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]
     padding = None if tokenizer.pad_token_id == ending else tokenizer.pad_token_id
-    vars(trunk.config).pop(whole_model.KEY, None)
     trunk.config.update(form["config"] | {"num_labels": form["kept"], "pad_token_id": padding})
     with no_init_weights():
         model = transformers.AutoModelForSequenceClassification.from_config(trunk.config, trust_remote_code=trusted)

@@ -68,7 +68,7 @@ class ModelLoader:
         policy = self.loaded.policy
         if not self.resumed or policy.adapter:
             return policy
-        start = self.load(self.job.model)
+        start = self.load(self.loaded.as_begun(self.job.model))
         origin.require(policy.origin, start.origin, self.job.model.path)
         return start
 

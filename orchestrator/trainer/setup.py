@@ -14,7 +14,7 @@ from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
 from components.models.run_settings import RunSettings
-from components.models.spec import Lora, ModelSpec
+from components.models.spec import Lora, ModelSpec, TextModelSpec
 from orchestrator.config.job import Job
 from orchestrator.trainer.channel import sendable
 from orchestrator.trainer.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
@@ -33,9 +33,12 @@ class Setup:
     checkpoint: str | None = None
     reads_policy: bool = False
     """Whether an evaluation needs the policy on the device, beside the engine's copy."""
+    has_images: bool = False
+    """Whether any task has an image. If none has, a vision-language model is served like any other."""
 
     def applied_to(self, job: Job) -> Job:
-        job = replace(job, model=replace(job.model, path=self.model_path), engine=self.engine or job.engine)
+        engine = (self.engine or job.engine).chosen(gpu=job.hardware.gpus() > 0 and not self.has_images)
+        job = replace(job, model=replace(job.model, path=self.model_path), engine=engine)
         return job.corrected() if self.trains else replace(job, eval=replace(job.eval, kl=False))
 
 
@@ -47,6 +50,9 @@ class LoadedPolicy:
     settings: RunSettings
     prompt_limit: int
     """The most tokens that a prompt may have."""
+
+    def as_begun(self, spec: ModelSpec) -> ModelSpec:
+        return _as_begun(spec, self.settings)
 
     @property
     def tokenizer(self) -> Any:
@@ -60,12 +66,14 @@ def load_policy(job: Job, setup: Setup, device: torch.device) -> LoadedPolicy:
     with out_of_memory_advice("loading the model", LOADING_ADVICE):
         tokenizer = load_tokenizer(replace(job.model, path=str(saved), revision=None) if saved else job.model)
         dtype = compute_dtype(job.hardware.precision, device)
-        policy = Policy.load(job.model, dtype, job.seed, savings=job.fast_path, saved=saved)
+        settings = _run_settings(job, tokenizer, resumed=saved is not None)
+        policy = Policy.load(_as_begun(job.model, settings), dtype, job.seed, savings=job.fast_path, saved=saved)
     require_embeddings(policy.model, tokenizer, job.model.path)
-    settings = _run_settings(job, tokenizer, resumed=saved is not None)
     settings.store_in(tokenizer)
     context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
     text = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
+    if not setup.has_images:
+        policy.images = None
     replace(settings, stop_tokens=sorted(text.stop_tokens)).store_in(tokenizer)
     return LoadedPolicy(policy, text, settings, _prompt_limit(job, context))
 
@@ -74,9 +82,11 @@ def other_model(
     job: Job, loaded: LoadedPolicy, key: str, path: str, revision: str | None = None
 ) -> tuple[ModelSpec, Any]:
     """The spec and the tokenizer of another model, which is given the policy's token ids as they are."""
-    spec = replace(job.model, path=path, revision=revision, lora=Lora())
+    spec = loaded.as_begun(replace(job.model, path=path, revision=revision, lora=Lora()))
     try:
-        tokenizer, images = load_tokenizer(spec), load_image_format(spec)
+        tokenizer, images = load_tokenizer(spec), load_image_format(spec) if loaded.policy.images else None
+        if images:
+            images.check()
     except ConfigError as error:
         raise ConfigError(str(error).replace("model.path", key)) from None
     if not loaded.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
@@ -84,12 +94,17 @@ def other_model(
             f"{key}={path} has another vocabulary than the policy, so it would read other text. "
             "Give a model with the same tokenizer."
         )
-    if (own := loaded.policy.images) and own.settings() != (images and images.settings()):
+    if (own := loaded.policy.images) and not (images and own.makes_tokens_like(images)):
         raise ConfigError(
             f"{key}={path} does not make the same tokens of an image as the policy. "
-            f"Give a {own.name} model with the same number of vectors for each image."
+            "Give a model of its family with the same number of vectors for each image."
         )
     return spec, tokenizer
+
+
+def _as_begun(spec: ModelSpec, settings: RunSettings) -> ModelSpec:
+    """A run that 0.1.0 began goes on loading its models as that did, or its checkpoints would not fit them."""
+    return TextModelSpec(**vars(spec)) if settings.keeps_rows_by_prompt else spec
 
 
 def _run_settings(job: Job, tokenizer: Any, *, resumed: bool) -> RunSettings:

@@ -12,7 +12,7 @@ from components.engines.base import EngineContext, Request
 from components.engines.vllm.images import vision_arguments
 from components.engines.vllm.settings import LOOPBACK, VllmSettings
 from components.models.policy import Policy
-from components.models.vision.image_formats import tower_weights
+from components.models.vision.towers import tower_weights
 
 _ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The sizes that vLLM has kernels for. A smaller adapter is padded."""

@@ -69,7 +69,9 @@ class Core:
             **sampling_parameters(request, self._stop_tokens), output_kind=RequestOutputKind.DELTA
         )
         prompt = {"type": "token", "prompt_token_ids": list(request.prompt)}
-        if self._with_images and min(request.prompt) < 0:
+        if request.images and min(request.prompt) < 0:
+            if not self._with_images:
+                raise RunError("vLLM was started for text alone, but an added task has an image. Use engine=native.")
             prompt = self._with_images(request)
         self._engine.add_request(name, prompt, sampling, lora_request=self._adapter)
 

@@ -17,6 +17,16 @@ _KEPT_PIXELS = 8
 _MOST_IMAGES = 64
 
 
+def why_not_served(vision_format: ImageFormat) -> str | None:
+    """Return why vLLM cannot be given this model's images. It wants each family's pixels in a layout of its own."""
+    config = vision_format.config
+    if config.model_type != "idefics3":
+        return f"Baton passes vLLM only those of SmolVLM (Idefics3), and not of {config.model_type}"
+    if vision_format.processor.image_processor.max_image_size["longest_edge"] != config.vision_config.image_size:
+        return "vLLM takes only tiles of the size that the model's config names"
+    return None
+
+
 def vision_arguments(vision_format: ImageFormat, tokenizer: Any, folder: Path) -> dict[str, Any]:
     """Return vLLM's arguments for a vision-language model.
 

@@ -54,8 +54,10 @@ class Vllm(VllmSpec):
     def start(
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
     ) -> Engine:
-        if policy.images and (reason := policy.images.why_not_vllm()):
-            raise ConfigError(f"engine=vllm cannot serve this model: {reason}. Use engine=native.")
+        from components.engines.vllm.images import why_not_served
+
+        if policy.images and (reason := why_not_served(policy.images)):
+            raise ConfigError(f"engine=vllm cannot show images to this model: {reason}. Use engine=native.")
         from components.engines.vllm.in_process import InProcessEngine
 
         return InProcessEngine(self, policy, device, stop_tokens, site)
@@ -74,7 +76,7 @@ class VllmServer(ServerSettings, VllmSpec):
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
     ) -> Engine:
         if policy.images:
-            raise ConfigError("engine=vllm_server cannot serve a vision-language model. Use engine=native.")
+            raise ConfigError("engine=vllm_server cannot show images to a model. Use engine=native.")
         from components.engines.vllm.served import ServedEngine
 
         return ServedEngine(self, policy, device, stop_tokens, site)

@@ -165,8 +165,8 @@ class PromptFormat:
         messages = task.messages
         if self.system_prompt and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": self.system_prompt})
-        if self._images:
-            messages = image_prompts.in_parts(messages, len(task.images), self._images.placeholder)
+        if self._images and task.images:
+            messages = image_prompts.in_parts(messages, len(task.images), self._images)
             if not self.template:
                 return image_prompts.without_template(messages, self._images)
         elif not self.template:

@@ -1,159 +1,141 @@
-"""What differs between families of vision-language models: pixels, the text around an image, and the tower's names."""
+"""What a model reads for an image, as its own processor says: the text that stands for it, and its pixels."""
 
-import json
-from abc import ABC, abstractmethod
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
 
 from components.data.images import decoded, size_of
 from components.errors import ConfigError
+from components.models.vision.processors import ProcessorFiles, build_processor
+from components.models.vision.towers import text_tower as text_tower
+from components.models.vision.towers import tower_weights as tower_weights
 from components.types import ImageSource
 
-PROCESSOR_FILE = "preprocessor_config.json"
+FORMATS = ("idefics3", "qwen2_5_vl")
+TRIAL_SIZE = (64, 64)
+_COMPARED_SIZES = (TRIAL_SIZE, (640, 480), (300, 2400))
+_KEPT_LAYOUTS = 8192
+_SKIPPING_ARITHMETIC = {"do_rescale": False, "do_normalize": False, "resample": Image.Resampling.NEAREST}
+_BRACKETS = (("vision_start_token_id", "vision_end_token_id"), ("image_start_token_id", "image_end_token_id"))
 
 
-class ImageFormat(ABC):
-    name: ClassVar[str]
-    processor_class: ClassVar[str]
-    """The name of the processor in transformers.
+@dataclass(frozen=True)
+class ImageLayout:
+    """What follows from an image's size alone."""
 
-    Those on Pillow need no torchvision, and give the same pixels everywhere.
-    """
-    tower: ClassVar[tuple[str, ...]]
-    """The modules from pixels to the text tower's input."""
-    text_tower: ClassVar[str]
-    placeholder: ClassVar[str]
-    without_template: ClassVar[str]
-    """What a chat template would write for an image."""
-    has_axes: ClassVar[bool] = False
-    """Whether an image's vectors have rotary positions by row and column."""
-
-    def __init__(self, config: Any, processor: Any) -> None:
-        self.processor = processor
-        self.placeholder_id: int = config.image_token_id
-
-    @abstractmethod
-    def text(self, image: ImageSource) -> str:
-        """Return the text that replaces the template's one placeholder.
-
-        It has a placeholder for each of the image's vectors.
-        """
-
-    @abstractmethod
-    def pixels(self, image: ImageSource) -> dict[str, Any]:
-        """The arguments of the model's `get_image_features`."""
-
-    def grid(self, image: ImageSource) -> tuple[int, int]:
-        """The rows and columns of its vectors, in a family that `has_axes`."""
-        return 1, self.text(image).count(self.placeholder)
-
-    @abstractmethod
-    def settings(self) -> tuple[str, dict[str, Any]]:
-        """Return settings that are equal for two models if they turn an image into the same tokens."""
-
-    def why_not_vllm(self) -> str | None:
-        return f"Baton does not pass {self.name}'s images to vLLM"
-
-    def save(self, folder: Path) -> None:
-        self.processor.save_pretrained(folder)
+    text: str
+    """What replaces the chat template's mark. It has a placeholder for each of the image's vectors."""
+    vectors: int
+    token_types: dict[str, int]
+    """For each of the processor's outputs that has a value for every token, its value at a placeholder."""
+    grids: dict[str, Tensor]
+    """The processor's small tables of whole numbers, such as `image_grid_thw`, which rotary positions may follow."""
 
 
-class Idefics3(ImageFormat):
-    """A square tile for the whole image and, with splitting, a grid of tiles before it."""
+class ImageFormat:
+    """One model's processor. It is built when the first image needs it, so a run on text alone cannot fail on it."""
 
-    name = "SmolVLM (Idefics3)"
-    processor_class = "Idefics3ImageProcessorPil"
-    tower = ("model.vision_model", "model.connector")
-    text_tower = "model.text_model"
-    placeholder = without_template = "<image>"
-    edge, whole = "<fake_token_around_image>", "<global-img>"
+    def __init__(self, config: Any, files: ProcessorFiles, tokenizer: Any, settings: Mapping[str, Any]) -> None:
+        self.config = config
+        self.files = files
+        self._tokenizer = tokenizer
+        # A processor class has its own defaults for some switches, which win over the image processor's.
+        self._switches = {name: value for name, value in settings.items() if name.startswith(("do_", "pan_"))}
+        self.layout_at = functools.lru_cache(_KEPT_LAYOUTS)(self._layout_at)
 
-    def __init__(self, config: Any, processor: Any) -> None:
-        super().__init__(config, processor)
-        tile = processor.max_image_size["longest_edge"]
-        per_vector = config.vision_config.patch_size * config.scale_factor
-        if tile % per_vector or (processor.do_image_splitting and processor.size["longest_edge"] % tile):
-            raise ConfigError(
-                f"In model.vision.processor, make max_image_size.longest_edge ({tile}) a multiple of {per_vector} "
-                "and, with image splitting, size.longest_edge a multiple of that."
-            )
-        self._has_own_tiles = tile == config.vision_config.image_size
-        self._per_tile = (tile // per_vector) ** 2
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ImageFormat":
+        return self
 
-    def text(self, image: ImageSource) -> str:
-        vectors, rows, columns = self.placeholder * self._per_tile, 0, 0
-        if self.processor.do_image_splitting:
-            _, rows, columns = self.processor.get_number_of_image_patches(*size_of(image)[::-1], {})
-        lines = [
-            "".join(f"{self.edge}<row_{row + 1}_col_{column + 1}>{vectors}" for column in range(columns))
-            for row in range(rows)
-        ]
-        tiles = "\n".join(lines) + "\n\n" if lines else ""
-        return f"{tiles}{self.edge}{self.whole}{vectors}{self.edge}"
+    @functools.cached_property
+    def processor(self) -> Any:
+        return build_processor(self.config, self.files, self._tokenizer)
 
-    def pixels(self, image: ImageSource) -> dict[str, Any]:
-        found = self.processor([[decoded(image)]], return_tensors="pt")
-        return {name: found[name] for name in ("pixel_values", "pixel_attention_mask") if name in found}
+    @property
+    def placeholder_id(self) -> int:
+        """The token whose place one of an image's vectors takes."""
+        return int(self.config.image_token_id)
 
-    def settings(self) -> tuple[str, dict[str, Any]]:
-        tiles = self.processor.size["longest_edge"] // self.processor.max_image_size["longest_edge"]
-        return self.name, {"vectors": self._per_tile, "tiles": self.processor.do_image_splitting and tiles}
+    @property
+    def placeholder(self) -> str:
+        return str(self._tokenizer.convert_ids_to_tokens(self.placeholder_id))
 
-    def why_not_vllm(self) -> str | None:
-        return None if self._has_own_tiles else "vLLM takes only tiles of the size that the model's config names"
+    @property
+    def mark(self) -> str:
+        """What a chat template writes once for each image, and the processor replaces."""
+        return str(self.processor.image_token)
+
+    @property
+    def without_template(self) -> str:
+        """What a chat template would write for an image. Some processors leave the tokens around it to the template."""
+        for names in _BRACKETS:
+            ids = [getattr(self.config, name, None) for name in names]
+            if None not in ids:
+                opening, closing = self._tokenizer.convert_ids_to_tokens(ids)
+                if opening not in self.layout_at(TRIAL_SIZE).text:
+                    return f"{opening}{self.mark}{closing}"
+        return self.mark
+
+    def layout(self, image: ImageSource) -> ImageLayout:
+        return self.layout_at(size_of(image))
+
+    def pixels(self, image: ImageSource) -> dict[str, Tensor]:
+        """Return the arguments of the model's `get_image_features`."""
+        return self._processed(decoded(image))[2]
+
+    def makes_tokens_like(self, other: "ImageFormat") -> bool:
+        """Whether two models read the same text for images of several sizes."""
+        return all(self.layout_at(size).text == other.layout_at(size).text for size in _COMPARED_SIZES)
+
+    def check(self) -> None:
+        """Raise a `ConfigError` if the processor does not work, or does more to a prompt than to replace its marks."""
+        try:
+            text, tokens, _ = self._processed(Image.new("RGB", TRIAL_SIZE))
+            own = self._tokenizer(text, add_special_tokens=False)["input_ids"]
+            is_understood = self.placeholder_id in own and own == tokens["input_ids"].tolist()
+        except ConfigError:
+            raise
+        except (AttributeError, ImportError, LookupError, TypeError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise ConfigError(f"The model's processor fails ({cause}).") from None
+        if not is_understood:
+            raise ConfigError("The model's processor does not write a placeholder token for each vector of an image.")
 
     def save(self, folder: Path) -> None:
-        super().save(folder)
-        own = {"processor_class": "Idefics3Processor", "image_seq_len": self._per_tile}
-        (folder / "processor_config.json").write_text(json.dumps(own, indent=2))
+        self.files.save(folder)
 
+    def _layout_at(self, size: tuple[int, int]) -> ImageLayout:
+        known = self.processor.image_processor.valid_kwargs.__annotations__
+        quick = {name: value for name, value in _SKIPPING_ARITHMETIC.items() if name in known}
+        text, tokens, pixels = self._processed(Image.new("RGB", size), quick)
+        is_vector = tokens["input_ids"] == self.placeholder_id
+        types = {name: int(values[is_vector][0]) for name, values in tokens.items() if name.endswith("type_ids")}
+        grids = {name: values for name, values in pixels.items() if values.ndim <= 2 and values.dtype == torch.int64}
+        return ImageLayout(text, int(is_vector.sum()), types, grids)
 
-class Qwen25Vl(ImageFormat):
-    """The image keeps its shape, rounded to whole vectors."""
-
-    name = "Qwen2.5-VL"
-    processor_class = "Qwen2VLImageProcessorPil"
-    tower = ("model.visual",)
-    text_tower = "model.language_model"
-    placeholder = "<|image_pad|>"
-    without_template = "<|vision_start|><|image_pad|><|vision_end|>"
-    has_axes = True
-
-    def text(self, image: ImageSource) -> str:
-        rows, columns = self.grid(image)
-        return self.placeholder * (rows * columns)
-
-    def pixels(self, image: ImageSource) -> dict[str, Any]:
-        found = self.processor([decoded(image)], return_tensors="pt")
-        return {name: found[name] for name in ("pixel_values", "image_grid_thw")}
-
-    def grid(self, image: ImageSource) -> tuple[int, int]:
-        from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
-
-        side, least, most = self.settings()[1].values()
-        height, width = smart_resize(*size_of(image)[::-1], side, least, most)
-        return height // side, width // side
-
-    def settings(self) -> tuple[str, dict[str, Any]]:
-        side, size = self.processor.patch_size * self.processor.merge_size, self.processor.size
-        return self.name, {"side": side, "least": size["shortest_edge"], "most": size["longest_edge"]}
-
-
-FORMATS: dict[str, type[ImageFormat]] = {"idefics3": Idefics3, "qwen2_5_vl": Qwen25Vl}
-"""The supported families, by the `model_type` in their config."""
+    def _processed(
+        self, image: Image.Image, options: Mapping[str, Any] | None = None
+    ) -> tuple[str, dict[str, Tensor], dict[str, Tensor]]:
+        """Return the text for one image, the outputs with a value for each of its tokens, and the other outputs."""
+        found = self.processor(
+            images=[[image]],
+            text=[self.mark],
+            add_special_tokens=False,
+            return_text_replacement_offsets=True,
+            return_tensors="pt",
+            images_kwargs={**self._switches, **(options or {})},
+        )
+        ((replaced,),) = found.pop("text_replacement_offsets")
+        names = [name for name in found if name in ("input_ids", "attention_mask") or name.endswith("type_ids")]
+        tokens = {name: found.pop(name)[0] for name in names}
+        return replaced["replacement"], tokens, {name: torch.as_tensor(values) for name, values in found.items()}
 
 
 def image_format(model: Any) -> ImageFormat | None:
-    """Return the format that loading attached to a vision-language model, or None for a text-only model."""
+    """Return the format that loading attached to a model, or None if it has no vision tower or no processor files."""
     return getattr(model, "image_format", None)
-
-
-def text_tower(model: Any) -> Any:
-    """Return the module that maps token embeddings to the last hidden state."""
-    images = image_format(model)
-    return model.get_submodule(images.text_tower) if images else model.base_model
-
-
-def tower_weights(model: Any) -> list[Any]:
-    images = image_format(model)
-    return [weight for name in (images.tower if images else ()) for weight in model.get_submodule(name).parameters()]

@@ -8,11 +8,11 @@ from components.models.vision.image_tokens import image_tokens
 from components.types import IMAGE_MARK, Message, Task, text_of
 
 
-def in_parts(messages: Sequence[Message], images: int, placeholder: str) -> list[Message]:
+def in_parts(messages: Sequence[Message], images: int, vision_format: ImageFormat) -> list[Message]:
     """Each content as a list of parts. Without a mark, the images open the user's first message."""
     texts = [text_of(message["content"]) for message in messages]
     asking = [place for place, message in enumerate(messages) if message["role"] != "assistant"]
-    if images and not any(IMAGE_MARK in texts[place] for place in asking):
+    if not any(IMAGE_MARK in texts[place] for place in asking):
         first = next((place for place in asking if messages[place]["role"] == "user"), 0)
         texts[first] = IMAGE_MARK * images + texts[first]
     parted, left = [], images
@@ -21,11 +21,17 @@ def in_parts(messages: Sequence[Message], images: int, placeholder: str) -> list
         left -= len(pieces) - 1
         parts: list[dict[str, str]] = []
         for piece in pieces:
-            # Text that spells the placeholder would claim an image.
-            plain = piece.replace(placeholder, f"{placeholder[0]} {placeholder[1:]}") if images else piece
+            plain = _without_claims(piece, vision_format)
             parts += [{"type": "image"}, *([{"type": "text", "text": plain}] if plain or not text else [])]
         parted.append(message | {"content": parts[1:]})
     return parted
+
+
+def _without_claims(text: str, vision_format: ImageFormat) -> str:
+    """Break up the model's image tokens in a text, where they would claim an image."""
+    for token in (vision_format.mark, vision_format.placeholder):
+        text = text.replace(token, f"{token[0]} {token[1:]}")
+    return text
 
 
 def without_template(messages: Sequence[Message], vision_format: ImageFormat) -> str:
@@ -34,15 +40,16 @@ def without_template(messages: Sequence[Message], vision_format: ImageFormat) ->
 
 
 def expanded(rendered: str, task: Task, vision_format: ImageFormat) -> str:
-    """With each image's one placeholder replaced by all that the model reads for it."""
-    first, *rest = rendered.split(vision_format.placeholder)
+    """With each image's one mark replaced by all that the model reads for it."""
+    first, *rest = rendered.split(vision_format.mark)
     if not 0 < len(rest) <= len(task.images):
         raise DataError(
-            f"{task.origin or task.id}: the chat template wrote {vision_format.placeholder} {len(rest)} times for "
+            f"{task.origin or task.id}: the chat template wrote {vision_format.mark} {len(rest)} times for "
             f"{len(task.images)} images. Set model.chat_template to one that writes it once for each image part."
         )
     try:
-        return first + "".join(vision_format.text(image) + text for image, text in zip(task.images, rest, strict=False))
+        pairs = zip(task.images, rest, strict=False)
+        return first + "".join(vision_format.layout(image).text + text for image, text in pairs)
     except DataError:
         raise
     except ValueError as error:
@@ -50,6 +57,6 @@ def expanded(rendered: str, task: Task, vision_format: ImageFormat) -> str:
 
 
 def with_image_tokens(tokens: Sequence[int], task: Task, vision_format: ImageFormat) -> list[int]:
-    counts = ((image, vision_format.text(image).count(vision_format.placeholder)) for image in task.images)
-    own = (token for image, count in counts for token in image_tokens(image, count))
-    return [next(own) if token == vision_format.placeholder_id else token for token in tokens]
+    own = (token for image in task.images for token in image_tokens(image, vision_format.layout(image).vectors))
+    placeholder = vision_format.placeholder_id
+    return [next(own) if token == placeholder else token for token in tokens]

@@ -1,20 +1,21 @@
-"""From token ids with images among them to the vectors and rotary positions that a text tower reads."""
+"""From token ids with images among them to the arguments of a model's own forward pass."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+import functools
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from components.errors import RunError
 from components.models.attention_layout import Layout
-from components.models.vision.image_formats import ImageFormat, image_format, text_tower, tower_weights
-from components.models.vision.image_tokens import by_first_token, image_starts, number_in_image
+from components.models.vision.encoder import ImageEncoder
+from components.models.vision.image_formats import TRIAL_SIZE, image_format
+from components.models.vision.image_tokens import by_first_token
+from components.models.vision.positions import RotaryPositions
+from components.models.vision.towers import text_tower
 from components.types import ImageSource
-
-_KEPT_BYTES = 2**28
 
 Tokens = Sequence[int]
 
@@ -27,24 +28,26 @@ def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout)
 
 
 class VisionInputs:
-    """Prepares one model's inputs.
+    """Prepares one model's inputs. Text alone goes in as it is.
 
-    Each image goes through the vision tower alone, so its vectors do not depend on the batch.
-
-    Where the tower is not trained, those of the latest images are kept. For a model without a tower it changes nothing.
+    The model gets placeholder tokens and its tower's output for them, so all that it does with an image holds.
     """
 
     def __init__(self, model: Any) -> None:
         self._model = model
         self._format = image_format(model)
-        self._kept: OrderedDict[ImageSource, Tensor] = OrderedDict()
-        self._kept_bytes = 0
-        self.packs_images = True
+        self._encoder = ImageEncoder(model, self._format) if self._format else None
+        self._rotary = RotaryPositions.of(model, self._format)
+
+    @functools.cached_property
+    def packs_images(self) -> bool:
         """Whether sequences with images may be packed, which needs causal attention inside an image too."""
+        return True
 
     def forget(self) -> None:
         """Drop the cached image vectors, since the tower's weights have changed."""
-        self._kept, self._kept_bytes = OrderedDict(), 0
+        if self._encoder:
+            self._encoder.forget()
 
     def padded_inputs(
         self, tokens: Tensor, images: Iterable[ImageSource], mask: Tensor | None = None
@@ -54,36 +57,34 @@ class VisionInputs:
         `mask` has that shape too, and is False at padding on the left. It becomes the `attention_mask`, and positions
         then count only the real tokens.
         """
-        inputs: dict[str, Any] = {}
-        if mask is not None:
-            inputs = {"attention_mask": mask.long(), "position_ids": (mask.cumsum(-1) - 1).clamp(min=0)}
-        if not self._format:
-            return inputs | {"input_ids": tokens}
         known = by_first_token(images)
-        paddings = [0] * len(tokens) if mask is None else (mask == 0).sum(-1).tolist()
-        rows = []
-        for row, padding in zip(tokens.tolist(), paddings, strict=True):
-            real = self._positions(row[padding:], known)
-            rows.append(np.concatenate([np.zeros((*real.shape[:-1], padding), dtype=np.int64), real], axis=-1))
-        embedded = self._embedded(self._format, tokens.flatten(), known).unflatten(0, tokens.shape)
-        positions = torch.from_numpy(np.stack(rows, axis=-2)).to(tokens.device)
-        return inputs | {"inputs_embeds": embedded, "position_ids": positions}
+        inputs = self._token_inputs(tokens, known)
+        if mask is not None:
+            inputs |= {"attention_mask": mask.long(), "position_ids": (mask.cumsum(-1) - 1).clamp(min=0)}
+        elif self._rotary:  # Left to itself, such a model adds an offset that it has kept from an earlier call.
+            inputs["position_ids"] = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
+        if self._rotary and known:
+            paddings = [0] * len(tokens) if mask is None else (mask == 0).sum(-1).tolist()
+            rows = [
+                np.pad(self._rotary.positions(row[padding:], known), ((0, 0), (padding, 0)))
+                for row, padding in zip(tokens.tolist(), paddings, strict=True)
+            ]
+            inputs["position_ids"] = torch.from_numpy(np.stack(rows, axis=1)).to(tokens.device)
+        return inputs
 
     def packed_inputs(self, row: Any, sequences: Sequence[Tokens], images: Iterable[ImageSource]) -> dict[str, Any]:
         """Return the arguments of the model's forward pass for one packed row.
 
         `row` has `tokens` and `positions`, both (tokens), and in `paths` the places of each sequence's last tokens.
         """
-        if not self._format:
-            return self.step_inputs(row.tokens[None], row.positions[None])
         known, positions = by_first_token(images), row.positions
-        if self._format.has_axes:
-            by_axis = np.zeros((3, len(row.tokens)), dtype=np.int64)
-            for sequence, path in zip(sequences, row.paths, strict=True):
-                by_axis[:, path] = self._positions(sequence, known)[:, -len(path) :]
+        if self._rotary and known:
+            by_sequence = [self._rotary.positions(sequence, known) for sequence in sequences]
+            by_axis = np.zeros((len(by_sequence[0]), len(row.tokens)), dtype=np.int64)
+            for own, path in zip(by_sequence, row.paths, strict=True):
+                by_axis[:, path] = own[:, -len(path) :]
             positions = torch.from_numpy(by_axis).to(row.tokens.device)
-        embedded = self._embedded(self._format, row.tokens, known)
-        return {"inputs_embeds": embedded[None], "position_ids": positions.unsqueeze(-2)}
+        return self._token_inputs(row.tokens[None], known) | {"position_ids": positions.unsqueeze(-2)}
 
     def step_inputs(self, tokens: Tensor, positions: Tensor) -> dict[str, Any]:
         """Return the arguments for text tokens at their rotary positions, both (rows, length).
@@ -95,72 +96,31 @@ class VisionInputs:
     def packed_states(
         self, row: Any, layout: Layout, sequences: Sequence[Tokens], images: Iterable[ImageSource]
     ) -> Tensor:
-        """Return a packed row's last hidden states, (tokens, width).
-
-        `row` has `tokens`, `positions` and each sequence's `paths`.
-        """
-        if not self._format:
-            return hidden_states(self._model, row.tokens, row.positions, layout)
-        known, positions = by_first_token(images), row.positions
-        if self._format.has_axes:
-            by_axis = np.zeros((3, len(row.tokens)), dtype=np.int64)
-            for sequence, path in zip(sequences, row.paths, strict=True):
-                by_axis[:, path] = self._positions(sequence, known)[:, -len(path) :]
-            positions = torch.from_numpy(by_axis).to(row.tokens.device)
-        return hidden_states(self._model, self._embedded(self._format, row.tokens, known), positions, layout)
+        """Return a packed row's last hidden states, (tokens, width)."""
+        output = self._model.base_model(**self.packed_inputs(row, sequences, images), use_cache=False, layout=layout)
+        return output.last_hidden_state[0]
 
     def next_positions(self, prompts: Sequence[Tokens], images: Iterable[ImageSource]) -> list[int]:
-        """The rotary position of the token after each prompt."""
-        if not (self._format and self._format.has_axes):
-            return [len(prompt) for prompt in prompts]
+        """Return the rotary position of the token after each prompt."""
         known = by_first_token(images)
-        return [int(self._positions(prompt, known).max()) + 1 for prompt in prompts]
+        if not (self._rotary and known):
+            return [len(prompt) for prompt in prompts]
+        return [int(self._rotary.positions(prompt, known).max()) + 1 for prompt in prompts]
 
-    def _positions(self, tokens: Tokens, known: dict[int, ImageSource]) -> np.ndarray:
-        """Return rotary positions, shaped (tokens) or, by time, row and column, (3, tokens).
+    def _token_inputs(self, tokens: Tensor, known: Mapping[int, ImageSource]) -> dict[str, Any]:
+        if not (self._format and self._encoder):
+            return {"input_ids": tokens}
+        is_image = tokens < 0
+        if not ((known and is_image.any()) or self._encoder.trained_weights()):
+            return {"input_ids": tokens}
+        ids = tokens.masked_fill(is_image, self._format.placeholder_id)
+        output = self._encoder.output_for(tokens[ids == self._format.placeholder_id].tolist(), known)
+        types = {name: value * is_image.long() for name, value in self._token_types.items()}
+        return {"input_ids": ids, "mm_encoder_outputs": {"image": output}, **types}
 
-        Text goes on after the larger of an image's rows and columns.
-        """
-        if not (self._format and self._format.has_axes):
-            return np.arange(len(tokens))
-        positions = np.tile(np.arange(len(tokens)), (3, 1))
-        for start in image_starts(tokens):
-            rows, columns = self._format.grid(known[tokens[start]])
-            end = start + rows * columns
-            positions[:, start:end] = positions[0, start] + np.indices((1, rows, columns)).reshape(3, -1)
-            positions[:, end:] -= rows * columns - max(rows, columns)
-        return positions
-
-    def _embedded(self, vision_format: ImageFormat, tokens: Tensor, known: dict[int, ImageSource]) -> Tensor:
-        embedded: Tensor = self._model.get_input_embeddings()(tokens.clamp(min=0))
-        trained = [weight for weight in tower_weights(self._model) if weight.requires_grad]
-        places = (tokens < 0).nonzero()[:, 0]
-        if not len(places):  # Sharded ranks have to agree on which weights have a gradient.
-            return embedded + 0 * sum(weight.flatten()[0] for weight in trained)
-        own = tokens[places].tolist()
-        firsts = [token - number_in_image(token) for token in own]
-        vectors = {
-            first: self._vectors(vision_format, known[first], keep=not trained) for first in dict.fromkeys(firsts)
-        }
-        starts = dict(zip(vectors, np.cumsum([0, *map(len, vectors.values())]).tolist(), strict=False))
-        rows = places.new_tensor([starts[first] + token - first for token, first in zip(own, firsts, strict=True)])
-        return embedded.index_copy(0, places, torch.cat(list(vectors.values())).to(embedded).index_select(0, rows))
-
-    def _vectors(self, vision_format: ImageFormat, image: ImageSource, *, keep: bool) -> Tensor:
-        if image in self._kept:
-            self._kept.move_to_end(image)
-            return self._kept[image]
-        device = self._model.get_input_embeddings().weight.device
-        pixels = {name: values.to(device) for name, values in vision_format.pixels(image).items()}
-        found = self._model.get_image_features(**pixels, return_dict=True).pooler_output
-        vectors = torch.cat([part.flatten(0, -2) for part in found])
-        if len(vectors) != (places := vision_format.text(image).count(vision_format.placeholder)):
-            raise RunError(
-                f"The vision tower made {len(vectors)} vectors of an image that has {places} places in its prompt. "
-                "Take the settings that change an image's size out of model.vision.processor."
-            )
-        if keep:
-            self._kept[image], self._kept_bytes = vectors, self._kept_bytes + vectors.nbytes
-            while self._kept_bytes > _KEPT_BYTES:
-                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
-        return vectors
+    @functools.cached_property
+    def _token_types(self) -> dict[str, int]:
+        """The arguments that tell the model which tokens are an image's, each with its value at those."""
+        accepted = inspect.signature(type(self._model).forward).parameters
+        types = self._format.layout_at(TRIAL_SIZE).token_types if self._format else {}
+        return {name: value for name, value in types.items() if name in accepted}

@@ -1,66 +1,83 @@
 """Reading what a vision-language model has besides its weights and its tokenizer."""
 
-import functools
+import inspect
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
-from PIL import Image
 from transformers.utils import cached_file
 
-from components.data.images import image_source_of
-from components.errors import ConfigError, did_you_mean
-from components.models.spec import TINY, TINY_VISION
-from components.models.vision.image_formats import FORMATS, Idefics3, ImageFormat
+from components.errors import ConfigError
+from components.models.spec import TINY
+from components.models.vision.image_formats import ImageFormat, image_format
+from components.models.vision.processors import IMAGE_FILE, ProcessorFiles, check_settings, with_tile_length
+from components.models.vision.towers import auto_class, has_towers, text_tower
 
 
-def family_at(source: str, revision: str | None) -> type[ImageFormat] | None:
+def processor_files(source: str, revision: str | None) -> ProcessorFiles | None:
     if source.startswith(TINY):
-        return Idefics3 if source.startswith(TINY_VISION) else None
-    config, _ = transformers.PreTrainedConfig.get_config_dict(source, revision=revision)
-    return FORMATS.get(config.get("model_type", ""))
+        from components.models.vision.tiny import tiny_vision_processor
+
+        return ProcessorFiles({IMAGE_FILE: tiny_vision_processor().to_json_string().encode()})
+    return ProcessorFiles.at(source, revision)
 
 
-def config_at(source: str, revision: str | None) -> Any:
-    if source.startswith(TINY):
-        from components.models.vision.tiny import tiny_vision_config
-
-        return tiny_vision_config()
-    return transformers.AutoConfig.from_pretrained(source, revision=revision)
-
-
-def load_format(config: Any, source: str, revision: str | None, settings: Mapping[str, Any]) -> ImageFormat:
-    family = FORMATS[config.model_type]
-    kind = getattr(transformers, family.processor_class)
-    known = kind.valid_kwargs.__annotations__
-    if unknown := [name for name in settings if name not in known]:
-        raise ConfigError(
-            f"model.vision.processor has no {unknown[0]} in {family.name}. {did_you_mean(unknown[0], known)}"
-        )
-    if source.startswith(TINY):
-        from components.models.vision.tiny import tiny_vision_processor as make
-    else:
-        make = functools.partial(kind.from_pretrained, source, revision=revision)
-    # Qwen's files hold its size under two older names, which would win over a new one.
-    outdated = dict.fromkeys(known.keys() & {"min_pixels", "max_pixels"}) if "size" in settings else {}
+def format_with(config: Any, files: ProcessorFiles, tokenizer: Any, settings: Mapping[str, Any]) -> ImageFormat:
+    """Return the model's format under `model.vision.processor`, whose settings are tried at once."""
     if not settings:
-        return family(config, make())
+        return ImageFormat(config, with_tile_length(config, files), tokenizer, settings)
+    check_settings(config, files, settings)
     try:
-        images = family(config, make(**{**outdated, **settings}))
-        images.pixels(image_source_of(Image.new("RGB", (64, 64))))
+        images = ImageFormat(config, with_tile_length(config, files.with_image_settings(settings)), tokenizer, settings)
     except ConfigError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(f"{family.name}'s processor fails with model.vision.processor ({cause}). Mend it.") from None
+        raise _bad_settings(str(error).strip().partition("\n")[0]) from None
+    try:
+        images.check()
+    except ConfigError as error:
+        raise _bad_settings(str(error)) from None
     return images
+
+
+def why_no_images(model: Any) -> str | None:
+    """Return a sentence on why the model cannot be shown images, or None if it can."""
+    if not has_towers(model.config) or getattr(model.config, "vision_config", None) is None:
+        return "It has no vision tower."
+    if not (images := image_format(model)):
+        return f"Its folder lacks the image processor's {IMAGE_FILE}."
+    if "mm_encoder_outputs" not in inspect.signature(type(model).forward).parameters:
+        return "Its forward pass takes no image features that were computed beforehand."
+    try:
+        images.check()
+    except ConfigError as error:
+        return str(error)
+    return None
+
+
+def adapts_text_model(config: Any, source: str, revision: str | None) -> bool:
+    """Whether the adapter at `source` names its layers as its base's text model does when it is loaded alone."""
+    from peft import load_peft_weights
+
+    if auto_class(config) is auto_class(config, text_only=True):
+        return False
+    with torch.device("meta"):
+        whole = auto_class(config).from_config(config)
+    tower = text_tower(whole)
+    prefix = next(f"base_model.model.{name}." for name, module in whole.named_modules() if module is tower)
+    return not any(name.startswith(prefix) for name in load_peft_weights(source, device="cpu", revision=revision))
 
 
 def processor_template(source: str, revision: str | None) -> str | None:
     """Older models keep the chat template that knows images in a file that only their processor reads."""
-    if not family_at(source, revision):
+    if not transformers.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("vision_config"):
         return None
     file = cached_file(source, "chat_template.json", revision=revision, _raise_exceptions_for_missing_entries=False)
     return json.loads(Path(file).read_bytes())["chat_template"] if file else None
+
+
+def _bad_settings(cause: str) -> ConfigError:
+    return ConfigError(f"The image processor fails with model.vision.processor. Mend that. The cause: {cause}")

@@ -7,10 +7,10 @@ import transformers
 from transformers import Idefics3Config, Idefics3ForConditionalGeneration, PreTrainedTokenizerFast
 
 from components.models.tiny import favour_digits, tiny_config, tiny_tokenizer
-from components.models.vision.image_formats import Idefics3
 from components.utils.seeds import derive_seed
 
 _SIDE, _PATCH, _WIDTH = 32, 8, 32
+_PLACEHOLDER = "<image>"
 _CHAT_TEMPLATE = (
     "{% for message in messages %}{{ '' if loop.first else '\n' }}"
     "{% if message.content is string %}{{ message.content }}{% else %}"
@@ -22,7 +22,7 @@ _CHAT_TEMPLATE = (
 def tiny_vision_tokenizer() -> PreTrainedTokenizerFast:
     tokenizer = tiny_tokenizer()
     # SmolVLM's processor would add the last one itself, beyond the model's vocabulary.
-    special = [Idefics3.placeholder, Idefics3.edge, Idefics3.whole, "<end_of_utterance>"]
+    special = [_PLACEHOLDER, "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
     tokenizer.add_tokens(special, special_tokens=True)
     tokenizer.chat_template = _CHAT_TEMPLATE
     return tokenizer
@@ -32,7 +32,7 @@ def tiny_vision_processor(**settings: Any) -> Any:
     side = {"longest_edge": _SIDE}
     # White becomes nearly 0, or a random tower would show little but the background. Exactly 0 would mean padding.
     usual = {"size": side, "max_image_size": side, "do_image_splitting": False, "image_mean": [0.99] * 3}
-    return getattr(transformers, Idefics3.processor_class)(**usual | settings)
+    return transformers.Idefics3ImageProcessorPil(**usual | settings)
 
 
 def tiny_vision_config() -> Idefics3Config:
@@ -42,7 +42,7 @@ def tiny_vision_config() -> Idefics3Config:
         text_config=tiny_config(tokenizer).to_dict(),
         vision_config=tower | {"image_size": _SIDE, "patch_size": _PATCH},
         scale_factor=1,
-        image_token_id=tokenizer.get_vocab()[Idefics3.placeholder],
+        image_token_id=tokenizer.get_vocab()[_PLACEHOLDER],
         tie_word_embeddings=False,
     )
 

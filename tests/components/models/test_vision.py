@@ -13,11 +13,13 @@ from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec, Vision
+from components.models.vision.towers import tower_names
 from components.types import Author, Episode, Task
 from components.utils.fast_path import FastPath
 from orchestrator.controller.reference_cache import ReferenceCache
-from tests.pictures import FAMILIES, picture, save_vision_model
+from tests.pictures import picture, save_vision_model
 from tests.small_models import END, assert_same_gradients, nudge
+from tests.vision_families import VISION_FAMILIES, save_vision_family
 
 CPU = torch.device("cpu")
 TASKS = [
@@ -30,15 +32,14 @@ TASKS = [
 PATHS = pytest.mark.parametrize("fast", [True, False], ids=["fast", "plain"])
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=VISION_FAMILIES)
 def folder(request, tmp_path_factory):
-    return str(save_vision_model(request.param, tmp_path_factory.mktemp(request.param)))
+    return str(save_vision_family(request.param, tmp_path_factory.mktemp(request.param)))
 
 
 def load(path, fast=True, train=False, **settings):
     spec = ModelSpec(path, vision=Vision(train), **settings)
     policy = Policy.load(spec, torch.float32, 0, savings=FastPath(enabled=fast))
-    assert policy.fast == fast
     return policy, PromptFormat(load_tokenizer(spec), spec, {END}, policy.images)
 
 
@@ -53,18 +54,27 @@ def episodes_of(text, responses=([5, 6, 7], [5, 9])):
     return [answered(*pair, said) for pair in zip(TASKS, text.encode(TASKS), strict=True) for said in responses]
 
 
-def own_logprobs(model, images, episode):
-    """From pixels and placeholder tokens, as transformers' own processor would hand them over."""
-    tokens = torch.tensor([episode.tokens])
-    inputs, shown = {}, [decoded(each) for each in episode.task.images]
-    if shown and images.has_axes:
-        inputs = {**images.processor(shown, return_tensors="pt"), "mm_token_type_ids": (tokens < 0).int()}
-    elif shown:
-        inputs = images.processor([shown], return_tensors="pt")
+def own_logprobs(model, policy, text, episode):
+    """From the model's processor and forward pass, which get one whole prompt with all its images."""
+    shown, said = [decoded(each) for each in episode.task.images], [episode.tokens[each] for each in episode.sampled]
+    inputs = policy.images.processor(
+        images=[shown] if shown else None,
+        text=[text.render(episode.task)],
+        add_special_tokens=False,
+        return_tensors="pt",
+    )
+    inputs.pop("attention_mask", None)
+    inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([said])], dim=1)
+    for name in [name for name in inputs if name.endswith("type_ids")]:
+        inputs[name] = torch.nn.functional.pad(inputs[name], (0, len(said)))
+    assert inputs["input_ids"].tolist() == [placeheld(policy, episode.tokens)]
     model.model.rope_deltas = None
-    logits = model(input_ids=tokens.masked_fill(tokens < 0, images.placeholder_id), **inputs).logits[0]
-    places = torch.tensor(episode.sampled)
-    return logits.log_softmax(dim=1)[places - 1, tokens[0, places]]
+    logits = model(**inputs, use_cache=False).logits[0, -len(said) - 1 : -1]
+    return logits.log_softmax(dim=1)[range(len(said)), said]
+
+
+def placeheld(policy, tokens):
+    return [policy.images.placeholder_id if token < 0 else token for token in tokens]
 
 
 def gradients(logprobs, weights):
@@ -82,7 +92,7 @@ def count_encodings(model, monkeypatch):
 def test_logprobs_and_gradients_are_those_of_the_models_own_forward_pass(folder, fast):
     policy, text = load(folder, fast, train=True, gradient_checkpointing=fast)
     episodes, model = episodes_of(text), transformers.AutoModelForImageTextToText.from_pretrained(folder)
-    found, expected = policy(episodes), torch.cat([own_logprobs(model, policy.images, each) for each in episodes])
+    found, expected = policy(episodes), torch.cat([own_logprobs(model, policy, text, each) for each in episodes])
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
     assert (found[:5] - found[5:10]).abs().min() > 1e-3, "the same words about another image"
     assert_same_gradients(gradients(found, policy.trainable().items()), gradients(expected, model.named_parameters()))
@@ -149,7 +159,7 @@ def test_the_engine_forgets_what_an_older_tower_saw(folder):
 @pytest.mark.parametrize("train", [False, True])
 def test_one_key_decides_whether_the_tower_is_trained(folder, rank, train):
     policy, _ = load(folder, train=train, lora=Lora(rank))
-    in_tower = [name.startswith(policy.images.tower) for name in policy.trainable()]
+    in_tower = [name.startswith(tower_names(policy.model)) for name in policy.trainable()]
     assert (any(in_tower), all(in_tower)) == (train, False)
 
 
@@ -159,11 +169,11 @@ def test_the_reference_cache_tells_images_apart():
     assert [cache.get(each) for each in episodes[:2]] == [-1.0, None]
 
 
-def assert_tokens_are_the_processors(path, settings, sizes):
+def assert_tokens_are_the_processors(path, settings, sizes, vectors):
     spec = ModelSpec(path, vision=Vision(processor=settings))
     images, tokenizer = load_image_format(spec), load_tokenizer(spec)
     text = PromptFormat(tokenizer, spec, {tokenizer.eos_token_id}, images)
-    processor = transformers.Idefics3Processor(images.processor, tokenizer, images.settings()[1]["vectors"])
+    processor = transformers.Idefics3Processor(images.processor.image_processor, tokenizer, vectors)
     for size in sizes:
         task = Task("", "What is <image>?", images=(picture(0, size),))
         expected = processor([decoded(task.images[0])], text.render(task), add_special_tokens=False)["input_ids"]
@@ -174,7 +184,7 @@ def test_tiles_are_written_as_the_models_processor_writes_them():
     sizes = [(32, 32), (100, 33), (100, 34), (3, 200), (67, 100), (66, 100), (1, 1)]
     for splitting in (False, True):
         settings = {"do_image_splitting": splitting, "size": {"longest_edge": 96}}
-        assert_tokens_are_the_processors("builtin:tiny_vision", settings, sizes)
+        assert_tokens_are_the_processors("builtin:tiny_vision", settings, sizes, 16)
 
 
 def test_only_as_many_marks_as_images_are_places_and_none_in_a_reply():
@@ -193,8 +203,8 @@ def test_what_cannot_work_is_refused(folder, tmp_path):
     with pytest.raises(ConfigError, match=r"has no do_resiz in .* Did you mean do_resize"):
         load_image_format(ModelSpec(folder, vision=Vision(processor={"do_resiz": True})))
     with pytest.raises(ConfigError, match=r"processor fails with model\.vision\.processor"):
-        load_image_format(ModelSpec(folder, vision=Vision(processor={"image_mean": [1, 2]})))
-    for engine in [VllmServer(), *[Vllm()] * policy.images.has_axes]:
+        load_image_format(ModelSpec(folder, vision=Vision(processor={"do_normalize": True, "image_mean": [1, 2]})))
+    for engine in [VllmServer(), *[Vllm()] * (policy.model.config.model_type != "idefics3")]:
         with pytest.raises(ConfigError, match="Use engine=native"):
             engine.start(policy, CPU, set())
     with pytest.raises(ConfigError, match="has no vision tower"):
@@ -206,17 +216,17 @@ def test_a_size_setting_wins_over_qwens_published_file(tmp_path, setting):
     save_vision_model("qwen2_5_vl", tmp_path)
     (tmp_path / "preprocessor_config.json").write_text('{"min_pixels": 64, "max_pixels": 4096, "patch_size": 4}')
     load_image_format(ModelSpec(str(tmp_path), vision=Vision(processor=setting))).save(tmp_path)
-    assert load_image_format(ModelSpec(str(tmp_path))).grid(picture(0, (64, 64))) == (2, 2)
+    assert load_image_format(ModelSpec(str(tmp_path))).layout(picture(0, (64, 64))).vectors == 4
 
 
 @pytest.mark.slow
 def test_smolvlm_reads_an_image_as_its_own_forward_pass_does():
     path, whole = "HuggingFaceTB/SmolVLM-256M-Instruct", {"do_image_splitting": False}
-    assert_tokens_are_the_processors(path, {}, [(640, 480), (300, 900)])
+    assert_tokens_are_the_processors(path, {}, [(640, 480), (300, 900)], 64)
     spec = ModelSpec(path, vision=Vision(processor=whole))
     policy = Policy.load(spec, torch.float32, 0)
     text = PromptFormat(load_tokenizer(spec), spec, set(), policy.images)
     episode = answered(TASKS[0], text.encode(TASKS[:1])[0], text.tokens(" Coloured noise."))
     model = transformers.AutoModelForImageTextToText.from_pretrained(path, dtype=torch.float32)
     with torch.no_grad():
-        torch.testing.assert_close(policy([episode]), own_logprobs(model, policy.images, episode), rtol=0, atol=1e-3)
+        torch.testing.assert_close(policy([episode]), own_logprobs(model, policy, text, episode), rtol=0, atol=1e-3)
