@@ -95,18 +95,22 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
 
 fast_path: # each optimisation changes time and memory, and the result only by rounding
   enabled: true # false turns all of them off
-  shared_prompts: true # native engine: a prompt is computed, stored and read once for all its responses
+  shared_prompts: true # native engine: a prompt is computed once for all its responses
+  paged_cache: true # native engine: the KV cache is paged, and a shared prompt is stored and read once
+  mixed_lengths: true # native engine without a paged cache: prompts of different lengths are padded into one batch
   shared_responses: true # native engine on a CPU: a prefix that several responses share is computed once
   fused_projections: true # native engine: linear layers with the same input are fused into one matrix multiplication
   continuous_batching: true # native engine: waiting requests take the places of finished ones
   kept_turns: true # native engine: a dialogue's KV cache is kept from one turn to the next
   cuda_graphs: true # native engine on a GPU: each decoding step is captured and replayed as a CUDA graph
   skip_zero_advantage: true # episodes without a gradient are not computed
+  packing: true # in the update, a micro-batch is one row without padding
   shared_prefixes: true # in the update, a prefix that several episodes share is computed once
   sparse_attention: true # attention leaves out masked blocks
   flex_attention: true # on a GPU, sparse attention uses FlexAttention, and falls back if that fails
   chunked_head: true # log-probabilities are computed over one chunk of the vocabulary at a time
   lean_layers: true # gradients accumulate in place, and norm layers are fused and return the compute dtype
+  grouped_experts: true # a layer's experts are two grouped matrix products in the compute precision
   fused_optimiser: true # clipping and AdamW are one pass over the weights
   background_saving: true # checkpoints are written while the next step generates
 

@@ -20,15 +20,19 @@ FAST = {
     "gemma3_text": _GROUPED | _MIXED | {"query_pre_attn_scalar": 5},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "resid_pdrop": 0.3, "scale_attn_by_inverse_layer_idx": True},
 }
-PLAIN = {
+UNUSUAL = {
     "opt": {"hidden_size": 32, "ffn_dim": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "dropout": 0.3},
     "granite": _GROUPED | {"logits_scaling": 4.0},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
+    "gemma2": _GROUPED | _MIXED | {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0},
+    "phi": _BLOCKS,
+    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
 }
+"""Learned positions, a logit scale, no attention, soft caps, a head with a bias, and an attention of its own."""
 
 
 def small_config(name):
-    return AutoConfig.for_model(name, **_COMMON, **(FAST | PLAIN)[name])
+    return AutoConfig.for_model(name, **_COMMON, **(FAST | UNUSUAL)[name])
 
 
 def save_small_model(name, folder, seed=0):

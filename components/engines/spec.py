@@ -30,7 +30,7 @@ class Native(EngineSpec):
         from components.engines.native.engine import NativeEngine
 
         model = policy.serving_model().to(device)
-        return NativeEngine(model, stop_tokens, self.max_sequences, self.cache_tokens, policy.savings)
+        return NativeEngine(model, policy, stop_tokens, self.max_sequences, self.cache_tokens)
 
     def generates_during_update(self, device: torch.device) -> bool:
         """On a GPU, its KV cache takes the memory that the update's activations need."""

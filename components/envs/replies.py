@@ -50,6 +50,7 @@ class Replies:
             kept = next((end for end in ends if self._stop_strings(said)(done.tokens[:end])), kept)
         if kept:
             episode.append_turn(done.tokens[:kept], done.logprobs[:kept], temperature, done.versions[:kept])
+            episode.add_routes(done.routes)
             episode.stop_reason = StopReason.ABORTED
 
     def is_whole(self, episode: Episode) -> bool:

@@ -1,30 +1,28 @@
 """The model that is trained."""
 
 import copy
-import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from components.models import sharding
-from components.models.fast.attention import use_layouts, why_not_fast
-from components.models.fast.lean_layers import use_lean_layers
-from components.models.logprobs import TokenOutputs, fast_forward, plain_forward
+from components.models.capabilities import Capabilities, capabilities
+from components.models.current_pass import use_checkpointing
+from components.models.logprobs import TokenOutputs
+from components.models.moe.experts import expert_modules
+from components.models.runner import ModelRunner
 from components.models.spec import ModelSpec
-from components.models.vision.inputs import VisionInputs
-from components.models.vision.towers import has_towers, text_tower
 from components.models.weights import ModelWeights, load_trainable
 from components.types import TokenSequence
-from components.types.needs import Key, Need, Statistic
+from components.types.needs import Key, Need, Prepared, Statistic
 from components.utils.fast_path import ALL_SAVINGS, FastPath
 
-if TYPE_CHECKING:
-    from components.models.fast.flex import Flex
+EXPERT_USE = Prepared("expert use")
+"""The key of `Routing.use` for each episode, among the outputs of a model whose structure `has_routers`."""
 
 
 class ModelInput(Protocol):
@@ -43,16 +41,11 @@ class Policy(ModelWeights):
 
     def __init__(self, model: Any, dtype: torch.dtype, *, savings: FastPath = ALL_SAVINGS, adapter: Any = None) -> None:
         super().__init__(model, dtype, adapter)
-        self._vision = VisionInputs(model)
+        is_compared = savings.enabled or expert_modules(model)
+        self.capabilities = capabilities(type(model), model.config) if is_compared else Capabilities({})
+        self.runner = ModelRunner(model, self.capabilities.allowed(savings), self.capabilities.structure)
         self.replays_routing = False
-        self.plain_reason = why_not_fast(model.config) if savings.enabled else "fast_path.enabled=false"
-        self.fast = self.plain_reason is None
-        self.savings = savings if self.fast else savings.for_any_architecture()
-        self.flex: Flex | None = None
-        if self.fast:
-            use_layouts(model)
-        if self.savings.lean_layers:
-            use_lean_layers(text_tower(model) if has_towers(model.config) else model)
+        """Whether `outputs` sends each token to the experts that it was sampled with."""
         self.eval()
 
     @classmethod
@@ -67,13 +60,17 @@ class Policy(ModelWeights):
     ) -> "Policy":
         """The starting policy, or the trained one that `save` wrote to `saved`."""
         model, adapter, started_from = load_trainable(spec, dtype, seed, saved)
-        if spec.gradient_checkpointing:
-            # Transformers' own switch acts only in training mode, which would turn dropout on.
-            for block in sharding.blocks(model):
-                block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
         policy = cls(model, dtype, savings=savings, adapter=adapter)
+        if spec.gradient_checkpointing:
+            for block in sharding.blocks(model):
+                use_checkpointing(block)
         policy.origin = started_from
         return policy
+
+    @property
+    def savings(self) -> FastPath:
+        """The switches that are on and that hold for this architecture."""
+        return self.runner.savings
 
     def train(self, mode: bool = True) -> "Policy":
         return super().train(False)
@@ -82,11 +79,11 @@ class Policy(ModelWeights):
         """Use FlexAttention for as long as it works. `warn` hears if it does not."""
         from components.models.fast.flex import Flex
 
-        config = self.model.config.get_text_config()
-        heads = config.num_attention_heads
-        width = getattr(config, "head_dim", None) or config.hidden_size // heads
-        self.flex = Flex(warn)
-        self.flex.check(self.device, self.dtype, heads, getattr(config, "num_key_value_heads", heads), width)
+        found, flex = self.capabilities, Flex(warn)
+        for shape in found.attention_shapes:
+            if not flex.failure:
+                flex.check(self.device, self.dtype, *shape, softcap=found.softcap, has_sinks=found.has_sinks)
+        self.runner.flex = flex
 
     @contextmanager
     def computing_in(self, dtype: torch.dtype) -> Iterator[None]:
@@ -101,27 +98,28 @@ class Policy(ModelWeights):
         self.value_head = make(self.model.get_output_embeddings().in_features)
 
     def forward(self, episodes: Sequence[ModelInput], wanted: Key = Need.LOGPROBS) -> Tensor:
-        return self._outputs(episodes, [wanted])[wanted]
+        """One output as a frozen model's, whose routers choose for themselves."""
+        return self._outputs(episodes, [wanted], replays=False)[wanted]
 
     def outputs(self, episodes: Sequence[ModelInput], wanted: Collection[Key]) -> TokenOutputs:
         """In one pass, any of the log-probabilities, statistics of the vocabulary, and the value head's outputs."""
         # FSDP wraps this and `forward` alike, so neither may call the other. Hooks run only for `forward`.
-        outputs: TokenOutputs = sharding.without_views(self._outputs(episodes, wanted))
+        outputs: TokenOutputs = sharding.without_views(self._outputs(episodes, wanted, replays=self.replays_routing))
         return outputs
 
-    def _outputs(self, episodes: Sequence[ModelInput], wanted: Collection[Key]) -> TokenOutputs:
+    def _outputs(self, episodes: Sequence[ModelInput], wanted: Collection[Key], *, replays: bool) -> TokenOutputs:
         statistics = [key for key in wanted if isinstance(key, Statistic)]
-        sequences = [sequence for episode in episodes for sequence in episode.sequences()]
+        by_episode = [episode.sequences() for episode in episodes]
+        sequences = [sequence for own in by_episode for sequence in own]
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            if self.fast:
-                done = fast_forward(
-                    self.model, self._vision, sequences, self.device, self.dtype, self.savings, flex=self.flex
-                )
-            else:
-                done = plain_forward(self.model, self._vision, sequences, self.device)
-            outputs = done.through_head(statistics) if statistics or Need.LOGPROBS in wanted else {}
+            done = self.runner.forward(
+                sequences, self.device, self.dtype, replays=replays, context_group=self.context_group
+            )
+            outputs = done.logprobs(statistics) if statistics or Need.LOGPROBS in wanted else {}
         if Need.VALUES in wanted:
-            outputs[Need.VALUES] = self.value_head(done.hidden().float())
+            outputs[Need.VALUES] = done.through(self.value_head)
+        if EXPERT_USE in wanted:
+            outputs[EXPERT_USE] = done.expert_use([sum(len(each.temperatures) for each in own) for own in by_episode])
         return outputs
 
     def frozen(self) -> LogprobModel:

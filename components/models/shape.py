@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageTextT
 from transformers.pytorch_utils import Conv1D
 
 from components.models import sharding
-from components.models.fast.attention import why_not_fast
+from components.models.capabilities import Capabilities, capabilities
 from components.models.spec import Lora
 from components.models.vision.towers import has_towers, tower_names, tower_weights
 
@@ -41,8 +41,8 @@ class Shape:
     has_query_norm: bool
     vocabulary: int
     context: int | None
-    is_fast: bool
-    """Whether the fast path covers it."""
+    capabilities: Capabilities
+    """Which savings hold for it."""
 
     @classmethod
     def of(cls, config: Any, *, trust_remote_code: bool = False) -> "Shape":
@@ -79,7 +79,7 @@ class Shape:
             has_query_norm=any(name.endswith(".q_norm") for name in names.values()),
             vocabulary=text.vocab_size,
             context=_size(text, "max_position_embeddings"),
-            is_fast=why_not_fast(config) is None,
+            capabilities=capabilities(type(model), config),
         )
 
     def adapted_layers(self, lora: Lora) -> list[tuple[int, int]]:

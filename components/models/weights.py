@@ -74,7 +74,7 @@ class ModelWeights(nn.Module):
         """A model of this architecture in the compute precision, for an engine to fill from `serving_weights`."""
         config = copy.deepcopy(self.model.config)
         # Any remote code has been run already, to load the policy.
-        options = {"trust_remote_code": self._is_remote()} | ({"attn_implementation": "sdpa"} if self.fast else {})
+        options = {"trust_remote_code": self._is_remote()}
         with no_init_weights():
             model = auto_class(config).from_config(config, dtype=self.dtype, **options)
         model.image_format = image_format(self.model)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any
 
+from components.types.routes import Routes
 from components.types.score import Score
 from components.types.task import Message, Task
 from components.types.tokens import RunLengthArray, TokenArray, TokenSequence
@@ -88,7 +89,7 @@ class Exchange:
         return "\n".join(message["content"] for message in self.observation)
 
 
-_CONTAINERS = ("token_rewards", "turns", "measured", "exchanges", "contexts")
+_CONTAINERS = ("token_rewards", "turns", "measured", "exchanges", "contexts", "routes")
 
 POLICY = "policy"
 """The name of the model that a run trains."""
@@ -148,6 +149,8 @@ class Episode:
     """By a turn's start, its context in sampling and training, where that differs from the tokens before it."""
     outcome: Score | None = None
     """The environment's own rewards, verdict and metrics, once it has ended."""
+    routes: dict[int, Routes] = field(default_factory=dict)
+    """The experts that sampled: under 0 for `token_ids`, and under its start for a turn that has a context."""
 
     def append(self, tokens: Sequence[int], author: Author) -> None:
         """Add tokens that the policy did not sample."""
@@ -165,6 +168,19 @@ class Episode:
         if len(tokens):  # A response that is paused while it waits in the engine's queue has none.
             self._extend(tokens, Author.POLICY, logprobs, temperature)
             self.versions = self.versions.followed_by(versions)
+
+    def add_routes(self, routes: Routes | None) -> None:
+        """Keep what an engine reports with the latest turn's tokens. Earlier tokens keep the experts that they have."""
+        start = self.turns[-1].start
+        key = start if start in self.contexts else 0
+        if routes is None or (self.sampling_prompt is not None and not key):  # Another prompt has other states.
+            return
+        routes = self.routes[key].completed_by(routes) if key in self.routes else routes
+        self.routes[key] = routes.first(self._read_before(len(self.token_ids), key) - 1)
+
+    def _read_before(self, position: int, key: int) -> int:
+        """How many tokens stand before that position in the sequence that has this key in `routes`."""
+        return len(self.contexts[key]) + position - key if key else position
 
     def demonstrate(self, tokens: Sequence[int]) -> None:
         """Add a teacher's tokens, to be trained on."""
@@ -203,6 +219,7 @@ class Episode:
             exchanges=[exchange for exchange in self.exchanges if exchange.resume <= end],
             contexts={start: each for start, each in self.contexts.items() if start < end}
             | ({end: context} if context else {}),
+            routes={key: own.first(self._read_before(end, key) - 1) for key, own in self.routes.items() if key < end},
         )
 
     def context_at(self, position: int, turn_start: int) -> list[int]:
@@ -218,12 +235,14 @@ class Episode:
         tokens, temperatures, images = np.asarray(self.token_ids), np.asarray(self.temperatures), self.task.images
         if not self.contexts:
             spans = [(turn.start, turn.end) for turn in self.turns]
-            return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images)]
+            return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images, self.routes.get(0))]
         sequences = []
         for turn in self.turns:
             own = np.concatenate([self.context_at(turn.start, turn.start), tokens[turn.start : turn.end]])
             span = len(own) - (turn.end - turn.start), len(own)
-            sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images))
+            routes = self.routes.get(turn.start if turn.start in self.contexts else 0)
+            routes = routes and routes.first(len(own) - 1)
+            sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images, routes))
         return sequences
 
     def of_sampled(self, values: TokenArray | RunLengthArray | np.ndarray) -> np.ndarray:
@@ -333,6 +352,7 @@ _DEFAULTS = {name: getattr(_BLANK, name) for name in Episode.__slots__ if name n
 _TO_PLAIN: dict[str, Callable[[Any], Any]] = {
     "turns": lambda turns: [(turn.start, turn.end) for turn in turns],
     "exchanges": lambda exchanges: [asdict(exchange) for exchange in exchanges],
+    "routes": lambda routes: {key: astuple(own) for key, own in routes.items()},
     "score": Score.to_plain,
     "outcome": Score.to_plain,
     "source": str,
@@ -346,6 +366,7 @@ _FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
     "versions": lambda plain: RunLengthArray.from_plain(plain, "i"),
     "turns": lambda turns: [Turn(*turn) for turn in turns],
     "exchanges": lambda exchanges: [Exchange(**exchange) for exchange in exchanges],
+    "routes": lambda routes: {key: Routes(*own) for key, own in routes.items()},
     "score": Score.from_plain,
     "outcome": Score.from_plain,
     "source": Source,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from components.types.routes import Routes
 from components.types.task import ImageSource
 
 if TYPE_CHECKING:
@@ -141,6 +142,17 @@ class TokenSequence:
     temperatures: np.ndarray
     """The sampling temperature of each token that is predicted."""
     images: tuple[ImageSource, ...] = ()
+    routes: Routes | None = None
+    """For routing replay, the experts that its first tokens went to in the sampler."""
+
+    def routed_alike(self, other: TokenSequence) -> int:
+        """Return for how many tokens at most this sequence and the other may count as one prefix."""
+        if not (self.routes and other.routes):
+            return 0 if self.routes or other.routes else len(self.tokens)
+        own, theirs = self.routes.array, other.routes.array
+        known = min(len(own), len(theirs))
+        differs = (own[:known] != theirs[:known]).any(axis=(1, 2))
+        return int(differs.argmax()) if differs.any() else known
 
     @property
     def positions(self) -> np.ndarray:

@@ -56,6 +56,8 @@ class Dialogues:
         for group in groups:
             group.episodes += [other for each in group.episodes for other in self._other_players.pop(each.seed, ())]
         self._loop.drop({episode.seed for group in groups for episode in group.episodes})
+        if not self.running:
+            self._pool.flush()
 
     def close(self) -> None:
         self._loop.close()

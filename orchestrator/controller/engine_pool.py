@@ -72,6 +72,11 @@ class EnginePool:
         if (rank := self._rank_of_dialogue.pop(dialogue, None)) is not None:
             self._outbox[rank].ended_dialogues.append(dialogue)
 
+    def flush(self) -> None:
+        """Let the ranks drop the KV caches of the dialogues that have ended."""
+        if any(work.ended_dialogues for work in self._outbox.values()):
+            self._exchange(0)
+
     def _exchange(self, polls: int | None, aborted: Collection[int] = ()) -> None:
         for ticket in aborted:
             if ticket in self._rank_of_ticket:
@@ -87,7 +92,7 @@ class EnginePool:
     def _take_replies(self) -> list[Completion]:
         ended, self._replies = self._replies, []
         return [
-            Completion(each.ticket, each.tokens[:], each.logprobs[:], each.versions[:], each.stop_reason)
+            Completion(each.ticket, each.tokens[:], each.logprobs[:], each.versions[:], each.stop_reason, each.routes)
             for each in ended
         ]
 

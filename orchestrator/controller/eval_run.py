@@ -88,7 +88,7 @@ def _summary(job: Job, runtime: Runtime, folder: RunFolder, split: str, estimate
         ("Hardware", hardware_words(job, runtime)),
         ("Memory", memory_words(estimate)),
         ("Engine", job.engine.describe()),
-        ("Fast path", fast_path_words(runtime)),
+        ("Fast path", fast_path_words(job, runtime)),
         ("Folder", str(near(folder.path))),
         *(("Note", note) for note in runtime.splits.notes),
     ]

@@ -66,8 +66,11 @@ class ForwardPasses:
         policy, ranks = self.trainer.policy, self.trainer.ranks
         longest_prompt = max((start for sample in samples for start, _ in sample.parts[0].spans[:1]), default=0)
         max_tokens = self.batch.micro_batch_tokens(policy.device.type, longest_prompt)
-        shared = policy.savings.shared_prefixes
-        return micro_batches(samples, max_tokens, ranks.size, packed=policy.fast, shared=shared, groups=groups)
+        # A layer that mixes tokens without attention still computes each sequence in full.
+        shared = policy.savings.shared_prefixes and not policy.capabilities.structure.mixers
+        return micro_batches(
+            samples, max_tokens, ranks.size, packed=policy.savings.packing, shared=shared, groups=groups
+        )
 
     def _reference_means(self, episodes: Sequence[Episode]) -> None:
         is_fixed = not isinstance(self.trainer.models.get(REFERENCE), TrailingModel)

@@ -14,7 +14,6 @@ from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.trainer.states import RunningStage
 
 from components.errors import ConfigError, DataError, RunError, did_you_mean
-from components.models.fast.attention import standard_attention
 from components.types import POLICY, Task
 from components.utils.schedules import lr_share
 from orchestrator.config.callbacks import early_stoppers
@@ -168,7 +167,7 @@ class TrainingModule(LightningModule):
         """Let a stop interrupt one of the callback's hooks, and afterwards see what the hook has done."""
         rates, was_stopping = self._learning_rates(), self.trainer.should_stop
         policy = self._controller.runtime.trainer.policy
-        with standard_attention(policy.model), self._stop.interruptible(grace=_GRACE):
+        with self._stop.interruptible(grace=_GRACE):
             yield
         if self.trainer.should_stop and not was_stopping:
             self._early_end.request(callback)

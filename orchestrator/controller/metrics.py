@@ -10,6 +10,7 @@ import numpy as np
 
 from components.advantages.base import Advantages
 from components.filters.base import Batch
+from components.models.moe.balance import balance_metrics
 from components.types import CUT_OFF, POLICY, Author, Episode, Failure, Group, Source, StopReason
 from orchestrator.trainer.losses import LossSums
 
@@ -164,6 +165,8 @@ def _loss_metrics(parts: Sequence[PartResult], updates: int) -> dict[str, float]
             total = metrics.pop(name)
             if share:
                 metrics[name] = total / share
+    if np.any(sums.expert_use):
+        metrics |= balance_metrics(np.asarray(sums.expert_use))
     if sums.compared_tokens:
         metrics["policy/gap"] = sums.gap / sums.compared_tokens
     return metrics | {"optim/loss": sums.loss / updates, "tokens/trained": sums.trained_tokens}

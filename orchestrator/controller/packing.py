@@ -9,7 +9,7 @@ import numpy as np
 
 from components.advantages.base import Advantages
 from components.losses.aggregation import Aggregation
-from components.types import Episode, Group, Source
+from components.types import Episode, Group, Source, TokenSequence
 from components.types.needs import Key
 from orchestrator.trainer.samples import Tokens, TrainingSample
 
@@ -109,7 +109,7 @@ def micro_batches(
     order = [index for unit in units.values() for index in unit]
     repeated = [0] * len(order)
     if packed and shared:
-        repeated[1:] = (_shared_length(tokens[before], tokens[index]) for before, index in itertools.pairwise(order))
+        repeated[1:] = (_shared_length(*pair) for pair in itertools.pairwise(samples[i].parts[0] for i in order))
     starts = np.cumsum([0, *map(len, units.values())])[:-1]
     costs = np.add.reduceat(np.array(sizes)[order] - repeated, starts)
     owners = ((costs.cumsum() - costs / 2) * ranks / (costs.sum() + 1)).astype(int)
@@ -119,9 +119,9 @@ def micro_batches(
     return [[[] for _ in range(most - len(plan))] + plan for plan in plans]
 
 
-def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
-    length = min(len(first), len(second))
-    differs = first[:length] != second[:length]
+def _shared_length(first: TokenSequence, second: TokenSequence) -> int:
+    length = min(len(first.tokens), len(second.tokens), first.routed_alike(second))
+    differs = first.tokens[:length] != second.tokens[:length]
     return int(differs.argmax()) if differs.any() else length
 
 

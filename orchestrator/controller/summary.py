@@ -1,12 +1,14 @@
 """The start-up summary: what is about to happen, in plain words."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import torch
 from rich.filesize import decimal
 
 from components.rewards.scoring.startup_check import as_good_as_the_reference
+from components.types import POLICY
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
 from orchestrator.config.suggestions import Suggestion, suggestions
@@ -42,7 +44,7 @@ def training_summary(
         ("Hardware", hardware_words(job, runtime)),
         ("Memory", memory_words(estimate)),
         ("Engine", engine_words(job)),
-        ("Fast path", fast_path_words(runtime)),
+        ("Fast path", fast_path_words(job, runtime)),
         ("Evaluation", f"{evaluated} held-out tasks every {job.eval.every} steps" if evaluated else "off"),
         ("Checkpoints", f"{every}, {decimal(disk[0])} each, {decimal(disk[1])} at most ({decimal(disk[2])} free)"),
         ("Folder", str(near(folder.path))),
@@ -135,10 +137,14 @@ def engine_words(job: Job) -> str:
     return job.engine.describe() + (f" on {', '.join(nodes)}" if nodes else "")
 
 
-def fast_path_words(runtime: Runtime) -> str:
-    if reason := runtime.trainer.policy.plain_reason:
-        return f"off ({reason}): the plain computation gives the same result, more slowly"
-    off = runtime.trainer.policy.savings.switched_off()
+def fast_path_words(job: Job, runtime: Runtime) -> str:
+    if not job.fast_path.enabled:
+        return "off (fast_path.enabled=false): the plain computation gives the same result, more slowly"
+    trainer, by_reason = runtime.trainer, defaultdict(list)
+    refused = {**trainer.policy.capabilities.refused, **getattr(trainer.engines.by_name[POLICY], "refused", {})}
+    for saving, reason in refused.items():
+        by_reason[reason].append(saving)
+    off = [*job.fast_path.switched_off(), *(f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())]
     return f"on, without {', '.join(off)}" if off else "on"
 
 

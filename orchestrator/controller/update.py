@@ -97,9 +97,9 @@ class Updater:
         by_key = [_as_arrays(outputs[key].grad, lengths) for key in wanted]
         gradients = [OutputGradients(each.parts, each.length, own) for each, *own in zip(samples, *by_key, strict=True)]
         if self.settings.fast_path.skip_zero_advantage:
-            gradients = [each for each in gradients if any(map(np.any, each.gradients))]
+            gradients = [each for each in gradients if each.has_gradient]
         if gradients:
-            trainer.forward_backward(LinearLoss(wanted), passes.pack(gradients))
+            sums = sum(trainer.forward_backward(LinearLoss(wanted), passes.pack(gradients)), sums)
         return sums
 
     def _weighted(self, groups: Sequence[Group], advantages: Advantages, updates: int) -> list[list[WeightedEpisode]]:

@@ -38,17 +38,17 @@ class Activations:
     def without_gradient(self, tokens: int) -> int:
         """Returns the peak of a forward pass without gradients."""
         logits = tokens * self.shape.vocabulary
-        if self._is_fast and self.savings.chunked_head:
+        if self._is_chunked:
             logits = min(logits, (KEPT_ELEMENTS if self.reads_statistics else SLICE_ELEMENTS)[self.device_type])
         return max(self._temporary(tokens), 12 * logits)
 
     @property
-    def _is_fast(self) -> bool:
-        return self.shape.is_fast and self.savings.enabled
+    def _is_chunked(self) -> bool:
+        return self.shape.capabilities.allowed(self.savings).chunked_head
 
     @property
     def _is_lean(self) -> bool:
-        return self._is_fast and self.savings.lean_layers
+        return self.shape.capabilities.allowed(self.savings).lean_layers
 
     @property
     def _residual_bytes(self) -> int:
@@ -80,7 +80,7 @@ class Activations:
     def _head(self, tokens: int) -> int:
         shape = self.shape
         logits, kept = tokens * shape.vocabulary, KEPT_ELEMENTS[self.device_type]
-        is_chunked = self._is_fast and self.savings.chunked_head
+        is_chunked = self._is_chunked
         if is_chunked and not self.reads_statistics:
             return _FLOAT32 * min(logits, kept) + 16 * min(logits, SLICE_ELEMENTS[self.device_type])
         head_gradient = 0 if self.model.lora.rank else (_FLOAT32 + self.compute_bytes) * shape.vocabulary * shape.width

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, field, replace
 
 from components.engines.base import EngineSpec
-from components.engines.native.fast_decoder import PREFILL_TOKENS
+from components.engines.native.capabilities import refused_in_decoding
 from components.engines.native.kv_cache import HELD_PER_LIVE_TOKEN
+from components.engines.native.plain_decoder import PADDED_PREFILLS
+from components.engines.native.served_model import PREFILL_TOKENS
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
 from components.models.shape import Shape
@@ -269,10 +271,9 @@ class Planner:
         """Returns the peak of the prefill or of sampling from all sequences' logits, whichever is larger."""
         shape, sequences = self.shapes.policy, self._concurrent_sequences()
         activations = self._activations(shape)
-        if shape.is_fast and self.job.fast_path.shared_prompts:
-            prompts = activations.without_gradient(PREFILL_TOKENS[self.machine.device_type] + self._prompt_tokens)
-        else:
-            prompts = activations.without_gradient(self.job.batch.samples * self._prompt_tokens)
+        is_paged = self.job.fast_path.without(*refused_in_decoding(shape.capabilities)).paged_cache
+        at_once = PREFILL_TOKENS[self.machine.device_type] * (1 if is_paged else PADDED_PREFILLS)
+        prompts = activations.without_gradient(at_once + self._prompt_tokens)
         return max(prompts, 16 * sequences * shape.vocabulary)
 
     def _generation(self, resident: int) -> tuple[EngineSpec, Sizes, float]:

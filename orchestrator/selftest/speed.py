@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from components.engines.base import Decoding, Request
 from components.engines.spec import Native
+from components.models.fast.flex import Flex
 from components.models.policy import Policy
 from components.models.spec import ModelSpec
 from orchestrator.planning.shapes import config_of
@@ -39,7 +40,7 @@ def speed(bench: Bench) -> str:
     prompts = [tuple(random_tokens(rng, 32)) for _ in range(sequences // 8)]
     requests = [Request(prompts[seed // 8], seed, Decoding(new_tokens)) for seed in range(sequences)]
     decoding = _seconds(bench, lambda: engine.generate(requests), rounds)
-    kernel = ", without FlexAttention" if policy.flex and policy.flex.failure else ""
+    kernel = ", without FlexAttention" if isinstance(policy.runner.flex, Flex) and policy.runner.flex.failure else ""
     return (
         f"{name.partition('/')[2]}'s shape in {name_of(policy.dtype)}: forward and backward {length / updating:,.0f} "
         f"tokens/s at {length:,} tokens{kernel}; decoding {sequences * new_tokens / decoding:,.0f} tokens/s in "

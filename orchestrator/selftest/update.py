@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from components.models.attention_layout import AttentionOptions
 from components.models.fast import chunked_head
 from components.models.fast.flex import Flex
 from components.models.fast.prefix_tree import PrefixTree
@@ -60,7 +61,7 @@ def _attention(bench: Bench, flex: Flex | None) -> str:
                 ours = [each.clone().requires_grad_() for each in states]
                 theirs = [each.float().clone().requires_grad_() for each in states]
                 query, key, value = (each.transpose(1, 2) for each in ours)
-                found = tree.attend(layer, query, key, value, width**-0.5, window)
+                found = tree.attend(layer, query, key, value, AttentionOptions(width**-0.5, window))
                 expected = _attention_by_sequence(tree, theirs, window)
                 error = relative_error(
                     [found, *torch.autograd.grad(found, ours, upstream)],
@@ -95,7 +96,7 @@ def head(bench: Bench) -> str:
     expected = (hidden @ weight.T / temperatures[:, None]).log_softmax(dim=1)[rows, targets]
     plain = [expected, *torch.autograd.grad(expected, (hidden, weight), upstream)]
     for dtype in bench.dtypes:
-        found = chunked_head.chosen_logprobs(hidden, weight, temperatures, rows, targets, dtype)
+        found = chunked_head.chosen_logprobs(hidden, chunked_head.Head(weight), temperatures, rows, targets, dtype)
         error = relative_error([found, *torch.autograd.grad(found, (hidden, weight), upstream)], plain)
         errors[dtype].append(within(error, _LIMITS[dtype], name_of(dtype)))
     return f"{count:,} × {words:,} logits, {largest(errors)}"

@@ -11,6 +11,7 @@ from components.engines.spec import Native
 from components.engines.vllm import weight_warnings
 from components.errors import ConfigError
 from components.models.policy import Policy
+from components.models.rotary import fix_long_rope
 from components.types import POLICY, Task
 from components.types.needs import Need
 from orchestrator.config.job import Job
@@ -78,6 +79,8 @@ class Engines:
 
     def _serving_for_good(self, model: Policy) -> NativeEngine:
         """An engine with the model's weights under any adapter, which is never synced."""
+        fix_long_rope(model.model, self._loader.loaded.prompt_limit + self._job.longest_response)
         engine = self._native(model)
+        engine.report_no_routes()
         engine.load_weights(model.base_weights(), version=0)
         return engine

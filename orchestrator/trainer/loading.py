@@ -8,6 +8,7 @@ import torch
 from components.models import origin
 from components.models.loading import load_model
 from components.models.policy import LogprobModel, Policy
+from components.models.rotary import fix_long_rope
 from components.models.spec import ModelSpec
 from components.types import POLICY
 from components.types.needs import Need
@@ -38,6 +39,7 @@ class ModelLoader:
         critic = self._critic() if job.algo.has_critic else None
         for network in dict.fromkeys([policy, *(model.network for model in frozen.values()), critic]):
             if isinstance(network, Policy):
+                fix_long_rope(network.model, self.loaded.prompt_limit + job.longest_response)
                 parallelism.place(network)
                 self._choose_attention(network)
 

@@ -34,6 +34,8 @@ class LossSums:
     """Of each of the terms' metrics over the tokens."""
     weighted: Mapping[str, float] = field(default_factory=dict)
     """The same for those that are weighted as the loss is."""
+    expert_use: np.ndarray | float = 0.0
+    """Of a mixture of experts, `Routing.use` over the `trained_tokens`."""
 
     def __add__(self, other: "LossSums") -> "LossSums":
         metrics, weighted = Counter(self.metrics), Counter(self.weighted)
@@ -46,6 +48,7 @@ class LossSums:
             self.compared_tokens + other.compared_tokens,
             dict(metrics),
             dict(weighted),
+            self.expert_use + other.expert_use,
         )
 
 
@@ -143,6 +146,12 @@ class LinearLoss:
             for index, key in enumerate(self.wanted)
         ]
         return torch.stack(products).sum(), LossSums()
+
+
+def expert_use(samples: Sequence[TrainingSample | OutputGradients], by_sample: Tensor) -> LossSums:
+    """Samples without a gradient never count, so that skipping them changes no metric."""
+    counted = [number for number, sample in enumerate(samples) if sample.has_gradient]
+    return LossSums(expert_use=by_sample[counted].double().sum(dim=0).cpu().numpy())
 
 
 def joined(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 from components.engines.base import Completion, Decoding, Engine, Request, StopStrings
 from components.rewards.base import Reward
 from components.rewards.scoring.scorer import score_with
-from components.types import Episode, ImageSource, Score, StopReason, Task, TokenArray
+from components.types import Episode, ImageSource, Routes, Score, StopReason, Task, TokenArray
 from orchestrator.trainer.channel import GRACE, PerRank, on_every_rank, sendable
 from orchestrator.trainer.devices import out_of_memory_advice
 from orchestrator.trainer.trainer import Trainer
@@ -44,6 +44,7 @@ class Generated:
     versions: TokenArray
     stop_reason: StopReason
     text: str = ""
+    routes: Routes | None = None
 
 
 @sendable
@@ -107,4 +108,5 @@ class RolloutWork:
         if prompt.response_start is not None:
             text = self._trainer.text.decode([*prompt.tokens[prompt.response_start :], *done.tokens])
         tokens, versions = TokenArray.of_integers(done.tokens), TokenArray.of_integers(done.versions)
-        return Generated(prompt.ticket, tokens, TokenArray.of_floats(done.logprobs), versions, done.stop_reason, text)
+        logprobs = TokenArray.of_floats(done.logprobs)
+        return Generated(prompt.ticket, tokens, logprobs, versions, done.stop_reason, text, done.routes)

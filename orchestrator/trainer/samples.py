@@ -48,6 +48,10 @@ class OutputGradients(Tokens):
 
     gradients: Sequence[np.ndarray]
 
+    @property
+    def has_gradient(self) -> bool:
+        return any(map(np.any, self.gradients))
+
 
 PLACEHOLDER = Tokens([TokenSequence(np.zeros(2, np.int32), [(1, 2)], np.ones(1, np.float32))], length=1)
 """For a rank that has nothing to compute, but has to take part in the other ranks' collectives."""

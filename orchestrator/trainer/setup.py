@@ -13,6 +13,7 @@ from components.errors import ConfigError
 from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
+from components.models.rotary import fix_long_rope
 from components.models.run_settings import RunSettings
 from components.models.spec import Lora, ModelSpec, TextModelSpec
 from orchestrator.config.job import Job
@@ -71,6 +72,8 @@ def load_policy(job: Job, setup: Setup, device: torch.device) -> LoadedPolicy:
     require_embeddings(policy.model, tokenizer, job.model.path)
     settings.store_in(tokenizer)
     context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
+    fix_long_rope(policy.model, _prompt_limit(job, context) + job.longest_response)
+    policy.replays_routing = setup.trains and job.model.routing_replay and policy.capabilities.structure.has_routers
     text = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
     if not setup.has_images:
         policy.images = None

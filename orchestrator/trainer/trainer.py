@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from components.models.logprobs import TokenOutputs
+from components.models.policy import EXPERT_USE
 from components.types import POLICY
 from components.types.needs import OLD_VALUES, Key, Need
 from components.utils.seeds import seed_global_generators
@@ -22,7 +23,7 @@ from orchestrator.trainer.channel import GRACE, Abandoned, PerRank, on_every_ran
 from orchestrator.trainer.devices import LOADING_ADVICE, out_of_memory_advice
 from orchestrator.trainer.engines import Engines
 from orchestrator.trainer.loading import ModelLoader
-from orchestrator.trainer.losses import AlgorithmLoss, LinearLoss, LossCall, LossSums
+from orchestrator.trainer.losses import AlgorithmLoss, LinearLoss, LossCall, LossSums, expert_use
 from orchestrator.trainer.models import Model, TrailingModel, TrainedModel, by_model
 from orchestrator.trainer.optimiser import Optimiser
 from orchestrator.trainer.parallelism import Parallelism
@@ -82,19 +83,23 @@ class Trainer:
             loss_function = AlgorithmLoss(self._job.algorithms[loss.algorithm], loss)
             seed_global_generators(loss.seed, self.ranks.rank)
         sums, failure = LossSums(), None
+        counts_experts = backward and self.policy.capabilities.structure.has_routers
+        wanted = [*loss_function.wanted, EXPERT_USE] if counts_experts else loss_function.wanted
         for number, batch in enumerate(micro_batches.own, start=1):
             self._abandon_if_stopped(failure)
             exchanges_gradients = backward and number == len(micro_batches.own)
             if not (batch or self.is_sharded or exchanges_gradients):
                 continue
             with torch.set_grad_enabled(backward), self._accumulating(keep_local=not exchanges_gradients):
-                outputs, zero = self._outputs(batch or [PLACEHOLDER], loss_function.wanted)
+                outputs, zero = self._outputs(batch or [PLACEHOLDER], wanted)
                 value = zero
                 try:
                     if batch:
                         with self.ranks.stop.interruptible(grace=GRACE):
                             own, own_sums = loss_function(batch, outputs)
                         value, sums = own + zero, sums + own_sums
+                        if counts_experts:
+                            sums += expert_use(batch, outputs[EXPERT_USE])
                 except BaseException as error:  # The other ranks are waiting in the backward pass.
                     failure = error
                 if backward and (self.ranks.size > 1 or not failure):

@@ -12,8 +12,9 @@ from transformers import AutoModelForCausalLM
 from components.engines.native.fast_decoder import FastDecoder
 from components.engines.native.next_turns import CachedPrefix
 from components.engines.native.projections import Projections
-from components.models.fast.attention import use_layouts
-from components.models.fast.lean_layers import use_fused_norms
+from components.engines.native.served_model import ServedModel
+from components.models.capabilities import capabilities
+from components.models.fast.model_head import LogitTransform
 from components.models.heads import CriticHead
 from components.models.policy import Policy
 from components.types.needs import Need
@@ -30,22 +31,21 @@ def update(name, savings, wanted):
     policy.add_value_head(lambda width: CriticHead(width, 1))
     episodes = [each for group in random_groups([[0] * 5] * 3, prompt_length=600) for each in group.episodes]
     with fake_cuda() as mode, torch.no_grad():
-        policy.device = GPU
+        policy.device, policy.runner.logit_transform = GPU, LogitTransform()
         readings = with_fake_weights(policy, mode, GPU).outputs(episodes, wanted)
     assert all(each.is_cuda and len(each) == sum(one.length for one in episodes) for each in readings.values())
 
 
 def decoding(name, padded):
     model = AutoModelForCausalLM.from_config(small_config(name), dtype=torch.bfloat16).eval()
-    use_layouts(model)
-    use_fused_norms(model)
+    found = capabilities(type(model), model.config)
 
     def unrecorded(function, inputs, memory):
         return function(*(each.to(GPU) for each in inputs))
 
     with fake_cuda() as mode, torch.no_grad():
         Projections(with_fake_weights(model, mode, GPU))
-        decoder = FastDecoder(model, unrecorded if padded else None)
+        decoder = FastDecoder(ServedModel(model, FastPath(), found), unrecorded if padded else None)
         decoder.start([(1, 2, 3), (1, 2, 3), tuple(range(70))])
         decoder.step([0, 1, 2, 0], [5] * 4)
         decoder.offer({(1, 2, 3, 5, 6, 7): CachedPrefix((1, 2, 3, 5), decoder.states(0))})

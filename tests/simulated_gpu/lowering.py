@@ -16,6 +16,7 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
 from torch.nn.attention.flex_attention import flex_attention
 
+from components.models.attention_layout import AttentionOptions
 from components.models.fast import flex
 from tests.simulated_gpu.fake_cuda import GPU, fake_cuda
 
@@ -44,7 +45,11 @@ def error_at(tokens, heads, key_heads, width):
             for count in (heads, key_heads, key_heads)
         ]
         try:
-            flex.attend(*(each.transpose(1, 2) for each in states), flex.block_mask(depth, depth, None), width**-0.5)
+            flex.attend(
+                *(each.transpose(1, 2) for each in states),
+                flex.block_mask(depth, depth, None),
+                AttentionOptions(width**-0.5),
+            )
         except Lowered:
             return None
         except Exception as error:

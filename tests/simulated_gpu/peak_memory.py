@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from components.models import origin, policy
 from components.models.fast import chunked_head, flex
+from components.models.fast.model_head import LogitTransform
 from components.models.policy import Policy
 from orchestrator.planning.shapes import config_of
 from orchestrator.trainer.optimiser import Optimiser
@@ -42,7 +43,7 @@ def tracked_peak(job, lengths, ranks=1):
     with _as_on_a_gpu(), mode:
         if is_sharded:
             model.place(CPU, mesh=mesh)
-        model.flex = flex.Flex(print) if model.fast else None
+        model.runner.flex, model.runner.logit_transform = flex.Flex(print), LogitTransform()
         for weight in model.trainable().values():
             weight.grad = torch.zeros_like(weight)
         optimiser = Optimiser(model.trainable(), job.optim, None, fused=False)

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,19 +14,17 @@ from torch import Tensor
 
 from components.engines.base import Completion, Engine, Request
 from components.engines.native import adapters
+from components.engines.native.capabilities import refused_in_decoding
 from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.native.fast_decoder import FastDecoder
 from components.engines.native.next_turns import CachedPrefix
 from components.engines.native.plain_decoder import PlainDecoder
 from components.engines.native.projections import Projections
 from components.engines.native.sampling import draw
-from components.models.fast.attention import use_layouts
-from components.models.fast.lean_layers import use_fused_norms
+from components.engines.native.served_model import ServedModel
 from components.models.policy import Policy
-from components.models.vision.inputs import VisionInputs
-from components.types import ImageSource, StopReason
+from components.types import ImageSource, Routes, StopReason
 from components.utils.devices import current_device
-from components.utils.fast_path import FastPath
 
 _LONGEST_WAIT = 16
 """How many decoding steps a dialogue's next turn waits, so that it can be prefilled together with others."""
@@ -41,10 +39,7 @@ class Decoder(Protocol):
         """Prefill each prompt into a new slot after the existing ones, and return the logits of the new slots."""
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        """Make slot i the sequence that was in slot `parents[i]`, followed by `tokens[i]`. Return all slots' logits.
-
-        Return the logits of all slots.
-        """
+        """Make slot i the sequence that was in slot `parents[i]`, followed by `tokens[i]`. Return all slots' logits."""
 
 
 @dataclass
@@ -57,6 +52,8 @@ class _Row:
     """An identity that is equal for the rows whose prompt is stored once in the KV cache."""
     prefilled: int = 0
     """How many of the row's tokens belong to that stored prompt."""
+    routes: list[np.ndarray] = field(default_factory=list)
+    """In pieces of (tokens, layers with experts, experts per token), the experts of all tokens that have been read."""
 
     @property
     def length(self) -> int:
@@ -75,22 +72,22 @@ class NativeEngine(Engine):
     stops_early = True
 
     def __init__(
-        self, model: Any, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None, savings: FastPath
+        self, model: Any, policy: Policy, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None
     ) -> None:
-        on_gpu = model.device.type == "cuda"
-        self._model, self._vision = model, VisionInputs(model)
+        """`model` is the engine's own, in the architecture of `policy`, whose savings it has too."""
+        on_gpu, savings = model.device.type == "cuda", policy.savings
+        self.refused = dict(refused_in_decoding(policy.capabilities)) if savings.enabled else {}
+        """Why one of the engine's savings does not hold for this model, by the name of its switch."""
+        self._savings = savings = savings.without(*self.refused)
+        self._model = model
+        self._served = ServedModel(model, savings, policy.capabilities, reports_routes=policy.replays_routing)
         self._stop_tokens = stop_tokens
         self._max_sequences = max_sequences
         self._cache_tokens = cache_tokens or math.inf
-        self._savings = savings
         # A GPU's step takes about as long with fewer slots, and every new number of them would be recorded anew.
-        self._shares_slots = savings.shared_prompts and savings.shared_responses and not on_gpu
+        self._may_share_slots = savings.shared_responses and not on_gpu
         self.cuda_graphs = CudaGraphs(model.device) if savings.cuda_graphs and on_gpu else None
         self._projections = Projections(model) if savings.fused_projections else None
-        if savings.shared_prompts:
-            use_layouts(model)
-        if savings.lean_layers:
-            use_fused_norms(model)
         self._version = -1
         self._adapter: list[adapters.Handle] = []
         self._tickets = itertools.count()
@@ -101,11 +98,15 @@ class NativeEngine(Engine):
         self._prefixes: dict[int, CachedPrefix] = {}
         self._waited = 0
 
-    def decoder(self) -> Decoder:
+    def decoder(self, *, for_images: bool = True) -> Decoder:
         """Return a new, empty decoder that uses the engine's current weights."""
-        if self._savings.shared_prompts:
-            return FastDecoder(self._model, self.cuda_graphs, self._vision)
-        return PlainDecoder(self._model, self._vision)
+        if self._savings.paged_cache and (self._served.vision.packs_images or not for_images):
+            return FastDecoder(self._served, self.cuda_graphs)
+        return PlainDecoder(self._served)
+
+    def report_no_routes(self) -> None:
+        """For an engine that serves other weights than the policy's, whose experts an update must not use."""
+        self._served.experts = 0
 
     def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
         """Return an engine that samples from the logits of the decoders that `make` returns.
@@ -113,7 +114,7 @@ class NativeEngine(Engine):
         It shares this one's weights.
         """
         other = copy.copy(self)
-        other._guided, other._shares_slots, other._queue, other._rows, other._decoder = make, False, [], [], None
+        other._guided, other._queue, other._rows, other._decoder = make, [], [], None
         return other
 
     def submit(self, requests: Sequence[Request]) -> list[int]:
@@ -144,14 +145,14 @@ class NativeEngine(Engine):
             stops = token in self._stop_tokens or (request.until and request.until(completion.tokens))
             if stops or len(completion.tokens) == request.decoding.max_tokens:
                 completion.stop_reason = StopReason.STOP if stops else StopReason.LENGTH
-                finished.append(completion)
+                finished.append(self._completed(row))
                 self._keep_prefix(row)
         self._drop({completion.ticket for completion in finished})
         return finished
 
     def abort(self, tickets: Collection[int]) -> list[Completion]:
         ended = set(tickets)
-        aborted = [row.completion for row in self._rows + self._queue if row.completion.ticket in ended]
+        aborted = [self._completed(row) for row in self._rows + self._queue if row.completion.ticket in ended]
         self._queue = [row for row in self._queue if row.completion.ticket not in ended]
         self._drop(ended)
         return aborted
@@ -192,20 +193,34 @@ class NativeEngine(Engine):
             handle.remove()
         self._version, self._adapter = version, adapter
         self.sleep()  # Every cache belongs to the old weights.
-        self._vision.forget()
+        self._served.vision.forget()
+
+    @property
+    def _is_paged(self) -> bool:
+        return isinstance(self._decoder, FastDecoder)
+
+    @property
+    def _stores_prompts_once(self) -> bool:
+        return self._savings.paged_cache and not isinstance(self._decoder, PlainDecoder)
 
     def _next_logits(self) -> Tensor:
+        if not self._served.vision.packs_images and self._is_paged and any(row.request.images for row in self._queue):
+            self.sleep()
         if not self._decoder:
-            self._decoder = (self._guided or self.decoder)()
+            has_images = any(row.request.images for row in self._queue)
+            self._decoder = self._guided() if self._guided else self.decoder(for_images=has_images)
         self._preempt()
-        logits = [self._decoder.step(*self._fork())] if self._rows else []
+        logits = []
+        if self._rows:
+            logits.append(self._decoder.step(*self._fork()))
+            self._note_routes(self._rows, first_slot=0)
         if joining := self._admit():
             first = len(logits[0]) if logits else 0
             prompts = [(*row.request.prompt, *row.completion.tokens) for row in joining]
             names: dict[tuple[int, ...], object] = {}
             for prompt, row in zip(prompts, joining, strict=True):
                 row.prefilled = len(prompt)
-                row.prefill = names.setdefault(prompt, object()) if self._savings.shared_prompts else object()
+                row.prefill = names.setdefault(prompt, object()) if self._stores_prompts_once else object()
             keys = [(prompt, row.request.decoding) for prompt, row in zip(prompts, joining, strict=True)]
             slots = self._alike(keys)
             for slot, numbers in enumerate(slots, start=first):
@@ -217,8 +232,22 @@ class NativeEngine(Engine):
                 self._decoder.offer(prefixes)
             images = [image for row in joining for image in row.request.images]
             logits.append(self._decoder.start([prompts[numbers[0]] for numbers in slots], images))
+            self._note_routes(joining, first_slot=first)
             self._rows += joining
         return torch.cat(logits) if len(logits) > 1 else logits[0]
+
+    def _note_routes(self, rows: Sequence[_Row], first_slot: int) -> None:
+        """A row that is read again, after it was preempted or the weights changed, keeps its earlier routes."""
+        if not (self._served.experts and isinstance(self._decoder, FastDecoder | PlainDecoder)):
+            return
+        for row in rows:
+            routes = self._decoder.routes[row.slot - first_slot]
+            row.routes.append(routes[-1:] if row.routes else routes)
+
+    def _completed(self, row: _Row) -> Completion:
+        if row.routes:
+            row.completion.routes = Routes.of(np.concatenate(row.routes), self._served.experts)
+        return row.completion
 
     def _admit(self) -> list[_Row]:
         """Take waiting rows into the batch.
@@ -243,7 +272,7 @@ class NativeEngine(Engine):
         """Return how many of these rows fit into the KV cache. An idle engine always takes at least one."""
         room, prompts = _ADMITTED_SHARE * self._cache_tokens - _live_tokens(self._rows), set()
         for count, row in enumerate(waiting):
-            is_shared = self._savings.shared_prompts and not row.completion.tokens
+            is_shared = self._stores_prompts_once and not row.completion.tokens
             room -= 1 if is_shared and row.request.prompt in prompts else row.length + 1
             if room < 0:
                 return count if self._rows else max(count, 1)
@@ -264,7 +293,8 @@ class NativeEngine(Engine):
     def _keep_prefix(self, row: _Row) -> None:
         if row.request.dialogue is not None and self._savings.kept_turns and isinstance(self._decoder, FastDecoder):
             read = (*row.request.prompt, *row.completion.tokens[:-1])
-            self._prefixes[row.request.dialogue] = CachedPrefix(read, self._decoder.states(row.slot))
+            routes = np.concatenate(row.routes) if row.routes else None
+            self._prefixes[row.request.dialogue] = CachedPrefix(read, self._decoder.states(row.slot), routes)
 
     def _fork(self) -> tuple[list[int], list[int]]:
         """Return the parent slot and the new token of each slot.
@@ -291,7 +321,7 @@ class NativeEngine(Engine):
         """Group the indices of the rows that can share a slot."""
         slots: dict[Hashable, list[int]] = {}
         for number, key in enumerate(keys):
-            slots.setdefault(key if self._shares_slots else number, []).append(number)
+            slots.setdefault(key if self._may_share_slots and self._is_paged else number, []).append(number)
         return list(slots.values())
 
     def _drop(self, tickets: set[int]) -> None:

@@ -1,8 +1,7 @@
 """Decoding with a paged KV cache, in which a prompt is computed and stored once for all the slots that share it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +11,11 @@ from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.native.kv_cache import KvCache
 from components.engines.native.next_turns import CachedPrefix, NextTurns
 from components.engines.native.paged_attention import PagedAttention, by_query, page_readers
+from components.engines.native.served_model import PREFILL_TOKENS, ServedModel
+from components.models.attention_layout import AttentionOptions
 from components.models.fast.prefix_tree import PrefixTree, shared_length
-from components.models.vision.inputs import VisionInputs, hidden_states
 from components.types import ImageSource
 
-PREFILL_TOKENS = {"cpu": 1024, "cuda": 8192}
 _LEAST_GRAPH_SLOTS = 32
 
 
@@ -26,10 +25,12 @@ class FastDecoder:
     With `cuda_graphs`, steps are padded to a few shapes, so that graphs are reused.
     """
 
-    def __init__(self, model: Any, cuda_graphs: CudaGraphs | None = None, vision: VisionInputs | None = None) -> None:
-        self._vision = vision or VisionInputs(model)
-        self._model, self._device, self._cuda_graphs = model, model.device, cuda_graphs
-        self._prompts, self._responses = KvCache(model, grows=False), KvCache(model, grows=True)
+    def __init__(self, served: ServedModel, cuda_graphs: CudaGraphs | None = None) -> None:
+        self._served, self._vision, self._device, self._cuda_graphs = served, served.vision, served.device, cuda_graphs
+        self._prompts, self._responses = (KvCache(served.model, served.key_shape, grows=each) for each in (False, True))
+        self.routes: Sequence[np.ndarray] = ()
+        self._step_routes: Tensor | None = None
+        """Of the latest step. A CUDA graph writes to the tensor that it was captured with."""
         self._prompt_of_slot, self._first_positions = np.zeros((2, 0), dtype=np.int64)
         """For each slot, the index of its prompt and the rotary position of its first generated token."""
         self._readers = 0
@@ -54,24 +55,33 @@ class FastDecoder:
         distinct = [*fresh, *continued]
         first = self._keep_live_prompts([len(prompt) for prompt in distinct])
         self._readers = 0
-        last_states = []
+        logits, routes = [], []
         for start, end in _runs(fresh, at_once) if fresh else ():
             tree = PrefixTree(distinct[start:end], self._device)
             nodes = torch.from_numpy(np.concatenate(tree.paths)).to(self._device)
             layout = _Prefill(
                 self._prompts, tree, self._prompts.locations(np.arange(first + start, first + end)), nodes
             )
-            hidden = self._vision.packed_states(tree, layout, distinct[start:end], images)
-            last_states.append(hidden[[path[-1] for path in tree.paths]])
+            inputs = self._vision.packed_inputs(tree, distinct[start:end], images)
+            own_logits, choices = self._served.packed(inputs, layout, [path[-1] for path in tree.paths])
+            logits.append(own_logits)
+            routes += _along(choices, tree.paths)
         for turns in NextTurns.in_runs(self._prompts, first + len(fresh), continued, prefixes, at_once):
-            last_states.append(self._vision.packed_states(turns, turns, turns.prompts, images)[turns.ends])
+            inputs = self._vision.packed_inputs(turns, turns.prompts, images)
+            own_logits, choices = self._served.packed(inputs, turns, turns.ends)
+            logits.append(own_logits)
+            for prompt, new in zip(turns.prompts, _along(choices, turns.paths), strict=False):
+                kept = prefixes[prompt].routes
+                assert kept is not None
+                routes.append(np.concatenate([kept[: len(prompt) - len(new)], new]))
         numbers = {prompt: number for number, prompt in enumerate(distinct)}
         chosen = np.array([numbers[prompt] for prompt in prompts])
         self._prompt_of_slot = np.concatenate([self._prompt_of_slot, first + chosen])
         positions = np.array(self._vision.next_positions(distinct, images))[chosen]
         self._first_positions = np.concatenate([self._first_positions, positions])
         self._responses.add_empty(len(prompts))
-        return self._model.get_output_embeddings()(torch.cat(last_states))[chosen]
+        self.routes = [routes[number] for number in chosen] if routes else ()
+        return torch.cat(logits)[chosen]
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         slots, uses_graphs = np.arange(len(parents)), self._cuda_graphs is not None
@@ -88,8 +98,11 @@ class FastDecoder:
         arrays = per_slot, *by_query(readers, padded * self._prompts.heads), *readers
         inputs = [torch.from_numpy(array) for array in arrays]
         if self._cuda_graphs:
-            return self._cuda_graphs(self._logits, inputs, (self._prompts.memory, self._responses.memory))[: len(slots)]
-        return self._logits(*(each.to(self._device) for each in inputs))
+            logits = self._cuda_graphs(self._logits, inputs, (self._prompts.memory, self._responses.memory))
+        else:
+            logits = self._logits(*(each.to(self._device) for each in inputs))
+        self.routes = _along(self._step_routes, slots[:, None])
+        return logits[: len(slots)]
 
     def _follow(self, parents: np.ndarray) -> np.ndarray:
         """Give each slot its parent's KV cache and room for one more token.
@@ -121,8 +134,16 @@ class FastDecoder:
         tokens, positions, writers, pages, page_offsets = per_slot
         caches = self._prompts, self._responses
         layout = PagedAttention(caches, readers, order, offsets, writers, (pages, page_offsets))
-        logits: Tensor = self._model.get_output_embeddings()(hidden_states(self._model, tokens, positions, layout))
+        logits, self._step_routes = self._served.packed(self._vision.step_inputs(tokens[None], positions[None]), layout)
         return logits
+
+
+def _along(choices: Tensor | None, paths: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Return the experts of each path's tokens, or nothing where none are reported."""
+    if choices is None:
+        return []
+    on_host = choices.cpu().numpy()
+    return [on_host[path] for path in paths]
 
 
 def _runs(prompts: Sequence[tuple[int, ...]], most_tokens: int) -> Iterator[tuple[int, int]]:
@@ -146,6 +167,6 @@ class _Prefill:
     nodes: Tensor
     """For each location in the cache, the index of its token in the prefix tree."""
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor:
         self.cache.write(layer, self.locations, torch.cat([key, value]).permute(2, 0, 1, 3)[self.nodes])
-        return self.tree.attend(layer, query, key, value, scale, window)
+        return self.tree.attend(layer, query, key, value, options)

@@ -26,14 +26,13 @@ class KvCache:
     like length get one page each. Empty places hold finite numbers, so masking their scores is enough.
     """
 
-    def __init__(self, model: Any, *, grows: bool) -> None:
-        config = model.config.get_text_config()
-        self.heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    def __init__(self, model: Any, key_shape: tuple[int, int], *, grows: bool) -> None:
+        """`key_shape` is the number of key heads and their width."""
+        self.heads, width = key_shape
         # A CPU multiplies such small matrices much faster in float32.
         dtype = model.dtype if model.device.type == "cuda" else torch.float32
         empty = torch.zeros(2, 0, self.heads, _ALIGNMENT, width, dtype=dtype, device=model.device)
-        self.layers = [empty] * config.num_hidden_layers
+        self.layers = [empty] * model.config.get_text_config().num_hidden_layers
         self.lengths = np.zeros(0, dtype=np.int64)
         self.memory = object()
         """An identity that is replaced whenever the tensors are reallocated, which invalidates CUDA graphs."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from components.engines.native.kv_cache import KvCache
+from components.models.attention_layout import AttentionOptions
+from components.models.fast.attention import masked_attention
 from components.models.fast.prefix_tree import shared_length
 
 Tokens = tuple[int, ...]
@@ -20,6 +21,8 @@ _MOST_KEYS_PER_NEW_TOKEN = 16
 class CachedPrefix:
     tokens: Tokens
     states: Tensor
+    routes: np.ndarray | None = None
+    """(tokens, layers with experts, experts per token), where the engine reports them."""
 
     def useful_for(self, prompt: Tokens) -> int:
         """Return how many tokens of the prompt need no prefill. Its last token always does, for its logits."""
@@ -70,13 +73,14 @@ class NextTurns:
                 yield cls(cache, first + start, prompts[start:end], [prefixes[each] for each in prompts[start:end]])
                 start = end
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor:
         states = self._prefixes[0].new_zeros(2, len(self._prefixes), key.shape[1], self._ages.shape[3], key.shape[3])
         for row, prefix in enumerate(self._prefixes):
             states[:, row, :, : prefix.shape[3]] = prefix[layer]
         states[:, self._rows, :, self.positions] = torch.cat([key, value]).permute(2, 0, 1, 3).to(states.dtype)
         self._cache.write(layer, self._locations, states[:, self._everywhere[0], :, self._everywhere[1]])
-        visible = (self._ages >= 0) & (self._ages < window) if window else self._ages >= 0
+        visible = (self._ages >= 0) & (self._ages < options.window) if options.window else self._ages >= 0
         queries = query[0][:, self._padded].transpose(0, 1).to(states.dtype)
-        read = scaled_dot_product_attention(queries, states[0], states[1], visible, scale=scale, enable_gqa=True)
+        mask = torch.zeros_like(visible, dtype=states.dtype).masked_fill_(~visible, -torch.inf)
+        read = masked_attention(queries, states[0], states[1], mask, options)
         return read[self._rows, :, self._columns][None].to(query.dtype)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from components.engines.native.kv_cache import KvCache
+from components.models.attention_layout import AttentionOptions
 
 
 def page_readers(
@@ -64,7 +65,8 @@ class PagedAttention:
         self._queries = [each[0].flatten() for each in self.readers]
         self._all_queries = torch.cat(self._queries)
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor:
+        window = options.window
         _, heads, slots, width = key.shape
         self.caches[-1].write(layer, self.locations, torch.cat([key, value]).permute(2, 0, 1, 3)[self.writers])
         if window not in self._biases:
@@ -80,7 +82,11 @@ class PagedAttention:
         scores = []  # For each cache: (reader, group, position in the page).
         for (keys, _), numbers, bias in zip(pages, self._queries, self._biases[window], strict=True):
             products = _float32_product(queries.index_select(0, numbers).view(len(keys), -1, width), keys.mT)
-            scores.append(bias.add(products.view(len(numbers), group, -1), alpha=scale))
+            products = products.view(len(numbers), group, -1)
+            if options.softcap is None:
+                scores.append(bias.add(products, alpha=options.scale))
+            else:
+                scores.append(bias.add(products.mul_(options.scale / options.softcap).tanh_(), alpha=options.softcap))
         tops = torch.cat([each.amax(dim=2) for each in scores])
         top = tops.new_full((slots * heads, group), torch.finfo(tops.dtype).min)
         top.scatter_reduce_(0, self._all_queries[:, None].expand_as(tops), tops, "amax")
@@ -93,6 +99,8 @@ class PagedAttention:
             sums.append(_float32_product(by_page, values).view(len(numbers), -1))
         # The largest weight of a real slot is 1, so the bound only keeps a slot of padding finite.
         total = self._sum_by_query(totals).clamp_(min=1)
+        if options.sinks is not None:
+            total += (options.sinks.float().view(heads, group).repeat(slots, 1) - top).exp_()
         output = self._sum_by_query(sums).view(-1, group, width).div_(total[:, :, None])
         return output.to(query.dtype).view(1, slots, -1, width)
 

@@ -1,57 +1,49 @@
-"""The hook through which the fast path replaces a model's attention, and nothing else in it."""
+"""The hook through which a packed pass replaces a model's attention, and the attention of one block of queries."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 
-from components.models.attention_layout import Layout
-from components.models.vision.image_formats import FORMATS, text_tower
+from components.models.attention_layout import AttentionOptions, Unsupported
+from components.models.current_pass import ATTENTION_NAME, current
+from components.models.vision.towers import text_tower
 
-FAST_ARCHITECTURES = ("gemma3_text", "gpt2", "llama", "mistral", "qwen2", "qwen3")
-"""The architectures tested against the plain computation.
-
-They mix tokens only in attention, and their head is linear.
-"""
-_FAST_TEXT_TOWERS = ("qwen2_5_vl_text",)
-"""The same, of those that only exist behind a vision tower."""
-
-_NAME = "baton"
+_SCORES_AT_ONCE = 2**26
 
 
-def why_not_fast(config: Any) -> str | None:
-    """Why the fast path cannot serve a model, or None if it can."""
-    config = config.get_text_config() if config.model_type in FORMATS else config
-    if config.model_type not in FAST_ARCHITECTURES + _FAST_TEXT_TOWERS:
-        return f"it does not cover the {config.model_type} architecture"
-    for setting in ("attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"):
-        if getattr(config, setting, None):
-            return f"it does not cover {setting}"
-    rope = str(getattr(config, "rope_parameters", ""))
-    if "dynamic" in rope or "longrope" in rope:
-        return "this model's rotary frequencies depend on the longest sequence in the batch"
-    return None
+def attention_configs(model: Any) -> list[Any]:
+    """Return the configs through which the model's text layers choose their attention function."""
+    AttentionInterface.register(ATTENTION_NAME, _attention)
+    configs = (getattr(module, "config", None) for module in text_tower(model).modules())
+    return list({id(config): config for config in configs if hasattr(config, "_attn_implementation")}.values())
 
 
-def use_layouts(model: Any) -> None:
-    AttentionInterface.register(_NAME, _attention)
-    (text_tower(model) if model.config.model_type in FORMATS else model).set_attn_implementation(_NAME)
+def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: AttentionOptions) -> Tensor:
+    """All are (batch, heads, tokens, width), as is the result. `mask` (…, queries, keys) is added to the scores."""
+    if options.softcap is None and options.sinks is None:
+        return scaled_dot_product_attention(query, key, value, mask, scale=options.scale, enable_gqa=True)
+    # No fused kernel takes these, so the scores are written out: a few queries at a time, and none are kept.
+    at_once = max(1, _SCORES_AT_ONCE // (query.shape[0] * query.shape[1] * key.shape[2]))
+    chunks = zip(query.split(at_once, dim=2), mask.split(at_once, dim=-2), strict=True)
+    parts = [checkpoint(_with_scores, own, key, value, rows, options, use_reentrant=False) for own, rows in chunks]
+    return torch.cat(parts, dim=2)
 
 
-@contextmanager
-def standard_attention(model: Any) -> Iterator[None]:
-    """Let a model that uses layouts be called as any Hugging Face model is, with a mask and a KV cache."""
-    config = (text_tower(model) if model.config.model_type in FORMATS else model).config
-    if config._attn_implementation != _NAME:
-        yield
-        return
-    config._attn_implementation = "sdpa"
-    try:
-        yield
-    finally:
-        config._attn_implementation = _NAME
+def _with_scores(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: AttentionOptions) -> Tensor:
+    batch, heads, queries, _ = query.shape
+    by_key_head = query.reshape(batch, key.shape[1], -1, query.shape[3]) @ key.mT
+    scores = by_key_head.view(batch, heads, queries, -1).float() * options.scale
+    if options.softcap is not None:
+        scores = options.softcap * (scores / options.softcap).tanh()
+    scores = scores + mask
+    if options.sinks is not None:
+        scores = torch.cat([scores, options.sinks.float()[:, None, None].expand(batch, heads, queries, 1)], dim=3)
+    weights = scores.softmax(dim=3)[..., : key.shape[2]].to(value.dtype)
+    return (weights.reshape(by_key_head.shape) @ value).view(batch, heads, queries, -1)
 
 
 def _attention(
@@ -59,12 +51,20 @@ def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: None,
+    attention_mask: Tensor | None,
     *,
-    layout: Layout,
-    scaling: float,
+    scaling: float | None = None,
     sliding_window: int | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **unused: Any,
 ) -> tuple[Tensor, None]:
-    layer: Any = module.layer_idx
-    return layout.attend(layer, query, key, value, scaling, sliding_window), None
+    layout, layer = current().layout, getattr(module, "layer_idx", None)
+    if layout is None or layer is None or attention_mask is not None or value.shape[3] > key.shape[3]:
+        raise Unsupported(f"{type(module).__name__} computes attention in a way of its own")
+    options = AttentionOptions(scaling or query.shape[3] ** -0.5, sliding_window, softcap, s_aux)
+    width = value.shape[3]
+    if width == key.shape[3]:
+        return layout.attend(layer, query, key, value, options), None
+    # Latent attention has narrower values than keys, which neither fused kernels nor the KV cache take.
+    return layout.attend(layer, query, key, pad(value, (0, key.shape[3] - width)), options)[..., :width], None

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.attention.flex_attention import AuxRequest, BlockMask, flex_attention
 from torch.nn.functional import pad
 
+from components.models.attention_layout import AttentionOptions
 from components.models.fast.prefix_tree import PrefixTree
 
 BLOCK = 128
@@ -30,8 +32,21 @@ class Flex:
         self.failure = reason
         self._warn(f"FlexAttention cannot be used here ({reason}). Attention is computed block by block instead.")
 
-    def check(self, device: torch.device, dtype: torch.dtype, heads: int, key_heads: int, width: int) -> None:
+    def check(
+        self,
+        device: torch.device,
+        dtype: torch.dtype,
+        heads: int,
+        key_heads: int,
+        width: int,
+        *,
+        softcap: float | None = None,
+        has_sinks: bool = False,
+    ) -> None:
         """Give up unless it agrees with the blockwise computation, forward and backward, at this model's shapes."""
+        options = AttentionOptions(
+            width**-0.5, None, softcap, torch.arange(heads, device=device) if has_sinks else None
+        )
         for length in _CHECKED_PROMPT_LENGTHS:
             sequences = [
                 [*range(length), *range(1000 * row, 1000 * row + (length // 4 + 8) * row)] for row in range(1, 5)
@@ -46,7 +61,10 @@ class Flex:
                 query, key, value = (each.transpose(1, 2) for each in states)
                 by_layer = enumerate((None, 20))
                 output = torch.cat(
-                    [tree.attend(layer, query, key, value, width**-0.5, window) for layer, window in by_layer]
+                    [
+                        tree.attend(layer, query, key, value, replace(options, window=window))
+                        for layer, window in by_layer
+                    ]
                 )
                 results.append([output, *torch.autograd.grad(output.square().sum(), states)])
             if not all(
@@ -65,16 +83,16 @@ class TreeAttention:
         self._tried: set[Hashable] = set()
         self._used_in_layer: dict[int, bool] = {}
 
-    def attend(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
-    ) -> Tensor | None:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor | None:
         if layer in self._used_in_layer:  # Gradient checkpointing computes it again, and has to take the same way.
-            return attend(query, key, value, self._mask(window), scale) if self._used_in_layer[layer] else None
+            return (
+                attend(query, key, value, self._mask(options.window), options) if self._used_in_layer[layer] else None
+            )
         output = None
         if not self._flex.failure:
             try:
-                self._try_backward(query, key, value, self._mask(window), scale)
-                output = attend(query, key, value, self._mask(window), scale)
+                self._try_backward(query, key, value, self._mask(options.window), options)
+                output = attend(query, key, value, self._mask(options.window), options)
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:  # The compiler raises many kinds, and all mean the same here.
@@ -82,19 +100,22 @@ class TreeAttention:
         self._used_in_layer[layer] = output is not None
         return output
 
-    def _try_backward(self, query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, scale: float) -> None:
+    def _try_backward(
+        self, query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: AttentionOptions
+    ) -> None:
         """Try the backward pass once for each kind of input.
 
         A failure in the real one would leave gradients half added.
         """
-        variant = (scale, *((each.stride(), each.requires_grad) for each in (query, key, value)))
+        variant = (options.scale, *((each.stride(), each.requires_grad) for each in (query, key, value)))
         if variant in self._tried or not any(each.requires_grad for each in (query, key, value)):
             return
         self._tried.add(variant)
         query, key, value = (each.detach().requires_grad_(each.requires_grad) for each in (query, key, value))
+        options = replace(options, sinks=None if options.sinks is None else options.sinks.detach())
         # Hooks of its own, so that gradient checkpointing does not count what this saves.
         with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
-            output = attend(query, key, value, mask, scale)
+            output = attend(query, key, value, mask, options)
         with torch.autocast(query.device.type, enabled=False):
             output.backward(output.new_zeros(output.shape))
 
@@ -122,14 +143,24 @@ def block_mask(depth: Tensor, last_descendant: Tensor, window: int | None) -> Bl
     )
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, scale: float) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: AttentionOptions) -> Tensor:
     # Left to choose, Inductor takes its decoding kernel for fewer than 128 tokens, and then fails to compile it.
-    options = {"FORCE_USE_FLEX_ATTENTION": True}
+    settings: dict[str, Any] = {"kernel_options": {"FORCE_USE_FLEX_ATTENTION": True}}
+    if options.softcap is not None:
+        settings["score_mod"] = _soft_capping(options.softcap)
+    if options.sinks is not None:
+        settings["return_aux"] = AuxRequest(lse=True)
     with torch.autocast(query.device.type, enabled=False):
-        output: Tensor = _kernel()(
-            query, key, value, block_mask=mask, scale=scale, enable_gqa=True, kernel_options=options
-        )
-    return output.transpose(1, 2)
+        output = _kernel()(query, key, value, block_mask=mask, scale=options.scale, enable_gqa=True, **settings)
+    if options.sinks is not None:  # A sink takes its share of the softmax, which scales all other weights alike.
+        output, totals = output
+        output = output * (totals.lse - options.sinks.float()[:, None]).sigmoid()[..., None].to(output.dtype)
+    return output.transpose(1, 2)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _soft_capping(cap: float) -> Callable[..., Tensor]:
+    return lambda score, batch, head, query, key: cap * (score / cap).tanh()
 
 
 @functools.cache

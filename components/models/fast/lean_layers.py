@@ -1,33 +1,46 @@
 """Layers that compute what the model's own do, in fewer passes over memory. Weights keep their names."""
 
 import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm, silu
 
-_NORM_OFFSETS = dict.fromkeys(
-    ("LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen2_5_VLRMSNorm", "Qwen3RMSNorm"), 0
-) | {"Gemma3RMSNorm": 1}
-"""What each kind of norm adds to its weight."""
+from components.utils.devices import autocast_dtype
+
+LeanForms = Mapping[str, tuple[str, Callable[[Any, Tensor], Tensor]]]
+"""By a module's name, the name of its class and the function that computes the same from the module and its input."""
 
 
-def use_lean_layers(model: Any) -> None:
-    use_fused_norms(model)
-    for module in model.modules():
+def find_lean_forms(miniature: nn.Module) -> LeanForms:
+    """Try each lean form on each module that has the weights for it."""
+    forms = {}
+    for name, module in miniature.named_modules():
+        for width, form in _candidates(module):
+            states = torch.randn(1, 3, width)
+            if torch.allclose(form(module, states), module(states), atol=1e-5):
+                forms[name] = type(module).__name__, form
+    return forms
+
+
+def use_lean_layers(model: nn.Module, forms: LeanForms, within: nn.Module) -> None:
+    """Change the modules of `model` that lie `within` one part of it, such as its text tower."""
+    use_lean_forms(model, forms, within)
+    for module in within.modules():
         if type(module) is nn.Linear and module.weight.dtype == torch.float32:
             module.__class__ = _LeanLinear
         elif isinstance(module, nn.Embedding):
             module.register_forward_pre_hook(_choose_sparse_gradient)
-        elif hasattr(module, "gate_proj") and getattr(model.config, "hidden_act", None) == "silu":
-            module.forward = functools.partial(_gated, module)
 
 
-def use_fused_norms(model: nn.Module) -> None:
-    for module in model.modules():
-        if type(module).__name__ in _NORM_OFFSETS:
-            module.forward = functools.partial(_fused_norm, module)
+def use_lean_forms(model: nn.Module, forms: LeanForms, within: nn.Module) -> None:
+    inside = set(within.modules())
+    for name, module in model.named_modules():
+        if name in forms and module in inside and type(module).__name__ == forms[name][0]:
+            module.forward = functools.partial(forms[name][1], module)
 
 
 def gradient_in_place(weight: Tensor) -> Tensor | None:
@@ -42,18 +55,34 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
         total += left @ right
 
 
-def _compute_dtype(like: Tensor) -> torch.dtype:
-    device = like.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+def _candidates(module: Any) -> Iterator[tuple[int, Callable[[Any, Tensor], Tensor]]]:
+    """Yield the forms that the module could have, each with the width of its input."""
+    parts = {name for name, _ in module.named_parameters()}
+    if parts == {"weight"} and module.weight.ndim == 1 and _epsilon(module) is not None and _takes_one_input(module):
+        yield from ((len(module.weight), form) for form in (_norm, _norm_from_one))
+    if {"gate_proj.weight", "up_proj.weight", "down_proj.weight"} <= parts and _takes_one_input(module):
+        yield module.gate_proj.weight.shape[1], _gated
 
 
-def _fused_norm(norm: Any, states: Tensor) -> Tensor:
-    """Apply the norm, and return the compute precision, so that the projections after it share one cast."""
-    dtype = _compute_dtype(states)
-    if _NORM_OFFSETS[type(norm).__name__]:  # In float32, where 1 + weight keeps a small weight.
-        states, weight, eps = states.float(), 1 + norm.weight.float(), norm.eps
-    else:
-        weight, eps = norm.weight.to(states.dtype), norm.variance_epsilon
+def _takes_one_input(module: nn.Module) -> bool:
+    return len(inspect.signature(module.forward).parameters) == 1
+
+
+def _epsilon(norm: Any) -> Any:
+    return getattr(norm, "variance_epsilon", None) or getattr(norm, "eps", None)
+
+
+def _norm(norm: Any, states: Tensor) -> Tensor:
+    return _fused_norm(states, norm.weight.to(states.dtype), _epsilon(norm), autocast_dtype(states))
+
+
+def _norm_from_one(norm: Any, states: Tensor) -> Tensor:
+    """Scales by 1 + weight, in float32, where that keeps a small weight."""
+    return _fused_norm(states.float(), 1 + norm.weight.float(), _epsilon(norm), autocast_dtype(states))
+
+
+def _fused_norm(states: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+    """Apply an RMS norm, and return the compute precision, so that the projections after it share one cast."""
     if states.is_cuda:
         return rms_norm(states, weight.shape, weight, eps).to(dtype)
     normed: Tensor = _Normalise.apply(states, weight, eps)
@@ -61,7 +90,8 @@ def _fused_norm(norm: Any, states: Tensor) -> Tensor:
 
 
 def _gated(mlp: Any, states: Tensor) -> Tensor:
-    output: Tensor = mlp.down_proj(_Gate.apply(mlp.gate_proj(states), mlp.up_proj(states)))
+    gate, up = mlp.gate_proj(states), mlp.up_proj(states)
+    output: Tensor = mlp.down_proj(_Gate.apply(gate, up) if torch.is_grad_enabled() else silu(gate).mul_(up))
     return output
 
 
@@ -72,7 +102,7 @@ def _choose_sparse_gradient(embedding: Any, inputs: Any) -> None:
 
 class _LeanLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        output: Tensor = _Multiply.apply(input.to(_compute_dtype(input)), self.weight, self.bias)
+        output: Tensor = _Multiply.apply(input.to(autocast_dtype(input)), self.weight, self.bias)
         return output
 
 

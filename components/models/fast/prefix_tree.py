@@ -4,13 +4,17 @@ The tokens form a tree, laid out depth first. A token attends to its ancestors a
 its hidden state is the one that it has in any of the sequences that pass through it, and their gradients add up in it.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+
+from components.models.attention_layout import AttentionOptions
+from components.models.fast.attention import masked_attention
+from components.models.fast.mixers import Unpacking
 
 _BLOCK = {"cpu": 96, "cuda": 512}
 """The number of queries in one attention call: fewer waste less on masked pairs, and more need fewer calls."""
@@ -31,9 +35,7 @@ class _Block(NamedTuple):
 class TreeKernel(Protocol):
     """An attention kernel that has been prepared for one tree."""
 
-    def attend(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
-    ) -> Tensor | None:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor | None:
         """As `Layout.attend`, or None if the tree has to compute attention block by block."""
 
 
@@ -53,17 +55,22 @@ class PrefixTree:
         shared: bool = True,
         sparse: bool = True,
         flex: AttentionKernel | None = None,
+        most_shared: Callable[[int, int], int] | None = None,
     ) -> None:
+        """`most_shared` limits how many tokens two sequences, given by their indices, may share."""
         paths: dict[int, np.ndarray] = {}
         tokens: list[int] = []
-        previous: Sequence[int] = []
+        previous: int | None = None
         path = np.arange(0)
         for index in sorted(range(len(sequences)), key=lambda index: tuple(sequences[index])):
             sequence = sequences[index]
-            alike = shared_length(previous, sequence) if shared else 0
+            alike = 0
+            if shared and previous is not None:
+                alike = shared_length(sequences[previous], sequence)
+                alike = min(alike, most_shared(previous, index)) if most_shared else alike
             path = np.concatenate([path[:alike], len(tokens) + np.arange(len(sequence) - alike)])
             tokens += sequence[alike:]
-            paths[index], previous = path, sequence
+            paths[index], previous = path, index
 
         self._depth, self._last_descendant = np.zeros((2, len(tokens)), dtype=np.int64)
         for path in paths.values():
@@ -79,17 +86,22 @@ class PrefixTree:
         self._flex = flex and flex.on_tree(self.positions, torch.from_numpy(self._last_descendant).to(device))
         self._masks: dict[int | None, list[Tensor]] = {}
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+    @functools.cached_property
+    def unpacking(self) -> Unpacking:
+        return Unpacking(self.paths, self.tokens.device)
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions) -> Tensor:
+        window = options.window
         dtype = value.dtype  # Under autocast the rotary embedding has made the other two float32.
         query, key = query.to(dtype), key.to(dtype)
-        if self._flex and (output := self._flex.attend(layer, query, key, value, scale, window)) is not None:
+        if self._flex and (output := self._flex.attend(layer, query, key, value, options)) is not None:
             return output
         if window not in self._masks:
             self._masks[window] = [self._mask(block, window, dtype) for block in self._blocks]
         queries = query.split([len(block.queries) for block in self._blocks], dim=2)
         keys, values = (self._per_block(states, query.shape[1]) for states in (key, value))
         outputs = [
-            scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale, enable_gqa=True).transpose(1, 2)
+            masked_attention(q, k, v, mask, options).transpose(1, 2)
             for q, k, v, mask in zip(queries, keys, values, self._masks[window], strict=True)
         ]
         return torch.cat(outputs, dim=1)

@@ -30,7 +30,7 @@ def served(folder, stops=(), savings=None, **settings):
 
 def cached_tokens(engine):
     """By the memory of every tensor of keys and values that the decoder can reach, however it lays them out."""
-    storages, waiting, seen = {}, [engine._decoder], {id(engine._model), id(engine._vision)}
+    storages, waiting, seen = {}, [engine._decoder], {id(engine._model), id(engine._served)}
     while waiting:
         if id(value := waiting.pop()) in seen or isinstance(value, type | types.FunctionType | types.ModuleType):
             continue
@@ -119,7 +119,7 @@ def test_kept_turns_give_way_to_requests(saved_model):
 def test_sequences_that_grow_fork_end_and_join_keep_their_tokens(seed):
     rng, expected = random.Random(seed), []
     model = types.SimpleNamespace(config=small_config("llama"), device=torch.device("cpu"))
-    cache = KvCache(model, grows=True)
+    cache = KvCache(model, (2, 8), grows=True)
     for _ in range(80):
         count = rng.choice([len(expected)] * 3 + [rng.randint(0, len(expected)), len(expected) + 2]) if expected else 0
         parents = (

@@ -9,12 +9,14 @@ import torch
 from components.engines.base import Decoding, Request
 from components.engines.native import projections
 from components.engines.native.plain_decoder import PlainDecoder
+from components.engines.native.served_model import ServedModel
 from components.engines.spec import Native
+from components.models.capabilities import Capabilities
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from components.utils.fast_path import FastPath
 from tests.engines import assert_drawn_by_seed, forking_requests, gaps, requests
-from tests.small_models import FAST, PLAIN, nudge
+from tests.small_models import FAST, UNUSUAL, nudge
 
 STOPS = set(range(240, 257))
 """So many that rows finish at all sorts of times."""
@@ -28,7 +30,7 @@ def served(folder, rank=0, stops=STOPS, max_sequences=256, fast=True, **switches
     return policy, engine
 
 
-@pytest.mark.parametrize("name", [*FAST, *PLAIN])
+@pytest.mark.parametrize("name", [*FAST, *UNUSUAL])
 def test_its_logprobs_are_the_plain_trainers(saved_model, name):
     plain, _ = served(saved_model(name), fast=False)
     _, engine = served(saved_model(name))
@@ -93,7 +95,9 @@ def test_a_models_generation_config_changes_nothing(saved_model, tmp_path, fast)
 def lanes_computed(engine, asked):
     """The responses, and how many rows of logits each call of the head gave."""
     counts = []
-    engine._model.get_output_embeddings().register_forward_hook(lambda _, inputs, logits: counts.append(len(logits)))
+    engine._model.get_output_embeddings().register_forward_hook(
+        lambda _, inputs, logits: counts.append(logits.shape[1])
+    )
     return engine.generate(asked), counts
 
 
@@ -163,7 +167,7 @@ def test_decoding_goes_on_when_a_packed_kernel_fails(saved_model, monkeypatch, c
 def test_the_plain_decoder_reads_only_the_new_token_from_its_kv_cache(saved_model):
     model, lengths = Policy.load(ModelSpec(str(saved_model("llama"))), torch.float32, seed=0).serving_model(), []
     model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
-    decoder = PlainDecoder(model)
+    decoder = PlainDecoder(ServedModel(model, FastPath(enabled=False), Capabilities({})))
     with torch.inference_mode():
         decoder.start([(1, 2, 3)])
         decoder.step([0], [4])

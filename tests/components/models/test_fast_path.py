@@ -1,16 +1,16 @@
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoModelForCausalLM
 
 from components.models.fast import chunked_head
-from components.models.fast.attention import FAST_ARCHITECTURES, why_not_fast
+from components.models.fast.model_head import LogitTransform
 from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from components.types import Author
 from components.utils.fast_path import FastPath
 from tests.episodes import episode, random_groups
-from tests.small_models import END, FAST, PLAIN, assert_same_gradients, nudge
+from tests.small_models import END, FAST, UNUSUAL, assert_same_gradients, nudge
 
 
 def load(folder, *, fast, rank=0, dtype=torch.float32, off=(), **spec):
@@ -35,22 +35,19 @@ def episodes():
     return made
 
 
-def test_every_fast_architecture_is_tested():
-    assert set(FAST) == set(FAST_ARCHITECTURES)
-
-
 @pytest.mark.parametrize("rank", [0, 4])
-@pytest.mark.parametrize("name", FAST)
+@pytest.mark.parametrize("name", [*FAST, *UNUSUAL])
 def test_it_gives_the_plain_logprobs_and_gradients(saved_model, episodes, name, rank):
     fast, plain = (load(saved_model(name), fast=fast, rank=rank) for fast in (True, False))
-    assert (fast.fast, plain.fast) == (True, False)
+    assert (fast.savings.packing, plain.savings.packing) == (name != "bloom", False)
+    assert fast.savings.chunked_head
     found, expected = logprobs_and_gradients(fast, episodes), logprobs_and_gradients(plain, episodes)
     torch.testing.assert_close(found[0], expected[0], rtol=0, atol=5e-5)
     assert_same_gradients(found[1], expected[1])
 
 
 @pytest.mark.parametrize(
-    "off", [(), ["shared_prefixes"], ["sparse_attention"], ["chunked_head"], ["lean_layers"]], ids=str
+    "off", [(), ["packing"], ["shared_prefixes"], ["sparse_attention"], ["chunked_head"], ["lean_layers"]], ids=str
 )
 @pytest.mark.parametrize("name", ["llama", "gemma3_text", "gpt2"])
 def test_a_second_micro_batch_adds_to_the_gradient_whichever_saving_is_off(saved_model, episodes, name, off):
@@ -60,7 +57,7 @@ def test_a_second_micro_batch_adds_to_the_gradient_whichever_saving_is_off(saved
     assert_same_gradients(*gradients)
 
 
-@pytest.mark.parametrize("name", [*FAST, *PLAIN])
+@pytest.mark.parametrize("name", [*FAST, *UNUSUAL])
 def test_the_policy_agrees_with_transformers_on_each_sequence_alone(saved_model, name):
     """The last token is the padding token too, and has to be scored like any other."""
     episodes = [episode([3, 4, 5], [6, END], temperature=0.5), episode([3] * 9, [7, 8, 9, END], temperature=0.5)]
@@ -72,7 +69,6 @@ def test_the_policy_agrees_with_transformers_on_each_sequence_alone(saved_model,
             logprobs[at - 1, each.tokens[at]] for at in range(len(each.tokens) - each.length, len(each.tokens))
         ]
     policy = Policy.load(ModelSpec(str(saved_model(name))), torch.float32, seed=0).train()
-    assert policy.fast == (name in FAST)
     torch.testing.assert_close(policy(episodes), torch.stack(expected), rtol=0, atol=5e-5)
 
 
@@ -106,33 +102,26 @@ def test_a_shared_beginning_stands_once():
     assert [path.tolist() for path in tree.paths] == [[0, 1, 4], [0, 1, 2, 3], [5], [0, 1, 2, 3], [0, 1]]
 
 
-@pytest.mark.parametrize("room", [0, 3_000_000])
-def test_the_head_is_exact_over_many_slices_and_keeps_no_more_than_its_room(monkeypatch, room):
+@pytest.mark.parametrize(
+    ("room", "scale", "softcap"), [(0, 1, None), (3_000_000, 1, None), (3_000_000, 0.3, None), (0, 2, 5)]
+)
+def test_the_head_is_exact_over_many_slices_and_keeps_no_more_than_its_room(monkeypatch, room, scale, softcap):
     monkeypatch.setitem(chunked_head.KEPT_ELEMENTS, "cpu", room)
     torch.manual_seed(0)
     hidden, weight = torch.randn(600, 8, requires_grad=True), torch.randn(9001, 8, requires_grad=True)
     temperatures, rows, targets = torch.rand(600) + 0.5, torch.randint(600, (900,)), torch.randint(9001, (900,))
-    sizes = []
+    bias = torch.randn(9001, requires_grad=True)
+    head, sizes = chunked_head.Head(weight, bias, LogitTransform(scale, softcap)), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
-        found = chunked_head.chosen_logprobs(hidden, weight, temperatures, rows, targets, torch.float32)
-    expected = (hidden @ weight.T / temperatures[:, None]).log_softmax(-1)[rows, targets]
+        found = chunked_head.chosen_logprobs(hidden, head, temperatures, rows, targets, torch.float32)
+    logits = (hidden @ weight.T + bias) * scale
+    logits = softcap * (logits / softcap).tanh() if softcap else logits
+    expected = (logits / temperatures[:, None]).log_softmax(-1)[rows, targets]
     assert room / 2 <= sum(size for size in sizes if size > weight.numel()) <= room
     torch.testing.assert_close(found, expected)
     upstream = torch.randn(900)
-    gradients = (torch.autograd.grad(logprobs, (hidden, weight), upstream) for logprobs in (found, expected))
+    gradients = (torch.autograd.grad(logprobs, (hidden, weight, bias), upstream) for logprobs in (found, expected))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "reason"),
-    [
-        ("gemma2", {}, "gemma2 architecture"),
-        ("gemma3_text", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
-        ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}, "rotary"),
-    ],
-)
-def test_what_it_cannot_serve_has_a_reason(name, settings, reason):
-    assert reason in why_not_fast(AutoConfig.for_model(name, **settings))
 
 
 @pytest.mark.parametrize("fast", [True, False])

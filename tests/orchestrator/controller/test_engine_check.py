@@ -15,7 +15,7 @@ from components.utils.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
 from orchestrator.trainer import devices
 from tests.runs import QUICK, RANDOM, command
-from tests.small_models import FAST, PLAIN
+from tests.small_models import FAST, UNUSUAL
 
 COMMANDS = pytest.mark.parametrize("kind", ["train", "eval"])
 
@@ -59,7 +59,7 @@ def test_a_healthy_model_in_bfloat16_is_not_stopped(project, saved_model, with_b
 @pytest.mark.slow
 @COMMANDS
 @pytest.mark.parametrize("rank", [0, 4])
-@pytest.mark.parametrize("name", [*FAST, *PLAIN])
+@pytest.mark.parametrize("name", [*FAST, *UNUSUAL])
 def test_no_healthy_architecture_in_bfloat16_is_stopped(project, saved_model, with_bfloat16, name, rank, kind):
     targets = ["model.lora.targets=in_proj"] if name == "mamba" else []
     assert start(kind, saved_model(name), with_bfloat16, f"model.lora.rank={rank}", *targets) == 0
