@@ -102,7 +102,7 @@ class NativeEngine(Engine):
         """Return a new, empty decoder that uses the engine's current weights."""
         if self._savings.paged_cache and (self._served.vision.packs_images or not for_images):
             return FastDecoder(self._served, self.cuda_graphs)
-        return PlainDecoder(self._served)
+        return PlainDecoder(self._served, can_reorder="shared_prompts" not in self.refused)
 
     def report_no_routes(self) -> None:
         """For an engine that serves other weights than the policy's, whose experts an update must not use."""

@@ -47,8 +47,9 @@ class PlainDecoder:
     once and its cache copied. A slot that has been dropped idles in its batch until a third of that has been dropped.
     """
 
-    def __init__(self, served: ServedModel) -> None:
-        self._served = served
+    def __init__(self, served: ServedModel, *, can_reorder: bool = True) -> None:
+        """`can_reorder` is False for a model whose cache is known to go wrong when rows are taken out."""
+        self._served, self._can_reorder = served, can_reorder
         self._slots: list[tuple[_Batch, int]] = []
         self.routes: Sequence[np.ndarray] = ()
 
@@ -111,7 +112,8 @@ class PlainDecoder:
             live.setdefault(batch, []).append(row)
         moved: dict[tuple[_Batch, int], tuple[_Batch, int]] = {}
         for batch, rows in live.items():
-            if 3 * len(rows) <= 2 * len(batch.tokens) and self._served.savings.shared_prompts:
+            can_reorder = self._can_reorder and all(hasattr(cache, "reorder_cache") for cache in batch.cache.values())
+            if can_reorder and 3 * len(rows) <= 2 * len(batch.tokens):
                 batch.keep(rows)
                 moved |= {(batch, row): (batch, new_row) for new_row, row in enumerate(rows)}
         self._slots = [moved.get(slot, slot) for slot in self._slots]
