@@ -26,6 +26,7 @@ from components.models.fast.model_head import LogitTransform, states_before_head
 from components.models.fast.prefix_tree import PrefixTree
 from components.models.moe.experts import expert_modules
 from components.models.runner import ModelRunner, Structure
+from components.models.vision.token_types import attends_causally_in_images
 from components.types import Routes, TokenSequence
 from components.types.needs import Need
 from components.utils.fast_path import ALL_SAVINGS, FastPath
@@ -123,7 +124,8 @@ def _compare(kind: Any, config: Any) -> Capabilities:
     trace = _Trace(model)
     forms = find_lean_forms(model)
     mixers, twins = in_whole_model(model, trace.mixers), in_whole_model(model, forms)
-    structure = Structure(tuple(mixers), {name: forms[twin] for name, twin in twins.items()})
+    lean_forms = {name: forms[twin] for name, twin in twins.items()}
+    structure = Structure(tuple(mixers), lean_forms, packs_images=attends_causally_in_images(model))
 
     def why_not(*savings: str) -> str | None:
         def compute() -> Tensor:

@@ -41,6 +41,8 @@ class Structure:
     lean_forms: LeanForms = field(default_factory=dict)
     has_routers: bool = False
     """Whether it is a mixture of experts whose routing can be recorded and replayed."""
+    packs_images: bool = True
+    """Whether attention is causal inside an image too, as that of a packed row is."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class _Batch:
 class ModelRunner:
     def __init__(self, model: Any, savings: FastPath, structure: Structure) -> None:
         """Changes how the model's modules compute, but neither their weights nor what a plain call returns."""
-        self.model, self.savings, self.vision = model, savings, VisionInputs(model)
+        self.model, self.savings = model, savings
+        self.vision = VisionInputs(model, packs_images=structure.packs_images)
         self.flex: AttentionKernel | None = None
         self.logit_transform: LogitTransform | None = None
         """Read from the model in its first pass, since a miniature's need not be the same."""

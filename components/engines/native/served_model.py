@@ -23,7 +23,8 @@ PREFILL_TOKENS = {"cpu": 1024, "cuda": 8192}
 
 class ServedModel:
     def __init__(self, model: Any, savings: FastPath, found: Capabilities, *, reports_routes: bool = False) -> None:
-        self.model, self.savings, self.vision = model, savings, VisionInputs(model)
+        self.model, self.savings = model, savings
+        self.vision = VisionInputs(model, packs_images=found.structure.packs_images)
         self.device = model.device
         self.key_shape = next(((heads, width) for _, heads, width in found.attention_shapes), (0, 0))
         """The number of key heads and their width. A paged cache needs them to be the same in all layers."""

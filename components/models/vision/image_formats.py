@@ -13,11 +13,9 @@ from torch import Tensor
 from components.data.images import decoded, size_of
 from components.errors import ConfigError
 from components.models.vision.processors import ProcessorFiles, build_processor
-from components.models.vision.towers import text_tower as text_tower
-from components.models.vision.towers import tower_weights as tower_weights
+from components.models.vision.token_types import SUFFIX
 from components.types import ImageSource
 
-FORMATS = ("idefics3", "qwen2_5_vl")
 TRIAL_SIZE = (64, 64)
 _COMPARED_SIZES = (TRIAL_SIZE, (640, 480), (300, 2400))
 _KEPT_LAYOUTS = 8192
@@ -32,8 +30,8 @@ class ImageLayout:
     text: str
     """What replaces the chat template's mark. It has a placeholder for each of the image's vectors."""
     vectors: int
-    token_types: dict[str, int]
-    """For each of the processor's outputs that has a value for every token, its value at a placeholder."""
+    token_types: dict[str, bool]
+    """For each kind of token types that the processor gives, whether they are 1 at placeholders and 0 elsewhere."""
     grids: dict[str, Tensor]
     """The processor's small tables of whole numbers, such as `image_grid_thw`, which rotary positions may follow."""
 
@@ -114,7 +112,9 @@ class ImageFormat:
         quick = {name: value for name, value in _SKIPPING_ARITHMETIC.items() if name in known}
         text, tokens, pixels = self._processed(Image.new("RGB", size), quick)
         is_vector = tokens["input_ids"] == self.placeholder_id
-        types = {name: int(values[is_vector][0]) for name, values in tokens.items() if name.endswith("type_ids")}
+        types = {
+            name: values.long().equal(is_vector.long()) for name, values in tokens.items() if name.endswith(SUFFIX)
+        }
         grids = {name: values for name, values in pixels.items() if values.ndim <= 2 and values.dtype == torch.int64}
         return ImageLayout(text, int(is_vector.sum()), types, grids)
 
@@ -131,7 +131,7 @@ class ImageFormat:
             images_kwargs={**self._switches, **(options or {})},
         )
         ((replaced,),) = found.pop("text_replacement_offsets")
-        names = [name for name in found if name in ("input_ids", "attention_mask") or name.endswith("type_ids")]
+        names = [name for name in found if name in ("input_ids", "attention_mask") or name.endswith(SUFFIX)]
         tokens = {name: found.pop(name)[0] for name in names}
         return replaced["replacement"], tokens, {name: torch.as_tensor(values) for name, values in found.items()}
 

@@ -1,7 +1,6 @@
 """From token ids with images among them to the arguments of a model's own forward pass."""
 
 import functools
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,22 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from components.models.attention_layout import Layout
 from components.models.vision.encoder import ImageEncoder
 from components.models.vision.image_formats import TRIAL_SIZE, image_format
 from components.models.vision.image_tokens import by_first_token
 from components.models.vision.positions import RotaryPositions
-from components.models.vision.towers import text_tower
+from components.models.vision.token_types import token_type_arguments
 from components.types import ImageSource
 
 Tokens = Sequence[int]
-
-
-def hidden_states(model: Any, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
-    """The last hidden state of each of one row of tokens, given as ids or as vectors: (tokens, width)."""
-    inputs = {"inputs_embeds" if tokens.is_floating_point() else "input_ids": tokens[None]}
-    output = text_tower(model)(**inputs, position_ids=positions.unsqueeze(-2), use_cache=False, layout=layout)
-    return output.last_hidden_state[0]
 
 
 class VisionInputs:
@@ -33,16 +24,13 @@ class VisionInputs:
     The model gets placeholder tokens and its tower's output for them, so all that it does with an image holds.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, packs_images: bool) -> None:
+        self.packs_images = packs_images
+        """Whether sequences with images may be packed, which needs causal attention inside an image too."""
         self._model = model
         self._format = image_format(model)
         self._encoder = ImageEncoder(model, self._format) if self._format else None
         self._rotary = RotaryPositions.of(model, self._format)
-
-    @functools.cached_property
-    def packs_images(self) -> bool:
-        """Whether sequences with images may be packed, which needs causal attention inside an image too."""
-        return True
 
     def forget(self) -> None:
         """Drop the cached image vectors, since the tower's weights have changed."""
@@ -93,13 +81,6 @@ class VisionInputs:
         """
         return {"input_ids": tokens, "position_ids": positions}
 
-    def packed_states(
-        self, row: Any, layout: Layout, sequences: Sequence[Tokens], images: Iterable[ImageSource]
-    ) -> Tensor:
-        """Return a packed row's last hidden states, (tokens, width)."""
-        output = self._model.base_model(**self.packed_inputs(row, sequences, images), use_cache=False, layout=layout)
-        return output.last_hidden_state[0]
-
     def next_positions(self, prompts: Sequence[Tokens], images: Iterable[ImageSource]) -> list[int]:
         """Return the rotary position of the token after each prompt."""
         known = by_first_token(images)
@@ -115,12 +96,11 @@ class VisionInputs:
             return {"input_ids": tokens}
         ids = tokens.masked_fill(is_image, self._format.placeholder_id)
         output = self._encoder.output_for(tokens[ids == self._format.placeholder_id].tolist(), known)
-        types = {name: value * is_image.long() for name, value in self._token_types.items()}
+        types = dict.fromkeys(self._token_types, is_image.long())
         return {"input_ids": ids, "mm_encoder_outputs": {"image": output}, **types}
 
     @functools.cached_property
-    def _token_types(self) -> dict[str, int]:
-        """The arguments that tell the model which tokens are an image's, each with its value at those."""
-        accepted = inspect.signature(type(self._model).forward).parameters
-        types = self._format.layout_at(TRIAL_SIZE).token_types if self._format else {}
-        return {name: value for name, value in types.items() if name in accepted}
+    def _token_types(self) -> list[str]:
+        """The arguments that tell the model which tokens are an image's."""
+        given = self._format.layout_at(TRIAL_SIZE).token_types if self._format else {}
+        return [name for name in token_type_arguments(self._model) if name in given]

@@ -12,8 +12,9 @@ from transformers.utils import cached_file
 
 from components.errors import ConfigError
 from components.models.spec import TINY
-from components.models.vision.image_formats import ImageFormat, image_format
+from components.models.vision.image_formats import TRIAL_SIZE, ImageFormat, image_format
 from components.models.vision.processors import IMAGE_FILE, ProcessorFiles, check_settings, with_tile_length
+from components.models.vision.token_types import token_type_arguments
 from components.models.vision.towers import auto_class, has_towers, text_tower
 
 
@@ -55,6 +56,9 @@ def why_no_images(model: Any) -> str | None:
         images.check()
     except ConfigError as error:
         return str(error)
+    types = images.layout_at(TRIAL_SIZE).token_types
+    if other := [name for name in token_type_arguments(model) if not types.get(name, True)]:
+        return f"Its {other[0]} say more than which tokens are an image's."
     return None
 
 
