@@ -15,6 +15,7 @@ defaults:
   - env: none
   - engine: auto
   - decoder: none
+  - optimizer: adamw
   - hardware: auto
   - callbacks: []
   - logger: []
@@ -49,7 +50,7 @@ episode: # limits of a dialogue with an environment
   patience: 1.0 # seconds for which generation waits for slow environments, which makes a run repeatable; null always waits
   history: append # or template: each turn reads the dialogue as the chat template rewrites it
 
-optim: # AdamW
+optim: # of whichever optimiser is chosen, such as with optimizer=muon
   lr: 1.0e-6 # the learning rate
   betas: [0.9, 0.999]
   eps: 1.0e-8

@@ -43,6 +43,7 @@ USUAL |= {"env": "none", "shaper": "[]", "filter": "[]"}
 _MACHINE = {
     "engine": ["native", *([] if why_unusable() else ["vllm"])],
     "model.lora.rank": ["0", "4"],
+    "optimizer": ["adamw", "adamw_8bit", "muon"],
     "hardware": ["cpu", "ddp", "fsdp"],
 }
 CHOICES = {group: list(dict.fromkeys([usual, *GROUPS[group]])) for group, usual in USUAL.items()} | _MACHINE

@@ -11,6 +11,7 @@ from transformers.utils import find_adapter_config_file
 
 from components.errors import ConfigError
 from components.models.spec import TINY
+from components.utils.bitsandbytes_import import import_bitsandbytes
 
 
 def adapter_config(source: str, revision: str | None = None) -> dict[str, Any] | None:
@@ -31,6 +32,7 @@ def merged_with_adapter(base: Any, source: str, revision: str | None) -> Any:
     """A plain model that gives the logits of `base` under the adapter. It is made of `base`'s own modules."""
     from peft import PeftModel, load_peft_weights
 
+    import_bitsandbytes()
     size = _vocabulary_size(base, load_peft_weights(source, device="cpu", revision=revision))
     if size and size != base.get_input_embeddings().num_embeddings:  # It was trained with added tokens.
         with torch.random.fork_rng(devices=[]):

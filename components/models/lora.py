@@ -19,12 +19,16 @@ from transformers.pytorch_utils import Conv1D
 
 from components.models import adapter_files
 from components.models.adapter_files import NAME
-from components.models.lora_targets import adapted_names, expert_matrices, saved_module_names, tied_modules
+from components.models.hidden_matrices import expert_matrices
+from components.models.lora_targets import adapted_names, saved_module_names, tied_modules
 from components.models.moe.experts import ExpertAdapter, expert_modules, set_adapter
 from components.models.sharding import whole
 from components.models.spec import TINY, TINY_VISION, ModelSpec
 from components.models.vision.towers import frozen_names, has_towers
+from components.utils.bitsandbytes_import import import_bitsandbytes
 from components.utils.seeds import derive_seed
+
+import_bitsandbytes()
 
 _ORIGINAL, _TRAINED = ".original_module.", f".modules_to_save.{NAME}."
 

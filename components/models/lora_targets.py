@@ -4,35 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from torch import nn
-from transformers.pytorch_utils import Conv1D
-
 from components.errors import ConfigError, did_you_mean
-from components.models.moe.experts import expert_modules, matrix_names
+from components.models.hidden_matrices import expert_matrices, hidden_matrices, in_trained_towers, is_linear
+from components.models.moe.experts import expert_modules
 from components.models.spec import ALL_LINEAR, ModelSpec
-from components.models.vision.towers import frozen_names
-
-_ROUTERS = ("gate", "router", "shared_expert_gate")
-"""What the modules beside a layer's experts are called that weigh them."""
-
-
-def expert_matrices(model: nn.Module) -> list[str]:
-    """The names of the weights that hold one matrix for each expert, in the order of the model's parameters."""
-    return [f"{name}.{matrix}" for name, each in expert_modules(model).items() for matrix in matrix_names(each)]
-
-
-def hidden_matrices(model: Any, *, vision: bool = False) -> list[str]:
-    """The names of the linear layers and of the experts' matrices, without the routers and the head.
-
-    Of a model with several towers, only the language model counts, and with `vision` the vision tower too.
-    """
-    left_out = {model.get_output_embeddings()}
-    for block in model.modules():
-        children = dict(block.named_children())
-        if "experts" in children:
-            left_out |= {module for name in _ROUTERS if name in children for module in children[name].modules()}
-    linear = [name for name, each in model.named_modules() if _is_linear(each) and each not in left_out]
-    return _in_towers(model, linear + expert_matrices(model), vision)
 
 
 def adapted_names(model: Any, spec: ModelSpec) -> list[str]:
@@ -60,7 +35,7 @@ def saved_module_names(model: Any, spec: ModelSpec) -> list[str]:
     """The modules that `model.lora.modules_to_save` selects. A head and an embedding that are tied go together."""
     modules = dict(model.named_modules())
     with_weights = [name for name, module in modules.items() if name and any(True for _ in module.parameters())]
-    candidates = _in_towers(model, with_weights, spec.vision.train)
+    candidates = in_trained_towers(model, with_weights, vision=spec.vision.train)
     selected: set[str] = set()
     for target in spec.lora.modules_to_save:
         selected |= set(_ending_with(target, candidates, "model.lora.modules_to_save", candidates))
@@ -89,7 +64,7 @@ def tied_modules(model: Any) -> list[str]:
 
 def _named(model: Any, spec: ModelSpec, experts: list[str]) -> list[str]:
     targets, modules = spec.lora.targets, dict(model.named_modules())
-    candidates = _in_towers(model, [*modules, *experts], spec.vision.train)
+    candidates = in_trained_towers(model, [*modules, *experts], vision=spec.vision.train)
     if isinstance(targets, str) and not targets.isidentifier():
         try:
             selected = {name for name in candidates if re.fullmatch(targets, name)}
@@ -105,7 +80,7 @@ def _named(model: Any, spec: ModelSpec, experts: list[str]) -> list[str]:
             selected |= set(_ending_with(target, candidates, "model.lora.targets", usual, also))
     head = model.get_output_embeddings()
     for name in sorted(selected - set(experts)):
-        if not _is_linear(modules[name]) or modules[name] is head:
+        if not is_linear(modules[name]) or modules[name] is head:
             raise ConfigError(
                 f"model.lora.targets includes {name}. Name only linear layers inside the blocks; "
                 "model.lora.modules_to_save trains other layers whole."
@@ -121,13 +96,3 @@ def _ending_with(
         advice = did_you_mean(target, {name.rpartition(".")[2] for name in usual})
         raise ConfigError(f"{key} does not fit this model, which has no {target}. {advice}")
     return found
-
-
-def _in_towers(model: Any, names: list[str], vision: bool) -> list[str]:
-    """Leave out the names in towers that are not trained, such as those for images and sound."""
-    frozen = tuple(f"{name}." for name in frozen_names(model, trains_vision=vision))
-    return [name for name in names if not f"{name}.".startswith(frozen)]
-
-
-def _is_linear(module: nn.Module) -> bool:
-    return isinstance(module, nn.Linear | Conv1D)

@@ -133,6 +133,11 @@ def _unknown_key(key: str, name: str, value: Any, known: Mapping[str, Any], sibl
     typed = next(flatten({_join(key, name): value}))[0]
     if advice := foreign_advice(typed):
         return ConfigError(advice)
+    if key == "optimizer":
+        own = "".join(f", and optimizer.{item}" for item in known)
+        return ConfigError(
+            f"There is no key {typed}. Did you mean optim.{name}? This optimiser has the optim keys{own}."
+        )
     keys = [_join(key, item) for item in known]
     keys += [_join(key, item) for item, _ in flatten({item: siblings[item] for item in known if item in siblings})]
     leaf = typed.rpartition(".")[2]

@@ -14,7 +14,7 @@ FROZEN = Path(".configs", "shipped")
 
 COMPONENT_GROUPS = frozenset(
     {"model", "data", "reward", "verifier", "shaper", "filter", "env", "curriculum", "guidance", "rollout", "algo"}
-    | {"decoder", "engine", "hardware", "site", "callbacks", "logger"}
+    | {"decoder", "engine", "optimizer", "hardware", "site", "callbacks", "logger"}
 )
 """The groups that Baton's root config chooses from. Any other, such as `experiment`, is the user's own."""
 

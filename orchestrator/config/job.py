@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
@@ -20,6 +20,7 @@ from components.losses.corrections import Truncated
 from components.losses.imitation import Imitation
 from components.losses.reward_models import RewardModelLoss
 from components.models.spec import ModelSpec
+from components.optimizers.spec import AdamW
 from components.rewards.functions.custom import as_reward
 from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import EnvReward, NoVerifier
@@ -218,6 +219,8 @@ class Job(Settings):
     """Lightning's `Callback`s, by name."""
     logger: dict[str, Any]
     """A `LoggerSpec` for each of Lightning's loggers, by name."""
+    optimizer: AdamW = field(default_factory=AdamW)
+    """The presets that a study or a recipe of 0.1.0 keeps have no such group."""
 
     def __post_init__(self) -> None:
         if reasons := list(meaningless(self)):
@@ -232,7 +235,7 @@ class Job(Settings):
 
     @property
     def settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        return Settings(**{each.name: getattr(self, each.name) for each in fields(Settings)})
 
     @property
     def algorithms(self) -> dict[str, Algorithm]:
@@ -315,5 +318,6 @@ def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     # A job that runs in another Python checks this when it starts.
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()
+        job.optimizer.check_installed()
         loggers.check_installed(job.logger)
     return job

@@ -72,6 +72,7 @@ MIGRATIONS: list[MovedTarget | MovedKey | AddedKey] = [
     MovedTarget("components.data.generated.pictures", "components.data.generated.images"),
     MovedTarget("components.engines.steering", "components.engines.decoders"),
     MovedTarget("components.losses.scorers", "components.losses.reward_models"),
+    AddedKey("optimizer", {"_target_": "components.optimizers.spec.AdamW"}),
 ]
 
 _SECTIONS = {"model", "data", "reward", "algo", "engine", "hardware", "batch", "optim", "checkpoint"}

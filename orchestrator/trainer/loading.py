@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from components.models import origin
+from components.models.hidden_matrices import hidden_weights
 from components.models.loading import load_model
 from components.models.policy import LogprobModel, Policy
 from components.models.rotary import fix_long_rope
@@ -45,8 +46,11 @@ class ModelLoader:
 
         def trained(network: Policy, parameters: dict[str, tuple[dict[str, Any], float]]) -> TrainedModel:
             module = parallelism.for_training(network)
+            fused, hidden = job.fast_path.fused_optimiser, hidden_weights(network.model)
             optimisers = {
-                name: Optimiser(weights, replace(job.optim, lr=lr), self.ranks, fused=job.fast_path.fused_optimiser)
+                name: Optimiser(
+                    weights, replace(job.optim, lr=lr), self.ranks, fused=fused, method=job.optimizer, hidden=hidden
+                )
                 for name, (weights, lr) in parameters.items()
             }
             return TrainedModel(network, tokenizer, module, optimisers)

@@ -1,0 +1,1 @@
+"""The optimisers of the hidden matrices. All other weights always get AdamW."""
