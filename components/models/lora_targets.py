@@ -4,17 +4,23 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from peft import LoraConfig
+from peft.tuners.tuners_utils import _check_lora_target_modules_mamba
+
 from components.errors import ConfigError, did_you_mean
 from components.models.hidden_matrices import expert_matrices, hidden_matrices, in_trained_towers, is_linear
 from components.models.moe.experts import expert_modules
 from components.models.spec import ALL_LINEAR, ModelSpec
+
+_NEVER_CALLED = "dt_proj"
+"""Mamba's layers multiply with this one's weight directly, and so would pass an adapter by."""
 
 
 def adapted_names(model: Any, spec: ModelSpec) -> list[str]:
     """The linear layers and the experts' matrices that `model.lora.targets` selects. No weight's values are read."""
     lora, experts = spec.lora, expert_matrices(model)
     if isinstance(lora.targets, str) and lora.targets.lower() == ALL_LINEAR:
-        names = hidden_matrices(model, vision=spec.vision.train)
+        names = [name for name in hidden_matrices(model, vision=spec.vision.train) if not _why_no_adapter(model, name)]
         if lora.dora:  # PEFT has no DoRA for experts, and so could not load the adapter.
             names = [name for name in names if name not in experts]
     else:
@@ -85,7 +91,20 @@ def _named(model: Any, spec: ModelSpec, experts: list[str]) -> list[str]:
                 f"model.lora.targets includes {name}. Name only linear layers inside the blocks; "
                 "model.lora.modules_to_save trains other layers whole."
             )
+        if reason := _why_no_adapter(model, name):
+            raise ConfigError(f"model.lora.targets includes {name}, but {reason}. Leave it out, as {ALL_LINEAR} does.")
     return [name for name in candidates if name in selected]
+
+
+def _why_no_adapter(model: Any, name: str) -> str | None:
+    own_name = name.rpartition(".")[2]
+    if own_name == _NEVER_CALLED:
+        return "the model would ignore its adapter"
+    try:
+        _check_lora_target_modules_mamba(LoraConfig(), model, own_name)
+    except ValueError:
+        return "PEFT takes no adapter there, since Mamba's kernels would ignore it"
+    return None
 
 
 def _ending_with(

@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import AutoModelForCausalLM
 
 from components.engines.base import Decoding, Request
 from components.engines.spec import Native
@@ -12,7 +16,7 @@ from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from tests.episodes import episode
 from tests.families import FAMILIES, family_config, family_model, loader_of, save_family
-from tests.small_models import nudge
+from tests.small_models import nudge, small_config
 
 TOKENS = torch.arange(3, 43).view(2, 20)
 KINDS = {
@@ -118,6 +122,27 @@ def test_the_usual_names_of_an_mlp_select_the_experts():
 def test_what_cannot_be_adapted_is_refused(settings, message):
     with pytest.raises(ConfigError, match=message):
         selected("qwen3_moe", **settings)
+
+
+def test_all_linear_leaves_out_the_layers_whose_adapters_mamba_would_ignore():
+    model = AutoModelForCausalLM.from_config(small_config("mamba"))
+    names = adapted_names(model, ModelSpec("base", lora=Lora(4)))
+    assert {name.rpartition(".")[2] for name in names} == {"in_proj", "x_proj"}
+    for target in ("out_proj", "dt_proj"):
+        with pytest.raises(ConfigError, match=rf"includes backbone.layers.0.mixer.{target}, .* would ignore"):
+            adapted_names(model, ModelSpec("base", lora=Lora(4, targets=target)))
+
+
+@pytest.mark.slow
+def test_importing_bitsandbytes_asks_for_no_kernel_from_the_hub():
+    program = """
+import kernels, sys
+asked = []
+kernels.get_kernel = lambda *arguments, **named: asked.append(arguments)
+import components.models.lora
+assert "bitsandbytes" in sys.modules and sys.modules["kernels"] is kernels and not asked
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_saved_adapter_keeps_its_layers_where_all_linear_now_means_more(tmp_path):
