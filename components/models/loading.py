@@ -1,5 +1,6 @@
 """Reading Hugging Face models and tokenizers."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from transformers.utils import cached_file
 from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.adapter_loading import adapter_config, merged_with_adapter
+from components.models.quantization import nf4, packed
+from components.models.quantization.checkpoints import load_quantized, stored_settings
 from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, TextModelSpec, Vision
 from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
@@ -42,6 +45,8 @@ def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedMode
         text_only = isinstance(spec, TextModelSpec)
         model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed, text_only)
         model.image_format = load_image_format(spec, model.config)
+    if not spec.lora.rank:  # Only the frozen base under an adapter stays packed.
+        packed.unpack(model)
     if spec.vision != Vision() and not model.image_format:
         raise ConfigError(f"model.vision is set, but {spec.path} has no vision tower or no processor. Take it out.")
     return model
@@ -142,13 +147,14 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         text_only = text_only or adapts_text_model(base_config, source, revision)
         base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed, text_only)
         origin.require(origin.read(Path(source)), origin.fingerprint(base), base_path)
+        if nf4.has_note(source, revision):
+            nf4.round_weights(base)
+        packed.unpack(base)
         return _cast(merged_with_adapter(base, source, revision), dtype)
-    kind = auto_class(
-        AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted), text_only=text_only
-    )
-    loaded = kind.from_pretrained(
-        source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True
-    )
+    config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted)
+    kind = auto_class(config, text_only=text_only)
+    read = functools.partial(load_quantized, kind, config) if stored_settings(config) else kind.from_pretrained
+    loaded = read(source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True)
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise ConfigError(

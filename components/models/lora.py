@@ -20,12 +20,15 @@ from transformers.pytorch_utils import Conv1D
 from components.models import adapter_files
 from components.models.adapter_files import NAME
 from components.models.hidden_matrices import expert_matrices
+from components.models.loading import model_source
 from components.models.lora_targets import adapted_names, saved_module_names, tied_modules
 from components.models.moe.experts import ExpertAdapter, expert_modules, set_adapter
+from components.models.quantization import nf4, packed
 from components.models.sharding import whole
 from components.models.spec import TINY, TINY_VISION, ModelSpec
 from components.models.vision.towers import frozen_names, has_towers
 from components.utils.bitsandbytes_import import import_bitsandbytes
+from components.utils.notices import notice
 from components.utils.seeds import derive_seed
 
 import_bitsandbytes()
@@ -86,6 +89,18 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int, saved: Path | None = Non
     return config
 
 
+def quantize_base(model: nn.Module, spec: ModelSpec, *, is_new: bool) -> None:
+    """Pack the weights under an adapter into 4 bits. One that `is_new` still changes nothing afterwards."""
+    if not spec.path.startswith(TINY) and nf4.has_note(model_source(spec.path), spec.revision):
+        notice(
+            f"{spec.path} was trained on 4-bit weights, and rounding it again undoes much of that training. "
+            "Set model.quantize=null, or resume its run with more steps."
+        )
+    nf4.pack(model)
+    if is_new:
+        reset_magnitudes(model)
+
+
 @torch.no_grad()
 def reset_magnitudes(model: nn.Module) -> None:
     """Start DoRA at the norms of the base weights. PEFT rounds them as it does those, which would change the model."""
@@ -125,7 +140,7 @@ def plain_name(name: str, *, trained: bool = False) -> str | None:
 
 
 def plain_weights(model: nn.Module, *, trained: bool = False) -> Iterator[tuple[str, Tensor]]:
-    """Every weight that has a `plain_name`, whole and one at a time."""
+    """Every weight that has a `plain_name`, whole and one at a time. A packed one comes as its two parts."""
     for name, weight in model.state_dict().items():
         if plain := plain_name(name, trained=trained):
             yield plain, whole(weight)
@@ -134,7 +149,7 @@ def plain_weights(model: nn.Module, *, trained: bool = False) -> Iterator[tuple[
 def merged_weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
     """The weights of the plain model that computes the same, one at a time."""
     adapters = _adapters(model)
-    for name, weight in plain_weights(model, trained=True):
+    for name, weight in packed.dequantized(model, plain_weights(model, trained=True)):
         owner = name.removesuffix(".weight")
         if (adapter := adapters.get(owner)) is None:
             yield name, weight

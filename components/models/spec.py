@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from components.errors import ConfigError
 from components.utils.bounds import Count, Positive, PositiveInt
@@ -41,6 +41,7 @@ class ModelSpec:
     trust_remote_code: bool = False
     lora: Lora = field(default_factory=Lora)
     vision: Vision = field(default_factory=Vision)
+    quantize: Literal["nf4"] | None = None
 
     def __post_init__(self) -> None:
         if self.template_file and not self.template_file.is_file():

@@ -14,6 +14,7 @@ from transformers.initialization import no_init_weights
 
 from components.models import origin, sharding
 from components.models.loading import load_model
+from components.models.quantization import nf4, packed
 from components.models.spec import ModelSpec
 from components.models.vision.image_formats import image_format
 from components.models.vision.towers import auto_class, frozen_names, weights_under
@@ -31,10 +32,14 @@ def load_trainable(spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path |
         if saved:
             origin.require(origin.read(saved), started_from, spec.path)
             lora.load_adapter(model, saved)
+        if spec.quantize:
+            lora.quantize_base(model, spec, is_new=not saved)
     else:
         source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
         model = load_model(source, torch.float32, seed)
         started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model)
+        if spec.quantize:  # For an evaluation: training needs an adapter.
+            nf4.round_weights(model)
     for weight in weights_under(model, frozen_names(model, trains_vision=spec.vision.train)):
         weight.requires_grad_(False)
     return model, adapter, started_from
@@ -79,6 +84,7 @@ class ModelWeights(nn.Module):
             model = auto_class(config).from_config(config, dtype=self.dtype, **options)
         model.image_format = image_format(self.model)
         model.tie_weights()
+        packed.pack_like(model, self.model)
         return model.eval().requires_grad_(False)
 
     def _is_remote(self) -> bool:
@@ -92,13 +98,14 @@ class ModelWeights(nn.Module):
 
         return lora.merged_weights(self.model)
 
-    def base_weights(self) -> Iterator[tuple[str, Tensor]]:
-        """The same, without any adapter."""
+    def base_weights(self, *, as_packed: bool = False) -> Iterator[tuple[str, Tensor]]:
+        """The same, without any adapter. The native engine takes 4-bit matrices `as_packed`."""
         if not self.adapter:
             return self.serving_weights()
         from components.models import lora
 
-        return lora.plain_weights(self.model)
+        weights = lora.plain_weights(self.model)
+        return weights if as_packed else packed.dequantized(self.model, weights)
 
     def weights_to_save(self) -> Iterator[tuple[str, Tensor]]:
         weights = self.trainable() if self.adapter else self.model.state_dict()
@@ -116,3 +123,4 @@ class ModelWeights(nn.Module):
         if images := image_format(self.model):
             images.save(folder)
         origin.write(folder, self.origin)
+        nf4.write_note(self.model, folder)

@@ -9,6 +9,7 @@ model:
   gradient_checkpointing: false # less memory, for a third more computation
   routing_replay: true # a mixture of experts is updated with the experts that sampled each token
   trust_remote_code: false
+  quantize: null # nf4 keeps the frozen weights under LoRA in 4 bits
   lora:
     rank: 0 # 0 trains all weights
     alpha: null # null is twice the LoRA rank

@@ -6,4 +6,4 @@ model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 steps: 40
 optim:
-  lr: 2.0e-5
+  lr: ${if:${model.lora.rank},2.0e-4,2.0e-5} # LoRA needs ten times the learning rate of full fine-tuning

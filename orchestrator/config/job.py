@@ -29,6 +29,7 @@ from components.selection import Selection
 from components.shapers.base import Shaper
 from components.types import Task
 from components.types.needs import Key, Need
+from components.utils.bitsandbytes_import import require_bitsandbytes
 from components.utils.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.utils.fast_path import FastPath
 from components.utils.schedules import Schedule
@@ -301,6 +302,10 @@ class Job(Settings):
     def check_for(self, kind: str) -> None:
         if kind == "eval" and self.callbacks:
             raise ConfigError("Callbacks follow a training run, so an evaluation would call none. Set callbacks=[].")
+        if kind == "train" and self.model.quantize and not self.model.lora.rank:
+            raise ConfigError(
+                "Weights in 4 bits cannot be trained, so model.quantize needs an adapter. Add model.lora.rank=16."
+            )
         if kind == "train":
             check_monitored_metrics(self)
         if kind == "train" and self.decoder.changes_logits:
@@ -319,5 +324,7 @@ def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()
         job.optimizer.check_installed()
+        if job.model.quantize:
+            require_bitsandbytes("model.quantize")
         loggers.check_installed(job.logger)
     return job

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from rich.filesize import decimal
 
+from components.models.quantization.packed import packed_matrices, weight_shapes
 from components.rewards.scoring.startup_check import as_good_as_the_reference
 from components.types import POLICY
 from orchestrator.config import catalogue
@@ -106,7 +107,9 @@ def reward_check_words(earned: dict[str, float | None]) -> str:
 
 def model_words(job: Job, runtime: Runtime, *, training: bool) -> str:
     policy = runtime.trainer.policy
-    words = f"{job.model.path}, {_millions(sum(parameter.numel() for parameter in policy.parameters()))} weights"
+    words = f"{job.model.path}, {_millions(sum(shape.numel() for shape in weight_shapes(policy).values()))} weights"
+    if packed := packed_matrices(policy.model):
+        words += f", {_millions(sum(each.form.shape.numel() for each in packed.values()))} of them in 4 bits"
     if training and policy.adapter:
         words += f", {_millions(sum(item.numel() for item in policy.trainable().values()))} of them trained (LoRA)"
     return words if runtime.trainer.text.uses_template else f"{words}, no chat template"

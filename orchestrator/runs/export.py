@@ -55,10 +55,23 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
                     _require_plain_base(json.loads(adapter.read_bytes())["base_model_name_or_path"])
                 shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=link_weights if link else shutil.copy)
             _make_ready_to_serve(checkpoint, draft, trusted)
+            _pass_on_rounding(source, draft, merged=merge)
         add_older_keys(draft)
         for file in filter(Path.is_file, draft.rglob("*")):  # safetensors writes files that only their owner can read.
             with contextlib.suppress(PermissionError):
                 file.chmod(draft.stat().st_mode & 0o666)
+
+
+def _pass_on_rounding(source: Path, destination: Path, *, merged: bool) -> None:
+    from components.models.quantization import nf4
+
+    if nf4.has_note(str(source)) and merged:
+        nf4.copy_note(source, destination)
+    elif nf4.has_note(str(source)):
+        warn(
+            "This adapter was trained on 4-bit weights. Outside Baton, load its base with BitsAndBytesConfig("
+            "load_in_4bit=True, bnb_4bit_quant_type='nf4'). Or add --merge, which is exact for every model."
+        )
 
 
 def _make_ready_to_serve(checkpoint: Path, destination: Path, trusted: bool) -> None:

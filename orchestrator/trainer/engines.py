@@ -82,5 +82,5 @@ class Engines:
         fix_long_rope(model.model, self._loader.loaded.prompt_limit + self._job.longest_response)
         engine = self._native(model)
         engine.report_no_routes()
-        engine.load_weights(model.base_weights(), version=0)
+        engine.load_weights(model.base_weights(as_packed=True), version=0)
         return engine

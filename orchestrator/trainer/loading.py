@@ -117,7 +117,7 @@ class ModelLoader:
             if not path:
                 return self.load(job.model)
             spec, _ = other_model(job, self.loaded, "algo.critic.path", path)
-            return self.load(replace(spec, lora=job.model.lora))
+            return self.load(replace(spec, lora=job.model.lora, quantize=job.model.quantize))
 
         return job.algo.critic.create(policy, load, job.algo.value_loss.outputs)
 

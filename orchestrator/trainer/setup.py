@@ -85,7 +85,7 @@ def other_model(
     job: Job, loaded: LoadedPolicy, key: str, path: str, revision: str | None = None
 ) -> tuple[ModelSpec, Any]:
     """The spec and the tokenizer of another model, which is given the policy's token ids as they are."""
-    spec = loaded.as_begun(replace(job.model, path=path, revision=revision, lora=Lora()))
+    spec = loaded.as_begun(replace(job.model, path=path, revision=revision, lora=Lora(), quantize=None))
     try:
         tokenizer, images = load_tokenizer(spec), load_image_format(spec) if loaded.policy.images else None
         if images:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from components.models.policy import Policy
+from components.models.quantization.packed import weight_shapes
 
 _SAMPLE = 250_000
 _TOLERANCE = 1e-5
@@ -13,8 +14,8 @@ _TOLERANCE = 1e-5
 
 def sample_weights(policy: Policy) -> Tensor:
     """The same places each time. Every rank has to call this."""
-    share = min(1.0, _SAMPLE / sum(parameter.numel() for parameter in policy.parameters()))
-    counted = {name.replace(".base_layer.", ".") for name, _ in policy.model.named_parameters()}
+    share = min(1.0, _SAMPLE / sum(shape.numel() for shape in weight_shapes(policy).values()))
+    counted = weight_shapes(policy.model)
     generator = torch.Generator().manual_seed(0)
     picks = []
     for name, weight in policy.serving_weights():

@@ -23,6 +23,7 @@ from components.engines.native.projections import Projections
 from components.engines.native.sampling import draw
 from components.engines.native.served_model import ServedModel
 from components.models.policy import Policy
+from components.models.quantization.packed import shared_with
 from components.types import ImageSource, Routes, StopReason
 from components.utils.devices import current_device
 
@@ -170,7 +171,7 @@ class NativeEngine(Engine):
         with self._projections.writable() if self._projections else nullcontext():
             unfilled = self._model.state_dict()
             filled = set()
-            for name, weight in weights:
+            for name, weight in shared_with(self._model, weights):
                 own = unfilled.pop(name)
                 if own.data_ptr() not in filled:  # A tied head is its embedding.
                     filled.add(own.copy_(weight).data_ptr())

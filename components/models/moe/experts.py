@@ -73,7 +73,11 @@ def _forward(experts: Any, linear: Any, hidden_states: Tensor, top_k_index: Tens
 
 
 def _project(experts: Any, matrix: str, rows: Tensor, groups: Groups, linear: Any) -> Tensor:
-    output: Tensor = linear(rows, getattr(experts, matrix), groups, transposed=experts.is_transposed)
+    output: Tensor
+    if packed := getattr(experts, f"packed_{matrix}", None):  # A matrix in 4 bits.
+        output = packed.multiply(rows, functools.partial(linear, groups=groups), transposed=experts.is_transposed)
+    else:
+        output = linear(rows, getattr(experts, matrix), groups, transposed=experts.is_transposed)
     if experts.has_bias:
         output = output + embedding(groups.numbers, getattr(experts, f"{matrix}_bias")).to(rows.dtype)
     adapter = getattr(experts, f"lora_{matrix}", None)

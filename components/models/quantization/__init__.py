@@ -1,0 +1,1 @@
+"""Frozen base weights in 4 bits, and checkpoints that come quantised."""
