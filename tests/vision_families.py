@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import transformers
 
 from components.models.tiny import tiny_tokenizer
@@ -62,9 +63,17 @@ _PROCESSORS = {
 VISION_FAMILIES = (*pictures.FAMILIES, *_PROCESSORS)
 
 
+def with_quick(*quick):
+    """The families as parameters of a test, of which only these run outside the slow tests."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in VISION_FAMILIES]
+
+
 def save_vision_family(name, folder):
     if name in pictures.FAMILIES:
-        return pictures.save_vision_model(name, folder)
+        pictures.save_vision_model(name, folder)
+        if name == "idefics3":
+            _write_processor(folder, "Idefics3Processor", image_seq_len=4)
+        return folder
     model = family_model(name, seed=1)
     for weight in model.parameters():  # Gemma 3's connector starts at 0, which would hide every image.
         if not weight.any():

@@ -1,5 +1,7 @@
 """Vision-language policies and the native engine, against the models' own forward passes."""
 
+from pathlib import Path
+
 import pytest
 import torch
 import transformers
@@ -13,13 +15,15 @@ from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_tokenizer
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec, Vision
+from components.models.vision.loading import why_no_images
 from components.models.vision.towers import tower_names
 from components.types import Author, Episode, Task
 from components.utils.fast_path import FastPath
 from orchestrator.controller.reference_cache import ReferenceCache
+from tests.families import IMAGE, IMAGE_START
 from tests.pictures import picture, save_vision_model
 from tests.small_models import END, assert_same_gradients, nudge
-from tests.vision_families import VISION_FAMILIES, save_vision_family
+from tests.vision_families import save_vision_family, with_quick
 
 CPU = torch.device("cpu")
 TASKS = [
@@ -32,13 +36,13 @@ TASKS = [
 PATHS = pytest.mark.parametrize("fast", [True, False], ids=["fast", "plain"])
 
 
-@pytest.fixture(scope="module", params=VISION_FAMILIES)
+@pytest.fixture(scope="module", params=with_quick("idefics3", "qwen2_5_vl", "qwen3_vl", "gemma3"))
 def folder(request, tmp_path_factory):
-    return str(save_vision_family(request.param, tmp_path_factory.mktemp(request.param)))
+    return str(save_vision_family(request.param, tmp_path_factory.mktemp("vision") / request.param))
 
 
-def load(path, fast=True, train=False, **settings):
-    spec = ModelSpec(path, vision=Vision(train), **settings)
+def load(path, fast=True, train=False, processor=None, **settings):
+    spec = ModelSpec(path, vision=Vision(train, processor or {}), **settings)
     policy = Policy.load(spec, torch.float32, 0, savings=FastPath(enabled=fast))
     return policy, PromptFormat(load_tokenizer(spec), spec, {END}, policy.images)
 
@@ -54,7 +58,7 @@ def episodes_of(text, responses=([5, 6, 7], [5, 9])):
     return [answered(*pair, said) for pair in zip(TASKS, text.encode(TASKS), strict=True) for said in responses]
 
 
-def own_logprobs(model, policy, text, episode):
+def own_logprobs(model, policy, text, episode, **options):
     """From the model's processor and forward pass, which get one whole prompt with all its images."""
     shown, said = [decoded(each) for each in episode.task.images], [episode.tokens[each] for each in episode.sampled]
     inputs = policy.images.processor(
@@ -62,6 +66,7 @@ def own_logprobs(model, policy, text, episode):
         text=[text.render(episode.task)],
         add_special_tokens=False,
         return_tensors="pt",
+        **options,
     )
     inputs.pop("attention_mask", None)
     inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([said])], dim=1)
@@ -96,6 +101,61 @@ def test_logprobs_and_gradients_are_those_of_the_models_own_forward_pass(folder,
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
     assert (found[:5] - found[5:10]).abs().min() > 1e-3, "the same words about another image"
     assert_same_gradients(gradients(found, policy.trainable().items()), gradients(expected, model.named_parameters()))
+
+
+def test_an_adapters_logprobs_and_gradients_are_those_of_the_models_own_forward_pass(folder):
+    (policy, text), (plain, _) = (load(folder, fast, train=True, lora=Lora(2)) for fast in (True, False))
+    episodes = episodes_of(text)
+    untrained = plain(episodes).detach()
+    nudge(policy), nudge(plain)
+    torch.testing.assert_close(policy.frozen()(episodes), untrained, rtol=0, atol=1e-4)
+    found, expected = policy(episodes), torch.cat([own_logprobs(plain.model, plain, text, each) for each in episodes])
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
+    assert (found - untrained).abs().max() > 0.01
+    assert_same_gradients(gradients(found, policy.trainable().items()), gradients(expected, plain.trainable().items()))
+
+
+def test_tokens_and_pixels_are_those_of_what_transformers_loads_from_the_folder(folder):
+    policy, text = load(folder)
+    family = Path(folder).name
+    for task in TASKS[:4]:
+        shown = [decoded(each) for each in task.images]
+        if family in ("idefics3", "gemma3"):  # The others' whole processors do not load without torchvision.
+            processor = transformers.AutoProcessor.from_pretrained(folder)
+            expected = processor(images=[shown], text=[text.render(task)], add_special_tokens=False)["input_ids"]
+            assert [placeheld(policy, text.encode([task])[0])] == expected
+        options = {"patch_size": 8} if family == "mistral3" else {}  # Its processor passes a merged patch's size.
+        for image, opened in zip(task.images, shown, strict=True):
+            expected = transformers.AutoImageProcessor.from_pretrained(folder)([opened], return_tensors="pt", **options)
+            found = policy.images.pixels(image)
+            assert "pixel_values" in found and all(found[name].equal(torch.as_tensor(expected[name])) for name in found)
+
+
+def test_images_are_packed_unless_their_tokens_attend_to_later_ones(folder):
+    policy, text = load(folder)
+    shapes = []
+    policy.model.get_input_embeddings().register_forward_pre_hook(lambda _, given: shapes.append(given[0].shape))
+    episodes = episodes_of(text)
+    is_causal = Path(folder).name not in ("gemma3", "gemma4_moe")
+    for batch, rows in ((episodes, 1 if is_causal else 10), (episodes[-2:], 1)):
+        policy(batch)
+        assert shapes[-1][0] == rows
+
+
+def test_gemmas_crops_are_each_an_image_of_their_own(tmp_path):
+    crops = {"do_pan_and_scan": True, "pan_and_scan_min_crop_size": 8}
+    policy, text = load(str(save_vision_family("gemma3", tmp_path)), processor=crops)
+    episodes = episodes_of(text, [[5, 6]])
+    assert policy.images.layout(TASKS[3].images[0]).vectors == 4 * 16, "the whole image, and three squares"
+    expected = torch.cat([own_logprobs(policy.model, policy, text, each, **crops) for each in episodes])
+    torch.testing.assert_close(policy(episodes), expected, rtol=0, atol=1e-4)
+
+
+def test_token_types_that_mark_more_than_images_are_refused(tmp_path, monkeypatch):
+    path = str(save_vision_family("gemma3", tmp_path))
+    assert why_no_images(load(path, fast=False)[0].model) is None
+    monkeypatch.setattr(transformers.Gemma3Processor, "image_token_ids", [IMAGE, IMAGE_START])
+    assert "token_type_ids say more than" in why_no_images(load(path, fast=False)[0].model)
 
 
 @PATHS

@@ -10,11 +10,12 @@ from safetensors.torch import load_file
 
 from components.data.images import as_cell
 from components.envs.base import Env, Step
-from components.models.loading import load_model
+from components.models.loading import load_image_format, load_model
 from components.models.spec import TINY_VISION, ModelSpec
 from orchestrator.runs.folder import RunFolder
-from tests.pictures import picture, save_vision_model
+from tests.pictures import noise, picture, save_vision_model
 from tests.runs import SHARD, assert_resumes, command, results, train
+from tests.vision_families import VISION_FAMILIES, save_vision_family, with_quick
 
 pytestmark = pytest.mark.usefixtures("project")
 slow = pytest.mark.slow
@@ -51,13 +52,48 @@ def test_a_frozen_tower_stays_as_it_was_and_the_run_resumes(project):
     assert transformers.AutoModelForImageTextToText.from_pretrained(run.model_dir)(**inputs).logits.isfinite().all()
 
 
+@pytest.mark.parametrize(
+    ("family", "rank"),
+    [
+        pytest.param(family, rank, marks=() if (family, rank) == ("qwen3_vl", 0) else slow)
+        for family in VISION_FAMILIES
+        for rank in (0, 2)
+    ],
+)
+def test_each_family_trains_resumes_and_is_exported_as_it_came(project, family, rank):
+    base = save_vision_family(family, project / "base")
+    words = (f"model.path={base}", f"model.lora.rank={rank}", TRAINED, "batch.prompts=2", "eval.every=0")
+    run = train(project / "run", *SEEING, *words)
+    assert_on_policy(run)
+    assert_resumes(run)
+
+    before, after = (load_file(folder / "model.safetensors") for folder in (base, run.model_dir))
+    assert before.keys() == after.keys()
+    assert {"vis" in name for name in before if not before[name].equal(after[name])} == {True, False}
+    for file in base.glob("*processor_config.json"):
+        assert (run.model_dir / file.name).read_bytes() == file.read_bytes()
+    served = transformers.AutoModelForImageTextToText.from_pretrained(run.model_dir)
+    assert served.config.architectures == transformers.AutoConfig.from_pretrained(base).architectures
+    trained = load_model(ModelSpec(str(run.path / "checkpoints/step_000002")), torch.float32, seed=0)
+    logits = []
+    for model, folder in ((served, run.model_dir), (trained, base)):
+        images, tokenizer = (
+            load_image_format(ModelSpec(str(folder))),
+            transformers.AutoTokenizer.from_pretrained(folder),
+        )
+        parts = [{"type": "image"}, {"type": "text", "text": "How many?"}]
+        prompt = tokenizer.apply_chat_template([{"role": "user", "content": parts}], tokenize=False)
+        logits.append(model(**images.processor(images=[[noise(0)]], text=[prompt], return_tensors="pt")).logits)
+    torch.testing.assert_close(*logits, rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("tower", [pytest.param((), marks=slow, id="frozen"), pytest.param((TRAINED,), id="trained")])
 @pytest.mark.parametrize("rank", [0, pytest.param(2, marks=slow)])
-@pytest.mark.parametrize("family", ["idefics3", "qwen2_5_vl"])
+@pytest.mark.parametrize("family", with_quick("idefics3", "qwen2_5_vl"))
 def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
     # Torch computes in bfloat16 on any processor, if slowly.
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    model = (f"model.path={save_vision_model(family, project / 'base')}", f"model.lora.rank={rank}", *tower)
+    model = (f"model.path={save_vision_family(family, project / 'base')}", f"model.lora.rank={rank}", *tower)
     run = train(project / "run", *SEEING, *model, "hardware.precision=bfloat16", "eval.every=0")
     assert all(1e-5 < line["policy/gap"] < 0.05 and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
 
