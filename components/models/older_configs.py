@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 Config = dict[str, Any]
+_OLDER_WITH_LAYER_TYPES = ("gemma3", "olmo3")
+"""The models with rotary settings for each type of layer that transformers 4 has. Old keys would break newer ones."""
 
 
 def add_older_keys(folder: Path) -> None:
@@ -30,6 +32,8 @@ def _older_rope_keys(config: Config) -> Config:
     rope = config.get("rope_parameters") or {}
     older: Config = {}
     if "full_attention" in rope:  # One set for each type of layer, of which the old keys describe the global one.
+        if not config.get("model_type", "").startswith(_OLDER_WITH_LAYER_TYPES):
+            return {}
         if config.get("model_type", "").startswith("gemma3") and rope.get("sliding_attention"):
             older["rope_local_base_freq"] = rope["sliding_attention"]["rope_theta"]
         rope = rope["full_attention"] or {}

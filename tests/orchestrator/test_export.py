@@ -16,6 +16,7 @@ from components.models.spec import ModelSpec
 from components.models.tiny import tiny_tokenizer
 from components.types import Task
 from tests.chat_templates import tokenizer_of
+from tests.families import FAMILIES, family_config
 from tests.runs import command, train
 
 SHORT = ("steps=1", "eval.every=0", "guard.check_reward=0")
@@ -114,6 +115,16 @@ def test_the_old_keys_of_a_config_come_back_and_change_nothing_in_transformers_5
     add_older_keys(tmp_path)
     assert keys.items() <= json.loads((tmp_path / "config.json").read_text()).items()
     assert AutoConfig.from_pretrained(tmp_path).rope_parameters == config.rope_parameters
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_old_keys_leave_each_familys_rotary_settings_as_they_were(tmp_path, family):
+    config = family_config(family)
+    config.save_pretrained(tmp_path)
+    add_older_keys(tmp_path)
+    found = AutoConfig.from_pretrained(tmp_path).get_text_config().rope_parameters
+    found.pop("type", None)  # The older name of rope_type.
+    assert found == config.get_text_config().rope_parameters
 
 
 @pytest.mark.parametrize("settings", [(), pytest.param(("model.lora.rank=2",), marks=pytest.mark.slow)])
