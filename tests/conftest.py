@@ -21,6 +21,15 @@ def saved_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def saved_family(tmp_path_factory):
+    """`saved_family("gpt_oss")` is the folder of a small random model of that family."""
+    from tests.families import save_family
+
+    root = tmp_path_factory.mktemp("families")
+    return lambda name: root / name if (root / name).exists() else save_family(name, root / name)
+
+
+@pytest.fixture(scope="session")
 def other_llama(tmp_path_factory):
     """Of the shape of `saved_model("llama")`, with other weights: a teacher, or half of a soup."""
     from tests.small_models import save_small_model

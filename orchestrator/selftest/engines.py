@@ -35,7 +35,7 @@ def decoding(bench: Bench) -> str:
     for architecture, rank in [*((name, 0) for name in ARCHITECTURES), ("qwen3", 4)]:
         for dtype in bench.dtypes:
             policy = bench.policy(architecture, dtype, rank=rank)
-            policy.savings = replace(policy.savings, cuda_graphs=False)
+            policy.runner.savings = replace(policy.savings, cuda_graphs=False)
             engine = Native(max_sequences=12, cache_tokens=400).start(policy, bench.device, _STOPS)
             errors[dtype] += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2 if rank else 1)
     return f"{len(ARCHITECTURES)} architectures and LoRA, {largest(errors)}"
@@ -50,6 +50,8 @@ def cuda_graphs(bench: Bench) -> str:
         policy = bench.policy(architecture, bench.dtypes[-1], rank=rank)
         engine = Native(max_sequences=12).start(policy, bench.device, _STOPS)
         errors += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2)
+        if "paged_cache" in engine.refused:  # Padded batches are not recorded.
+            continue
         if not engine.cuda_graphs or engine.cuda_graphs.failure or not engine.cuda_graphs.replays:
             raise Mismatch(
                 f"no step of {architecture} was replayed: {engine.cuda_graphs and engine.cuda_graphs.failure}"

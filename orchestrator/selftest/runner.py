@@ -28,7 +28,7 @@ Check = Callable[[Bench], str]
 CHECKS: dict[str, Check] = {
     check.__name__: check
     for check in (
-        *(update.attention, update.flex_attention, update.head, update.gradients, update.optimiser),
+        *(update.attention, update.flex_attention, update.head, update.experts, update.gradients, update.optimiser),
         *(engines.decoding, engines.cuda_graphs, engines.vllm, engines.vllm_lora),
         *(runs.offload, runs.ddp, runs.fsdp, runs.rehearsal, speed.speed),
     )

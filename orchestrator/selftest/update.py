@@ -1,5 +1,6 @@
 """Checks of the update: attention, the head, whole gradients and the optimiser."""
 
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from components.models.attention_layout import AttentionOptions
 from components.models.fast import chunked_head
 from components.models.fast.flex import Flex
 from components.models.fast.prefix_tree import PrefixTree
+from components.models.moe.grouped_products import Groups, grouped_linear, linear_one_by_one
 from components.models.policy import Policy
 from components.types import Episode
 from orchestrator.config.job import Optim
@@ -33,6 +35,8 @@ from orchestrator.trainer.ranks import Ranks
 LENGTHS = (1, 2, 17, 33, 72, 115, 127, 128, 129, 1000, 4097, 16384)
 """Of a micro-batch. Kernels change at 16, 32, 64 and 128."""
 _LIMITS = {torch.float32: 1e-3, torch.bfloat16: 0.03}
+_WITH_FLEX = ("qwen3", "gemma2", "gpt_oss")
+"""Plain attention, a soft cap and sinks. Each further model would compile anew."""
 _WINDOW, _LONGEST_WITH_WINDOW = 20, 1000
 
 
@@ -102,6 +106,30 @@ def head(bench: Bench) -> str:
     return f"{count:,} × {words:,} logits, {largest(errors)}"
 
 
+def experts(bench: Bench) -> str:
+    """Grouped products against a loop over the experts, some of which get no rows, at widths that need padding."""
+    sizes = torch.tensor([0, 1, 37, 0, 130, 8], device=bench.device)
+    numbers = torch.arange(len(sizes), device=bench.device).repeat_interleave(sizes)
+    groups, errors = Groups(numbers, sizes.cumsum(0).int(), largest=int(sizes.max())), defaultdict(list)
+    for dtype, (inputs, outputs) in itertools.product(bench.dtypes, [(128, 64), (50, 4)]):
+        torch.manual_seed(0)
+        with bench.device:
+            rows = torch.randn(len(numbers), inputs, requires_grad=True)
+            weight = torch.randn(len(sizes), outputs, inputs, requires_grad=True)
+            upstream = torch.randn(len(numbers), outputs)
+        found, expected = (
+            [product, *torch.autograd.grad(product, (rows, weight), upstream)]
+            for product in (
+                grouped_linear(rows.to(dtype), weight, groups).float(),
+                linear_one_by_one(rows, weight, groups),
+            )
+        )
+        errors[dtype].append(
+            within(relative_error(found, expected), _LIMITS[dtype], f"{inputs} inputs in {name_of(dtype)}")
+        )
+    return f"{len(sizes)} experts, {largest(errors)}"
+
+
 def gradients(bench: Bench) -> str:
     """Of whole models over two micro-batches. In bfloat16 the plain computation's own rounding sets the limit."""
     cases = [(name, 0, False) for name in ARCHITECTURES] + [("qwen3", 0, True), ("qwen3", 4, True)]
@@ -113,7 +141,7 @@ def gradients(bench: Bench) -> str:
             if dtype != torch.float32:
                 limit += 3 * relative_error(_gradient(bench.policy(architecture, dtype, fast=False, rank=rank)), exact)
             policy = bench.policy(architecture, dtype, rank=rank, recomputes=recomputes)
-            if bench.device.type == "cuda" and architecture == "qwen3":  # Each further model would compile anew.
+            if bench.device.type == "cuda" and architecture in _WITH_FLEX:
                 policy.use_flex(refuse_fallback)
             case = f"{architecture}{' with LoRA' if rank else ''} in {name_of(dtype)}"
             errors[dtype].append(within(relative_error(_gradient(policy), exact), limit, case))

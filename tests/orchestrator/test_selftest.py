@@ -12,6 +12,7 @@ import baton
 from components.engines.native import paged_attention
 from components.models.fast import chunked_head, lean_layers
 from components.models.fast.prefix_tree import PrefixTree
+from components.models.moe import grouped_products
 from components.utils.processes import CODE_ROOT
 from orchestrator.selftest import base, runner
 from tests.runs import forks
@@ -55,18 +56,20 @@ def with_wrong_kernels():
         targets, slice(words.start, words.stop - 300 * (words.start > 0))
     )
     paged_attention._bias = lambda cache, readers, window: bias(cache, readers, window and window + 1)
+    grouped_products._aligned = lambda rows, aligned=grouped_products._aligned: aligned(rows.roll(1, dims=0))
     torch.optim.AdamW.step = lambda optimiser: os.kill(os.getpid(), signal.SIGSEGV)
 
 
 def test_checks_pass_here_or_say_why_they_cannot_run(tmp_path):
-    code, states = selftest(tmp_path, "head", "cuda_graphs", "gradients", "optimiser", "offload")
-    assert code == 0 and states.pop("cuda_graphs") == "skipped" and list(states.values()) == ["ok"] * 4
+    code, states = selftest(tmp_path, "head", "experts", "cuda_graphs", "gradients", "optimiser", "offload")
+    assert code == 0 and states.pop("cuda_graphs") == "skipped" and list(states.values()) == ["ok"] * 5
 
 
 def test_each_broken_kernel_fails_its_check_and_a_crash_stops_no_other(tmp_path):
-    checks = ("optimiser", "attention", "head", "gradients", "decoding")
+    checks = ("optimiser", "attention", "head", "experts", "gradients", "decoding")
     assert selftest(tmp_path, *checks, prepare=with_wrong_kernels) == (1, dict.fromkeys(checks, "FAILED"))
     assert "its process ended with SIGSEGV" in (tmp_path / "said").read_text()
+    assert "Error" not in (tmp_path / "said").read_text()  # Each check found a difference, and did not merely raise.
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
 """Whether Inductor lowers the FlexAttention kernel for an H100: `python -m tests.simulated_gpu.lowering JSON`.
 
-It takes a list of [tokens, query heads, key heads, head width], and prints the error of each, or null. It needs
-Triton on the import path, and so a process of its own: torch behaves otherwise wherever it finds Triton.
+It takes a list of [tokens, query heads, key heads, head width], which a soft cap and "has sinks" may follow, and prints
+the error of each, or null. It needs Triton on the import path, and so a process of its own: torch
+behaves otherwise wherever it finds Triton.
 """
 
 import json
@@ -34,7 +35,7 @@ def lower(graph, inputs):
     raise Lowered
 
 
-def error_at(tokens, heads, key_heads, width):
+def error_at(tokens, heads, key_heads, width, softcap=None, has_sinks=False):
     torch._dynamo.reset()
     backend = aot_autograd(fw_compiler=lower, decompositions=select_decomp_table())
     compiled = torch.compile(flex_attention, backend=backend, dynamic=True, fullgraph=True)
@@ -48,7 +49,7 @@ def error_at(tokens, heads, key_heads, width):
             flex.attend(
                 *(each.transpose(1, 2) for each in states),
                 flex.block_mask(depth, depth, None),
-                AttentionOptions(width**-0.5),
+                AttentionOptions(width**-0.5, None, softcap, torch.zeros(heads, device=GPU) if has_sinks else None),
             )
         except Lowered:
             return None

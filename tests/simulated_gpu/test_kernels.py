@@ -45,6 +45,12 @@ def test_flex_attention_lowers_for_short_and_long_micro_batches():
 
 @needs_triton
 @pytest.mark.slow
+def test_flex_attention_lowers_with_gemmas_soft_cap_and_the_sinks_of_gpt_oss():
+    assert_lowered([[tokens, *case] for tokens in (17, 4000) for case in ([8, 4, 256, 50.0], [64, 8, 64, None, True])])
+
+
+@needs_triton
+@pytest.mark.slow
 @pytest.mark.parametrize("heads", [(2, 1, 32), (9, 3, 64), (14, 2, 64), (16, 8, 128), (32, 8, 128), (64, 8, 128)])
 def test_flex_attention_lowers_at_many_lengths(heads):
     assert_lowered([[tokens, *heads] for tokens in (1, 2, 16, 17, 33, 64, 65, 72, 127, 128, 129, 1000, 8192, 16385)])

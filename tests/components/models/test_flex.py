@@ -4,9 +4,10 @@ import random
 
 import pytest
 import torch
-from torch.nn.attention.flex_attention import create_mask
+from torch.nn.attention.flex_attention import create_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 
+from components.models.attention_layout import AttentionOptions
 from components.models.fast import flex
 from components.models.fast.prefix_tree import PrefixTree
 from components.models.policy import Policy
@@ -90,6 +91,25 @@ def test_a_kernel_that_is_wrong_is_left_at_the_start(saved_model, monkeypatch):
     policy, warnings = Policy.load(ModelSpec(str(saved_model("qwen2"))), torch.float32, 0), []
     policy.use_flex(warnings.append)
     assert len(warnings) == 1 and "disagrees" in warnings[0]
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+@pytest.mark.parametrize(("softcap", "sinks"), [(0.5, None), (None, torch.tensor([2.0, -1.0]))])
+def test_a_soft_cap_and_sinks_reach_torchs_own_flex_attention(monkeypatch, softcap, sinks):
+    monkeypatch.setattr(flex, "_kernel", lambda: flex_attention)
+    sequences = [[*range(30), *range(100 * row, 100 * row + 9)] for row in (1, 2)]
+    query, key, value = (torch.randn(1, heads, 48, 16) for heads in (2, 1, 1))
+    found, expected, without = (
+        PrefixTree(sequences, torch.device("cpu"), flex=kernel).attend(0, query, key, value, options)
+        for kernel, options in [
+            (flex.Flex(pytest.fail), AttentionOptions(0.25, None, softcap, sinks)),
+            (None, AttentionOptions(0.25, None, softcap, sinks)),
+            (None, AttentionOptions(0.25)),
+        ]
+    )
+    torch.testing.assert_close(found, expected)
+    assert (found - without).abs().max() > 0.1
 
 
 def test_where_the_real_kernel_cannot_run_it_warns_and_does_not_raise():
