@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText
@@ -112,7 +113,8 @@ def _count(module: nn.Module) -> int:
 
 def _size(config: Any, *names: str) -> int | None:
     """The first of these settings that the config has. One that differs by layer counts at its largest."""
+    by_layer = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
     for name in names:
-        if value := getattr(config, name, None):
-            return int(max(value) if isinstance(value, list | tuple) else value)
+        if values := [value for layer in by_layer if (value := getattr(layer, name, None))]:
+            return int(np.max(values))
     return None

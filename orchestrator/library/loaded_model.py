@@ -22,6 +22,11 @@ class LoadedModel:
                 f"model cannot be a {type(model).__name__}. Pass a preset's name, a hub id, a folder, a Run, or a "
                 "transformers or PEFT model with tokenizer=."
             )
+        if not type(base).__module__.startswith(("transformers.", "transformers_modules.")):
+            raise ConfigError(
+                f"model is of your own class {type(base).__name__}, whose code a run would lose when it saves "
+                "it. Save it with register_for_auto_class(), and pass its folder with model.trust_remote_code=true."
+            )
         if getattr(base, "is_quantized", False):
             raise ConfigError("model is quantised, so its weights cannot be trained. Pass its hub id or its folder.")
         if self._has_adapter and not hasattr(model.base_model, "merge_and_unload"):

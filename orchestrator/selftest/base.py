@@ -23,10 +23,10 @@ _WINDOWS = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_att
 _EXPERTS = {"num_experts_per_tok": 4}
 """Of four. Every token takes every expert, since a choice that rounding tips would look like a fault."""
 _DELTA_NET = {
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 2,
-    "layer_types": ["linear_attention", "full_attention"],
+    **{"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2, "linear_num_value_heads": 2},
+    **{"linear_key_head_dim": 32, "linear_value_head_dim": 32},
 }
+_QWEN_EXPERTS = _EXPERTS | {"num_experts": 4, "moe_intermediate_size": 48, "shared_expert_intermediate_size": 48}
 ARCHITECTURES: dict[str, dict[str, Any]] = {
     "llama": _GROUPED | {"tie_word_embeddings": True},
     "qwen2": _GROUPED | _WINDOWS | {"use_sliding_window": True},
@@ -36,16 +36,7 @@ ARCHITECTURES: dict[str, dict[str, Any]] = {
     "gpt2": {"n_embd": 128, "n_layer": 2, "n_head": 2, "n_positions": 2048},
     "gemma2": _GROUPED | _WINDOWS | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "gpt_oss": _GROUPED | _WINDOWS | _EXPERTS | {"num_local_experts": 4, "intermediate_size": 48},
-    "qwen3_next": _GROUPED
-    | _DELTA_NET
-    | _EXPERTS
-    | {
-        "num_experts": 4,
-        "moe_intermediate_size": 48,
-        "shared_expert_intermediate_size": 48,
-        "linear_key_head_dim": 32,
-        "linear_value_head_dim": 32,
-    },
+    "qwen3_next": _GROUPED | _DELTA_NET | _QWEN_EXPERTS,
 }
 VOCABULARY = 257
 

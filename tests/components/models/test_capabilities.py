@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, LlamaForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, Cache, LlamaForCausalLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from components.engines.spec import Native
+from components.engines.native.engine import NativeEngine
 from components.models.capabilities import capabilities_of
 from components.models.policy import Policy
 from components.models.rotary import fix_long_rope
@@ -35,7 +35,7 @@ class OwnPositions(LlamaForCausalLM):
 
     def forward(self, position_ids=None, **inputs):
         hidden = self.get_input_embeddings()(inputs.pop("input_ids"))
-        seen = inputs["past_key_values"].get_seq_length() if inputs.get("past_key_values") else 0
+        seen = sum(each.get_seq_length() for each in inputs.values() if isinstance(each, Cache))
         return super().forward(inputs_embeds=hidden + (seen + torch.arange(hidden.shape[1])).sin()[:, None], **inputs)
 
 
@@ -56,7 +56,7 @@ def test_only_the_savings_that_would_be_wrong_are_refused(kind, in_update, in_en
     assert set(fast.capabilities.refused) == in_update
     episodes = [each for group in random_groups([[0] * 4] * 2) for each in group.episodes]
     torch.testing.assert_close(fast(episodes), plain(episodes), rtol=0, atol=5e-5)
-    engine = Native().start(fast, torch.device("cpu"), stop_tokens=())
+    engine = NativeEngine(kind(small_config("llama")).eval().requires_grad_(False), fast, (), 256, None)
     engine.sync(fast, version=0)
     assert set(engine.refused) == in_engine
     assert gaps(plain, requests(), engine.generate(requests())).max() < 1e-4

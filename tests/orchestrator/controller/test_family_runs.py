@@ -26,9 +26,10 @@ def with_one_quick_case(name, rank):
 
 
 @pytest.mark.parametrize(("name", "rank"), with_one_quick_case("qwen3_next", 4))
-def test_it_trains_resumes_exactly_and_exports_a_model_that_loads_as_it_came(project, saved_family, name, rank):
+def test_it_trains_resumes_exactly_and_exports_a_model_that_loads_as_it_came(project, saved_family, capfd, name, rank):
     start = saved_family(name)
     run = train(project / "run", *SHORT, f"model.path={start}", f"model.lora.rank={rank}")
+    assert "cannot be estimated" not in capfd.readouterr().err
     for line in run.metrics()[-2:]:
         assert line["optim/grad_norm"] > 0 and line["policy/gap"] < 1e-4
         assert ("moe/balance_loss" in line) == (name in WITH_EXPERTS)
