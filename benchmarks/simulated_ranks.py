@@ -186,7 +186,7 @@ class Cluster:
             recv=lambda tensor, rank, group: tensor.copy_(group.inboxes[rank].popleft()),
         )
 
-        def unsharded(ranks: Ranks, **options: bool) -> Parallelism:
+        def unsharded(ranks: Ranks, **options: Any) -> Parallelism:
             return Parallelism(Ranks.alone(_CPU), **options)
 
         with mock.patch.object(channel, "dist", in_memory), mock.patch.object(trainer, "Parallelism", unsharded):

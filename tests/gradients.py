@@ -98,8 +98,12 @@ def assert_same_updates(found, expected):
 
 
 def on_two_ranks(folder, cases):
+    return on_ranks(2, folder, cases)
+
+
+def on_ranks(size, folder, cases):
     """Starts on the (overrides, rewards) of each case. Returns what waits, and gives each rank's gradients."""
-    layouts = [RankLayout(rank, 2, rank, 2, (folder / "rendezvous").as_uri()) for rank in range(2)]
+    layouts = [RankLayout(rank, size, rank, size, (folder / "rendezvous").as_uri()) for rank in range(size)]
     ranks = [forks.Process(target=_on_rank, args=(layout, folder, cases), daemon=True) for layout in layouts]
     for process in ranks:
         process.start()
@@ -107,9 +111,10 @@ def on_two_ranks(folder, cases):
     def results():
         for process in ranks:
             process.join(240)
-        assert [process.exitcode for process in ranks] == [0, 0]
-        first, second = (torch.load(folder / f"rank{rank}.pt") for rank in range(2))
-        return first, [(gradients, metrics) for (gradients, _), (_, metrics) in zip(second, first, strict=True)]
+        assert [process.exitcode for process in ranks] == [0] * size
+        first, *others = (torch.load(folder / f"rank{rank}.pt") for rank in range(size))
+        metrics = [metrics for _, metrics in first]
+        return first, *([(own[0], each) for own, each in zip(found, metrics, strict=True)] for found in others)
 
     return results
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ def adapter_config(source: str, revision: str | None = None) -> dict[str, Any] |
     raise ConfigError(f"{file} does not name the adapter's base. It should be JSON with a base_model_name_or_path.")
 
 
-def merged_with_adapter(base: Any, source: str, revision: str | None) -> Any:
+def merged_with_adapter(
+    base: Any, source: str, revision: str | None, before_merging: Callable[[Any], None] = lambda model: None
+) -> Any:
     """A plain model that gives the logits of `base` under the adapter. It is made of `base`'s own modules."""
     from peft import PeftModel, load_peft_weights
 
@@ -50,11 +53,12 @@ def merged_with_adapter(base: Any, source: str, revision: str | None) -> Any:
     if was_tied and (base.get_input_embeddings() is not embedding or base.get_output_embeddings() is not head):
         # Merged into the weight that both share, an update of one of them would change the other too.
         head.weight = torch.nn.Parameter(head.weight.detach().clone())
+    before_merging(base)
     merged = adapted.merge_and_unload()
     vars(merged).pop("peft_config", None)
     if was_tied:
         embedding, head = merged.get_input_embeddings(), merged.get_output_embeddings()
-        if is_tied := torch.equal(head.weight, embedding.weight):
+        if is_tied := head.weight is embedding.weight or torch.equal(head.weight, embedding.weight):
             head.weight = embedding.weight
         merged.config.tie_word_embeddings = merged.config.get_text_config().tie_word_embeddings = is_tied
     return merged.requires_grad_(True)

@@ -19,10 +19,13 @@ from transformers.utils import cached_file
 from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.adapter_loading import adapter_config, merged_with_adapter
+from components.models.deferred import Shard, readers
+from components.models.deferred_merge import merged_when_read
 from components.models.quantization import nf4, packed
 from components.models.quantization.checkpoints import load_quantized, stored_settings
 from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, TextModelSpec, Vision
+from components.models.stored_weights import defer_to_files, plain_weight_files
 from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from components.models.vision.image_formats import ImageFormat
 from components.models.vision.loading import adapts_text_model, format_with, processor_files, processor_template
@@ -39,11 +42,14 @@ def model_source(path: str) -> str:
     return path
 
 
-def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int) -> PreTrainedModel:
-    """Load the model at `spec.path`. An adapter is merged into its base model."""
+def load_model(spec: ModelSpec, dtype: torch.dtype, seed: int, shard: Shard | None = None) -> PreTrainedModel:
+    """Load the model at `spec.path`. An adapter is merged into its base model.
+
+    With a `shard`, its weights stay on the meta device until `deferred.read_weights`, where their files allow that.
+    """
     with _explained(spec):
         text_only = isinstance(spec, TextModelSpec)
-        model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed, text_only)
+        model = _load(model_source(spec.path), spec.revision, spec.trust_remote_code, dtype, seed, text_only, shard)
         model.image_format = load_image_format(spec, model.config)
     if not spec.lora.rank:  # Only the frozen base under an adapter stays packed.
         packed.unpack(model)
@@ -133,7 +139,15 @@ def _plain_base(spec: ModelSpec) -> tuple[str, str | None]:
     return source, revision
 
 
-def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, seed: int, text_only: bool) -> Any:
+def _load(
+    source: str,
+    revision: str | None,
+    trusted: bool,
+    dtype: torch.dtype,
+    seed: int,
+    text_only: bool,
+    shard: Shard | None,
+) -> Any:
     # An adapter's built-in base carries the seed that drew it.
     if source.startswith(TINY_VISION):
         from components.models.vision.tiny import tiny_vision_model
@@ -145,22 +159,27 @@ def _load(source: str, revision: str | None, trusted: bool, dtype: torch.dtype, 
         base_path = adapter["base_model_name_or_path"]
         base_config = load_config(ModelSpec(base_path, adapter.get("revision"), trust_remote_code=trusted))
         text_only = text_only or adapts_text_model(base_config, source, revision)
-        base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed, text_only)
-        origin.require(origin.read(Path(source)), origin.fingerprint(base), base_path)
+        base = _load(model_source(base_path), adapter.get("revision"), trusted, torch.float32, seed, text_only, shard)
+        origin.require(origin.read(Path(source)), origin.fingerprint(base, shard), base_path)
         if nf4.has_note(source, revision):
             nf4.round_weights(base)
         packed.unpack(base)
-        return _cast(merged_with_adapter(base, source, revision), dtype)
+        merge = merged_when_read if readers(base) else merged_with_adapter
+        return _cast(merge(base, source, revision), dtype)
     config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted)
     kind = auto_class(config, text_only=text_only)
     read = functools.partial(load_quantized, kind, config) if stored_settings(config) else kind.from_pretrained
-    loaded = read(source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True)
+    files = plain_weight_files(source, revision) if shard and not stored_settings(config) else []
+    place = {"device_map": "meta", "use_kernels": False} if files else {}
+    loaded = read(source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True, **place)
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise ConfigError(
             f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would start at "
             "random. Give model.path a whole causal language model."
         )
+    if files:
+        defer_to_files(model, files)
     head = model.get_output_embeddings()
     if head is not None and head.weight is not model.get_input_embeddings().weight:
         # A file with a head of its own is loaded untied whatever its config says, and an engine reads the config.

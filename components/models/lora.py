@@ -17,7 +17,7 @@ from peft.utils import ModulesToSaveWrapper
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from components.models import adapter_files
+from components.models import adapter_files, deferred
 from components.models.adapter_files import NAME
 from components.models.hidden_matrices import expert_matrices
 from components.models.loading import model_source
@@ -105,8 +105,17 @@ def quantize_base(model: nn.Module, spec: ModelSpec, *, is_new: bool) -> None:
 def reset_magnitudes(model: nn.Module) -> None:
     """Start DoRA at the norms of the base weights. PEFT rounds them as it does those, which would change the model."""
     for layer in _modules(model, LoraLayer).values():
-        if layer.use_dora[NAME]:
+        if layer.use_dora[NAME] and deferred.is_deferred(layer.base_layer):
+            deferred.defer(layer.lora_magnitude_vector[NAME], "weight", _norms_when_read(layer))
+        elif layer.use_dora[NAME]:
             layer.lora_magnitude_vector[NAME].weight.copy_(_base_matrix(layer).norm(dim=1))
+
+
+def _norms_when_read(layer: Any) -> deferred.Reader:
+    read = deferred.reader_of(layer.base_layer, "weight")
+    if layer.fan_in_fan_out:
+        return lambda rows: read(deferred.ALL_ROWS).float().T[rows].norm(dim=1)
+    return lambda rows: read(rows).float().norm(dim=1)
 
 
 @contextmanager

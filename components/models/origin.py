@@ -1,24 +1,42 @@
 """Which weights a policy started from. An adapter or a KL term is silently wrong on any others."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from components.errors import RunError
+from components.models.deferred import ONLY_SHARD, Shard, values_of
+from components.models.sharding import rows_of_shard
 
 _FILE = "started_from.txt"
 _VALUES_PER_WEIGHT = 4096
 
 
-def fingerprint(model: nn.Module) -> str:
-    """A hash of some of every weight, which is the same whether it was loaded in float32 or in bfloat16."""
+def fingerprint(model: nn.Module, shard: Shard | None = None) -> str:
+    """A hash of some of every weight, which is the same whether it was loaded in float32 or in bfloat16.
+
+    With a `shard`, each rank looks only at its own rows of the weights, and all ranks have to call this.
+    """
+    shard, read = shard or ONLY_SHARD, values_of(model)
+    samples = [_sample(weight, read, shard) for weight in model.parameters()]
     digest = hashlib.blake2b(digest_size=16)
-    for weight in model.parameters():
-        sample = weight.detach().flatten()[:: max(1, weight.numel() // _VALUES_PER_WEIGHT)]
-        digest.update(sample.to(torch.bfloat16).float().numpy().tobytes())
+    for parts in zip(*shard.gather(samples), strict=True):
+        digest.update(np.concatenate(parts).tobytes())
     return digest.hexdigest()
+
+
+def _sample(weight: Tensor, read: Callable[[Tensor, slice], Tensor], shard: Shard) -> np.ndarray:
+    """Of evenly spaced values of the whole weight, those that lie in the shard's rows."""
+    rows = rows_of_shard(len(weight) if weight.ndim else 1, shard.index, shard.count)
+    if not rows:
+        return np.zeros(0, np.float32)
+    values = read(weight, slice(rows.start, rows.stop)) if weight.ndim else weight.detach()
+    spacing, before = max(1, weight.numel() // _VALUES_PER_WEIGHT), rows.start * weight.shape[1:].numel()
+    return values.flatten()[-before % spacing :: spacing].to(torch.bfloat16).float().numpy()
 
 
 def write(folder: Path, origin: str) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from components.models import sharding
 from components.models.capabilities import Capabilities, capabilities
 from components.models.current_pass import use_checkpointing
+from components.models.deferred import Shard
 from components.models.logprobs import TokenOutputs
 from components.models.moe.experts import expert_modules
 from components.models.runner import ModelRunner
@@ -57,9 +58,10 @@ class Policy(ModelWeights):
         *,
         savings: FastPath = ALL_SAVINGS,
         saved: Path | None = None,
+        shard: Shard | None = None,
     ) -> "Policy":
         """The starting policy, or the trained one that `save` wrote to `saved`."""
-        model, adapter, started_from = load_trainable(spec, dtype, seed, saved)
+        model, adapter, started_from = load_trainable(spec, dtype, seed, saved, shard)
         policy = cls(model, dtype, savings=savings, adapter=adapter)
         if spec.gradient_checkpointing:
             for block in sharding.blocks(model):
@@ -89,7 +91,8 @@ class Policy(ModelWeights):
     def computing_in(self, dtype: torch.dtype) -> Iterator[None]:
         usual, self.dtype = self.dtype, dtype
         try:
-            yield
+            with sharding.gathering_as_stored(self) if dtype != usual else nullcontext():
+                yield
         finally:
             self.dtype = usual
 

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import register_fsdp_forward_method
 from transformers.initialization import no_init_weights
 
-from components.models import origin, sharding
+from components.models import deferred, origin, sharding, weight_files
 from components.models.loading import load_model
 from components.models.quantization import nf4, packed
 from components.models.spec import ModelSpec
@@ -20,24 +20,30 @@ from components.models.vision.image_formats import image_format
 from components.models.vision.towers import auto_class, frozen_names, weights_under
 
 
-def load_trainable(spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path | None) -> tuple[Any, Any, str]:
-    """Return the Hugging Face model, PEFT's config or None, and the fingerprint of the starting weights."""
+def load_trainable(
+    spec: ModelSpec, dtype: torch.dtype, seed: int, saved: Path | None, shard: deferred.Shard | None = None
+) -> tuple[Any, Any, str]:
+    """Return the Hugging Face model, PEFT's config or None, and the fingerprint of the starting weights.
+
+    With a `shard`, the weights are read only when the model is placed.
+    """
     adapter = None
     if spec.lora.rank:
         from components.models import lora
 
-        model = load_model(spec, dtype, seed)
-        started_from = origin.fingerprint(model)
-        adapter = lora.add_adapter(model, spec, seed, saved)
-        if saved:
-            origin.require(origin.read(saved), started_from, spec.path)
-            lora.load_adapter(model, saved)
+        model = load_model(spec, dtype, seed, shard)
+        started_from = origin.fingerprint(model, shard)
+        with deferred.stand_ins(model):
+            adapter = lora.add_adapter(model, spec, seed, saved)
+            if saved:
+                origin.require(origin.read(saved), started_from, spec.path)
+                lora.load_adapter(model, saved)
         if spec.quantize:
             lora.quantize_base(model, spec, is_new=not saved)
     else:
         source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
-        model = load_model(source, torch.float32, seed)
-        started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model)
+        model = load_model(source, torch.float32, seed, shard)
+        started_from = (origin.read(saved) if saved else None) or origin.fingerprint(model, shard)
         if spec.quantize:  # For an evaluation: training needs an adapter.
             nf4.round_weights(model)
     for weight in weights_under(model, frozen_names(model, trains_vision=spec.vision.train)):
@@ -67,8 +73,12 @@ class ModelWeights(nn.Module):
         """Move the model to its device: whole, or sharded over the ranks of a mesh."""
         self.device = device
         if mesh is None:
+            deferred.read_weights(self, device)
             return self.to(device)
-        sharding.shard(self, self.model, mesh, offload=offload)
+        # Under an adapter the base has the compute precision already, and the adapter is small.
+        gathered_in = None if self.adapter or self.dtype == torch.float32 else self.dtype
+        sharding.shard(self, self.model, mesh, offload=offload, dtype=gathered_in)
+        deferred.read_weights(self, torch.device("cpu") if offload else device)
         register_fsdp_forward_method(self, "outputs")
         return self
 
@@ -90,37 +100,91 @@ class ModelWeights(nn.Module):
     def _is_remote(self) -> bool:
         return not type(self.model).__module__.startswith("transformers.")
 
-    def serving_weights(self) -> Iterator[tuple[str, Tensor]]:
-        """Every weight, whole and one at a time, with an adapter merged in and a tied head under its own name too."""
+    def serving_weights(self, dtype: torch.dtype | None = None) -> Iterator[tuple[str, Tensor]]:
+        """Every weight, whole and one at a time, with an adapter merged in and a tied head under its own name too.
+
+        Shards are gathered in `dtype`, which by default is the compute precision and so the engine's.
+        """
         if not self.adapter:
-            return ((name, sharding.whole(weight)) for name, weight in self.model.state_dict().items())
+            return self._whole_weights(dtype or self.dtype)
         from components.models import lora
 
         return lora.merged_weights(self.model)
 
     def base_weights(self, *, as_packed: bool = False) -> Iterator[tuple[str, Tensor]]:
         """The same, without any adapter. The native engine takes 4-bit matrices `as_packed`."""
-        if not self.adapter:
-            return self.serving_weights()
-        from components.models import lora
-
-        weights = lora.plain_weights(self.model)
+        weights = self._whole_weights(self.dtype)
         return weights if as_packed else packed.dequantized(self.model, weights)
 
-    def weights_to_save(self) -> Iterator[tuple[str, Tensor]]:
-        weights = self.trainable() if self.adapter else self.model.state_dict()
-        aliases = dict(self.model.named_parameters(remove_duplicate=False)).keys() - dict(self.model.named_parameters())
-        return ((name, sharding.whole(weight)) for name, weight in weights.items() if name not in aliases)
+    def _whole_weights(self, dtype: torch.dtype) -> Iterator[tuple[str, Tensor]]:
+        """Before a model has been placed, they may come straight from its files."""
+        unread, exact = deferred.readers(self.model), sharding.float32_weights(self.model)
+        for name, weight in self._base_state().items():
+            if weight in unread:
+                yield name, unread[weight](deferred.ALL_ROWS)
+            else:
+                is_wider = weight.is_floating_point() and weight.itemsize > dtype.itemsize
+                stays_exact = name in exact or packed.is_packed_part(name)
+                yield name, sharding.whole(weight, dtype if is_wider and not stays_exact else None)
 
-    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
-        """Write `weights_to_save` as a Hugging Face model, or as a PEFT adapter."""
+    def _base_state(self) -> dict[str, Tensor]:
+        """The live tensors of the model under any adapter, by their names in the plain model."""
+        state = self.model.state_dict(keep_vars=True)
+        if not self.adapter:
+            return dict(state)
+        from components.models import lora
+
+        return {plain: weight for name, weight in state.items() if (plain := lora.plain_name(name))}
+
+    def first_unlike(self, other: "ModelWeights") -> str | None:
+        """The name of one of its weights that the other model lacks under any adapter, or has in another shape."""
+        theirs = other._base_state()
+        unlike = (
+            name for name, own in self.model.named_parameters() if name not in theirs or theirs[name].shape != own.shape
+        )
+        return next(unlike, None)
+
+    def move_towards(self, other: "ModelWeights", share: float) -> None:
+        """Move each weight that share of the way to the other model's under any adapter. Neither is placed yet."""
+        theirs, read_theirs, unread = other._base_state(), deferred.values_of(other.model), deferred.readers(self.model)
+
+        def moved(own: deferred.Reader, target: Tensor) -> deferred.Reader:
+            return lambda rows: (start := own(rows)).lerp(read_theirs(target, rows).to(start.dtype), share)
+
+        for name, weight in self.model.named_parameters(remove_duplicate=not unread):
+            if weight in unread:
+                deferred.defer(self.model, name, moved(unread[weight], theirs[name]))
+            else:
+                weight.data.lerp_(read_theirs(theirs[name], deferred.ALL_ROWS).to(weight.dtype), share)
+
+    def saved_weights(self) -> Mapping[str, Tensor]:
+        """The live tensors that `save` writes, which may be sharded."""
+        return self.trainable() if self.adapter else weight_files.saved_weights(self.model)
+
+    def weights_to_save(self) -> Iterator[tuple[str, Tensor]]:
+        return ((name, sharding.whole(weight)) for name, weight in self.saved_weights().items())
+
+    def files(self, writers: int = 1) -> Sequence[weight_files.WeightFile]:
+        """Which weights go into which file, and which of so many ranks writes that. An adapter is one file."""
         if self.adapter:
+            return [weight_files.WeightFile("adapter", list(self.trainable()))]
+        return weight_files.plan_files(self.model, writers)
+
+    def save(self, folder: Path, weights: Mapping[str, Tensor], writer: int = 0, writers: int = 1) -> list[Path]:
+        """Write `weights_to_save` as a Hugging Face model, or as a PEFT adapter. Returns a model's weight files.
+
+        Each of several writers needs only the weights of its own `files`.
+        """
+        written = []
+        if not self.adapter:
+            written = weight_files.write_files(self.model, folder, self.files(writers), writer, weights.__getitem__)
+        elif writer == 0:
             from components.models import lora
 
-            lora.save_adapter(self.adapter, weights, folder)
-        else:
-            self.model.save_pretrained(folder, state_dict=dict(weights))
-        if images := image_format(self.model):
-            images.save(folder)
-        origin.write(folder, self.origin)
-        nf4.write_note(self.model, folder)
+            lora.save_adapter(self.adapter, {name: each.cpu().contiguous() for name, each in weights.items()}, folder)
+        if writer == 0:
+            if images := image_format(self.model):
+                images.save(folder)
+            origin.write(folder, self.origin)
+            nf4.write_note(self.model, folder)
+        return written

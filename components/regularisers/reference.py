@@ -50,14 +50,12 @@ class Soup(Reference):
 
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
         soup = load(self.path).requires_grad_(False)
-        own, other = dict(start.base_weights()), dict(soup.model.named_parameters())
-        if unlike := [name for name, weight in other.items() if name not in own or own[name].shape != weight.shape]:
+        if unlike := soup.first_unlike(start):
             raise ConfigError(
-                f"algo.reference.path={self.path} cannot be averaged with the starting model: {unlike[0]} differs. "
+                f"algo.reference.path={self.path} cannot be averaged with the starting model: {unlike} differs. "
                 "Give a model that was trained from the same base."
             )
-        for name, weight in other.items():
-            weight.lerp_(own[name].to(weight.dtype), 1 - self.share)
+        soup.move_towards(start, 1 - self.share)
         return soup
 
 

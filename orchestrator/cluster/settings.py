@@ -56,6 +56,8 @@ class Slurm(Hardware):
     dry_run: bool
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_ranks(self.nodes * self.ranks_per_node)
         if self.server_nodes and self.image:
             raise ConfigError(
                 "Servers on hardware.server_nodes are started with srun, which a rank inside hardware.image cannot "

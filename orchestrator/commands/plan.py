@@ -57,7 +57,8 @@ def _machine(job: Job, gpu: Gpu, options: argparse.Namespace) -> tuple[Machine, 
     nodes, asked = (slurm.nodes, slurm.sbatch.get("gpus-per-node")) if slurm else (1, None)
     shares_nodes = isinstance(engine, VllmServer) and not (engine.urls or (slurm and slurm.server_nodes))
     gpus = options.gpus or (int(str(asked).rpartition(":")[2]) if asked else None)
-    if shares_nodes or (hardware.strategy != "auto" and not hardware.devices):
+    has_several = hardware.strategy != "auto" or hardware.replicas * hardware.context_parallel > 1
+    if shares_nodes or (has_several and not hardware.devices):
         gpus = gpus or _GPUS_PER_NODE
     gpus = max(gpus or 1, hardware.devices or 1)
     ranks = hardware.devices or gpus
@@ -81,10 +82,13 @@ def _machine(job: Job, gpu: Gpu, options: argparse.Namespace) -> tuple[Machine, 
 def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
     from orchestrator.planning import advice, wording
     from orchestrator.planning.estimate import STATE, Planner
+    from orchestrator.planning.mesh import check_mesh
     from orchestrator.planning.shapes import Shapes
 
     machine, gpus = _machine(job, gpu, options)
     shapes, notes = Shapes.of(job), []
+    if not options.eval:
+        check_mesh(job, machine.ranks)
     if isinstance(job.engine, Auto) and machine.gpu_memory and (reason := why_unusable()):
         notes.append(f"This is the native engine's plan, since {reason}. Add engine=vllm to plan for that.")
     engine = job.engine.chosen(gpu=bool(machine.gpu_memory) and not shapes.policy.tower_weights)

@@ -20,10 +20,27 @@ class Hardware:
     threads: PositiveInt | None
     parallel: PositiveInt | None = None
     offload: bool = False
+    replicas: PositiveInt = 1
+    context_parallel: PositiveInt = 1
+
+    def __post_init__(self) -> None:
+        if self.replicas > 1 and self.strategy == "ddp":
+            raise ConfigError(
+                "hardware.replicas counts the sharded copies of the model, and under DDP each rank has a whole one. "
+                "Set hardware.strategy=fsdp, or hardware.replicas=1."
+            )
+
+    def check_ranks(self, ranks: int) -> None:
+        """Refuse a number of ranks that the device mesh cannot be made of."""
+        if ranks % (step := self.replicas * self.context_parallel):
+            raise ConfigError(
+                f"hardware.replicas={self.replicas} and hardware.context_parallel={self.context_parallel} need a "
+                f"multiple of {step} ranks, and this run has {ranks}. Lower them, or change hardware.devices."
+            )
 
     def is_sharded(self, ranks: int) -> bool:
         """Offload is FSDP's too, also on one rank."""
-        return self.offload or (self.strategy == "fsdp" and ranks > 1)
+        return self.offload or self.replicas > 1 or (self.strategy == "fsdp" and ranks > 1)
 
     def reach_server_nodes(self) -> dict[str, list[str]]:
         """The machines that only generate, each with the words that run a command there."""
@@ -44,7 +61,7 @@ class Hardware:
         gpus = self.gpus()
         if gpus and (self.devices or 0) > gpus:
             raise ConfigError(f"hardware.devices={self.devices}, but this machine shows {gpus} GPUs. Lower it.")
-        return self.devices or gpus or (1 if self.strategy == "auto" else 2)
+        return self.devices or gpus or max(1 if self.strategy == "auto" else 2, self.replicas * self.context_parallel)
 
 
 def hardware_of(config: Mapping[str, Any]) -> Hardware:

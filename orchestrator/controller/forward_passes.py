@@ -28,7 +28,7 @@ class ForwardPasses:
 
     def pack(self, samples: Sequence[Any], *, by_group: bool = False) -> MicroBatches:
         """Each rank's micro-batches. `by_group` keeps the `TrainingSample`s of a group in one."""
-        return _filled(self._plan(samples, [each.group for each in samples] if by_group else None), samples)
+        return self._filled(self._plan(samples, [each.group for each in samples] if by_group else None), samples)
 
     def outputs(
         self, samples: Sequence[Tokens], needs: Sequence[Key], *, in_float32: bool = False
@@ -36,7 +36,7 @@ class ForwardPasses:
         """Run the models, and return for each need an array for each sample, of shape [sampled tokens]."""
         self.trainer.wait_for_save()  # A trailing model takes the place of weights that a save may still be reading.
         plan = self._plan(samples, None)
-        batches = _filled(plan, [Tokens(sample.parts, sample.length) for sample in samples])
+        batches = self._filled(plan, [Tokens(sample.parts, sample.length) for sample in samples])
         order = np.argsort([index for own in plan for batch in own for index in batch])
         found: dict[Key, list[np.ndarray]] = {}
         for model, keys in by_model(self.trainer.models, needs).items():
@@ -63,14 +63,26 @@ class ForwardPasses:
                 episode.measured[need] = array
 
     def _plan(self, samples: Sequence[Tokens], groups: Sequence[int] | None) -> list[list[list[int]]]:
-        policy, ranks = self.trainer.policy, self.trainer.ranks
+        """The micro-batches of each set of ranks that share theirs, which without context parallelism is each rank."""
+        policy, ranks = self.trainer.policy, self.trainer.ranks.size // self.trainer.context_parallel
         longest_prompt = max((start for sample in samples for start, _ in sample.parts[0].spans[:1]), default=0)
         max_tokens = self.batch.micro_batch_tokens(policy.device.type, longest_prompt)
         # A layer that mixes tokens without attention still computes each sequence in full.
         shared = policy.savings.shared_prefixes and not policy.capabilities.structure.mixers
         return micro_batches(
-            samples, max_tokens, ranks.size, packed=policy.savings.packing, shared=shared, groups=groups
+            samples,
+            max_tokens,
+            ranks,
+            packed=policy.savings.packing,
+            shared=shared,
+            groups=groups,
+            in_lockstep=self.trainer.is_sharded,
+            width=policy.model.config.get_text_config().hidden_size,
         )
+
+    def _filled(self, plan: Sequence[Sequence[Sequence[int]]], samples: Sequence[Tokens]) -> MicroBatches:
+        shares = [[[samples[index] for index in batch] for batch in own] for own in plan]
+        return PerRank([share for share in shares for _ in range(self.trainer.context_parallel)])
 
     def _reference_means(self, episodes: Sequence[Episode]) -> None:
         is_fixed = not isinstance(self.trainer.models.get(REFERENCE), TrailingModel)
@@ -86,7 +98,3 @@ class ForwardPasses:
 
 def tokens_of(episode: Episode) -> Tokens:
     return Tokens(episode.sequences(), episode.length)
-
-
-def _filled(plan: Sequence[Sequence[Sequence[int]]], samples: Sequence[Tokens]) -> MicroBatches:
-    return PerRank([[[samples[index] for index in batch] for batch in own] for own in plan])

@@ -13,6 +13,7 @@ from orchestrator.config.preparing import Kind
 from orchestrator.planning.advice import settings_that_fit
 from orchestrator.planning.estimate import Estimate, Planner
 from orchestrator.planning.machines import Machine, host_memory
+from orchestrator.planning.mesh import check_mesh
 from orchestrator.planning.shapes import Shapes
 from orchestrator.planning.wording import what_to_set, why_not
 from orchestrator.trainer.devices import has_bfloat16
@@ -26,6 +27,8 @@ def estimate(job: Job, splits: Splits, layout: RankLayout, device: torch.device,
 
     Only the machine's total memory counts, and not what is free at the moment, so every attempt gets the same sizes.
     """
+    if kind == "train":
+        check_mesh(job, layout.size, has_images=splits.has_images)
     try:
         shapes = Shapes.of(job)
     except ConfigError:  # Loading that model will say the same, with more advice.

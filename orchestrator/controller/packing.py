@@ -11,6 +11,7 @@ from components.advantages.base import Advantages
 from components.losses.aggregation import Aggregation
 from components.types import Episode, Group, Source, TokenSequence
 from components.types.needs import Key
+from orchestrator.controller.rounds import in_rounds
 from orchestrator.trainer.samples import Tokens, TrainingSample
 
 
@@ -95,11 +96,16 @@ def micro_batches(
     packed: bool,
     shared: bool = True,
     groups: Sequence[int] | None = None,
+    in_lockstep: bool = False,
+    width: int | None = None,
 ) -> list[list[list[int]]]:
     """For each rank its micro-batches, as positions in `samples`. All ranks get equally many: the first may be empty.
 
     Sorting puts samples with a shared prefix side by side, and each rank takes a slice with an even share of tokens.
     With `groups`, no group is split. A sample or a group that is too long has a micro-batch to itself.
+
+    Ranks `in_lockstep` wait for each other after every micro-batch, so those of similar cost are run at the same time.
+    The model's `width` lets that cost include attention.
     """
     tokens = [sample.parts[0].tokens for sample in samples]
     sizes = [sum(len(part.tokens) for part in sample.parts) for sample in samples]
@@ -115,6 +121,18 @@ def micro_batches(
     owners = ((costs.cumsum() - costs / 2) * ranks / (costs.sum() + 1)).astype(int)
     priced = list(zip(units.values(), costs.tolist(), (repeated[start] for start in starts), strict=True))
     plans = [_fill(itertools.compress(priced, owners == rank), sizes, max_tokens, packed) for rank in range(ranks)]
+    if in_lockstep and ranks > 1:
+        # What a sample adds to the previous one. At 12 × width tokens, attention is about half of a block's work.
+        added = dict(zip(order, (np.array(sizes)[order] - repeated).tolist(), strict=True))
+        weights = [1 + (size / (12 * width) if width else 0) for size in sizes]
+
+        def cost(batch: Sequence[int]) -> float:
+            if not packed:
+                return len(batch) * max(sizes[index] * weights[index] for index in batch)
+            return sizes[batch[0]] * weights[batch[0]] + sum(added[index] * weights[index] for index in batch[1:])
+
+        filled = [[batch for plan in plans for batch in plan], _fill(priced, sizes, max_tokens, packed)]
+        return in_rounds(filled, ranks, cost, groups)
     most = max(map(len, plans))
     return [[[] for _ in range(most - len(plan))] + plan for plan in plans]
 

@@ -45,7 +45,7 @@ def started(job: Job, setup: Setup, splits: Splits, scorer: Scorer, ranks: Ranks
         for rank in range(1, ranks.size):
             ranks.training.send(rank, setup)
         with ranks.stop.interruptible():
-            loaded = load_policy(job, setup, ranks.device)
+            loaded = load_policy(job, setup, ranks)
             splits, given = tasks_that_fit(job, setup, loaded, splits)
             trainer = Trainer(job, setup, loaded, ranks, cleanup)
         ranks.training.is_mid_call = False

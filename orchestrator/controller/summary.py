@@ -121,6 +121,10 @@ def hardware_words(job: Job, runtime: Runtime) -> str:
         words += f", {counted(torch.get_num_threads(), 'thread')}"
     if runtime.trainer.ranks.size > 1:
         strategy = "FSDP2" if job.hardware.is_sharded(runtime.trainer.ranks.size) else "DDP"
+        if job.hardware.replicas > 1:
+            strategy += f" in {job.hardware.replicas} replicas"
+        if runtime.trainer.context_parallel > 1:
+            strategy += f", {runtime.trainer.context_parallel} to a micro-batch"
         words = f"{runtime.trainer.ranks.size} ranks under {strategy}, each: {words}"
     return f"{words}, computing in {str(runtime.trainer.policy.dtype).removeprefix('torch.')}"
 

@@ -40,15 +40,9 @@ class Shapes:
 
     @classmethod
     def of(cls, job: Job) -> "Shapes":
-        def other(key: str, path: str, revision: str | None = None) -> Shape:
-            return _shape(replace(job.model, path=path, revision=revision), key)
-
-        policy, algo = _shape(job.model, "model.path"), job.algo
-        teacher = critic = None
-        if job.needs(Need.TEACHER):
-            teacher = other("algo.teacher.path", str(algo.teacher.path), algo.teacher.revision)
-        if algo.has_critic and isinstance(algo.critic, OwnModel) and not job.trains_reward_model:
-            critic = other("algo.critic.path", algo.critic.path) if algo.critic.path else policy
+        shapes = {key: _shape(spec, key) for key, spec in models_in_update(job).items()}
+        policy = shapes["model.path"]
+        critic = shapes.get("algo.critic.path", policy) if _has_own_critic(job) else None
         frozen = []
         for found in _descendants(job, set()):
             if isinstance(found, RewardModelSpec):
@@ -58,8 +52,23 @@ class Shapes:
                 spec = ModelSpec(found.model, trust_remote_code=found.trust_remote_code)
                 frozen.append(FrozenModel(_shape(spec, "judge.model"), found.device))
             elif isinstance(found, Rast):
-                frozen += [FrozenModel(other("decoder", path)) for path in (found.trained_path, found.base_path)]
-        return cls(policy, teacher, critic, tuple(frozen))
+                specs = (replace(job.model, path=path, revision=None) for path in (found.trained_path, found.base_path))
+                frozen += [FrozenModel(_shape(spec, "decoder")) for spec in specs]
+        return cls(policy, shapes.get("algo.teacher.path"), critic, tuple(frozen))
+
+
+def models_in_update(job: Job) -> dict[str, ModelSpec]:
+    """Returns the policy, and any teacher or critic with a path of its own, by the config key of that path."""
+    algo, specs = job.algo, {"model.path": job.model}
+    if job.needs(Need.TEACHER):
+        specs["algo.teacher.path"] = replace(job.model, path=str(algo.teacher.path), revision=algo.teacher.revision)
+    if _has_own_critic(job) and (path := getattr(algo.critic, "path", None)):
+        specs["algo.critic.path"] = replace(job.model, path=path, revision=None)
+    return specs
+
+
+def _has_own_critic(job: Job) -> bool:
+    return job.algo.has_critic and isinstance(job.algo.critic, OwnModel) and not job.trains_reward_model
 
 
 def config_of(spec: ModelSpec) -> Any:

@@ -129,14 +129,16 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import torch
     import transformers
 
+    from components.models.deferred import ONLY_SHARD
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
     from components.models.vision.image_formats import image_format
+    from components.models.weight_files import write_model
 
     transformers.logging.disable_progress_bar()
     spec = ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted)
-    model = load_model(spec, torch.float32, seed=0)
-    model.save_pretrained(destination)
+    model = load_model(spec, torch.float32, seed=0, shard=ONLY_SHARD)
+    write_model(model, destination)
     if images := image_format(model):
         images.save(destination)
     load_tokenizer(spec).save_pretrained(destination)
@@ -145,12 +147,13 @@ def _merge(checkpoint: Path, destination: Path, trusted: bool) -> None:
 def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
     import torch
     import transformers
-    from transformers.initialization import no_init_weights
 
     from components.judges.encoding import encode_dialogue
+    from components.models.deferred import ONLY_SHARD
     from components.models.heads import unit_rows
     from components.models.loading import load_model, load_tokenizer
     from components.models.spec import ModelSpec
+    from components.models.weight_files import write_model
     from components.types import Task
     from orchestrator.runs.tensors import load_tensors
 
@@ -159,16 +162,16 @@ def _as_classifier(checkpoint: Path, destination: Path, trusted: bool) -> None:
         json.loads((checkpoint / SCORER_FILE).read_bytes()),
         ModelSpec(str(checkpoint.absolute()), trust_remote_code=trusted),
     )
-    trunk, tokenizer = load_model(spec, torch.float32, seed=0), load_tokenizer(spec)
+    trunk, tokenizer = load_model(spec, torch.float32, seed=0, shard=ONLY_SHARD), load_tokenizer(spec)
     head = torch.zeros(form["outputs"], trunk.config.get_text_config().hidden_size)
     load_tensors({"value_head": {"weight": head}}, checkpoint)
     # A classifier reads the last token that is not padding, so the token that ends a dialogue cannot be that.
     ending = encode_dialogue(tokenizer, Task("", "Hello"), "Goodbye")["input_ids"][-1]
     padding = None if tokenizer.pad_token_id == ending else tokenizer.pad_token_id
     trunk.config.update(form["config"] | {"num_labels": form["kept"], "pad_token_id": padding})
-    with no_init_weights():
+    with torch.device("meta"):
         model = transformers.AutoModelForSequenceClassification.from_config(trunk.config, trust_remote_code=trusted)
     setattr(model, model.base_model_prefix, trunk.base_model)
-    model.score.weight.data = (unit_rows(head) if form["unit_rows"] else head)[: form["kept"]].clone()
-    model.save_pretrained(destination)
+    model.score.weight = torch.nn.Parameter((unit_rows(head) if form["unit_rows"] else head)[: form["kept"]].clone())
+    write_model(model, destination)
     tokenizer.save_pretrained(destination)

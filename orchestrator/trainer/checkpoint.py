@@ -4,7 +4,7 @@ Those are written by `torch.distributed.checkpoint` as safetensors, so any numbe
 Each rank saves and loads on its own (`no_dist`), since torch's way of coordinating them sends pickles.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -29,11 +29,14 @@ def load(models: Mapping[str, Model], checkpoint: Path) -> None:
 
 
 class Writer:
-    """Of whole copies of a model only rank 0's is saved. Of a sharded one, each rank writes its own shards."""
+    """Of whole copies of a model only rank 0's is saved. Of a sharded one, each rank writes some of the policy's
+    files, and the ranks of the first replica write their shards of all other tensors.
+    """
 
-    def __init__(self, models: Mapping[str, Model], loaded: LoadedPolicy, ranks: Ranks, *, is_sharded: bool) -> None:
+    def __init__(self, models: Mapping[str, Model], loaded: LoadedPolicy, ranks: Ranks) -> None:
         self._models, self._loaded, self._ranks = models, loaded, ranks
-        self._others = range(1, ranks.size if is_sharded else 1)
+        self._writers = ranks.size if loaded.shard else 1
+        self._others = range(1, self._writers)
         self.background = Background(ranks.device)
 
     def size(self) -> int:
@@ -43,7 +46,13 @@ class Writer:
         sets: list[Mapping[str, Tensor]] = [weights, *saved_tensors(self._models).values()]
         return sum(tensor.numel() * tensor.element_size() for tensors in sets for tensor in tensors.values())
 
-    def write(self, folder: Path | None, weights: Iterable[tuple[str, Tensor]]) -> Mapping[str, int]:
+    def gather_own_weights(self) -> dict[str, Tensor]:
+        """The policy's weights that this rank writes, whole and in main memory. All ranks have to call it."""
+        policy = self._loaded.policy
+        own = {name for file in policy.files(self._writers) if file.writer == self._ranks.rank for name in file.weights}
+        return {name: weight.cpu() for name, weight in policy.weights_to_save() if name in own}
+
+    def write(self, folder: Path | None, weights: Mapping[str, Tensor]) -> Mapping[str, int]:
         """On rank 0. Returns the checksums of the other ranks' files, and raises `OSError` if any rank cannot write.
 
         Without a folder, the other ranks are only told that there is nothing to write.
@@ -62,12 +71,12 @@ class Writer:
             raise OSError(problem)
         return {name: checksum for reply in replies for name, checksum in reply.items()}
 
-    def write_when_asked(self) -> None:
+    def write_when_asked(self, weights: Mapping[str, Tensor]) -> None:
         """On another rank. It flushes and reads its own files, since rank 0 does not see another machine's cache."""
         channel, reply = self._ranks.checkpoints, {}
         try:
             if folder := channel.receive(0):
-                files = save_tensors(saved_tensors(self._models), Path(folder), self._ranks.rank)
+                files = self._write_own(Path(folder), weights)
                 for file in files:
                     flush_to_disk(file)
                 reply = checksums(Path(folder), [str(file.relative_to(folder)) for file in files])
@@ -76,8 +85,13 @@ class Writer:
         else:
             channel.send(0, reply)
 
-    def _write_own(self, folder: Path, weights: Iterable[tuple[str, Tensor]]) -> None:
-        save_tensors(saved_tensors(self._models), folder, 0)
-        self._loaded.policy.save(folder / "model", {name: each.cpu().contiguous() for name, each in weights})
-        self._loaded.tokenizer.save_pretrained(folder / "model")
-        add_older_keys(folder / "model")
+    def _write_own(self, folder: Path, weights: Mapping[str, Tensor]) -> list[Path]:
+        """Returns the files that hold tensors."""
+        rank, shard, files = self._ranks.rank, self._loaded.shard, []
+        if not shard or rank < shard.count:
+            files += save_tensors(saved_tensors(self._models), folder, rank)
+        files += self._loaded.policy.save(folder / "model", weights, rank, self._writers)
+        if not rank:
+            self._loaded.tokenizer.save_pretrained(folder / "model")
+            add_older_keys(folder / "model")
+        return files

@@ -79,7 +79,9 @@ class ModelLoader:
         return start
 
     def load(self, spec: ModelSpec) -> Policy:
-        return Policy.load(spec, self.loaded.policy.dtype, self.job.seed, savings=self.job.fast_path)
+        return Policy.load(
+            spec, self.loaded.policy.dtype, self.job.seed, savings=self.job.fast_path, shard=self.loaded.shard
+        )
 
     def load_other(self, key: str, path: str) -> Policy:
         """The model at the path that the config's `key` names."""
@@ -98,7 +100,7 @@ class ModelLoader:
             spec, own_tokenizer = other_model(
                 job, self.loaded, "algo.teacher.path", str(teacher.path), teacher.revision
             )
-            network = Policy(load_model(spec, dtype, job.seed), dtype, savings=job.fast_path)
+            network = Policy(load_model(spec, dtype, job.seed, self.loaded.shard), dtype, savings=job.fast_path)
             models[TEACHER] = Model(network.requires_grad_(False), own_tokenizer)
         return models
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from components.models.sharding import local
+from components.models.sharding import local, replicas_of
 from components.optimizers.spec import AdamW
 from orchestrator.config.job import Optim
 from orchestrator.trainer.ranks import Ranks
@@ -67,7 +67,9 @@ class Optimiser:
                 group["lr"] = self._settings.lr * lr_scale
         gradients = [local(weight.grad) for weight in self.parameters.values() if weight.grad is not None]
         square = torch.stack([each.flatten().dot(each.flatten()) for each in gradients]).double().sum().item()
-        norm, limit = math.sqrt(self._ranks.total(square) if self._sharded else square), self._settings.max_grad_norm
+        if self._sharded:
+            square = self._ranks.total(square) / replicas_of(next(iter(self.parameters.values())))
+        norm, limit = math.sqrt(square), self._settings.max_grad_norm
         if math.isfinite(norm):
             excess = norm / limit if limit and norm > limit else None
             if self._clips_in_step:  # The fused kernel divides by this, as it does for a gradient scaler.

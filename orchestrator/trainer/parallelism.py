@@ -1,19 +1,22 @@
 """Spreading a model over the ranks, by Lightning's strategies: one device, DDP, or FSDP2 on a device mesh."""
 
-import functools
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import torch
 from lightning.fabric.accelerators import CPUAccelerator, CUDAAccelerator
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.strategies import DDPStrategy, ModelParallelStrategy, SingleDeviceStrategy, Strategy
 from torch import Tensor, nn, zeros_like
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import FSDPModule
 from torch.nn.parallel import DistributedDataParallel
 
 from components.models.policy import ModelInput, Policy
 from components.types.needs import Key
 from orchestrator.trainer.layout import RankLayout
+from orchestrator.trainer.mesh import Mesh
 from orchestrator.trainer.ranks import Ranks
 
 
@@ -40,6 +43,18 @@ class _DdpOnThisStream(DDPStrategy):
         """
 
 
+class _ShardedOnOurMesh(ModelParallelStrategy):
+    def __init__(self, mesh: DeviceMesh, device: torch.device, *, offload: bool) -> None:
+        place: Any = lambda policy, mesh: policy.place(device, mesh=mesh, offload=offload)  # noqa: E731
+        super().__init__(place)
+        self._device_mesh = mesh
+
+    def setup_environment(self) -> None:
+        """Lightning would build a mesh of its own, which has neither replicas nor context parallelism."""
+        Strategy.setup_environment(self)
+        self._setup_distributed()
+
+
 class TrainedOutputs(nn.Module):
     """A policy's outputs as the result of `forward`, which is the only way in that DDP knows."""
 
@@ -53,9 +68,10 @@ class TrainedOutputs(nn.Module):
 
 
 class Parallelism:
-    def __init__(self, ranks: Ranks, *, sharded: bool, offload: bool) -> None:
-        self.is_sharded, self._ranks = sharded, ranks
-        self._strategy = _strategy(ranks, sharded, offload)
+    def __init__(self, ranks: Ranks, *, sharded: bool, offload: bool, replicas: int = 1, context: int = 1) -> None:
+        self.is_sharded, self._ranks, self._has_replicas = sharded, ranks, replicas > 1
+        self._mesh = Mesh.of(ranks, replicas, context) if sharded or context > 1 else None
+        self._strategy = _strategy(ranks, self._mesh.weights if self._mesh and sharded else None, offload)
         self._strategy.setup_environment()
 
     def place(self, policy: Policy) -> None:
@@ -64,6 +80,7 @@ class Parallelism:
             self._strategy.setup_module(policy)
         else:
             policy.place(self._ranks.device)
+        policy.context_group = self._mesh and self._mesh.context_group
 
     def for_training(self, policy: Policy) -> nn.Module:
         """A placed model as a module whose backward pass leaves on each rank the gradient of all ranks together."""
@@ -78,21 +95,30 @@ class Parallelism:
         """The loss has the whole optimiser step's denominator already, so DDP's mean over the ranks is undone."""
         self._strategy.backward(loss if self.is_sharded or self._ranks.size == 1 else loss * self._ranks.size, None)
 
-    @staticmethod
-    def accumulating(module: nn.Module) -> AbstractContextManager[None]:
-        """For every micro-batch but the last, whose gradients DDP need not exchange."""
-        return module.no_sync() if isinstance(module, DistributedDataParallel) else nullcontext()
+    @contextmanager
+    def accumulating(self, module: nn.Module) -> Iterator[None]:
+        """For every micro-batch but the last. DDP's ranks and FSDP's replicas sum their gradients only after that."""
+        if isinstance(module, DistributedDataParallel):
+            with module.no_sync():
+                yield
+        elif self._has_replicas and isinstance(module.policy, FSDPModule):
+            module.policy.set_requires_all_reduce(False)
+            try:
+                yield
+            finally:
+                module.policy.set_requires_all_reduce(True)
+        else:
+            yield
 
 
-def _strategy(ranks: Ranks, sharded: bool, offload: bool) -> Strategy:
+def _strategy(ranks: Ranks, mesh: DeviceMesh | None, offload: bool) -> Strategy:
     layout, device = ranks.layout, ranks.device
     accelerator = CUDAAccelerator() if device.type == "cuda" else CPUAccelerator()
-    if not sharded and layout.size == 1:
+    if mesh is None and layout.size == 1:
         return SingleDeviceStrategy(device, accelerator)
     strategy: DDPStrategy | ModelParallelStrategy
-    if sharded:
-        shard: Any = functools.partial(_shard, ranks, offload)
-        strategy = ModelParallelStrategy(shard, data_parallel_size=layout.size, tensor_parallel_size=1)
+    if mesh is not None:
+        strategy = _ShardedOnOurMesh(mesh, device, offload=offload)
     else:
         # A micro-batch may leave out a vision tower, an expert or a head. All ranks have loaded the same weights.
         options = {"broadcast_buffers": False, "init_sync": False, "gradient_as_bucket_view": True}
@@ -100,7 +126,3 @@ def _strategy(ranks: Ranks, sharded: bool, offload: bool) -> Strategy:
     strategy.accelerator, strategy.cluster_environment = accelerator, _StartedRanks(layout)
     strategy.parallel_devices, strategy.num_nodes = [device] * layout.local_size, layout.size // layout.local_size
     return strategy
-
-
-def _shard(ranks: Ranks, offload: bool, policy: Policy, mesh: Any) -> Policy:
-    return policy.place(ranks.device, mesh=mesh["data_parallel"], offload=offload)

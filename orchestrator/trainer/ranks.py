@@ -18,7 +18,7 @@ from orchestrator.trainer.channel import Channel
 from orchestrator.trainer.layout import ONE_PROCESS, RankLayout
 
 T = TypeVar("T")
-_PATIENCE = timedelta(days=7)
+PATIENCE = timedelta(days=7)
 """Ranks wait for the controller however long it takes. A dead rank is noticed by its closed connections."""
 _TIME_TO_CLOSE = 10.0
 
@@ -113,9 +113,9 @@ def _process_groups(layout: RankLayout, device: torch.device) -> list[Any]:
     store: dist.Store = dist.HashStore()
     if layout.rendezvous:  # Never a TCPStore, which takes no secret and listens on every interface.
         store = dist.FileStore(unquote(urlsplit(layout.rendezvous).path), layout.size)
-    store.set_timeout(_PATIENCE)
+    store.set_timeout(PATIENCE)
     store.set(f"rank {layout.rank}", "present")
     store.wait([f"rank {rank}" for rank in range(layout.size)])  # A meeting that is given up leaves torch untouched.
     backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=_PATIENCE, world_size=layout.size, rank=layout.rank, store=store)
-    return [dist.new_group(backend="gloo", timeout=_PATIENCE) for _ in range(3)]
+    dist.init_process_group(backend, timeout=PATIENCE, world_size=layout.size, rank=layout.rank, store=store)
+    return [dist.new_group(backend="gloo", timeout=PATIENCE) for _ in range(3)]

@@ -5,12 +5,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 
 from components.engines.base import EngineSpec
 from components.errors import ConfigError
 from components.models.chat.prompts import PromptFormat
+from components.models.deferred import Shard
 from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
 from components.models.rotary import fix_long_rope
@@ -19,6 +19,7 @@ from components.models.spec import Lora, ModelSpec, TextModelSpec
 from orchestrator.config.job import Job
 from orchestrator.trainer.channel import sendable
 from orchestrator.trainer.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
+from orchestrator.trainer.ranks import Ranks
 
 
 @sendable
@@ -46,11 +47,13 @@ class Setup:
 @dataclass(frozen=True)
 class LoadedPolicy:
     policy: Policy
-    """Still whole, and in main memory."""
+    """Not placed yet: it is in main memory, or with a `shard` on the meta device."""
     text: PromptFormat
     settings: RunSettings
     prompt_limit: int
     """The most tokens that a prompt may have."""
+    shard: Shard | None = None
+    """This rank's part of every model, in a sharded run."""
 
     def as_begun(self, spec: ModelSpec) -> ModelSpec:
         return _as_begun(spec, self.settings)
@@ -60,15 +63,17 @@ class LoadedPolicy:
         return self.text.tokenizer
 
 
-def load_policy(job: Job, setup: Setup, device: torch.device) -> LoadedPolicy:
+def load_policy(job: Job, setup: Setup, ranks: Ranks) -> LoadedPolicy:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     saved = Path(setup.checkpoint, "model") if setup.checkpoint else None
     with out_of_memory_advice("loading the model", LOADING_ADVICE):
         tokenizer = load_tokenizer(replace(job.model, path=str(saved), revision=None) if saved else job.model)
-        dtype = compute_dtype(job.hardware.precision, device)
+        dtype = compute_dtype(job.hardware.precision, ranks.device)
         settings = _run_settings(job, tokenizer, resumed=saved is not None)
-        policy = Policy.load(_as_begun(job.model, settings), dtype, job.seed, savings=job.fast_path, saved=saved)
+        shard = _shard(job, ranks) if setup.trains and job.hardware.is_sharded(ranks.size) else None
+        spec = _as_begun(job.model, settings)
+        policy = Policy.load(spec, dtype, job.seed, savings=job.fast_path, saved=saved, shard=shard)
     require_embeddings(policy.model, tokenizer, job.model.path)
     settings.store_in(tokenizer)
     context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
@@ -78,7 +83,12 @@ def load_policy(job: Job, setup: Setup, device: torch.device) -> LoadedPolicy:
     if not setup.has_images:
         policy.images = None
     replace(settings, stop_tokens=sorted(text.stop_tokens)).store_in(tokenizer)
-    return LoadedPolicy(policy, text, settings, _prompt_limit(job, context))
+    return LoadedPolicy(policy, text, settings, _prompt_limit(job, context), shard)
+
+
+def _shard(job: Job, ranks: Ranks) -> Shard:
+    count = ranks.size // job.hardware.replicas
+    return Shard(ranks.rank % count, count, lambda value: ranks.all_gather(value)[:count])
 
 
 def other_model(

@@ -18,7 +18,7 @@ def sample_weights(policy: Policy) -> Tensor:
     counted = weight_shapes(policy.model)
     generator = torch.Generator().manual_seed(0)
     picks = []
-    for name, weight in policy.serving_weights():
+    for name, weight in policy.serving_weights(torch.float32):
         if name in counted:
             places = torch.randint(weight.numel(), (round(weight.numel() * share),), generator=generator)
             picks.append((weight.flatten() if share == 1 else weight.flatten()[places]).float().cpu())

@@ -40,7 +40,12 @@ class Trainer:
         self.ranks, self.channel, self.policy, self.text = ranks, ranks.training, loaded.policy, loaded.text
         self._job, self._is_changing_weights = job, False
         self.is_sharded = setup.trains and job.hardware.is_sharded(ranks.size)
-        self._parallelism = Parallelism(ranks, sharded=self.is_sharded, offload=job.hardware.offload)
+        replicas, context = (job.hardware.replicas, job.hardware.context_parallel) if setup.trains else (1, 1)
+        self.context_parallel = context
+        """So many neighbouring ranks are given the same micro-batches. Only the first of them returns results."""
+        self._parallelism = Parallelism(
+            ranks, sharded=self.is_sharded, offload=job.hardware.offload, replicas=replicas, context=context
+        )
         loader = ModelLoader(job, loaded, ranks, resumed=setup.checkpoint is not None)
         self.models: dict[str, Model] = {POLICY: Model(loaded.policy, loaded.tokenizer)}
         with out_of_memory_advice("loading the model", LOADING_ADVICE):
@@ -51,7 +56,7 @@ class Trainer:
                 self._parallelism.place(self.policy)
         trained = [model for model in dict.fromkeys(self.models.values()) if isinstance(model, TrainedModel)]
         self.optimisers: dict[str, Optimiser] = {name: each for own in trained for name, each in own.optimisers.items()}
-        self.checkpoints = checkpoint.Writer(self.models, loaded, ranks, is_sharded=self.is_sharded)
+        self.checkpoints = checkpoint.Writer(self.models, loaded, ranks)
         cleanup.callback(self.checkpoints.background.close)
 
     @on_every_rank
@@ -67,7 +72,7 @@ class Trainer:
                 self._abandon_if_stopped()
                 if batch or self.is_sharded:  # Sharded ranks lend each other their weights.
                     outputs = self.models[model].outputs(batch or [PLACEHOLDER], keys)
-                if batch:
+                if batch and self._reports:
                     if OLD_VALUES in wanted:
                         outputs[OLD_VALUES] = self._job.algo.value_loss.value(outputs[Need.VALUES])
                     results += _by_sample(batch, [outputs[key] for key in wanted])
@@ -81,7 +86,7 @@ class Trainer:
         loss_function: Any = loss
         if isinstance(loss, LossCall):
             loss_function = AlgorithmLoss(self._job.algorithms[loss.algorithm], loss)
-            seed_global_generators(loss.seed, self.ranks.rank)
+            seed_global_generators(loss.seed, self.ranks.rank // self.context_parallel)
         sums, failure = LossSums(), None
         counts_experts = backward and self.policy.capabilities.structure.has_routers
         wanted = [*loss_function.wanted, EXPERT_USE] if counts_experts else loss_function.wanted
@@ -106,7 +111,7 @@ class Trainer:
                     self._parallelism.backward(value)
         if failure:
             raise Abandoned from failure
-        return sums
+        return sums if self._reports else LossSums()
 
     @on_every_rank
     def optim_step(self, lr_scale: float, held_still: Collection[str] = ()) -> dict[str, float]:
@@ -148,7 +153,7 @@ class Trainer:
         That reads the live weights, so nothing may change them before `wait_for_save` has returned.
         """
         self.wait_for_save()
-        weights = self._gather_weights()[0] if self.is_sharded else self.policy.weights_to_save()
+        weights = self._gather_weights()[0] if self.is_sharded else self.policy.saved_weights()
         self.checkpoints.background.start(lambda: write(lambda folder: self.checkpoints.write(folder, weights)))
 
     def wait_for_save(self) -> None:
@@ -172,12 +177,17 @@ class Trainer:
         return None
 
     @on_every_rank
-    def _gather_weights(self) -> list[tuple[str, Tensor]]:
-        """Rank 0 gets the whole policy, and the other ranks get ready to write their shards."""
-        weights = [(name, each.cpu()) for name, each in self.policy.weights_to_save() if not self.ranks.rank]
-        if self.ranks.rank:
-            self.checkpoints.background.start(self.checkpoints.write_when_asked)
-        return weights
+    def _gather_weights(self) -> dict[str, Tensor]:
+        """Each rank gets the weights of the files that it writes. Returns rank 0's; the others get ready to write."""
+        weights = self.checkpoints.gather_own_weights()
+        if not self.ranks.rank:
+            return weights
+        self.checkpoints.background.start(lambda: self.checkpoints.write_when_asked(weights))
+        return {}
+
+    @property
+    def _reports(self) -> bool:
+        return self.ranks.rank % self.context_parallel == 0
 
     def _outputs(self, batch: Sequence[Tokens], wanted: Sequence[Key]) -> tuple[TokenOutputs, Tensor]:
         """The outputs, and a zero that ties each trained model into the backward pass, as DDP and FSDP require."""

@@ -25,7 +25,7 @@ def serve(job: Job, ranks: Ranks, fail: Callable[[BaseException], None]) -> None
     """`fail` has to end the process after an error in the rollouts' thread: the main one may be waiting for good."""
     setup: Setup = ranks.training.receive(0)
     job = setup.applied_to(job)
-    loaded = load_policy(job, setup, ranks.device)
+    loaded = load_policy(job, setup, ranks)
     with ExitStack() as cleanup:
         trainer = Trainer(job, setup, loaded, ranks, cleanup)
         cleanup.enter_context(recognising(loaded.text.thinking))

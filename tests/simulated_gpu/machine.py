@@ -16,6 +16,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from components.models import sharding
+from components.utils.bitsandbytes_import import import_bitsandbytes
 from orchestrator.config import hardware
 from orchestrator.config.compose import compose
 from orchestrator.config.preparing import prepare
@@ -44,6 +45,7 @@ H100 = types.SimpleNamespace(
 @contextlib.contextmanager
 def cuda_api(gpus=1):
     """`torch.cuda` answers as it would there."""
+    import_bitsandbytes()  # It chooses its backend as it is imported, and this torch has no CUDA.
     current = [0]
     answers = {
         "is_available": lambda: True,

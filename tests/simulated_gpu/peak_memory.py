@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM
 
-from components.models import origin, policy
+from components.models import origin, policy, weights
 from components.models.fast import chunked_head, flex
 from components.models.fast.model_head import LogitTransform
 from components.models.policy import Policy
@@ -57,13 +57,13 @@ def tracked_peak(job, lengths, ranks=1):
 
 
 def _without_weights(job):
-    def load(spec, dtype, seed):
+    def load(spec, dtype, seed, shard):
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config_of(spec), dtype=dtype)
         model.image_format = None
         return model
 
-    with mock.patch.object(policy, "load_model", load), mock.patch.object(origin, "fingerprint", lambda model: ""):
+    with mock.patch.object(weights, "load_model", load), mock.patch.object(origin, "fingerprint", lambda *unused: ""):
         loaded = Policy.load(job.model, torch.bfloat16, 0, savings=job.fast_path)
     loaded.device = CPU
     return loaded

@@ -63,7 +63,7 @@ def test_the_update_takes_what_was_planned(capsys, typed):
 
 @pytest.mark.parametrize("ranks", [8, 64])
 def test_one_rank_of_many_gathers_each_block_twice_and_reduces_it_once(tmp_path, capsys, ranks):
-    """Two layers at Qwen3-8B's widths. Its embedding and head, which are one unit, take 4.98 GB and a block 0.77."""
+    """Two layers at Qwen3-8B's widths. The unit of embedding and head takes 4.98 GB in float32, and a block 0.77."""
     config = config_of(ModelSpec("Qwen/Qwen3-8B"))
     config.num_hidden_layers, config.layer_types = 2, config.layer_types[:2]
     config.save_pretrained(tmp_path)
@@ -77,5 +77,5 @@ def test_one_rank_of_many_gathers_each_block_twice_and_reduces_it_once(tmp_path,
     with one_rank_of(ranks), Collectives() as collectives:
         peak = tracked_peak(check(compose(overrides).config), [2048] * 8, ranks)
     moved = {name: sorted(round(size / 1e9, 2) for size in sizes) for name, sizes in collectives.sizes.items()}
-    assert moved == {"allgather_base": [0.77] * 4 + [4.98] * 2, "reduce_scatter_base": [0.77] * 2 + [4.98]}
+    assert moved == {"allgather_base": [0.39] * 4 + [2.49] * 2, "reduce_scatter_base": [0.77] * 2 + [4.98]}
     assert planned(capsys, overrides)["update_gb"] == pytest.approx(peak / 1e9, rel=0.15)

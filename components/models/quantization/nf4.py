@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers.utils import cached_file
 
+from components.models import deferred
 from components.models.hidden_matrices import expert_matrices, hidden_matrices
 from components.models.quantization.packed import Format, PackedMatrix, packed_matrices, packed_matrix, set_packed
 from components.utils.bitsandbytes_import import import_bitsandbytes
@@ -22,17 +23,26 @@ _NOTE = "base_quantization.txt"
 
 
 def pack(model: Any) -> None:
-    """Replace the frozen hidden matrices by packed ones."""
+    """Replace the frozen hidden matrices by packed ones. Those that have not been read yet are packed as they are."""
+    unread = deferred.readers(model)
     for name in _to_round(model):
         weight = model.get_parameter(name)
-        set_packed(model, name, PackedMatrix(_format(weight), **_quantized(weight)))
+        if weight in unread:
+            deferred.defer(model, name, _rounding_reader(unread[weight], _format(weight)))  # DoRA reads it.
+            set_packed(model, name, _packed_when_read(unread[weight], _format(weight)))
+        else:
+            set_packed(model, name, PackedMatrix(_format(weight), **_quantized(weight)))
 
 
 def round_weights(model: Any) -> None:
     """Give the hidden matrices the values that `pack` would, but leave them plain weights."""
+    unread = deferred.readers(model)
     for name in _to_round(model):
         weight = model.get_parameter(name)
-        weight.data = _format(weight).dequantized(**_quantized(weight))
+        if weight in unread:
+            deferred.defer(model, name, _rounding_reader(unread[weight], _format(weight)))
+        else:
+            weight.data = _format(weight).dequantized(**_quantized(weight))
 
 
 def write_note(model: Any, folder: Path) -> None:
@@ -61,6 +71,31 @@ def _to_round(model: Any) -> Iterator[str]:
 
 def _format(weight: Tensor) -> Format:
     return Format(weight.shape, weight.dtype, NF4, BLOCK, is_rounded_here=True)
+
+
+def _packed_when_read(read: deferred.Reader, form: Format) -> PackedMatrix:
+    codes = torch.empty(form.blocks, BLOCK // 2, dtype=torch.uint8, device="meta")
+    matrix = PackedMatrix(form, codes=codes, scales=torch.empty(form.blocks, dtype=torch.float32, device="meta"))
+    deferred.defer(matrix, "codes", lambda blocks: _quantized(_values(read, form, blocks))["codes"])
+    deferred.defer(matrix, "scales", lambda blocks: _quantized(_values(read, form, blocks))["scales"])
+    return matrix
+
+
+def _rounding_reader(read: deferred.Reader, form: Format) -> deferred.Reader:
+    def rounded(rows: slice) -> Tensor:
+        own, width = range(form.shape[0])[rows], form.shape[1:].numel()
+        values = _values(read, form, slice(own.start * width // BLOCK, -(-own.stop * width // BLOCK)))
+        values = _format(values).dequantized(**_quantized(values))
+        return values[own.start * width % BLOCK :][: len(own) * width].view(-1, *form.shape[1:])
+
+    return rounded
+
+
+def _values(read: deferred.Reader, form: Format, blocks: slice) -> Tensor:
+    """The values in these blocks of a matrix, flat. A block may begin in the middle of a row."""
+    own, width = range(form.blocks)[blocks], form.shape[1:].numel()
+    start, stop = own.start * BLOCK, min(own.stop * BLOCK, form.shape.numel())
+    return read(slice(start // width, -(-stop // width))).flatten()[start % width :][: stop - start]
 
 
 def _quantized(weight: Tensor) -> dict[str, Tensor]:
