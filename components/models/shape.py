@@ -12,6 +12,8 @@ from transformers.pytorch_utils import Conv1D
 
 from components.models import sharding
 from components.models.capabilities import Capabilities, capabilities
+from components.models.hidden_matrices import expert_matrices
+from components.models.quantization.checkpoints import stored_settings
 from components.models.spec import Lora
 from components.models.vision.towers import has_towers, tower_names, tower_weights
 
@@ -44,6 +46,12 @@ class Shape:
     context: int | None
     capabilities: Capabilities
     """Which savings hold for it."""
+    expert_matrices: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """The name and the shape of each weight that holds one matrix for each expert."""
+    module_weights: tuple[tuple[tuple[str, ...], int], ...] = ()
+    """For each weight, the names of the modules that share it, and its number of values."""
+    comes_in_4_bits: bool = False
+    """Whether it is a 4-bit checkpoint of bitsandbytes."""
 
     @classmethod
     def of(cls, config: Any, *, trust_remote_code: bool = False) -> "Shape":
@@ -81,21 +89,41 @@ class Shape:
             vocabulary=text.vocab_size,
             context=_size(text, "max_position_embeddings"),
             capabilities=capabilities(type(model), config),
+            expert_matrices=tuple((name, tuple(model.get_parameter(name).shape)) for name in expert_matrices(model)),
+            module_weights=_module_weights(model),
+            comes_in_4_bits=bool(stored_settings(config).get("load_in_4bit")),
         )
 
     def adapted_layers(self, lora: Lora) -> list[tuple[int, int]]:
         """The inputs and outputs of each layer that gets an adapter."""
-        if lora.targets == "all-linear":
-            pattern = ".*"
-        elif isinstance(lora.targets, str) and not lora.targets.isidentifier():
-            pattern = lora.targets
-        else:
-            names = [lora.targets] if isinstance(lora.targets, str) else lora.targets
-            pattern = rf"(.*\.)?({'|'.join(map(re.escape, names))})"
+        return [(inputs, outputs) for name, inputs, outputs in self.linear_layers if _is_target(name, lora)]
+
+    def adapted_experts(self, lora: Lora) -> list[tuple[int, ...]]:
+        """The shapes of the experts' matrices that get an adapter. `up_proj` also names the fused `gate_up_proj`."""
+        return [
+            sizes
+            for name, sizes in self.expert_matrices
+            if not lora.dora and (_is_target(name, lora) or _is_target(name.replace("gate_up_", "up_"), lora))
+        ]
+
+
+def _is_target(name: str, lora: Lora) -> bool:
+    if lora.targets == "all-linear":
+        return True
+    if isinstance(lora.targets, str) and not lora.targets.isidentifier():
         try:
-            return [(inputs, outputs) for name, inputs, outputs in self.linear_layers if re.fullmatch(pattern, name)]
+            return bool(re.fullmatch(lora.targets, name))
         except re.error:  # Loading the adapter says what is wrong with it.
-            return []
+            return False
+    targets = [lora.targets] if isinstance(lora.targets, str) else lora.targets
+    return f".{name}".endswith(tuple(f".{target}" for target in targets))
+
+
+def _module_weights(model: nn.Module) -> tuple[tuple[tuple[str, ...], int], ...]:
+    owners: dict[nn.Parameter, list[str]] = {}
+    for name, weight in model.named_parameters(remove_duplicate=False):
+        owners.setdefault(weight, []).append(name.rpartition(".")[0])
+    return tuple((tuple(names), weight.numel()) for weight, names in owners.items())
 
 
 def _without_weights(config: Any, trust_remote_code: bool) -> Any:

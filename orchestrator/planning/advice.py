@@ -168,6 +168,9 @@ def _state(planner: Planner) -> Iterator[Change]:
     if machine.gpu_memory and not job.hardware.offload:
         offload = _setting("hardware.offload", True, 24)
         last_resorts += [offload, *(_joined(each, offload) for each in last_resorts)]
+    if machine.gpu_memory and not job.model.quantize:
+        adapter = [] if job.model.lora.rank else [_setting("model.lora.rank", 16, 20)]
+        last_resorts.append(_joined(*adapter, _setting("model.quantize", "nf4", 30)))
     yield from sharding[1:]
     yield from (_joined(first, second) for first in sharding for second in last_resorts)
 

@@ -18,6 +18,13 @@ from orchestrator.config.preparing import Kind
 from orchestrator.planning.activations import Activations
 from orchestrator.planning.machines import GB, Machine
 from orchestrator.planning.shapes import Shapes
+from orchestrator.planning.weight_bytes import (
+    adapter_weights,
+    largest_packed,
+    optimiser_bytes,
+    packed_bytes,
+    packed_weights,
+)
 
 Sizes = dict[str, int]
 """A number of bytes for each named part."""
@@ -161,7 +168,7 @@ class Planner:
     def _trained(self, shape: Shape) -> int:
         model = self.job.model
         if model.lora.rank:
-            return model.lora.rank * sum(map(sum, shape.adapted_layers(model.lora)))
+            return adapter_weights(shape, model)
         return shape.weights - (0 if model.vision.train else shape.tower_weights)
 
     @property
@@ -169,10 +176,18 @@ class Planner:
         """The bytes per weight of a model as it is loaded."""
         return self.compute_bytes if self.job.model.lora.rank else _FLOAT32
 
+    def _base(self, shape: Shape) -> int:
+        """The bytes of a trained model without its adapter."""
+        model = self.job.model
+        return self._base_bytes * (shape.weights - packed_weights(shape, model)) + packed_bytes(shape, model)
+
+    def _moments(self, shape: Shape) -> int:
+        return optimiser_bytes(shape, self.job.model, self.job.optimizer, self._trained(shape))
+
     def _loaded(self) -> Sizes:
         """Returns the unsharded size of each model in the update, without gradients and optimiser state."""
         job, shapes = self.job, self.shapes
-        whole, is_lora = self._base_bytes * shapes.policy.weights, job.model.lora.rank > 0
+        whole, is_lora = self._base(shapes.policy), job.model.lora.rank > 0
         if not self._trains:
             return {STATE: whole}
         reference, has_reference = job.algo.reference, job.needs(Need.REFERENCE)
@@ -187,14 +202,14 @@ class Planner:
             STATE: whole,
             "reference": references,
             "teacher": self.compute_bytes * shapes.teacher.weights if shapes.teacher else 0,
-            "critic": self._base_bytes * shapes.critic.weights if shapes.critic else 0,
+            "critic": self._base(shapes.critic) if shapes.critic else 0,
         }
 
     def _state(self) -> Sizes:
-        """Returns this rank's share of the models, with a gradient and AdamW's two moments per trained weight."""
-        sizes, per_trained = self._loaded(), (4 if self.job.model.lora.rank else 3) * _FLOAT32
-        sizes[STATE] += per_trained * self._trained(self.shapes.policy)
-        sizes["critic"] += per_trained * self._trained(self.shapes.critic) if self.shapes.critic else 0
+        """Returns this rank's share of the models, with a gradient and the optimiser's state per trained weight."""
+        sizes, per_trained = self._loaded(), (2 if self.job.model.lora.rank else 1) * _FLOAT32
+        for name, shape in ((STATE, self.shapes.policy), ("critic", self.shapes.critic)):
+            sizes[name] += per_trained * self._trained(shape) + self._moments(shape) if shape else 0
         return {name: size // (self.machine.ranks if self._is_sharded else 1) for name, size in sizes.items()}
 
     def _models(self) -> Sizes:
@@ -210,7 +225,10 @@ class Planner:
     def _engine_weights(self) -> Sizes:
         copies = isinstance(self.job.engine, Native) and self._generates
         second = self._trains and self.job.needs(Need.START_SAMPLES)
-        whole = self.compute_bytes * self.shapes.policy.weights
+        shape, model = self.shapes.policy, self.job.model
+        whole = self.compute_bytes * (shape.weights - packed_weights(shape, model))
+        if self._is_sharded or not self._trains:  # Otherwise it shares the trainer's 4-bit matrices.
+            whole += packed_bytes(shape, model)
         return {"the engine's weights": copies * whole, "the starting model's engine": second * whole}
 
     def _libraries(self) -> Sizes:
@@ -244,6 +262,7 @@ class Planner:
         teacher_forward = self._activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
         return {
             ACTIVATIONS: max(teacher_forward, sum(self._activations(shape).in_update(tokens) for shape in trained)),
+            "a dequantised matrix": self.compute_bytes * largest_packed(shapes.policy, self.job.model),
             GATHERED: sum(self._gathered(shape, with_gradient=True) for shape in trained),
         }
 
@@ -346,8 +365,8 @@ class Planner:
         if not self._trains:
             return downloads
         trained, is_lora = self._trained(shapes.policy), job.model.lora.rank > 0
-        one = _FLOAT32 * ((trained if is_lora else shapes.policy.weights) + 2 * trained)
-        one += 3 * _FLOAT32 * self._trained(shapes.critic) if shapes.critic else 0
+        one = _FLOAT32 * (trained if is_lora else shapes.policy.weights) + self._moments(shapes.policy)
+        one += _FLOAT32 * self._trained(shapes.critic) + self._moments(shapes.critic) if shapes.critic else 0
         one += _FLOAT32 * trained if job.needs(Need.REFERENCE) and job.algo.reference.follows_policy else 0
         at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
         merged = _FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.

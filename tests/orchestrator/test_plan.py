@@ -83,11 +83,16 @@ def test_a_presets_shape_is_that_of_its_config_on_the_hub(name):
 @pytest.mark.parametrize(
     ("typed", "name", "gigabytes"),
     # Qwen3-8B has 8.191 billion weights, and an adapter of rank 16 has 43.6 million.
+    # Of the former, 1.245 billion are embedding and head.
     [
         ("", "weights and optimiser", 16 * 8.191),
         ("hardware=node", "weights and optimiser", 16 * 8.191 / 8),
         ("hardware.offload=true", "weights and optimiser", 0),
         ("model.lora.rank=16", "weights and optimiser", 2 * 8.191 + 16 * 0.0436),
+        ("model.lora.rank=16 model.quantize=nf4", "weights and optimiser", 4.5 / 8 * 6.946 + 2 * 1.245 + 16 * 0.0436),
+        ("model.lora.rank=16 model.quantize=nf4", "the engine's weights", 2 * 1.245),
+        ("optimizer=muon", "weights and optimiser", 12 * 6.946 + 16 * 1.245),
+        ("optimizer=adamw_8bit", "weights and optimiser", (10 + 8 / 256) * 6.946 + 16 * 1.245),
         ("algo.beta=0.1", "reference", 4 * 8.191),
         ("algo.beta=0.1 model.lora.rank=16", "reference", 0),
         ("algo.beta=0.1 model.lora.rank=16 algo/reference=moving_average", "reference", 4 * 0.0436),
