@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import peft
 import pytest
 import torch
 import transformers
@@ -12,7 +13,7 @@ from components.engines.spec import Native, Vllm
 from components.engines.vllm.spec import VllmServer
 from components.errors import ConfigError, DataError
 from components.models.chat.prompts import PromptFormat
-from components.models.loading import load_image_format, load_tokenizer
+from components.models.loading import load_image_format, load_model, load_tokenizer
 from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec, Vision
 from components.models.vision.loading import why_no_images
@@ -221,6 +222,15 @@ def test_one_key_decides_whether_the_tower_is_trained(folder, rank, train):
     policy, _ = load(folder, train=train, lora=Lora(rank))
     in_tower = [name.startswith(tower_names(policy.model)) for name in policy.trainable()]
     assert (any(in_tower), all(in_tower)) == (train, False)
+
+
+def test_an_adapter_that_was_made_for_the_text_model_alone_loads(tmp_path):
+    base = save_vision_family("qwen3_5", tmp_path / "base")
+    settings = peft.LoraConfig(r=2, target_modules=["q_proj", "up_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), settings)
+    adapted.save_pretrained(tmp_path / "adapter")
+    model, tokens = load_model(ModelSpec(str(tmp_path / "adapter")), torch.float32, 0), torch.tensor([[5, 6, 7]])
+    torch.testing.assert_close(model(tokens).logits, adapted(tokens).logits, rtol=0, atol=1e-4)
 
 
 def test_the_reference_cache_tells_images_apart():

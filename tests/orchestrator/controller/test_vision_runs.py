@@ -95,7 +95,9 @@ def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     model = (f"model.path={save_vision_family(family, project / 'base')}", f"model.lora.rank={rank}", *tower)
     run = train(project / "run", *SEEING, *model, "hardware.precision=bfloat16", "eval.every=0")
-    assert all(1e-5 < line["policy/gap"] < 0.05 and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
+    # That model's own forward pass in bfloat16 is so far from its pass in float32.
+    rounding = 0.14 if family == "gemma4_moe" else 0.05
+    assert all(1e-5 < line["policy/gap"] < rounding and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
 
 
 def test_the_update_is_the_plain_one_whatever_the_micro_batch(project):
@@ -162,6 +164,21 @@ def test_other_models_and_ranks_see_the_images_and_resume(project, words):
     run = train(project / "run", *SEEING, *words)
     assert all(line["optim/grad_norm"] > 0 for line in run.metrics()[1:])
     assert_resumes(run)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("family", "words"),
+    [
+        ("gemma3", ("algo=nash_md", "batch.samples=2")),
+        ("qwen3_vl", (TRAINED, "hardware=fsdp", "hardware.devices=2", "hardware.accelerator=cpu")),
+    ],
+    ids=["blended sampler", "sharded"],
+)
+def test_blends_and_shards_also_serve_families_that_do_more_with_an_image(project, family, words):
+    model = f"model.path={save_vision_family(family, project / 'base')}"
+    run = train(project / "run", *SEEING, model, "eval.every=0", *words)
+    assert [line["optim/grad_norm"] > 0 for line in run.metrics()[-2:]] == [True, True]
 
 
 @slow
