@@ -4,7 +4,7 @@ With none, that is a padded batch through the model's own forward pass: right fo
 each saving.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -73,6 +73,10 @@ class ModelRunner:
         if structure.has_routers:
             watch_routers(model)
 
+    def packs(self, sequences: Iterable[TokenSequence]) -> bool:
+        """Whether these would be computed as one packed row, and not as a padded batch."""
+        return self.savings.packing and (self.vision.packs_images or not any(each.images for each in sequences))
+
     def forward(
         self,
         sequences: Sequence[TokenSequence],
@@ -83,7 +87,7 @@ class ModelRunner:
         context_group: Any = None,
     ) -> Forward:
         """With `replays`, each token goes to the experts that its sequence's `routes` name."""
-        if self.savings.packing and (self.vision.packs_images or not any(each.images for each in sequences)):
+        if self.packs(sequences):
             batch = self._packed(sequences, device, replays, context_group)
         else:
             batch = self._padded(sequences, device)

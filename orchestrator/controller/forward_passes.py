@@ -73,7 +73,7 @@ class ForwardPasses:
             samples,
             max_tokens,
             ranks,
-            packed=policy.savings.packing,
+            packed=policy.runner.packs(part for sample in samples for part in sample.parts),
             shared=shared,
             groups=groups,
             in_lockstep=self.trainer.is_sharded,

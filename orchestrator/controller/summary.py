@@ -149,6 +149,8 @@ def fast_path_words(job: Job, runtime: Runtime) -> str:
         return "off (fast_path.enabled=false): the plain computation gives the same result, more slowly"
     trainer, by_reason = runtime.trainer, defaultdict(list)
     refused = {**trainer.policy.capabilities.refused, **getattr(trainer.engines.by_name[POLICY], "refused", {})}
+    if trainer.policy.images and not trainer.policy.capabilities.structure.packs_images:
+        refused.setdefault("packing", "for tasks with images, whose tokens attend to later ones")
     for saving, reason in refused.items():
         by_reason[reason].append(saving)
     off = [*job.fast_path.switched_off(), *(f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())]

@@ -126,8 +126,9 @@ def _shrunk_value(key: str, value: Any, divisor: int) -> Any:
 
 
 def _one_layer(tower: Settings) -> Settings:
-    """A vision or audio tower is built but never run."""
-    return tower | {key: 1 for key in _DEPTHS if key in tower}
+    """A vision or audio tower is built but never run. Qwen3-VL's has a large connector for each layer that it lists."""
+    listed: Settings = {key: [] for key in tower if key.endswith("_indexes")}
+    return tower | listed | {key: 1 for key in _DEPTHS if key in tower}
 
 
 def _head_counts(settings: Settings) -> Iterator[int]:

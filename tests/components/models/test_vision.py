@@ -12,6 +12,7 @@ from components.engines.base import Decoding, Request
 from components.engines.spec import Native, Vllm
 from components.engines.vllm.spec import VllmServer
 from components.errors import ConfigError, DataError
+from components.models.capabilities import capabilities_of
 from components.models.chat.prompts import PromptFormat
 from components.models.loading import load_image_format, load_model, load_tokenizer
 from components.models.policy import Policy
@@ -231,6 +232,16 @@ def test_an_adapter_that_was_made_for_the_text_model_alone_loads(tmp_path):
     adapted.save_pretrained(tmp_path / "adapter")
     model, tokens = load_model(ModelSpec(str(tmp_path / "adapter")), torch.float32, 0), torch.tensor([[5, 6, 7]])
     torch.testing.assert_close(model(tokens).logits, adapted(tokens).logits, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model_type", ["qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma3", "gemma4", "mistral3"])
+def test_a_tower_of_full_size_costs_no_saving(model_type):
+    config = transformers.AutoConfig.for_model(model_type, **({"vision_config": {}} if model_type == "gemma4" else {}))
+    if model_type == "qwen2_5_vl":  # Here the class's defaults are not those of a published model.
+        config.vision_config.hidden_size = 1280
+        config.text_config.rope_parameters["mrope_section"] = [16, 24, 24]
+    assert capabilities_of(config).refused == {}
 
 
 def test_the_reference_cache_tells_images_apart():

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from components.data.images import as_cell
 from components.envs.base import Env, Step
 from components.models.loading import load_image_format, load_model
+from components.models.runner import ModelRunner
 from components.models.spec import TINY_VISION, ModelSpec
 from orchestrator.runs.folder import RunFolder
 from tests.pictures import noise, picture, save_vision_model
@@ -98,6 +99,21 @@ def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
     # That model's own forward pass in bfloat16 is so far from its pass in float32.
     rounding = 0.14 if family == "gemma4_moe" else 0.05
     assert all(1e-5 < line["policy/gap"] < rounding and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
+
+
+def test_micro_batches_that_have_to_be_padded_keep_to_their_budget(project, monkeypatch, capsys):
+    sizes, forward = [], ModelRunner.forward
+
+    def noted(runner, sequences, *arguments, **named):
+        if sequences[0].images:
+            sizes.append(len(sequences) * max(len(each.tokens) for each in sequences))
+        return forward(runner, sequences, *arguments, **named)
+
+    monkeypatch.setattr(ModelRunner, "forward", noted)
+    words = ("steps=1", "eval.every=0", "batch.prompts=2", "batch.max_tokens=120", "guard.check_engine=false")
+    train(project / "run", *SEEING, f"model.path={save_vision_family('gemma3', project / 'base')}", *words)
+    assert 60 < max(sizes) <= 120
+    assert "without packing (for tasks with images" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_update_is_the_plain_one_whatever_the_micro_batch(project):
