@@ -237,10 +237,14 @@ def test_an_adapter_that_was_made_for_the_text_model_alone_loads(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("model_type", ["qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma3", "gemma4", "mistral3"])
 def test_a_tower_of_full_size_costs_no_saving(model_type):
-    config = transformers.AutoConfig.for_model(model_type, **({"vision_config": {}} if model_type == "gemma4" else {}))
-    if model_type == "qwen2_5_vl":  # Here the class's defaults are not those of a published model.
-        config.vision_config.hidden_size = 1280
-        config.text_config.rope_parameters["mrope_section"] = [16, 24, 24]
+    """A config class's defaults are mostly those of a published model. Qwen2.5-VL gets those of its 7B."""
+    text = {"hidden_size": 3584, "num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4}
+    text["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
+    given = {
+        "qwen2_5_vl": {"text_config": text, "vision_config": {"hidden_size": 1280}},
+        "gemma4": {"vision_config": {}},
+    }
+    config = transformers.AutoConfig.for_model(model_type, **given.get(model_type, {}))
     assert capabilities_of(config).refused == {}
 
 
