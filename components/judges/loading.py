@@ -9,6 +9,7 @@ import transformers
 
 from components.errors import ConfigError
 from components.models.loading import model_source
+from components.models.quantization.checkpoints import loader_for
 from components.models.run_settings import RunSettings
 
 _DATE = "2024-07-26"
@@ -48,7 +49,8 @@ def load_frozen(kind: Any, path: str, device: str | None, trusted: bool, *, may_
     with loading("reward.model.path", path):
         source = model_source(path)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=trusted)
-        model, report = kind.from_pretrained(source, dtype=dtype, trust_remote_code=trusted, output_loading_info=True)
+        read = loader_for(kind, transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted))
+        model, report = read(source, dtype=dtype, trust_remote_code=trusted, output_loading_info=True)
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith(may_lack)):
         raise ConfigError(
             f"{path} has no {missing[0]}, which would be random: it was not trained for this. "

@@ -1,6 +1,5 @@
 """Reading Hugging Face models and tokenizers."""
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +21,7 @@ from components.models.adapter_loading import adapter_config, merged_with_adapte
 from components.models.deferred import Shard, readers
 from components.models.deferred_merge import merged_when_read
 from components.models.quantization import nf4, packed
-from components.models.quantization.checkpoints import load_quantized, stored_settings
+from components.models.quantization.checkpoints import loader_for, stored_settings
 from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, TextModelSpec, Vision
 from components.models.stored_weights import defer_to_files, plain_weight_files
@@ -168,7 +167,7 @@ def _load(
         return _cast(merge(base, source, revision), dtype)
     config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted)
     kind = auto_class(config, text_only=text_only)
-    read = functools.partial(load_quantized, kind, config) if stored_settings(config) else kind.from_pretrained
+    read = loader_for(kind, config)
     files = plain_weight_files(source, revision) if shard and not stored_settings(config) else []
     place = {"device_map": "meta", "use_kernels": False} if files else {}
     loaded = read(source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True, **place)

@@ -31,7 +31,8 @@ def load_trainable(
     if spec.lora.rank:
         from components.models import lora
 
-        model = load_model(spec, dtype, seed, shard)
+        # Weights are packed as they are read, so that main memory never holds the plain model.
+        model = load_model(spec, dtype, seed, shard or (deferred.ONLY_SHARD if spec.quantize else None))
         started_from = origin.fingerprint(model, shard)
         with deferred.stand_ins(model):
             adapter = lora.add_adapter(model, spec, seed, saved)
@@ -40,6 +41,8 @@ def load_trainable(
                 lora.load_adapter(model, saved)
         if spec.quantize:
             lora.quantize_base(model, spec, is_new=not saved)
+        if not shard:
+            deferred.read_weights(model, torch.device("cpu"))
     else:
         source = dataclasses.replace(spec, path=str(saved), revision=None) if saved else spec
         model = load_model(source, torch.float32, seed, shard)

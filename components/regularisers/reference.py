@@ -13,6 +13,11 @@ from components.utils.bounds import Portion, PositiveInt, Share
 if TYPE_CHECKING:
     from components.models.policy import LogprobModel, Policy
 
+NO_4_BIT_SOUP = (
+    "algo/reference=soup averages plain weights, and the starting model's are in 4 bits. "
+    "Set algo/reference=frozen, or start from a model that is not quantised."
+)
+
 
 class Reference(ABC):
     """Says which weights the reference model has."""
@@ -49,6 +54,10 @@ class Soup(Reference):
     share: Share = 0.5
 
     def create(self, start: Policy, load: Callable[[str], Policy]) -> LogprobModel:
+        from components.models.quantization.packed import packed_matrices
+
+        if packed_matrices(start.model):  # A checkpoint that comes so.
+            raise ConfigError(NO_4_BIT_SOUP)
         soup = load(self.path).requires_grad_(False)
         if unlike := soup.first_unlike(start):
             raise ConfigError(

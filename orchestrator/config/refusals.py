@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from components.engines.decoders import Args
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
+from components.regularisers.reference import NO_4_BIT_SOUP, Soup
 from components.rewards.verifiers import EnvReward, NoVerifier
 from components.rollouts.offline import Offline, ScoredPairs
 from components.rollouts.reflect_retry import ReflectRetry
@@ -53,6 +54,8 @@ def meaningless(job: Job) -> Iterator[str]:
             "This loss takes its ratio to the sampler already, so algo/correction would weight each token twice. "
             "Set algo/correction=auto."
         )
+    if job.model.quantize and isinstance(algo.reference, Soup) and job.needs(Need.REFERENCE):
+        yield NO_4_BIT_SOUP
     yield from _given_responses(job)
     yield from _dialogues(job)
     if job.needs(Need.TEACHER) and not algo.teacher.path:

@@ -28,7 +28,10 @@ class LoadedModel:
                 "it. Save it with register_for_auto_class(), and pass its folder with model.trust_remote_code=true."
             )
         if getattr(base, "is_quantized", False):
-            raise ConfigError("model is quantised, so its weights cannot be trained. Pass its hub id or its folder.")
+            raise ConfigError(
+                "A loaded model that is quantised cannot be copied. Pass its hub id or its folder, and for 4-bit "
+                'weights add "model.quantize=nf4" and "model.lora.rank=16".'
+            )
         if self._has_adapter and not hasattr(model.base_model, "merge_and_unload"):
             raise ConfigError("model has a kind of adapter that cannot be merged into weights. Pass a LoRA model.")
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin):
@@ -44,7 +47,10 @@ class LoadedModel:
         if config is None or config.peft_type != "LORA":
             return {}
         targets = config.target_modules if isinstance(config.target_modules, str) else sorted(config.target_modules)
-        return {"model.lora.rank": config.r, "model.lora.alpha": config.lora_alpha, "model.lora.targets": targets}
+        settings = {"rank": config.r, "alpha": config.lora_alpha, "targets": targets}
+        kinds = {"rslora": config.use_rslora, "dora": config.use_dora, "modules_to_save": config.modules_to_save}
+        settings |= {name: value for name, value in kinds.items() if value}
+        return {f"model.lora.{name}": value for name, value in settings.items()}
 
     def write(self, folder: Path) -> None:
         transformers.logging.disable_progress_bar()

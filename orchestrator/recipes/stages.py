@@ -118,7 +118,8 @@ def _set(overrides: dict[str, str], override: str) -> None:
     """Sets an override. A new choice of a config group drops the keys that the file set for the old choice."""
     key = key_of(override)
     if key in ("model", "data", "reward", "hardware") and overrides.get(key) != override:
-        for old in [old for old in overrides if old.startswith(f"{key}.") and not old.startswith("model.lora")]:
+        kept = ("model.lora", "model.quantize")
+        for old in [old for old in overrides if old.startswith(f"{key}.") and not old.startswith(kept)]:
             del overrides[old]
     overrides[key] = override
 

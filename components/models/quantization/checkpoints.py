@@ -5,15 +5,19 @@ kernels have no backward pass, need a recent GPU, or round the activations too.
 """
 
 import copy
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import nn
 from torch.nn.functional import pad
 from transformers import FineGrainedFP8Config, Mxfp4Config
 
 from components.errors import ConfigError
 from components.models.quantization.packed import Format, PackedMatrix, is_packed_part, set_packed, weight_shapes
+from components.models.stored_weights import plain_weight_files
 from components.utils.bitsandbytes_import import import_bitsandbytes, require_bitsandbytes
 from components.utils.notices import notice
 
@@ -31,10 +35,17 @@ def stored_settings(config: Any) -> dict[str, Any]:
     return settings
 
 
-def load_quantized(kind: Any, config: Any, source: str, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
-    """`kind.from_pretrained` with its report, for a model that is then a plain one apart from any packed matrices."""
+def loader_for(kind: Any, config: Any) -> Any:
+    """What to call in place of `kind.from_pretrained`, with `output_loading_info=True`."""
+    return functools.partial(_load_quantized, kind, config) if stored_settings(config) else kind.from_pretrained
+
+
+def _load_quantized(kind: Any, config: Any, source: str, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
+    """Return a model that is a plain one apart from any packed matrices, and transformers' report."""
     settings = stored_settings(config)
     options |= _loading_options(method := settings.get("quant_method"), source)
+    if block := settings.get("weight_block_size"):
+        _require_whole_blocks(source, options.get("revision"), block)
     try:
         model, report = kind.from_pretrained(source, dtype=dtype, **options)
     except RuntimeError as error:
@@ -67,6 +78,21 @@ def _loading_options(method: str | None, source: str) -> dict[str, Any]:
             f"{source} is quantised with {method}, and Baton reads only bitsandbytes, fp8 and mxfp4. {_ADVICE}"
         )
     return {"quantization_config": _DEQUANTIZED[method](dequantize=True)}
+
+
+def _require_whole_blocks(source: str, revision: str | None, block: Sequence[int]) -> None:
+    """transformers takes the blocks of an FP8 matrix to be equal, and gives wrong values if the last is smaller."""
+    shapes = {}
+    for path in plain_weight_files(source, revision):
+        with safe_open(path, "pt") as file:
+            shapes |= {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
+    for name, shape in shapes.items():
+        is_ragged = any(size > side and size % side for size, side in zip(shape[-2:], block, strict=False))
+        if is_ragged and f"{name}_scale_inv" in shapes:
+            raise ConfigError(
+                f"transformers cannot dequantise {name} of {source}: blocks of {block} do not fill its shape, "
+                f"{shape}. {_ADVICE}"
+            )
 
 
 def _require_usual_layers(model: Any, source: str) -> None:

@@ -77,7 +77,7 @@ def _packed_when_read(read: deferred.Reader, form: Format) -> PackedMatrix:
     codes = torch.empty(form.blocks, BLOCK // 2, dtype=torch.uint8, device="meta")
     matrix = PackedMatrix(form, codes=codes, scales=torch.empty(form.blocks, dtype=torch.float32, device="meta"))
     deferred.defer(matrix, "codes", lambda blocks: _quantized(_values(read, form, blocks))["codes"])
-    deferred.defer(matrix, "scales", lambda blocks: _quantized(_values(read, form, blocks))["scales"])
+    deferred.defer(matrix, "scales", lambda blocks: _in_blocks(_values(read, form, blocks)).abs().amax(dim=1))
     return matrix
 
 
@@ -98,11 +98,14 @@ def _values(read: deferred.Reader, form: Format, blocks: slice) -> Tensor:
     return read(slice(start // width, -(-stop // width))).flatten()[start % width :][: stop - start]
 
 
-def _quantized(weight: Tensor) -> dict[str, Tensor]:
-    """It starts from bfloat16 values on the CPU, so a model is rounded alike in any precision and for any device."""
+def _in_blocks(weight: Tensor) -> Tensor:
+    """(blocks, `BLOCK`), in bfloat16 on the CPU, so a model is rounded alike in any precision and on any device."""
     values = weight.detach().to("cpu", torch.bfloat16).flatten()
-    blocks = pad(values, (0, -len(values) % BLOCK)).view(-1, BLOCK)
-    quantize = import_bitsandbytes().functional.quantize_4bit
+    return pad(values, (0, -len(values) % BLOCK)).view(-1, BLOCK)
+
+
+def _quantized(weight: Tensor) -> dict[str, Tensor]:
+    blocks, quantize = _in_blocks(weight), import_bitsandbytes().functional.quantize_4bit
     parts = [quantize(part, blocksize=BLOCK, quant_type=NF4) for part in blocks.split(_BLOCKS_AT_ONCE)]
     return {
         "codes": torch.cat([codes.view(-1, BLOCK // 2) for codes, _ in parts]),

@@ -3,20 +3,24 @@ from dataclasses import replace
 import pytest
 import torch
 from torch import nn
+from transformers import AutoModelForSequenceClassification, BitsAndBytesConfig
 
 from components.engines.base import Decoding, Request
 from components.engines.spec import Native
 from components.errors import ConfigError
+from components.judges.loading import load_frozen
 from components.models.hidden_matrices import hidden_matrices
 from components.models.loading import load_model
 from components.models.policy import Policy
 from components.models.quantization import nf4, packed
 from components.models.spec import Lora, ModelSpec
+from components.models.tiny import tiny_tokenizer
+from components.utils.bitsandbytes_import import import_bitsandbytes
 from components.utils.fast_path import FastPath
 from tests.episodes import episode
 from tests.families import FAMILIES, family_model, save_family
-from tests.quantized_checkpoints import CHECKPOINTS, NF4, rewrite, save_bitsandbytes, with_bitsandbytes
-from tests.small_models import assert_same_gradients, nudge, save_small_model
+from tests.quantized_checkpoints import CHECKPOINTS, NF4, rewrite, save_bitsandbytes, save_fp8, with_bitsandbytes
+from tests.small_models import assert_same_gradients, nudge, save_small_model, small_config
 
 CPU = torch.device("cpu")
 EPISODES = [episode((1, 2, 3), range(4, 30)), episode((1, 2, 3), (9, 8))]
@@ -139,3 +143,24 @@ def test_layers_that_bitsandbytes_has_transposed_are_refused(tmp_path):
     save_bitsandbytes(tmp_path, save_small_model("gpt2", tmp_path / "plain"), **NF4)
     with pytest.raises(ConfigError, match=r"c_attn\.weight in another layout"):
         load_model(ModelSpec(str(tmp_path)), torch.float32, seed=0)
+
+
+def test_fp8_blocks_that_transformers_would_misread_are_refused(tmp_path):
+    save_fp8(tmp_path, block=96)  # Of 128 rows it would give 64 to each scale.
+    with pytest.raises(ConfigError, match=r"blocks of \[96, 96\] do not fill its shape"):
+        load_model(ModelSpec(str(tmp_path)), torch.float32, seed=0)
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_a_reward_model_may_come_in_4_bits(tmp_path):
+    kind = AutoModelForSequenceClassification
+    kind.from_config(small_config("qwen3")).save_pretrained(tmp_path / "plain")
+    import_bitsandbytes()
+    stored = kind.from_pretrained(tmp_path / "plain", quantization_config=BitsAndBytesConfig(**NF4))
+    stored.save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    model, _ = load_frozen(kind, str(tmp_path), "cpu", trusted=False)
+    tokens = torch.arange(3, 20)[None]
+    assert packed.packed_matrices(model)
+    torch.testing.assert_close(model(tokens).logits, stored.dequantize(torch.float32)(tokens).logits)

@@ -12,6 +12,7 @@ from tests.runs import QUICK, assert_resumes, command, train
 
 FOUR_BIT = ("model.quantize=nf4", "model.lora.rank=4")
 TOKENS = torch.arange(3, 43)[None]
+SOUP = ("algo.beta=0.1", "algo/reference=soup", "algo.reference.path=builtin:tiny:1")
 SHORT = ("sampling.max_tokens=6", "eval.max_tokens=6")
 
 
@@ -29,10 +30,21 @@ def test_a_4_bit_run_starts_at_its_reference_samples_on_policy_and_resumes(tmp_p
     assert_resumes(run)
 
 
-def test_training_4_bit_weights_themselves_is_refused(tmp_path, capsys):
-    assert command(*QUICK, f"run_dir={tmp_path / 'run'}", "model.quantize=nf4") == 2
-    assert "model.lora.rank=16" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("choices", "advice"),
+    [(["model.quantize=nf4"], "model.lora.rank=16"), ([*FOUR_BIT, *SOUP], "algo/reference=frozen")],
+)
+def test_what_needs_plain_weights_is_refused_before_the_run_begins(choices, advice, tmp_path, capsys):
+    assert command(*QUICK, f"run_dir={tmp_path / 'run'}", *choices) == 2
+    assert advice in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_a_soup_with_a_4_bit_checkpoint_is_refused(tmp_path, capsys):
+    CHECKPOINTS["nf4"](tmp_path / "base")
+    train(tmp_path / "run", f"model.path={tmp_path / 'base'}", "model.lora.rank=4", *SOUP, code=2)
+    assert "algo/reference=frozen" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -49,8 +61,8 @@ def test_both_exports_behave_as_the_trained_policy_does(tmp_path, capsys, caplog
 
     assert command("export", run.path, tmp_path / "adapter") == 0
     assert "bnb_4bit_quant_type='nf4'" in "".join(capsys.readouterr())
-    errors = [
-        (PeftModel.from_pretrained(each, tmp_path / "adapter")(TOKENS).logits - logits).abs().mean()
+    errors = [  # In evaluation mode, bitsandbytes' CPU kernel takes only widths that are a multiple of 64.
+        (PeftModel.from_pretrained(each, tmp_path / "adapter").train()(TOKENS).logits - logits).abs().mean()
         for each in (with_bitsandbytes(base, **NF4), AutoModelForCausalLM.from_pretrained(base))
     ]
     assert errors[0] < errors[1] / 5  # Those two compute in bfloat16.
@@ -76,12 +88,12 @@ def test_an_evaluation_without_an_adapter_gets_the_same_rounded_weights():
         ("algo=ppo", "algo/critic=own_model", "optimizer=adamw_8bit"),
         ("algo=xpo", "model.lora.rslora=true", "model.lora.modules_to_save=[lm_head]"),
         ("algo.beta=0.1", "algo/reference=moving_average"),
-        ("algo.beta=0.1", "algo/reference=soup", "algo.reference.path=builtin:tiny:1"),
     ],
     ids=lambda choices: choices[1] if "beta" in choices[0] else choices[0],
 )
 def test_it_goes_with_other_choices(choices, tmp_path):
-    run = train(tmp_path / "run", *FOUR_BIT, *choices)
+    base = save_family("qwen3_moe", tmp_path / "base")
+    run = train(tmp_path / "run", f"model.path={base}", *FOUR_BIT, *SHORT, *choices)
     assert_on_policy(run)
     assert_resumes(run)
 
