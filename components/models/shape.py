@@ -79,7 +79,7 @@ class Shape:
             ),
             layers=layers,
             width=width,
-            mlp_width=(expert_width or 4 * width) * (_size(text, "num_experts_per_tok") or 1),
+            mlp_width=(expert_width or 4 * width) * (_size(text, "num_experts_per_tok", "top_k_experts") or 1),
             query_width=heads * head_width,
             kv_width=kv_heads * head_width,
             heads=heads,
