@@ -19,7 +19,7 @@ test: $(VENV)/.installed-dev $(VENV)/triton-site
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not vllm" $(ARGS)
 
 # Against a real vLLM on the CPU, in an environment of its own. It needs Linux and libnuma.
-test-vllm: $(VLLM_VENV)/.installed
+test-vllm: $(VLLM_VENV)/.installed $(VLLM_VENV)/triton-site
 	$(VLLM_VENV)/bin/python -m pytest -m "vllm and not slow" $(ARGS)
 
 # The same tests on the lowest versions that pyproject.toml allows, in an environment of their own.
@@ -36,7 +36,7 @@ lint: $(VENV)/.installed-dev
 faults: $(VENV)/.installed-dev $(VENV)/triton-site
 	$(BIN)/python -m pytest -m "slow and not vllm" $(ARGS)
 
-faults-vllm: $(VLLM_VENV)/.installed
+faults-vllm: $(VLLM_VENV)/.installed $(VLLM_VENV)/triton-site
 	$(VLLM_VENV)/bin/python -m pytest -m "slow and vllm" $(ARGS)
 
 # Every pair of choices, in runs of two steps, where vLLM is installed. ARGS="--part 1/8" runs an eighth.
@@ -84,7 +84,8 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	@touch $@
 
-# For the simulated GPU, whose kernels Inductor lowers. It stays off the import path, where it would change torch.
+# For the simulated GPU, whose kernels Inductor lowers, and for vLLM's GPU model runner, whose kernels it interprets.
+# It stays off the import path, where it would change torch.
 %/triton-site: | %/.installed
 	$*/bin/python -c 'import triton' 2>/dev/null && mkdir $@ || $*/bin/python -m pip install --quiet --no-deps --target $@ triton==3.7.1
 

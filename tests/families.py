@@ -38,10 +38,13 @@ _MIXED = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_atten
 _EXPERTS = {"moe_intermediate_size": 32, "num_experts_per_tok": 3}
 _DELTA_NET = {
     **{"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2, "linear_num_value_heads": 4},
-    **{"linear_key_head_dim": 32, "linear_value_head_dim": 32},
+    **{"linear_key_head_dim": 64, "linear_value_head_dim": 64},
 }
 _SIGMOID_ROUTER = {"n_routed_experts": 8, "n_shared_experts": 1, "first_k_dense_replace": 1, "num_hidden_layers": 3}
-_LATENT = {"kv_lora_rank": 32, "q_lora_rank": 48, "qk_rope_head_dim": 16, "qk_nope_head_dim": 32, "v_head_dim": 32}
+_LATENT = {"kv_lora_rank": 512, "q_lora_rank": 48, "qk_rope_head_dim": 64, "qk_nope_head_dim": 32, "v_head_dim": 32}
+"""vLLM's CPU kernel takes only the published widths of the latent and of the rotary part."""
+_READ_BY_VLLM = {"topk_method": "noaux_tc", "scoring_func": "sigmoid"}
+_CONVOLUTION = {"conv_dim": 64, "block_dim": 64}
 _YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 4096}
 _LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 12, "long_factor": [3.0] * 12}
 _TOWER = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 1}
@@ -93,7 +96,10 @@ FAMILIES = {
     "gpt_oss": Family(
         "gpt-oss",
         "gpt_oss",
-        _WIDE_HEADS | _MIXED | _rope(**_YARN) | {"intermediate_size": 32, "num_local_experts": 8},
+        _WIDE_HEADS
+        | _MIXED
+        | _rope(**_YARN, beta_fast=32.0, beta_slow=1.0, truncate=False)
+        | {"intermediate_size": 32, "num_local_experts": 8},
     ),
     "gemma3": Family(
         "Gemma 3",
@@ -126,7 +132,12 @@ FAMILIES = {
     "deepseek_v3": Family(
         "DeepSeek-V3",
         "deepseek_v3",
-        _TEXT | _EXPERTS | _SIGMOID_ROUTER | _LATENT | {"num_key_value_heads": 2, "n_group": 4, "topk_group": 2},
+        _TEXT
+        | _EXPERTS
+        | _SIGMOID_ROUTER
+        | _LATENT
+        | _READ_BY_VLLM
+        | {"num_key_value_heads": 2, "n_group": 4, "topk_group": 2},
     ),
     "glm4_moe": Family("GLM-4.5", "glm4_moe", _WIDE_HEADS | _EXPERTS | _SIGMOID_ROUTER | {"attention_bias": True}),
     "mistral3": Family(
@@ -146,7 +157,9 @@ FAMILIES = {
     "olmo3": Family("OLMo 3", "olmo3", _TEXT | _MIXED),
     "smollm3": Family("SmolLM3", "smollm3", _TEXT | {"no_rope_layers": [1, 0]}),
     "lfm2": Family(
-        "LFM2", "lfm2", _TEXT | {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False}
+        "LFM2",
+        "lfm2",
+        _TEXT | {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False} | _CONVOLUTION,
     ),
 }
 

@@ -1,6 +1,5 @@
 """The arguments that vLLM is given, in process and as a server, so that it samples from exactly the policy."""
 
-import copy
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -9,13 +8,15 @@ from typing import Any
 import torch
 
 from components.engines.base import EngineContext, Request
+from components.engines.vllm import routing
+from components.engines.vllm.adapters import adapter_arguments
 from components.engines.vllm.images import vision_arguments
+from components.engines.vllm.served_model import ServedModel
 from components.engines.vllm.settings import LOOPBACK, VllmSettings
+from components.engines.vllm.worker_extension import WorkerExtension
+from components.errors import ConfigError
 from components.models.policy import Policy
-from components.models.vision.towers import tower_weights
 
-_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-"""The sizes that vLLM has kernels for. A smaller adapter is padded."""
 _CPU_CACHE_BYTES = 1 << 30
 _UNPLANNED_GPU_SHARE = 0.3
 """The share of GPU memory for a model whose needs could not be estimated."""
@@ -32,27 +33,16 @@ def environment(device: torch.device, *, networked: bool) -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in defaults.items()} | fixed
 
 
-def serves_adapter(settings: VllmSettings, policy: Policy, device: torch.device) -> bool:
-    """Whether LoRA goes to vLLM as an adapter. Merging rounds a small update away in bfloat16, and moves more bytes."""
-    if not policy.adapter or settings.merge_lora:
-        return False
-    if any(weight.requires_grad for weight in tower_weights(policy.model)):  # vLLM would ignore those adapters.
-        return False
-    has_kernels = device.type == "cpu" or policy.dtype != torch.float32
-    return has_kernels and policy.adapter.r <= _ADAPTER_RANKS[-1] and not policy.adapter.fan_in_fan_out
-
-
 def engine_arguments(
-    settings: VllmSettings, policy: Policy, device: torch.device, site: EngineContext, folder: Path
+    settings: VllmSettings, policy: Policy, model: ServedModel, device: torch.device, site: EngineContext, folder: Path
 ) -> dict[str, Any]:
     """Return vLLM's engine arguments.
 
     It starts from a config written to `folder`, with no download and no tokenizer.
     """
-    config = copy.deepcopy(policy.model.config)
-    config.architectures = [type(policy.model).__name__]
-    config.dtype = policy.dtype
-    config.save_pretrained(folder)
+    _require_one_rope(model.skeleton.config.get_text_config(), site.longest)
+    _require_kernels(model.skeleton.config.get_text_config(), policy.dtype)
+    model.save_config(folder)
     arguments = {
         "model": str(folder),
         "load_format": "dummy",
@@ -65,18 +55,49 @@ def engine_arguments(
         "tensor_parallel_size": settings.tensor_parallel,
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
+        "worker_extension_cls": f"{WorkerExtension.__module__}.{WorkerExtension.__name__}",
     }
     if device.type == "cpu":
         arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": _CPU_CACHE_BYTES}
         # After part of a prompt vLLM rewinds the request's generator, which raises on a CPU.
         arguments["enable_chunked_prefill"] = False
+        # The CPU kernel misreads queries that come split by head, as in LFM2 and in latent attention.
+        arguments["compilation_config"] = {"custom_ops": ["all", "-rotary_embedding"]}
+        if model.is_recurrent:  # Its prefix cache needs chunked prefill.
+            arguments["enable_prefix_caching"] = False
     else:
         arguments["gpu_memory_utilization"] = settings.gpu_share or _UNPLANNED_GPU_SHARE
     if policy.images:
         arguments |= vision_arguments(policy.images, site.tokenizer, folder)
-    if serves_adapter(settings, policy, device):
-        arguments |= {"enable_lora": True, "max_lora_rank": min(r for r in _ADAPTER_RANKS if r >= policy.adapter.r)}
+    elif model.has_tower:
+        arguments["language_model_only"] = True
+    if policy.replays_routing:
+        arguments[routing.OPTION] = True
+    if model.has_adapter:
+        arguments |= adapter_arguments(policy)
     return arguments | settings.options
+
+
+def _require_kernels(config: Any, dtype: torch.dtype) -> None:
+    """vLLM would start, and fail at its first request."""
+    if dtype == torch.float32 and hasattr(config, "linear_num_value_heads"):
+        raise ConfigError(
+            "vLLM has no float32 kernels for this model's Gated DeltaNet layers. Set hardware.precision=bfloat16, "
+            "or engine=native."
+        )
+
+
+def _require_one_rope(config: Any, longest: int) -> None:
+    """LongRoPE has two sets of frequencies. transformers chooses by a sequence's length, and vLLM by its limit."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") != "longrope" or rope["short_factor"] == rope["long_factor"]:
+        return
+    if longest > (short := rope["original_max_position_embeddings"]):
+        raise ConfigError(
+            f"This model changes its rotary frequencies beyond {short} tokens. With room for {longest}, vLLM would use "
+            "those for short sequences too, and so sample from another model than is trained. Keep "
+            f"model.max_prompt_tokens and the longest response within {short} together, or set engine=native."
+        )
 
 
 def sampling_parameters(request: Request, stop_tokens: Collection[int]) -> dict[str, Any]:

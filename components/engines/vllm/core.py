@@ -9,14 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch._dynamo.exc import TorchDynamoException
 
 from components.engines.base import EngineContext, Request
-from components.engines.vllm import weight_warnings
+from components.engines.vllm import routing, weight_warnings
+from components.engines.vllm.adapters import why_incomplete
 from components.engines.vllm.arguments import environment, sampling_parameters
 from components.engines.vllm.images import VisionPrompts
-from components.engines.vllm.resuming import Weights
+from components.engines.vllm.model_classes import ModelClasses
+from components.engines.vllm.served_model import ServedModel, Weights
 from components.errors import RunError
 from components.models.vision.image_formats import ImageFormat
 from components.utils.notices import notice
@@ -29,12 +32,15 @@ class TokenDelta(NamedTuple):
     tokens: list[int]
     logprobs: list[float]
     finish_reason: str | None
+    routes: Sequence[np.ndarray]
+    """The experts of all of the request's tokens so far, in chunks of (tokens, layers, experts per token)."""
 
 
 class Core:
     def __init__(
         self,
         arguments: dict[str, Any],
+        model: ServedModel,
         device: torch.device,
         stop_tokens: Collection[int],
         site: EngineContext,
@@ -52,13 +58,15 @@ class Core:
         os.environ.update(environment(device, networked=not alone))
         with _contained(RANK=str(site.rank), LOCAL_RANK=str(device.index or 0)), _without_llvmlite():
             ours = {"distributed_executor_backend": executor, "enable_sleep_mode": self._sleeps, "seed": 0}
+            classes = ModelClasses(model.skeleton)
             try:
                 self._engine = _started(arguments | ours)
             except Exception as error:
-                raise RunError(
-                    f"vLLM could not start: {error}\nIf memory is short, change engine.gpu_share. If vLLM has no LoRA "
-                    "for this model, set engine.merge_lora=true. engine=native serves any model."
-                ) from error
+                classes.restore(None)
+                raise RunError(_why_not_started(type(model.skeleton).__name__, error)) from error
+        classes.restore(*self._engine.apply_model(lambda served: served))
+        self._engine.collective_rpc("prepare_for_reloads")
+        self._reports_routes = self._engine.vllm_config.aux_output_config.enabled
 
     def add(self, name: str, request: Request) -> None:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
@@ -88,8 +96,19 @@ class Core:
             (output,) = result.outputs
             tokens = list(output.token_ids)
             logprobs = [ranked[token].logprob for token, ranked in zip(tokens, output.logprobs or (), strict=True)]
-            deltas.append(TokenDelta(result.request_id, tokens, logprobs, output.finish_reason))
+            deltas.append(TokenDelta(result.request_id, tokens, logprobs, output.finish_reason, self._routes(result)))
         return deltas
+
+    def _routes(self, result: Any) -> Sequence[np.ndarray]:
+        if (whole := result.outputs[0].routed_experts) is not None:
+            return [whole]
+        if result.finished or not self._reports_routes:
+            return ()
+        # An output has routes only at a request's end, which one that is paused never reaches.
+        processor = self._engine.output_processor
+        (internal,) = processor.external_req_ids[result.request_id]
+        chunks: list[np.ndarray] = processor.request_states[internal].routed_experts_chunks
+        return chunks
 
     def sleep(self, *, keep_weights: bool) -> None:
         """Free vLLM's GPU memory. The KV cache is dropped, and the weights are moved to main memory or dropped too."""
@@ -117,6 +136,8 @@ class Core:
             self._adapters_loaded += 1
             self._adapter = LoRARequest(f"adapter-{self._adapters_loaded}", self._adapters_loaded, str(adapter))
             self._engine.add_lora(self._adapter)
+            if reason := why_incomplete(self._engine.collective_rpc("ignored_adapters")):
+                raise RunError(reason)
         if self._with_images:
             self._engine.reset_encoder_cache()
         if not self._engine.reset_prefix_cache(reset_running_requests=True):
@@ -130,7 +151,7 @@ class Core:
 
 
 def _started(arguments: dict[str, Any]) -> Any:
-    """Start an engine. If vLLM cannot compile the model, start it in eager mode."""
+    """Start an engine. If vLLM cannot compile the model or report its experts, start it without that."""
     from vllm import EngineArgs, LLMEngine
 
     try:
@@ -139,9 +160,30 @@ def _started(arguments: dict[str, Any]) -> Any:
         if arguments.get("enforce_eager"):
             raise
         notice(f"vLLM goes on without compiling the model: {str(error).strip().splitlines()[0]}")
+        changed = {"enforce_eager": True}
+    except ValueError as error:
+        if not (arguments.get(routing.OPTION) and routing.is_refusal(str(error))):
+            raise
+        changed = {routing.OPTION: False}
     gc.collect()  # The first engine's weights.
     torch.cuda.empty_cache()
-    return LLMEngine.from_engine_args(EngineArgs(**arguments | {"enforce_eager": True}))
+    return _started(arguments | changed)
+
+
+def _why_not_started(architecture: str, error: Exception) -> str:
+    from vllm import ModelRegistry
+
+    if "failed to be inspected" in str(error):  # vLLM has imported the model in another process, and hides the cause.
+        try:
+            ModelRegistry.models[architecture].load_model_cls()
+        except Exception as cause:
+            return (
+                f"vLLM could not start: it cannot import its {architecture} ({cause}). engine=native serves any model."
+            )
+    return (
+        f"vLLM could not start: {error}\nIf memory is short, change engine.gpu_share. If vLLM has no LoRA for this "
+        "model, set engine.merge_lora=true. engine=native serves any model."
+    )
 
 
 @contextmanager

@@ -15,6 +15,7 @@ import aiohttp
 from components.engines.vllm.arguments import sampling_parameters
 from components.engines.vllm.authentication import headers
 from components.engines.vllm.resuming import PendingRequest, new_name
+from components.engines.vllm.routing import RouteReader
 from components.errors import RunError
 
 GENERATE = "/inference/v1/generate"
@@ -47,7 +48,10 @@ class Dispatcher:
     So what a dying server had sampled is lost. It is sampled again with the same seed, which favours no response.
     """
 
-    def __init__(self, urls: Sequence[str], secret: str, stop_tokens: Collection[int], timeout: float) -> None:
+    def __init__(
+        self, urls: Sequence[str], secret: str, stop_tokens: Collection[int], timeout: float, routes: RouteReader | None
+    ) -> None:
+        self._route_reader = routes
         self._urls, self._stop_tokens, self._timeout = urls, stop_tokens, timeout
         self._serving = ServedWeights("", None, -1)
         self._ready: set[str] = set()
@@ -191,6 +195,8 @@ class Dispatcher:
                 return f"{url} sampled from weights that are not this run's. Is another run using it?"
             logprobs = [entry["logprob"] for entry in choice["logprobs"]["content"]]
             row.extend(tokens, logprobs, serving.version, choice["finish_reason"])
+            if self._route_reader:
+                row.add_routes(self._route_reader.from_answer(choice.get("routed_experts")))
         return None
 
     async def _withdraw(self, rows: Sequence[PendingRequest]) -> None:

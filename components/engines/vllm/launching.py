@@ -9,14 +9,17 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import torch
 
 from components.engines.base import EngineContext
-from components.engines.vllm.arguments import engine_arguments, environment, serves_adapter
+from components.engines.vllm import routing
+from components.engines.vllm.arguments import engine_arguments, environment
 from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.engines.vllm.dispatcher import GENERATE
+from components.engines.vllm.served_model import ServedModel
 from components.engines.vllm.server import Refused, Server, ServerError, ServerProcess, Unauthorised, free_ports
 from components.engines.vllm.server_pool import Replica, ServerPool
 from components.engines.vllm.settings import LOOPBACK, ServerSettings
@@ -51,16 +54,20 @@ def share_out_gpus(settings: ServerSettings, visible: Sequence[str], taken: Coll
 def launch(
     settings: ServerSettings,
     policy: Policy,
+    model: ServedModel,
     device: torch.device,
     site: EngineContext,
     taken: Collection[str],
     stack: ExitStack,
-) -> tuple[ServerPool, list[str], str]:
-    """Return a pool of servers that answer, their URLs and their secret. Closing `stack` ends all that was started."""
+) -> tuple[ServerPool, list[str], str, bool]:
+    """Return a pool of servers that answer, their URLs, their secret, and whether they report the experts they choose.
+
+    Closing `stack` ends all that was started.
+    """
     if settings.transfer == "nccl" and device.type != "cuda":
         raise ConfigError("engine.transfer=nccl needs a GPU. Set engine.transfer=auto.")
     # An adapter is small, vLLM reads it only from files, and its base is sent just once.
-    nccl = device.type == "cuda" and settings.transfer != "files" and not serves_adapter(settings, policy, device)
+    nccl = device.type == "cuda" and settings.transfer != "files" and not model.has_adapter
     has_files = bool(settings.weights_dir) or all(
         urlsplit(url).hostname in (LOOPBACK, "localhost") for url in settings.urls
     )
@@ -86,7 +93,7 @@ def launch(
             if visible
             else [[]] * (settings.servers or 1)
         )
-        arguments = engine_arguments(settings, policy, device, site, scratch / "model")
+        arguments = engine_arguments(settings, policy, model, device, site, scratch / "model")
         arguments |= {"enable_scale_out": True, "disable_uvicorn_access_log": True}
         if nccl:
             arguments["weight_transfer_config"] = {"backend": "nccl"}
@@ -101,12 +108,16 @@ def launch(
             stack.callback(process.stop)
             replicas.append(Replica(Server(process.url, settings.timeout, secret), process))
     deadline = time.monotonic() + settings.timeout
+    reports_routes = policy.replays_routing
     for replica in replicas:
         _wait_for(replica, deadline)
-        if not replica.process:
-            _check_settings(replica.server)
+        if replica.process:
+            reports_routes &= bool(replica.process.arguments.get(routing.OPTION))
+        elif not _checked_sample(replica.server).get("routed_experts") and reports_routes:
+            routing.say_not_reported(f"{replica.server.url} was started without --enable-return-routed-experts")
+            reports_routes = False
     pool = ServerPool(replicas, scratch, device if nccl else None, settings.timeout, has_files=has_files)
-    return stack.enter_context(closing(pool)), [replica.server.url for replica in replicas], secret
+    return stack.enter_context(closing(pool)), [replica.server.url for replica in replicas], secret, reports_routes
 
 
 def _wait_for(replica: Replica, deadline: float) -> None:
@@ -118,17 +129,26 @@ def _wait_for(replica: Replica, deadline: float) -> None:
             raise
         except ServerError as error:
             if replica.process and replica.process.ended:
-                raise RunError(
-                    f"A vLLM server could not start:\n{replica.process.logged_errors()}\nCheck engine.options and "
-                    "engine.gpu_share. engine=native serves any model."
-                ) from None
+                _start_again_or_raise(replica.process)
             if time.monotonic() > deadline:
                 raise RunError(f"{error}. If it is still starting, raise engine.timeout.") from None
         time.sleep(0.25)
 
 
-def _check_settings(server: Server) -> None:
-    """Check that the server has the routes and settings that Baton needs.
+def _start_again_or_raise(process: ServerProcess) -> None:
+    """A server that has ended while starting gets another try only if it cannot report experts."""
+    errors = process.logged_errors()
+    if not (process.arguments.get(routing.OPTION) and routing.is_refusal(errors)):
+        raise RunError(
+            f"A vLLM server could not start:\n{errors}\nCheck engine.options and engine.gpu_share. engine=native "
+            "serves any model."
+        ) from None
+    process.arguments[routing.OPTION] = False
+    process.start()
+
+
+def _checked_sample(server: Server) -> dict[str, Any]:
+    """Sample a token, to check that the server has the routes and settings that Baton needs.
 
     With top-k 1, a processed log-probability is 0.
     """
@@ -141,3 +161,4 @@ def _check_settings(server: Server) -> None:
         raise ConfigError(f"{error}\n{_NEEDS}") from None
     if choice["logprobs"]["content"][0]["logprob"] < -1e-6:
         raise ConfigError(f"The vLLM server at {server.url} reports log-probabilities before temperature. {_NEEDS}")
+    return dict(choice)

@@ -4,18 +4,15 @@ import dataclasses
 import itertools
 import uuid
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from components.engines.base import Completion, Engine, Request
+from components.engines.vllm.served_model import ServedModel, Weights
 from components.errors import Diverged
 from components.models.policy import Policy
-from components.types import StopReason
+from components.types import Routes, StopReason
 from components.utils.seeds import derive_seed
-
-Weights = Iterable[tuple[str, Tensor]]
 
 _NO_LOGPROB = -9999.0
 """What a server reports in place of one that is not finite."""
@@ -52,14 +49,19 @@ class PendingRequest:
         elif finish_reason == "length" or len(completion.tokens) == decoding.max_tokens:
             completion.stop_reason = StopReason.LENGTH
 
+    def add_routes(self, routes: Routes | None) -> None:
+        """Take the routes of a pass over the whole sequence. Tokens from before a pause keep their earlier ones."""
+        if routes:
+            routes = routes.first(len(self.request.prompt) + len(self.completion.tokens) - 1)
+            earlier = self.completion.routes
+            self.completion.routes = earlier.completed_by(routes) if earlier else routes
+
 
 class ResumingEngine(Engine):
     """Pauses requests while weights change, so each token's version is known and no KV cache outlives its weights."""
 
-    def __init__(self, policy: Policy, *, as_adapter: bool) -> None:
-        self._dtype = policy.dtype
-        self._names = {name.replace(".base_layer.", ".") for name in policy.model.state_dict() if ".lora_" not in name}
-        self._as_adapter = as_adapter
+    def __init__(self, model: ServedModel) -> None:
+        self._model = model
         self._has_base = False
         self._tickets = itertools.count()
         self._rows: dict[int, PendingRequest] = {}
@@ -87,7 +89,7 @@ class ResumingEngine(Engine):
         self._change(weights, None, version)
 
     def sync(self, policy: Policy, version: int) -> None:
-        if not self._as_adapter:
+        if not self._model.has_adapter:
             super().sync(policy, version)
             return
         self._change(None if self._has_base else policy.base_weights(), policy, version)
@@ -95,17 +97,8 @@ class ResumingEngine(Engine):
 
     def _change(self, weights: Weights | None, adapted: Policy | None, version: int) -> None:
         self._withdraw(list(self._rows.values()))
-        self._serve(None if weights is None else self._complete(weights), adapted, version)
+        self._serve(None if weights is None else self._model.as_checkpoint(weights), adapted, version)
         self._send([row for row in self._rows.values() if not row.finished])
-
-    def _complete(self, weights: Weights) -> Iterator[tuple[str, Tensor]]:
-        """Pass the weights on, and raise if one is missing. vLLM would keep its old values, and only log that."""
-        stale = set(self._names)
-        for name, weight in weights:
-            stale.discard(name)
-            yield name, weight.to(self._dtype) if weight.is_floating_point() else weight
-        if stale:
-            raise ValueError(f"The engine got no weights for {sorted(stale)}")
 
     @abstractmethod
     def _send(self, rows: Sequence[PendingRequest]) -> None:

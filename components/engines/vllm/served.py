@@ -7,14 +7,17 @@ Servers on other nodes, and those that the user runs, are shared by all ranks. R
 from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 import torch
 
 from components.engines.base import EngineContext
-from components.engines.vllm.arguments import serves_adapter
+from components.engines.vllm.adapters import serves_adapter
 from components.engines.vllm.dispatcher import Dispatcher, ServedWeights
 from components.engines.vllm.launching import launch, visible_gpus
-from components.engines.vllm.resuming import PendingRequest, ResumingEngine, Weights
+from components.engines.vllm.resuming import PendingRequest, ResumingEngine
+from components.engines.vllm.routing import RouteReader
+from components.engines.vllm.served_model import ServedModel, Weights
 from components.engines.vllm.server_pool import ServerPool
 from components.engines.vllm.settings import ServerSettings
 from components.models.policy import Policy
@@ -31,21 +34,25 @@ class ServedEngine(ResumingEngine):
         stop_tokens: Collection[int],
         site: EngineContext,
     ) -> None:
-        super().__init__(policy, as_adapter=serves_adapter(settings, policy, device))
+        # The user's own servers have been started from the published model, with any vision tower.
+        model = ServedModel(policy, whole=bool(settings.urls), has_adapter=serves_adapter(settings, policy, device))
+        super().__init__(model)
         self._site = site
         gpus = site.gather_on_node(visible_gpus()[device.index or 0] if device.type == "cuda" else None)
         self._leader = 0 if settings.urls or site.server_nodes else min(gpus)
         self._pool: ServerPool | None = None
         with ExitStack() as stack:
             urls: list[str] = []
-            secret = ""
+            secret, reports = "", False
             if site.rank == self._leader:
-                self._pool, urls, secret = launch(settings, policy, device, site, gpus.values(), stack)
-            urls, self._secret = site.gather((urls, secret))[self._leader]
+                self._pool, urls, secret, reports = launch(settings, policy, model, device, site, gpus.values(), stack)
+            urls, self._secret, reports = site.gather((urls, secret, reports))[self._leader]
             self.urls = urls
             first = site.rank % len(self.urls)  # So that the ranks do not all begin with the same server.
             in_turn = self.urls[first:] + self.urls[:first]
-            dispatcher = Dispatcher(in_turn, self._secret, stop_tokens, settings.timeout)
+            dispatcher = Dispatcher(
+                in_turn, self._secret, stop_tokens, settings.timeout, RouteReader.of(policy) if reports else None
+            )
             self._dispatcher = stack.enter_context(closing(dispatcher))
             self._started = stack.pop_all()
 
@@ -67,7 +74,7 @@ class ServedEngine(ResumingEngine):
         self._site.gather(None)  # Every rank has taken its requests back.
         names = None
         if self._pool:
-            names = self._pool.serve(weights, adapted)
+            names = self._pool.serve(weights, partial(self._model.save_adapter, adapted) if adapted else None)
         else:
             deque(weights or (), maxlen=0)
             deque(adapted.weights_to_save() if adapted else (), maxlen=0)

@@ -1,6 +1,7 @@
 """One vLLM server: the calls that control it, and its process if Baton runs it."""
 
 import json
+import re
 import socket
 import subprocess
 import urllib.error
@@ -76,19 +77,21 @@ class ServerProcess:
     ) -> None:
         """`gpus` are indices into its node's visible GPUs. `launcher` is a command prefix that reaches another node."""
         self.url = f"http://{arguments['host']}:{arguments['port']}"
-        flags = [word for name, value in arguments.items() for word in _flag(name, value)]
-        flags += ["--middleware", f"{RequireSecret.__module__}.{RequireSecret.__name__}"]
-        command = module_command(server_main.__name__, json.dumps(gpus), *flags)
-        self._command = supervised(command, grace_seconds=_GRACE_SECONDS, scratch=scratch, launcher=launcher)
+        self.arguments = dict(arguments)
+        """vLLM's arguments for the next start."""
+        self._gpus, self._scratch, self._launcher = gpus, scratch, launcher
         self._environment = {**environment, SECRET_VARIABLE: secret}
         self._log = scratch / f"{arguments['port']}.log"
         self.start()
 
     def start(self) -> None:
+        flags = [word for name, value in self.arguments.items() for word in _flag(name, value)]
+        flags += ["--middleware", f"{RequireSecret.__module__}.{RequireSecret.__name__}"]
+        command = module_command(server_main.__name__, json.dumps(self._gpus), *flags)
         self._log_position = 0
         with self._log.open("wb") as log:
             self._supervisor = subprocess.Popen(
-                self._command,
+                supervised(command, grace_seconds=_GRACE_SECONDS, scratch=self._scratch, launcher=self._launcher),
                 env=child_environment(self._environment),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -117,7 +120,7 @@ class ServerProcess:
     def logged_errors(self) -> str:
         """Return the errors in its log, or else the log's end. The cause often stands far above the last traceback."""
         lines = self._log.read_text(errors="replace").splitlines()
-        return "\n".join([line for line in lines if "error: " in line.lower()][:8] or lines[-8:])
+        return "\n".join([line for line in lines if re.search("error[:,] ", line.lower())][:8] or lines[-8:])
 
 
 def free_ports(count: int, host: str = LOOPBACK) -> list[int]:

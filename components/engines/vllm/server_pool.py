@@ -1,24 +1,25 @@
 """Keeps a set of servers alive and on the current weights. One rank does this for all the ranks that use them."""
 
+import json
 import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from components.engines.vllm import weight_warnings
-from components.engines.vllm.resuming import Weights, new_name
+from components.engines.vllm.adapters import why_incomplete
+from components.engines.vllm.resuming import new_name
+from components.engines.vllm.served_model import Weights
 from components.engines.vllm.server import Server, ServerError, ServerProcess
-from components.engines.vllm.transfer import NcclLink, buckets, load_adapter, load_files, write_files
+from components.engines.vllm.transfer import NcclLink, buckets, load_adapter, load_files, write_bucket, write_files
 from components.errors import RunError
-from components.models.policy import Policy
 from components.utils.devices import current_device
 
 _PAUSE = "/pause?mode=abort&clear_cache=true"
@@ -49,6 +50,17 @@ class Replica:
             self.forget()
         return True
 
+    def prepare(self) -> None:
+        """Get it ready for weights. Only a server that Baton has started has the worker extension."""
+        if self.process:
+            self.server.post("/collective_rpc", {"method": "prepare_for_reloads"})
+
+    def require_whole_adapter(self) -> None:
+        if self.process:
+            answer = json.loads(self.server.post("/collective_rpc", {"method": "ignored_adapters"}))
+            if reason := why_incomplete(answer["results"]):
+                raise ServerError(reason)
+
     def forget(self) -> None:
         if self.link:
             self.link.close()
@@ -64,9 +76,8 @@ class ServerPool:
         `has_files` says that servers can read it.
         """
         self._replicas, self._folder, self._nccl, self._timeout = replicas, folder, nccl, timeout
-        # A restarted server waits for the next NCCL sync while the others work. A lone one needs a copy to go on.
-        self._keeps_copy = has_files and len(replicas) == 1
-        self._copy: list[tuple[str, Tensor]] = []
+        # A restarted server waits for the next NCCL sync while the others work. A lone one needs files to go on.
+        self._keeps_files = has_files and len(replicas) == 1
         self._label: str | None = None
         self._weights = folder / "none"
         self._adapter: Path | None = None
@@ -76,8 +87,8 @@ class ServerPool:
         self._watcher = threading.Thread(target=self._watch, name="vllm-watch", daemon=True)
         self._watcher.start()
 
-    def serve(self, weights: Weights | None, adapted: Policy | None) -> tuple[str, str | None]:
-        """Send new weights or an adapter.
+    def serve(self, weights: Weights | None, save_adapter: Callable[[Path], None] | None) -> tuple[str, str | None]:
+        """Send new weights, or the adapter that `save_adapter` writes to a folder.
 
         Return the label that servers report once they have them, and the adapter's name.
         """
@@ -87,7 +98,7 @@ class ServerPool:
             live = [replica for replica in self._replicas if replica.answers()]
             if weights is not None:
                 shutil.rmtree(self._weights, ignore_errors=True)
-                self._weights, self._copy = self._folder / f"weights-{label}", []
+                self._weights = self._folder / f"weights-{label}"
                 if self._nccl:
                     with current_device(self._nccl):
                         self._broadcast(weights, live, self._nccl)
@@ -95,9 +106,9 @@ class ServerPool:
                     write_files(weights, self._weights)
             if self._adapter:
                 shutil.rmtree(self._adapter, ignore_errors=True)
-            self._adapter = self._folder / f"adapter-{label}" if adapted else None
-            if adapted and self._adapter:
-                adapted.save(self._adapter, dict(adapted.weights_to_save()))
+            self._adapter = self._folder / f"adapter-{label}" if save_adapter else None
+            if save_adapter and self._adapter:
+                save_adapter(self._adapter)
             self._label = label
             with ThreadPoolExecutor(len(self._replicas)) as pool:
                 list(pool.map(self._fill, live))
@@ -128,17 +139,18 @@ class ServerPool:
         for replica in live:
             with self._restarting_on_error(replica):
                 replica.server.post(_PAUSE)
+                replica.prepare()
                 replica.link = replica.link or NcclLink(replica.server, device)
                 replica.server.post("/start_weight_update")
-        for bucket in buckets((name, weight.to(device)) for name, weight in weights):
+        for index, bucket in enumerate(buckets((name, weight.to(device)) for name, weight in weights)):
             for replica, link in linked():
                 with self._restarting_on_error(replica):
                     link.send(bucket)
+            if self._keeps_files:
+                write_bucket(bucket, self._weights, index)
             for replica, link in linked():
                 with self._restarting_on_error(replica):
                     link.wait()
-            if self._keeps_copy:
-                self._copy += [(name, weight.cpu()) for name, weight in bucket.items()]
         for replica, _ in linked():
             with self._restarting_on_error(replica):
                 replica.server.post("/finish_weight_update")
@@ -148,17 +160,17 @@ class ServerPool:
     def _fill(self, replica: Replica) -> None:
         server = replica.server
         if replica.weights != self._weights and not self._weights.exists():
-            if not self._copy:
-                return
-            write_files(self._copy, self._weights)
+            return
         with self._restarting_on_error(replica):
             server.post(_PAUSE)
             if replica.adapter:
                 server.post("/v1/unload_lora_adapter", {"lora_name": replica.adapter.name})
             if replica.weights != self._weights:
+                replica.prepare()
                 load_files(server, self._weights)
             if self._adapter:
                 load_adapter(server, self._adapter)
+                replica.require_whole_adapter()
             server.post("/resume")
             server.post("/update_weight_version", {"new_version": self._label})
             replica.label, replica.weights, replica.adapter, replica.failures = (
@@ -214,7 +226,7 @@ class ServerPool:
                     self._fill(replica)
             elif replica.process and time.monotonic() - replica.seen > self._timeout:
                 self._restart(replica, f"The vLLM server at {replica.server.url} has not answered in engine.timeout.")
-        has_weights = self._weights.exists() or self._copy or any(replica.weights for replica in self._replicas)
+        has_weights = self._weights.exists() or any(replica.weights for replica in self._replicas)
         if not has_weights and not self._failure:
             self._failure = RunError(
                 "Every vLLM server has failed, and NCCL refills one only at a sync. Resume the run. With "

@@ -11,30 +11,36 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from components.engines.vllm.resuming import Weights
+from components.engines.vllm.served_model import Weights
 from components.engines.vllm.server import Refused, Server, ServerError, free_ports
 
 _BUCKET_BYTES = 1 << 29
 
 
-def buckets(weights: Weights) -> Iterator[dict[str, Tensor]]:
-    """Group the weights into buckets that are small enough to hold in memory at once."""
+def buckets(weights: Weights, most_bytes: int = _BUCKET_BYTES) -> Iterator[dict[str, Tensor]]:
+    """Group the weights into buckets of at most `most_bytes`. A larger weight is a bucket of its own."""
     bucket: dict[str, Tensor] = {}
     size = 0
     for name, weight in weights:
-        bucket[name] = weight.contiguous()
-        if (size := size + weight.nbytes) >= _BUCKET_BYTES:
+        if bucket and size + weight.nbytes > most_bytes:
             yield bucket
             bucket, size = {}, 0
+        bucket[name] = weight.contiguous()
+        size += weight.nbytes
     if bucket:
         yield bucket
 
 
 def write_files(weights: Weights, folder: Path) -> None:
-    folder.mkdir()
-    # Copies, since safetensors refuses a tied head that shares its memory with the embedding.
-    for index, bucket in enumerate(buckets((name, weight.to("cpu", copy=True)) for name, weight in weights)):
-        save_file(bucket, folder / f"model-{index:05d}.safetensors", {"format": "pt"})
+    for index, bucket in enumerate(buckets((name, weight.cpu()) for name, weight in weights)):
+        write_bucket(bucket, folder, index)
+
+
+def write_bucket(bucket: dict[str, Tensor], folder: Path, index: int) -> None:
+    folder.mkdir(exist_ok=True)
+    # Copies, since safetensors refuses weights that share memory, such as a tied head and its embedding.
+    copies = {name: weight.to("cpu", copy=True) for name, weight in bucket.items()}
+    save_file(copies, folder / f"model-{index:05d}.safetensors", {"format": "pt"})
 
 
 def load_files(server: Server, folder: Path) -> None:

@@ -9,7 +9,7 @@ import torch
 from components.engines.base import Completion, Decoding, Request
 from components.engines.spec import Auto, Native
 from components.engines.vllm import spec
-from components.engines.vllm.arguments import serves_adapter
+from components.engines.vllm.adapters import serves_adapter
 from components.engines.vllm.launching import share_out_gpus
 from components.engines.vllm.resuming import PendingRequest
 from components.engines.vllm.spec import Vllm, VllmServer
