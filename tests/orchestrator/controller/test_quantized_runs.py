@@ -108,3 +108,13 @@ def test_a_run_on_a_quantised_checkpoint_resumes_and_exports_a_plain_model(name,
     result = AutoModelForCausalLM.from_pretrained(run.model_dir)
     assert not hasattr(result.config, "quantization_config")
     assert 1e-4 < (result(TOKENS).logits - start).abs().mean() < 0.05
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+@pytest.mark.usefixtures("project")
+@pytest.mark.parametrize("merged", [False, True])
+def test_vllm_samples_from_the_rounded_weights(merged, tmp_path):
+    base = save_family("smollm3", tmp_path / "base")
+    choices = (*FOUR_BIT, f"model.path={base}", f"engine.merge_lora={merged}")
+    assert_on_policy(train(tmp_path / "run", "engine=vllm", *choices, *SHORT, "steps=2", "eval.every=0"))
