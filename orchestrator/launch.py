@@ -10,6 +10,7 @@ from components.errors import RunError
 from orchestrator.cluster import jobs
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
+from orchestrator.cluster.time_to_save import with_time_to_save
 from orchestrator.config.compose import Composed
 from orchestrator.config.differences import differences
 from orchestrator.config.inputs import refuse_new_code
@@ -71,10 +72,11 @@ def run_to_its_end(
     job.check_for(kind)
     likely = RunFolder(Path(path or job.run_dir or OUTPUTS / "RUN").absolute())
     if isinstance(job.hardware, Slurm) and job.hardware.dry_run:
-        jobs.print_script(likely.path, likely, job.hardware)
+        jobs.print_script(likely.path, likely, with_time_to_save(job.hardware, composed.config, kind))
         return Ending(likely)
     if isinstance(job.hardware, Slurm):
         torchrun.refuse("hardware=slurm, which submits a job")
+        with_time_to_save(job.hardware, composed.config, kind)  # It refuses a limit that is too short.
     check_hardware(job.hardware, likely.path)
     warn_of_local_locks(likely.path)
     folder = likely if named else RunFolder(new_folder(*name_words(composed, kind)))

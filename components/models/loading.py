@@ -21,7 +21,7 @@ from components.models.adapter_loading import adapter_config, merged_with_adapte
 from components.models.deferred import Shard, readers
 from components.models.deferred_merge import merged_when_read
 from components.models.quantization import nf4, packed
-from components.models.quantization.checkpoints import loader_for, stored_settings
+from components.models.quantization.checkpoints import BITSANDBYTES, loader_for, stored_settings
 from components.models.run_settings import OWN_TEMPLATE
 from components.models.spec import TINY, TINY_VISION, ModelSpec, TextModelSpec, Vision
 from components.models.stored_weights import defer_to_files, plain_weight_files
@@ -29,6 +29,7 @@ from components.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from components.models.vision.image_formats import ImageFormat
 from components.models.vision.loading import adapts_text_model, format_with, processor_files, processor_template
 from components.models.vision.towers import auto_class, has_towers
+from components.utils.notices import notice
 
 
 def model_source(path: str) -> str:
@@ -167,8 +168,11 @@ def _load(
         return _cast(merge(base, source, revision), dtype)
     config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=trusted)
     kind = auto_class(config, text_only=text_only)
+    quantization = stored_settings(config)
     read = loader_for(kind, config)
-    files = plain_weight_files(source, revision) if shard and not stored_settings(config) else []
+    files = plain_weight_files(source, revision) if shard and quantization.get("quant_method") != BITSANDBYTES else []
+    if shard and shard.count > 1 and not files:
+        notice(f"Every rank loads all of {source} before it is sharded: its files are pickles, or bitsandbytes'.")
     place = {"device_map": "meta", "use_kernels": False} if files else {}
     loaded = read(source, revision=revision, trust_remote_code=trusted, dtype=dtype, output_loading_info=True, **place)
     model, report = loaded
@@ -178,7 +182,7 @@ def _load(
             "random. Give model.path a whole causal language model."
         )
     if files:
-        defer_to_files(model, files)
+        defer_to_files(model, files, quantization)
     head = model.get_output_embeddings()
     if head is not None and head.weight is not model.get_input_embeddings().weight:
         # A file with a head of its own is loaded untied whatever its config says, and an engine reads the config.

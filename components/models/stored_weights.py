@@ -17,6 +17,7 @@ from torch import Tensor
 from transformers import PreTrainedConfig
 from transformers import core_model_loading as conversions
 from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 from components.models.deferred import ALL_ROWS, Reader, defer
@@ -90,9 +91,14 @@ def plain_weight_files(source: str, revision: str | None) -> list[str]:
     return [str(cached_file(source, name, revision=revision)) for name in sorted(names)]
 
 
-def defer_to_files(model: Any, files: Sequence[str]) -> None:
-    """Complete a model that was loaded onto the meta device: it gets its buffers, and a reader for each parameter."""
-    found = _readers(model, files)
+def defer_to_files(model: Any, files: Sequence[str], quantization: Mapping[str, Any]) -> None:
+    """Complete a model that was loaded onto the meta device: it gets its buffers, and a reader for each parameter.
+
+    With the `quantization` config of the files, the readers dequantise.
+    """
+    settings = {**quantization, "dequantize": True}
+    quantizer = AutoHfQuantizer.from_config(settings, pre_quantized=True) if quantization else None
+    found = _readers(model, files, get_model_conversion_mapping(model, hf_quantizer=quantizer))
     _tie_equal_weights(model, found)
     _restore_buffers(model, found)
     for name, weight in model.named_parameters(remove_duplicate=False):
@@ -102,9 +108,9 @@ def defer_to_files(model: Any, files: Sequence[str]) -> None:
             torch.utils.swap_tensors(weight, torch.nn.Parameter(found[name](ALL_ROWS).to(weight.dtype)))
 
 
-def _readers(model: Any, files: Sequence[str]) -> dict[str, Reader]:
+def _readers(model: Any, files: Sequence[str], transforms: Sequence[Any]) -> dict[str, Reader]:
     """By the names in the model's state dict."""
-    transforms, state, prefix = get_model_conversion_mapping(model), model.state_dict(), model.base_model_prefix
+    state, prefix = model.state_dict(), model.base_model_prefix
     renamings = [each for each in transforms if isinstance(each, conversions.WeightRenaming)]
     converters = [each for each in transforms if isinstance(each, conversions.WeightConverter)]
     by_pattern = {pattern: each for each in converters for pattern in each.source_patterns}

@@ -21,7 +21,7 @@ image: null # an Apptainer image that has Baton's dependencies
 image_options: [] # for `apptainer exec`, such as [--bind, /scratch]
 python: null # null is this one, or in an image its python3
 sbatch: {} # any other option, such as {mail-type: FAIL, exclusive: true}; null takes one out
-time_to_save: 120 # seconds before the time limit at which a run stops and saves
+time_to_save: null # seconds before the time limit at which a run stops and saves; null is 120 plus twice the estimate of a save
 retries: 3 # further attempts after one that saved nothing new
 poll: 30 # seconds between two calls of squeue while nothing happens
 detach: false # hand the driver to a small job, and return at once

@@ -9,6 +9,7 @@ from typing import Any
 from components.errors import ConfigError
 from components.utils.bounds import Count, Positive, PositiveInt
 from orchestrator.config.hardware import Hardware
+from orchestrator.planning.save_time import LEAST_WARNING
 
 Options = dict[str, Any]
 """Options of `sbatch` by long name. True is a flag. None or False omits the option, even if a variable sets it."""
@@ -48,7 +49,7 @@ class Slurm(Hardware):
     image_options: list[str]
     python: str | None
     sbatch: dict[str, str | bool | int | None]
-    time_to_save: PositiveInt
+    time_to_save: PositiveInt | None
     retries: Count
     poll: Positive
     detach: bool
@@ -65,10 +66,10 @@ class Slurm(Hardware):
             )
         if self.memory and not re.fullmatch(r"0|\d+[MGT]B?", self.memory, re.IGNORECASE):
             raise ConfigError(f"hardware.memory={self.memory} should be a whole number with a unit, such as 64G.")
-        if self.time and _minutes(self.time, "hardware.time") * 60 <= self.time_to_save:
+        if self.time and _minutes(self.time, "hardware.time") * 60 <= self._warning:
             raise ConfigError(
-                f"hardware.time={self.time} leaves nothing to train in: a run stops {self.time_to_save} s before its "
-                "limit to save. Raise it, or lower hardware.time_to_save."
+                f"hardware.time={self.time} leaves nothing to train in: a run stops {self._warning} s before its "
+                "limit to save. Raise it, or set a lower hardware.time_to_save."
             )
         for key, options, allowed in (("sbatch", self.sbatch, ()), ("driver", self.driver, ("time", "cpus-per-task"))):
             for name in _with_long_names(options):
@@ -85,6 +86,10 @@ class Slurm(Hardware):
     @property
     def ranks_per_node(self) -> int:
         return self.devices or 1
+
+    @property
+    def _warning(self) -> int:
+        return self.time_to_save or LEAST_WARNING
 
     def reach_server_nodes(self) -> dict[str, list[str]]:
         """Returns, for each of the job's server nodes, the `srun` command that starts a process there.
@@ -113,7 +118,7 @@ class Slurm(Hardware):
             "gpus-per-node": None if self.accelerator == "cpu" or has_own_gpu_request else gpus,
             "cpus-per-task": self.cpus,
             **_without_unset({"mem": self.memory, "constraint": self.constraint}),
-            "signal": f"USR2@{self.time_to_save}",
+            "signal": f"USR2@{self._warning}",
         } | sbatch
 
     def driver_options(self) -> Options:

@@ -15,6 +15,7 @@ from orchestrator.commands._arguments import Parser, add_config_dir, composed_fr
 from orchestrator.config.job import Job, check
 from orchestrator.console import columns, counted, labelled
 from orchestrator.planning.machines import GB, GPUS, Gpu, Machine
+from orchestrator.planning.save_time import save_seconds, warning_seconds
 
 _GPUS_PER_NODE = 8
 
@@ -97,6 +98,7 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
     notes.append(f"Prompts are taken to be as long as model.max_prompt_tokens={job.model.max_prompt_tokens} allows.")
     can_split = gpus > 1 and not options.eval and job.rollout.samples and not shapes.policy.tower_weights
     split = advice.split_between_trainer_and_servers(planner, gpu, gpus) if can_split else None
+    saving = save_seconds(planner.checkpoint_bytes, job.hardware, machine.ranks_per_node, machine.nodes)
     parts = {name: getattr(estimate, name) for name in ("resident", "updating", "generating", "server", "host", "disk")}
     return {
         "fits": estimate.fits,
@@ -105,16 +107,22 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
         "update_gb": _gb(estimate.resident.get(STATE, 0) + sum(estimate.updating.values())),
         "host_gb": _gb(estimate.host_peak),
         "disk_gb": _gb(sum(estimate.disk.values())),
+        "traffic_bytes_per_weight": round(planner.traffic_bytes / shapes.policy.weights, 2),
+        "save_seconds": None if options.eval else round(saving),
         "available": {"gpu_gb": _gb(machine.gpu_memory or 0), "host_gb": _gb(machine.host_memory)},
         "weights": shapes.policy.weights,
         "settings": {
             "model.path": job.model.path,
             "model.lora.rank": job.model.lora.rank,
+            "model.quantize": job.model.quantize,
             "model.gradient_checkpointing": job.model.gradient_checkpointing,
             "batch.max_tokens": estimate.micro_batch_tokens,
             "hardware.nodes": machine.nodes,
             "hardware.devices": machine.ranks_per_node,
             "hardware.strategy": "fsdp" if job.hardware.is_sharded(machine.ranks) else "ddp",
+            "hardware.replicas": job.hardware.replicas,
+            "hardware.context_parallel": job.hardware.context_parallel,
+            **_time_to_save(job, 0 if options.eval else saving),
             "hardware.precision": "bfloat16" if planner.compute_bytes == 2 else "float32",
             "engine": {Native: "native", Vllm: "vllm", VllmServer: "vllm_server"}.get(type(engine), "custom"),
             **{
@@ -130,6 +138,12 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
         "split": split and dataclasses.asdict(split),
         "notes": notes,
     }
+
+
+def _time_to_save(job: Job, saving: float) -> dict[str, int]:
+    if not isinstance(job.hardware, Slurm):
+        return {}
+    return {"hardware.time_to_save": job.hardware.time_to_save or warning_seconds(saving)}
 
 
 def _on_gpus(job: Job, gpu: Gpu, options: argparse.Namespace) -> list[list[str]]:
@@ -166,11 +180,15 @@ def _as_text(plan: dict[str, Any]) -> str:
     peaks = [("GPU", f"{plan['gpu_gb']:,.1f} GB of {available['gpu_gb']:,.1f}")] if plan["gpu"] else []
     peaks += [("Main memory", f"{plan['host_gb']:,.1f} GB of {available['host_gb']:,.0f} (see --host-gb)")]
     peaks += [("Disk", f"{plan['disk_gb']:,.1f} GB")]
+    if plan["traffic_bytes_per_weight"]:
+        peaks.append(("FSDP2", f"moves {plan['traffic_bytes_per_weight']:g} bytes a weight in each micro-batch"))
+    if plan["save_seconds"]:
+        peaks.append(("A save", f"about {plan['save_seconds']:,} s"))
     if plan["cached_sequences"] is not None:
         peaks.append(("KV cache", f"room for {counted(plan['cached_sequences'], 'sequence')} of the greatest length"))
     lines = [f"{settings.pop('model.path')}, {plan['weights'] / 1e9:.3g}B weights, on {place}", columns(rows, "  ")]
     lines += ["\nAt the peak", labelled(peaks), "\nSettings"]
-    lines += [labelled([(key, str(value).lower()) for key, value in settings.items()]), ""]
+    lines += [labelled([(key, json.dumps(value).strip('"')) for key, value in settings.items()]), ""]
     if plan["fits"]:
         lines.append("It fits.")
     else:

@@ -30,9 +30,13 @@ class Hardware:
                 "Set hardware.strategy=fsdp, or hardware.replicas=1."
             )
 
+    def fits_mesh(self, ranks: int) -> bool:
+        """Whether the device mesh can be made of so many ranks."""
+        return ranks % (self.replicas * self.context_parallel) == 0
+
     def check_ranks(self, ranks: int) -> None:
-        """Refuse a number of ranks that the device mesh cannot be made of."""
-        if ranks % (step := self.replicas * self.context_parallel):
+        if not self.fits_mesh(ranks):
+            step = self.replicas * self.context_parallel
             raise ConfigError(
                 f"hardware.replicas={self.replicas} and hardware.context_parallel={self.context_parallel} need a "
                 f"multiple of {step} ranks, and this run has {ranks}. Lower them, or change hardware.devices."
@@ -41,6 +45,10 @@ class Hardware:
     def is_sharded(self, ranks: int) -> bool:
         """Offload is FSDP's too, also on one rank."""
         return self.offload or self.replicas > 1 or (self.strategy == "fsdp" and ranks > 1)
+
+    def shards(self, ranks: int) -> int:
+        """Into how many parts each weight is cut."""
+        return ranks // self.replicas if self.is_sharded(ranks) else 1
 
     def reach_server_nodes(self) -> dict[str, list[str]]:
         """The machines that only generate, each with the words that run a command there."""

@@ -1,6 +1,7 @@
 """A training run in the controller, from a prepared run folder to the exported model."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -30,6 +31,7 @@ from orchestrator.controller.saving import Saver
 from orchestrator.controller.state import CompletedStep, Method, RunState
 from orchestrator.controller.summary import reward_check_words, training_summary
 from orchestrator.controller.task_pool import TaskPool
+from orchestrator.planning.save_time import save_seconds, warning_seconds
 from orchestrator.runs.attempts import NO_ROOM
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import export
@@ -71,6 +73,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
             check_engine(job, setup, runtime, start)
             disk = saver.disk_need(evaluates=job.eval.every > 0)
             _check_disk(disk, display)
+            _check_time_to_save(job, disk[0], layout, folder, display)
             between_steps = BetweenSteps(job, controller, saver, folder, display)
             _move_earlier_result(folder, display)
             display.say(training_summary(job, runtime, folder, start, disk, estimate))
@@ -169,3 +172,14 @@ def _check_disk(need: tuple[int, int, int], display: Display) -> None:
         raise RunError(f"With {decimal(room)} free, {NO_ROOM} of {decimal(one)}. {advice}")
     if room < most:
         display.warn(f"Checkpoints will take up to {decimal(most)}, and only {decimal(room)} is free. {advice}")
+
+
+def _check_time_to_save(job: Job, size: int, layout: RankLayout, folder: RunFolder, display: Display) -> None:
+    record = folder.record()
+    saving = save_seconds(size, job.hardware, layout.local_size, layout.size // layout.local_size)
+    if record.get("job_name") and record.get("time_to_save", math.inf) < 2 * saving:
+        display.warn(
+            f"A checkpoint of {decimal(size)} may take {saving:.0f} s to write, and this job is warned only "
+            f"{record['time_to_save']} s before its time limit. Resume with hardware.time_to_save="
+            f"{warning_seconds(saving)}, or the steps since its last checkpoint may be lost there."
+        )

@@ -24,6 +24,8 @@ class Activations:
     device_type: str
     reads_statistics: bool = False
     """Whether the loss reads more of each distribution than one log-probability, such as its entropy."""
+    is_sharded: bool = False
+    """FSDP2 gathers the weights in the compute precision."""
 
     def in_update(self, tokens: int) -> int:
         """Returns the peak of a forward and a backward pass over `tokens` tokens."""
@@ -53,7 +55,7 @@ class Activations:
     @property
     def _residual_bytes(self) -> int:
         """The residual stream has the precision of the embedding's weights."""
-        return self.compute_bytes if self.model.lora.rank else _FLOAT32
+        return self.compute_bytes if self.model.lora.rank or self.is_sharded else _FLOAT32
 
     def _block(self, tokens: int) -> int:
         """Returns what one transformer block saves for the backward pass."""
@@ -65,17 +67,24 @@ class Activations:
         else:  # Norms keep float32 steps, the gate its activation, and attention its keys for every head.
             per_token += (_FLOAT32 + self._residual_bytes) * 2 * shape.width + (_FLOAT32 + compute) * normed_heads
             per_token += compute * (shape.mlp_width + 2 * (shape.query_width - shape.kv_width))
+        if shape.experts_per_token:  # Each expert's output, and the activation of its gate.
+            per_token += compute * (shape.experts_per_token * shape.width + shape.mlp_width)
+        if shape.mixer_bytes:  # In the place of attention. A block that is recomputed may be of either kind.
+            share = 1 if self.model.gradient_checkpointing else 1 - shape.kv_layers / shape.layers
+            attention = compute * 2 * (shape.query_width + shape.kv_width)
+            per_token += int(share * max(0, shape.mixer_bytes - attention))
         if self.model.lora.rank:  # Each adapter keeps a copy of its input.
-            inputs = sum(inputs + self.model.lora.rank for inputs, _ in shape.adapted_layers(self.model.lora))
-            return tokens * (per_token + compute * inputs // shape.layers)
+            return tokens * (per_token + compute * shape.trained(self.model).adapter_inputs // shape.layers)
         per_token += compute * ((2 if self._is_lean else 5) * shape.width + shape.mlp_width)
-        cast_weights = 0 if self._is_lean or compute == _FLOAT32 else compute * shape.block_weights
-        return tokens * per_token + cast_weights
+        per_token += compute * shape.experts_per_token * shape.width
+        is_cast = not (self._is_lean or self.is_sharded or compute == _FLOAT32)
+        return tokens * per_token + is_cast * compute * shape.block_weights
 
     def _temporary(self, tokens: int) -> int:
         """Returns the temporary tensors of one transformer block, which are freed at once."""
         shape = self.shape
-        return tokens * (3 * self.compute_bytes * shape.mlp_width + 4 * self._residual_bytes * shape.width)
+        of_mlp = 3 * self.compute_bytes * max(shape.mlp_width, shape.experts_per_token * shape.width)
+        return tokens * (of_mlp + 4 * self._residual_bytes * shape.width)
 
     def _head(self, tokens: int) -> int:
         shape = self.shape
@@ -83,5 +92,6 @@ class Activations:
         is_chunked = self._is_chunked
         if is_chunked and not self.reads_statistics:
             return _FLOAT32 * min(logits, kept) + 16 * min(logits, SLICE_ELEMENTS[self.device_type])
-        head_gradient = 0 if self.model.lora.rank else (_FLOAT32 + self.compute_bytes) * shape.vocabulary * shape.width
+        head_bytes = self._residual_bytes + self.compute_bytes
+        head_gradient = 0 if self.model.lora.rank else head_bytes * shape.vocabulary * shape.width
         return (16 if self.reads_statistics else 12) * (min(logits, kept) if is_chunked else logits) + head_gradient

@@ -84,6 +84,8 @@ def split_between_trainer_and_servers(planner: Planner, gpu: Gpu, gpus_per_node:
         values = (("engine", engine), ("hardware.strategy", "fsdp"))
         machine = replace(planner.machine, ranks_per_node=ranks)
         changed = replace(Change(values=values).applied(planner), machine=machine)
+        if not planner.job.hardware.fits_mesh(machine.ranks):
+            continue
         estimate, servers = changed.estimate(), gpus_per_node - ranks
         if servers % parallel or not estimate.fits or estimate.cached_sequences < _ENOUGH_SEQUENCES:
             continue
@@ -107,7 +109,7 @@ def _mean_context(planner: Planner) -> float:
 
 def _forward_flops(planner: Planner) -> float:
     shape = planner.shapes.policy
-    return 2 * shape.weights + 4 * shape.kv_layers * shape.query_width * _mean_context(planner)
+    return 2 * shape.active_weights + 4 * shape.kv_layers * shape.query_width * _mean_context(planner)
 
 
 def _training_seconds(planner: Planner, gpu: Gpu) -> float:
@@ -155,7 +157,7 @@ def _gradient_checkpointing(planner: Planner) -> Iterator[Change]:
 def _state(planner: Planner) -> Iterator[Change]:
     """Yields ways to shrink the training state.
 
-    Sharding comes first, since LoRA changes results and offload is slow.
+    Sharding comes first, since LoRA and a 4-bit base change results and offload is slow.
     """
     job, machine = planner.job, planner.machine
     yield Change()
@@ -214,6 +216,8 @@ def _ranks(planner: Planner) -> Iterator[Change]:
 
 def _can_run(planner: Planner) -> bool:
     engine = planner.job.engine
+    if not planner.job.hardware.fits_mesh(planner.machine.ranks):
+        return False
     if not isinstance(engine, VllmSpec):
         return True
     ranks_divide = isinstance(engine, VllmServer) or planner.machine.ranks_per_node % engine.tensor_parallel == 0

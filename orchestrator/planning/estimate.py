@@ -1,6 +1,7 @@
 """Estimates each part of a run's memory and disk use on a machine, and sizes the engine's KV cache to fit."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from components.engines.base import EngineSpec
@@ -10,6 +11,7 @@ from components.engines.native.plain_decoder import PADDED_PREFILLS
 from components.engines.native.served_model import PREFILL_TOKENS
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
+from components.models.quantization.nf4 import BYTES_PER_WEIGHT
 from components.models.shape import Shape
 from components.regularisers.reference import Following, Frozen, Soup
 from components.types.needs import Need, Of, Old, Statistic
@@ -17,14 +19,8 @@ from orchestrator.config.job import Job
 from orchestrator.config.preparing import Kind
 from orchestrator.planning.activations import Activations
 from orchestrator.planning.machines import GB, Machine
+from orchestrator.planning.mesh import reads_in_parts
 from orchestrator.planning.shapes import Shapes
-from orchestrator.planning.weight_bytes import (
-    adapter_weights,
-    largest_packed,
-    optimiser_bytes,
-    packed_bytes,
-    packed_weights,
-)
 
 Sizes = dict[str, int]
 """A number of bytes for each named part."""
@@ -40,6 +36,8 @@ _VLLM_CPU_CACHE = 2**30
 _EPISODE_BYTES_PER_TOKEN = 80
 """The controller's peak for each token of a batch. `make bench-controller` finds 47, and 77 with `rollout=async`."""
 _EVALUATED_AT_ONCE = 256
+_WRITE_BUFFERS = 3 * 2**28
+"""What `save_tensors` holds while it writes an optimiser's state."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +126,20 @@ class Planner:
         return 2 * shape.kv_layers * shape.kv_width * (self.compute_bytes if self.machine.gpu_memory else _FLOAT32)
 
     @property
+    def checkpoint_bytes(self) -> int:
+        job, policy, critic = self.job, self.shapes.policy, self.shapes.critic
+        trained = _FLOAT32 * self._trained(policy)
+        size = (trained if job.model.lora.rank else _FLOAT32 * policy.weights) + self._optimiser_state(policy)
+        size += _FLOAT32 * self._trained(critic) + self._optimiser_state(critic) if critic else 0
+        return size + (trained if job.needs(Need.REFERENCE) and job.algo.reference.follows_policy else 0)
+
+    @property
+    def traffic_bytes(self) -> int:
+        """What FSDP2 moves of the policy in each micro-batch: two gathers of its weights, and its gradient's sum."""
+        shape = self.shapes.policy
+        return 2 * self._gathered_whole(shape) + _FLOAT32 * self._trained(shape) if self._shards > 1 else 0
+
+    @property
     def _trains(self) -> bool:
         return self.kind == "train"
 
@@ -140,6 +152,10 @@ class Planner:
     @property
     def _is_sharded(self) -> bool:
         return self._trains and self.job.hardware.is_sharded(self.machine.ranks)
+
+    @property
+    def _shards(self) -> int:
+        return self.job.hardware.shards(self.machine.ranks) if self._trains else 1
 
     @property
     def _is_offloaded(self) -> bool:
@@ -162,27 +178,33 @@ class Planner:
         batch = job.batch.prompts * job.batch.samples * episode
         return max(min(job.batch.micro_batch_tokens(self.machine.device_type, prompt), batch), together * episode)
 
+    @property
+    def _tokens_per_rank(self) -> int:
+        return -(-self._micro_batch_tokens // self.job.hardware.context_parallel)
+
     def _in_context(self, tokens: int) -> int:
         return min(tokens, self.shapes.policy.context or tokens)
 
     def _trained(self, shape: Shape) -> int:
-        model = self.job.model
-        if model.lora.rank:
-            return adapter_weights(shape, model)
-        return shape.weights - (0 if model.vision.train else shape.tower_weights)
+        return shape.trained(self.job.model).weights
 
-    @property
-    def _base_bytes(self) -> int:
-        """The bytes per weight of a model as it is loaded."""
-        return self.compute_bytes if self.job.model.lora.rank else _FLOAT32
+    def _optimiser_state(self, shape: Shape) -> int:
+        trained, method = shape.trained(self.job.model), self.job.optimizer
+        taken = sum(math.prod(matrix) * count for matrix, count in trained.hidden.items() if method.takes(matrix))
+        return int(method.state_bytes() * taken) + 2 * _FLOAT32 * (trained.weights - taken)
+
+    def _frozen(self, shape: Shape) -> int:
+        """Returns the size of a model in the compute precision, with any matrices that stay in 4 bits."""
+        packed = shape.packed_weights(self.job.model)
+        return self.compute_bytes * (shape.weights - packed) + int(BYTES_PER_WEIGHT * packed)
 
     def _base(self, shape: Shape) -> int:
-        """The bytes of a trained model without its adapter."""
-        model = self.job.model
-        return self._base_bytes * (shape.weights - packed_weights(shape, model)) + packed_bytes(shape, model)
+        """Returns the size of a trained model as it is loaded, without any adapter."""
+        return self._frozen(shape) if self.job.model.lora.rank else _FLOAT32 * shape.weights
 
-    def _moments(self, shape: Shape) -> int:
-        return optimiser_bytes(shape, self.job.model, self.job.optimizer, self._trained(shape))
+    def _gathered_whole(self, shape: Shape) -> int:
+        """Returns the size of all that FSDP2 gathers of a trained model in one pass."""
+        return self._frozen(shape) + (_FLOAT32 * self._trained(shape) if self.job.model.lora.rank else 0)
 
     def _loaded(self) -> Sizes:
         """Returns the unsharded size of each model in the update, without gradients and optimiser state."""
@@ -206,11 +228,11 @@ class Planner:
         }
 
     def _state(self) -> Sizes:
-        """Returns this rank's share of the models, with a gradient and the optimiser's state per trained weight."""
-        sizes, per_trained = self._loaded(), (2 if self.job.model.lora.rank else 1) * _FLOAT32
+        """Returns this rank's share of the models, with the gradients and the optimiser's state."""
+        sizes, copies = self._loaded(), 2 if self.job.model.lora.rank else 1  # An adapter is not among the loaded.
         for name, shape in ((STATE, self.shapes.policy), ("critic", self.shapes.critic)):
-            sizes[name] += per_trained * self._trained(shape) + self._moments(shape) if shape else 0
-        return {name: size // (self.machine.ranks if self._is_sharded else 1) for name, size in sizes.items()}
+            sizes[name] += copies * _FLOAT32 * self._trained(shape) + self._optimiser_state(shape) if shape else 0
+        return {name: size // self._shards for name, size in sizes.items()}
 
     def _models(self) -> Sizes:
         if self._trains:
@@ -225,10 +247,9 @@ class Planner:
     def _engine_weights(self) -> Sizes:
         copies = isinstance(self.job.engine, Native) and self._generates
         second = self._trains and self.job.needs(Need.START_SAMPLES)
-        shape, model = self.shapes.policy, self.job.model
-        whole = self.compute_bytes * (shape.weights - packed_weights(shape, model))
-        if self._is_sharded or not self._trains:  # Otherwise it shares the trainer's 4-bit matrices.
-            whole += packed_bytes(shape, model)
+        whole = self._frozen(self.shapes.policy)
+        if self._trains and not self._is_sharded:  # It shares the trainer's 4-bit matrices.
+            whole -= int(BYTES_PER_WEIGHT * self.shapes.policy.packed_weights(self.job.model))
         return {"the engine's weights": copies * whole, "the starting model's engine": second * whole}
 
     def _libraries(self) -> Sizes:
@@ -241,40 +262,50 @@ class Planner:
     def _activations(self, shape: Shape) -> Activations:
         needs = self.job.algo.loss_needs
         statistics = any(isinstance(need.of if isinstance(need, Old) else need, Statistic | Of) for need in needs)
-        return Activations(
-            shape, self.job.model, self.job.fast_path, self.compute_bytes, self.machine.device_type, statistics
-        )
+        job, device = self.job, self.machine.device_type
+        return Activations(shape, job.model, job.fast_path, self.compute_bytes, device, statistics, self._is_sharded)
 
     def _gathered(self, shape: Shape, *, with_gradient: bool) -> int:
         """Returns the weights that FSDP2 gathers: the embedding, the head, and the current and prefetched blocks."""
         if not self._is_sharded:
             return 0
+        outer = self.compute_bytes * shape.outer_weights
+        in_blocks = self._gathered_whole(shape) - outer
+        block = in_blocks * shape.block_weights // max(1, shape.weights - shape.outer_weights)
         if not with_gradient:  # A unit is gathered into one buffer, and copied from there.
-            return self._base_bytes * max(2 * shape.outer_weights, shape.outer_weights + 3 * shape.block_weights)
-        head_gradient = 0 if self.job.model.lora.rank else shape.largest_weight
-        return self._base_bytes * (shape.outer_weights + head_gradient + 3 * shape.block_weights)
+            return max(2 * outer, outer + 3 * block)
+        if self.job.model.lora.rank:
+            return outer + 3 * block
+        # Beside the head's gradient and a block's, that of the block before waits in float32 to be summed.
+        return outer + self.compute_bytes * shape.largest_weight + 3 * block + _FLOAT32 * shape.block_weights
 
     def _updating(self) -> Sizes:
         if not self._trains:
             return {}
-        tokens, shapes = self._micro_batch_tokens, self.shapes
+        tokens, shapes, job = self._tokens_per_rank, self.shapes, self.job
         trained = [shapes.policy, *([shapes.critic] if shapes.critic else [])]
         teacher_forward = self._activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
-        return {
+        sizes = {
             ACTIVATIONS: max(teacher_forward, sum(self._activations(shape).in_update(tokens) for shape in trained)),
-            "a dequantised matrix": self.compute_bytes * largest_packed(shapes.policy, self.job.model),
             GATHERED: sum(self._gathered(shape, with_gradient=True) for shape in trained),
         }
+        if self._is_sharded and not job.model.lora.rank:  # Last comes the embedding's and the head's gradient.
+            last = {GATHERED: (self.compute_bytes + _FLOAT32) * shapes.policy.outer_weights}
+            sizes = max(sizes, last, key=lambda each: sum(each.values()))
+        unsummed = _FLOAT32 * sum(map(self._trained, trained)) // self._shards if job.hardware.replicas > 1 else 0
+        dequantised = self.compute_bytes * shapes.policy.largest_packed(job.model)
+        return sizes | {"gradients that wait for the other replicas": unsummed, "a dequantised matrix": dequantised}
 
     def _working_memory(self) -> Sizes:
         """Returns the memory for forward passes, weight sync and decoding while the engine holds its KV cache."""
         shape = self.shapes.policy
         passes = [(each.shape, self._prompt_tokens + self.job.longest_response) for each in self.shapes.frozen]
-        passes += [(shape, self._micro_batch_tokens)] if self._trains else []
+        passes += [(shape, self._tokens_per_rank)] if self._trains else []
         forward = max((self._activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
         gathered = self._gathered(shape, with_gradient=False)
-        copies = 2 if self._is_sharded or self.job.model.lora.rank else 0  # One weight is gathered or merged.
-        syncing = (copies * _FLOAT32 + self.compute_bytes) * shape.largest_weight
+        # One weight at a time is merged in float32, or gathered.
+        copies = 2 * _FLOAT32 if self.job.model.lora.rank else 2 * self.compute_bytes * self._is_sharded
+        syncing = (copies + self.compute_bytes) * shape.largest_weight
         decoding = self._decoding() if isinstance(self.job.engine, Native) and self._generates else 0
         return {"working memory": max(forward + gathered, syncing, decoding)}
 
@@ -310,9 +341,11 @@ class Planner:
     def _native(self, engine: Native, room: int) -> tuple[EngineSpec, Sizes, float]:
         longest = self._in_context(self._prompt_tokens + self.job.longest_response)
         per_token = max(1.0, HELD_PER_LIVE_TOKEN * self.cache_bytes_per_token)
-        tokens = engine.cache_tokens or max(int(room / per_token), longest)
+        states = _FLOAT32 * self.shapes.policy.recurrent_state * self._concurrent_sequences()
+        tokens = engine.cache_tokens or max(int((room - states) / per_token), longest)
         held = max(longest, min(tokens, self._concurrent_sequences() * longest))
-        return replace(engine, cache_tokens=tokens), {"KV cache": int(held * per_token)}, max(1, tokens / longest)
+        sizes = {"KV cache": int(held * per_token), "recurrent states": states}
+        return replace(engine, cache_tokens=tokens), sizes, max(1, tokens / longest)
 
     def _vllm(self, engine: VllmSpec, room: int) -> tuple[EngineSpec, Sizes, float]:
         shape, total, parts = self.shapes.policy, self.machine.gpu_memory, engine.tensor_parallel
@@ -324,6 +357,7 @@ class Planner:
         # It refuses to start without room for one sequence of the greatest length that the config allows.
         longest = self._in_context(self.job.model.max_prompt_tokens + self.job.longest_response)
         sequence = max(1, longest * self.cache_bytes_per_token // min(parts, shape.kv_heads))
+        sequence += _FLOAT32 * shape.recurrent_state // parts
         fixed = weights + self._decoding() + _VLLM_OWN
         if not (share := engine.gpu_share):
             wanted = fixed + self._concurrent_sequences() * parts * sequence
@@ -337,14 +371,14 @@ class Planner:
         job, shape, ranks = self.job, self.shapes.policy, self.machine.ranks_per_node
         tokens = job.batch.prompts * job.batch.samples * (self._prompt_tokens + job.longest_response)
         always = {"libraries": ranks * _LIBRARIES[self.machine.device_type]}
-        loading = {"models as they load, whole on every rank": ranks * sum(self._loaded().values())}
+        loading = {name: ranks * size for name, size in self._loading().items()}
         if not self._trains:
             return always | (loading if self.machine.gpu_memory else {})
-        trained, engine = self._trained(shape), job.engine
+        engine = job.engine
         running = {
             "episodes": _EPISODE_BYTES_PER_TOKEN * tokens,
             "offloaded state": ranks * sum(self._state().values()) if self._is_offloaded else 0,
-            "a checkpoint's weights": _FLOAT32 * trained if self.machine.gpu_memory or self._is_sharded else 0,
+            "a checkpoint as it is written": self._saving(),
         }
         if self.machine.gpu_memory:
             on_cpu = sum(each.shape.weights for each in self.shapes.frozen if each.device == "cpu")
@@ -355,8 +389,41 @@ class Planner:
                 )
         if not self.machine.gpu_memory and not self._is_sharded:  # They are counted as resident.
             return always | running
-        merging = {"the result as its adapter is merged": _FLOAT32 * shape.weights if job.model.lora.rank else 0}
+        merging = {"the result as its adapter is merged": self._merging() if job.model.lora.rank else 0}
         return always | max(loading, running, merging, key=lambda sizes: sum(sizes.values()))
+
+    def _loading(self) -> Sizes:
+        """Returns a rank's main memory while its models load."""
+        job, shape, machine = self.job, self.shapes.policy, self.machine
+        in_parts = self._trains and reads_in_parts(job, machine.ranks, on_gpu=machine.gpu_memory is not None)
+        if in_parts and shape.can_be_read_in_parts:  # The file's pages, their copy, and that in float32.
+            parts = 1 if shape.comes_quantised else self._shards  # It is dequantised whole.
+            return {"one weight as it loads": 2 * _FLOAT32 * shape.largest_weight // parts}
+        return {"models as they load, whole on every rank": sum(self._loaded().values())}
+
+    def _saving(self) -> int:
+        """Returns a node's main memory while a checkpoint is written. A sharded rank holds all files that it writes."""
+        shape, machine = self.shapes.policy, self.machine
+        if not (machine.gpu_memory or self._is_sharded):
+            return 0
+        writers = machine.ranks if self._is_sharded else 1
+        on_node = min(writers, machine.ranks_per_node)
+        buffers = on_node * min(_WRITE_BUFFERS, 3 * self._optimiser_state(shape) // self._shards)
+        if self.job.model.lora.rank:
+            return _FLOAT32 * self._trained(shape) + buffers
+        by_node: Counter[int] = Counter()
+        for writer, size in shape.files(writers):
+            by_node[writer // on_node] += size
+        held = max(by_node.values()) if self._is_sharded else self._largest_file(1)
+        converted = min(held, on_node * self._largest_file(writers)) if shape.experts_per_token else 0
+        return held + max(buffers, converted)  # Fused experts are copied back into their published layout.
+
+    def _merging(self) -> int:
+        shape = self.shapes.policy
+        return 2 * self._largest_file(1) if shape.can_be_read_in_parts else _FLOAT32 * shape.weights
+
+    def _largest_file(self, writers: int) -> int:
+        return max(size for _, size in self.shapes.policy.files(writers))
 
     def _disk(self) -> Sizes:
         job, shapes = self.job, self.shapes
@@ -364,10 +431,7 @@ class Planner:
         downloads = {"downloaded models": 2 * sum(each.weights for each in (shapes.policy, *others) if each)}
         if not self._trains:
             return downloads
-        trained, is_lora = self._trained(shapes.policy), job.model.lora.rank > 0
-        one = _FLOAT32 * (trained if is_lora else shapes.policy.weights) + self._moments(shapes.policy)
-        one += _FLOAT32 * self._trained(shapes.critic) + self._moments(shapes.critic) if shapes.critic else 0
-        one += _FLOAT32 * trained if job.needs(Need.REFERENCE) and job.algo.reference.follows_policy else 0
+        one, is_lora = self.checkpoint_bytes, job.model.lora.rank > 0
         at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
         merged = _FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.
         return {f"{at_once} checkpoints": at_once * one, "the merged result": merged} | downloads

@@ -1,4 +1,4 @@
-"""Refuses a device mesh that a run's ranks, models or data do not allow, before any weight loads."""
+"""Decides, before any weight loads, whether a run's device mesh can work and how its ranks read their models."""
 
 from components.errors import ConfigError
 from components.models.capabilities import why_not_context_parallel
@@ -21,3 +21,15 @@ def check_mesh(job: Job, ranks: int, *, has_images: bool = False) -> None:
     for key, spec in models_in_update(job).items():
         if reason := why_not_context_parallel(config_of(spec), size, trust_remote_code=spec.trust_remote_code):
             raise ConfigError(f"{refusal} with {key}={spec.path}: {reason}. Lower hardware.context_parallel.")
+
+
+def reads_in_parts(job: Job, ranks: int, *, on_gpu: bool) -> bool:
+    """Whether a training run builds its models on the meta device, and reads each weight only as it places it.
+
+    A user's own reference or critic may compute with the weights while it is created, so it gets them whole.
+    """
+    if not all(
+        type(each).create.__module__.startswith("components.") for each in (job.algo.reference, job.algo.critic)
+    ):
+        return False
+    return on_gpu or job.hardware.is_sharded(ranks)

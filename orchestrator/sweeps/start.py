@@ -9,6 +9,7 @@ from components.errors import BatonError, ConfigError, RunError
 from orchestrator.cluster.jobs import print_script
 from orchestrator.cluster.scheduler import QueuedJob
 from orchestrator.cluster.settings import Slurm
+from orchestrator.cluster.time_to_save import with_time_to_save
 from orchestrator.config.compose import Composed
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.preparing import folder_name, new_folder
@@ -105,7 +106,7 @@ def start(request: Request, root: Path | None = None, *, new_code: bool = False)
     hardware, likely_root = hardware_of(samples[0]), root or (OUTPUTS / folder_name(request.name)).absolute()
     if isinstance(hardware, Slurm) and hardware.dry_run:
         console(errors=True).print(f"{spec.describe()} Each run gets a job like this one.")
-        print_script(likely_root, RunFolder(likely_root / "RUN"), hardware)
+        print_script(likely_root, RunFolder(likely_root / "RUN"), with_time_to_save(hardware, samples[0], request.kind))
         return 0
     for config in {str(config["hardware"]): config for config in samples}.values():
         check_hardware(hardware_of(config), likely_root)

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from components.models.older_configs import add_older_keys
+from orchestrator.config.hardware import Hardware
 from orchestrator.runs.checkpoints import checksums
 from orchestrator.runs.files import flush_to_disk
 from orchestrator.runs.tensors import load_tensors, save_tensors
@@ -33,9 +34,10 @@ class Writer:
     files, and the ranks of the first replica write their shards of all other tensors.
     """
 
-    def __init__(self, models: Mapping[str, Model], loaded: LoadedPolicy, ranks: Ranks) -> None:
+    def __init__(self, models: Mapping[str, Model], loaded: LoadedPolicy, ranks: Ranks, hardware: Hardware) -> None:
         self._models, self._loaded, self._ranks = models, loaded, ranks
-        self._writers = ranks.size if loaded.shard else 1
+        self._writers = ranks.size if hardware.is_sharded(ranks.size) else 1
+        self._shards = hardware.shards(ranks.size)
         self._others = range(1, self._writers)
         self.background = Background(ranks.device)
 
@@ -87,8 +89,8 @@ class Writer:
 
     def _write_own(self, folder: Path, weights: Mapping[str, Tensor]) -> list[Path]:
         """Returns the files that hold tensors."""
-        rank, shard, files = self._ranks.rank, self._loaded.shard, []
-        if not shard or rank < shard.count:
+        rank, files = self._ranks.rank, []
+        if rank < self._shards:
             files += save_tensors(saved_tensors(self._models), folder, rank)
         files += self._loaded.policy.save(folder / "model", weights, rank, self._writers)
         if not rank:

@@ -10,13 +10,14 @@ import transformers
 from components.engines.base import EngineSpec
 from components.errors import ConfigError
 from components.models.chat.prompts import PromptFormat
-from components.models.deferred import Shard
+from components.models.deferred import ONLY_SHARD, Shard
 from components.models.loading import load_image_format, load_tokenizer, require_embeddings, stop_tokens
 from components.models.policy import Policy
 from components.models.rotary import fix_long_rope
 from components.models.run_settings import RunSettings
 from components.models.spec import Lora, ModelSpec, TextModelSpec
 from orchestrator.config.job import Job
+from orchestrator.planning.mesh import reads_in_parts
 from orchestrator.trainer.channel import sendable
 from orchestrator.trainer.devices import LOADING_ADVICE, compute_dtype, out_of_memory_advice
 from orchestrator.trainer.ranks import Ranks
@@ -53,7 +54,7 @@ class LoadedPolicy:
     prompt_limit: int
     """The most tokens that a prompt may have."""
     shard: Shard | None = None
-    """This rank's part of every model, in a sharded run."""
+    """This rank's part of every model, where models are read in parts."""
 
     def as_begun(self, spec: ModelSpec) -> ModelSpec:
         return _as_begun(spec, self.settings)
@@ -71,7 +72,7 @@ def load_policy(job: Job, setup: Setup, ranks: Ranks) -> LoadedPolicy:
         tokenizer = load_tokenizer(replace(job.model, path=str(saved), revision=None) if saved else job.model)
         dtype = compute_dtype(job.hardware.precision, ranks.device)
         settings = _run_settings(job, tokenizer, resumed=saved is not None)
-        shard = _shard(job, ranks) if setup.trains and job.hardware.is_sharded(ranks.size) else None
+        shard = _shard(job, ranks) if setup.trains else None
         spec = _as_begun(job.model, settings)
         policy = Policy.load(spec, dtype, job.seed, savings=job.fast_path, saved=saved, shard=shard)
     require_embeddings(policy.model, tokenizer, job.model.path)
@@ -86,8 +87,11 @@ def load_policy(job: Job, setup: Setup, ranks: Ranks) -> LoadedPolicy:
     return LoadedPolicy(policy, text, settings, _prompt_limit(job, context), shard)
 
 
-def _shard(job: Job, ranks: Ranks) -> Shard:
-    count = ranks.size // job.hardware.replicas
+def _shard(job: Job, ranks: Ranks) -> Shard | None:
+    if not reads_in_parts(job, ranks.size, on_gpu=ranks.device.type == "cuda"):
+        return None
+    if (count := job.hardware.shards(ranks.size)) == 1:
+        return ONLY_SHARD
     return Shard(ranks.rank % count, count, lambda value: ranks.all_gather(value)[:count])
 
 

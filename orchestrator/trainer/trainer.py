@@ -56,7 +56,7 @@ class Trainer:
                 self._parallelism.place(self.policy)
         trained = [model for model in dict.fromkeys(self.models.values()) if isinstance(model, TrainedModel)]
         self.optimisers: dict[str, Optimiser] = {name: each for own in trained for name, each in own.optimisers.items()}
-        self.checkpoints = checkpoint.Writer(self.models, loaded, ranks)
+        self.checkpoints = checkpoint.Writer(self.models, loaded, ranks, job.hardware)
         cleanup.callback(self.checkpoints.background.close)
 
     @on_every_rank

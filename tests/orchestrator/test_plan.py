@@ -87,6 +87,7 @@ def test_a_presets_shape_is_that_of_its_config_on_the_hub(name):
     [
         ("", "weights and optimiser", 16 * 8.191),
         ("hardware=node", "weights and optimiser", 16 * 8.191 / 8),
+        ("hardware=node hardware.replicas=2", "weights and optimiser", 16 * 8.191 / 4),
         ("hardware.offload=true", "weights and optimiser", 0),
         ("model.lora.rank=16", "weights and optimiser", 2 * 8.191 + 16 * 0.0436),
         ("model.lora.rank=16 model.quantize=nf4", "weights and optimiser", 4.5 / 8 * 6.946 + 2 * 1.245 + 16 * 0.0436),
@@ -107,12 +108,34 @@ def test_each_model_takes_what_is_worked_out_by_hand(plan, typed, name, gigabyte
     assert part(plan("model=qwen3-8b engine=native", typed), "resident", name) == pytest.approx(gigabytes, abs=0.02)
 
 
-def test_main_memory_and_disk_by_hand(plan):
-    found = plan("model=qwen3-32b hardware=nodes engine=vllm engine.tensor_parallel=4")
-    # Each of a node's 8 ranks loads 4 bytes a weight. Four checkpoints of 12 bytes a weight, and the download.
-    assert found["host_gb"] == pytest.approx(8 * (4 * 32.762 + 3), abs=0.1)
+def test_main_memory_disk_and_the_time_to_save_by_hand(plan):
+    typed = "model=qwen3-32b hardware=nodes hardware.nodes=4 engine=vllm engine.tensor_parallel=4"
+    found = plan(typed)
+    # 32 ranks write 64 blocks of 1.95 GB, and an embedding and a head of 3.11: the first two ranks one of those and a
+    # block, two ranks three blocks, and the others two. A node's 8 ranks also have 0.81 GB of buffers each.
+    writing = 2 * 3.112 + (2 + 2 * 3 + 4 * 2) * 1.950 + 8 * 0.805
+    assert part(found, "host", "a checkpoint as it is written") == pytest.approx(writing, abs=0.1)
+    assert found["fits"] and found["host_gb"] < 150 and not plan(typed, "hardware.memory=50G")["fits"]
+    # Four checkpoints of 12 bytes a weight, and the download. Each node writes 1 GB a second.
     assert found["disk_gb"] == pytest.approx((4 * 12 + 2) * 32.762, abs=0.1)
-    assert not plan("model=qwen3-32b hardware=nodes engine=vllm engine.tensor_parallel=4 hardware.memory=500G")["fits"]
+    assert (found["save_seconds"], found["settings"]["hardware.time_to_save"]) == (98, 120 + 196)
+
+
+def test_context_parallelism_divides_the_activations(plan):
+    typed = "model=qwen3-8b hardware=node engine=native"
+    shared, alone = plan(typed, "hardware.context_parallel=2 batch.max_tokens=32768"), plan(typed)
+    assert shared["parts"]["updating"] == alone["parts"]["updating"]
+
+
+def test_a_hybrid_has_a_kv_cache_for_some_layers_and_a_state_for_the_others(plan, tmp_path):
+    """Qwen3-Next: 12 layers have 2 key heads of 256, and 36 a state of 32 × 128 × 128 in float32."""
+    AutoConfig.for_model("qwen3_next").save_pretrained(tmp_path)
+    found = plan(
+        f"model.path={tmp_path} model.lora.rank=1 engine=native --gpu b200 eval.every=0 eval.test=false",
+        "batch.prompts=8 batch.samples=8 model.max_prompt_tokens=500 sampling.max_tokens=500 engine.cache_tokens=64000",
+    )
+    assert part(found, "generating", "recurrent states") == pytest.approx(64 * 36 * 32 * 128 * 128 * 4e-9, abs=0.01)
+    assert part(found, "generating", "KV cache") == pytest.approx(64_000 * 12 * 2 * 512 * 2 * 1.6e-9, abs=0.01)
 
 
 def test_an_evaluation_with_longer_responses_counts(plan):

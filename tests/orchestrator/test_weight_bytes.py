@@ -1,16 +1,17 @@
 """What `plan` counts for a model against what the loaded model and its optimiser hold."""
 
+from collections import Counter
+
 import pytest
 import torch
 
 from components.models.hidden_matrices import hidden_weights
 from components.models.loading import load_config
 from components.models.policy import Policy
+from components.models.quantization.nf4 import BYTES_PER_WEIGHT
 from components.models.quantization.packed import packed_matrices
 from components.models.shape import Shape
 from components.models.spec import Lora, ModelSpec
-from components.optimizers.spec import AdamW, Muon
-from orchestrator.planning import weight_bytes
 from tests.families import save_family
 
 
@@ -21,12 +22,10 @@ def test_it_counts_experts_adapters_and_packed_matrices_as_they_are_loaded(lora,
     spec = ModelSpec(str(save_family("qwen3_moe", tmp_path)), lora=lora, quantize="nf4")
     policy, shape = Policy.load(spec, torch.float32, seed=0), Shape.of(load_config(spec))
     trained = {name: weight.numel() for name, weight in policy.trainable().items()}
-    assert weight_bytes.adapter_weights(shape, spec) == sum(trained.values())
-    matrices = packed_matrices(policy.model).values()
-    assert weight_bytes.packed_bytes(shape, spec) == sum(each.codes.nbytes + each.scales.nbytes for each in matrices)
-    hidden = hidden_weights(policy.model)
-    by_muon = sum((4 if name in hidden else 8) * size for name, size in trained.items())
-    adamw, muon = (
-        weight_bytes.optimiser_bytes(shape, spec, method, sum(trained.values())) for method in (AdamW(), Muon())
+    planned, matrices = shape.trained(spec), packed_matrices(policy.model).values()
+    assert planned.weights == sum(trained.values())
+    assert BYTES_PER_WEIGHT * shape.packed_weights(spec) == sum(
+        each.codes.nbytes + each.scales.nbytes for each in matrices
     )
-    assert (adamw, muon) == (8 * sum(trained.values()), by_muon)
+    hidden = hidden_weights(policy.model)
+    assert planned.hidden == Counter(tuple(each.shape) for name, each in policy.trainable().items() if name in hidden)

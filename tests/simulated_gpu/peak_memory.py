@@ -37,9 +37,9 @@ def tracked_peak(job, lengths, ranks=1):
     episodes = [episode([row] * 16, [1] * (length - 16)) for row, length in enumerate(lengths)]
     statistics = [need for need in job.algo.loss_needs if isinstance(need, policy.Statistic)]
     mode = FakeTensorMode(allow_non_fake_inputs=True)
-    model = with_fake_weights(_without_weights(job), mode, CPU)
+    model = with_fake_weights(without_weights(job), mode, CPU)
     is_sharded = job.hardware.is_sharded(ranks)
-    mesh = init_device_mesh("cpu", (ranks,)) if is_sharded else None  # It reads its own tensors.
+    mesh = mesh_of(ranks) if is_sharded else None
     with _as_on_a_gpu(), mode:
         if is_sharded:
             model.place(CPU, mesh=mesh)
@@ -56,7 +56,12 @@ def tracked_peak(job, lengths, ranks=1):
     return sum(device["Total"] for device in tracker.get_tracker_snapshot("peak").values())
 
 
-def _without_weights(job):
+def mesh_of(ranks):
+    """To be made outside a fake mode, since it reads its own tensors."""
+    return init_device_mesh("cpu", (ranks,))
+
+
+def without_weights(job):
     def load(spec, dtype, seed, shard):
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config_of(spec), dtype=dtype)

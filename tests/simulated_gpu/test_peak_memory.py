@@ -6,6 +6,7 @@ import json
 import pytest
 import torch.distributed as dist
 from torch.testing._internal.distributed.fake_pg import FakeStore
+from transformers import AutoConfig
 
 from components.models.spec import ModelSpec
 from orchestrator.config.compose import compose
@@ -29,7 +30,6 @@ SLOW = [
     "model=qwen3-0.6b algo/regularisers=[entropy]",
     "model=qwen3-8b hardware=node",
     f"model=qwen3-8b hardware=node {LORA}",
-    "model=qwen3-32b hardware=nodes hardware.nodes=8",
 ]
 
 
@@ -58,6 +58,23 @@ def test_the_update_takes_what_was_planned(capsys, typed):
     with one_rank_of(ranks):
         peak = tracked_peak(check(compose(overrides).config), [settings["batch.max_tokens"] // 8] * 8, ranks) / 1e9
     print(f"{typed}: planned {plan['update_gb']:.2f} GB, tracked {peak:.2f} GB")
+    assert plan["update_gb"] == pytest.approx(peak, rel=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", ["", LORA, KEPT])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("qwen3_moe", {"num_key_value_heads": 4, "head_dim": 128}), ("qwen3_5_text", {"vocab_size": 151_936})],
+)
+def test_so_it_does_with_experts_or_recurrent_layers(tmp_path, capsys, kind, settings, more):
+    """Four layers at the widths of Qwen3-30B-A3B and of Qwen3.5-9B, on one rank of 8."""
+    AutoConfig.for_model(kind, num_hidden_layers=4, **settings).save_pretrained(tmp_path)
+    overrides = ["model=qwen3-8b", f"model.path={tmp_path}", "engine=native", "hardware=node", *more.split()]
+    plan = planned(capsys, overrides)
+    with one_rank_of(8):
+        peak = tracked_peak(check(compose(overrides).config), [2048] * 8, 8) / 1e9
+    print(f"{kind} {more}: planned {plan['update_gb']:.2f} GB, tracked {peak:.2f} GB")
     assert plan["update_gb"] == pytest.approx(peak, rel=0.15)
 
 

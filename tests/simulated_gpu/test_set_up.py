@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.distributed.tensor import DTensor
 
+from components.models import deferred
 from components.models.fast import flex
 from orchestrator.config import catalogue
 from orchestrator.config.compose import compose
@@ -40,6 +41,20 @@ def test_every_hardware_preset_takes_a_step(project, capsys, preset):
         run = run_first_rank(project / "run", overrides, hardware["devices"] or 8, hardware.get("nodes", 1))
     assert run.metrics()[-1]["step"] == 1 and run.metrics()[-1]["optim/grad_norm"] > 0
     assert "H100" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("hardware", ["hardware=ddp", "hardware.replicas=2"])
+def test_weights_go_from_their_files_to_the_gpu_one_by_one(project, saved_model, monkeypatch, hardware):
+    unread, read = [], deferred.read_weights
+
+    def noting(model, device):
+        unread.append(all(weight.is_meta for weight in model.parameters()))
+        read(model, device)
+
+    monkeypatch.setattr(deferred, "read_weights", noting)
+    with simulated_gpus(2):
+        run = run_first_rank(project / "run", [*GIVEN, f"model.path={saved_model('llama')}", hardware], 2)
+    assert unread == [True] and run.metrics()[-1]["optim/grad_norm"] > 0
 
 
 def test_a_rank_that_is_shown_only_its_own_gpu_takes_a_step(project):

@@ -11,6 +11,7 @@ from orchestrator.cluster.job import OUT_OF_MEMORY, ran_out_of_memory
 from orchestrator.cluster.scheduler import NoAnswer, QueuedJob
 from orchestrator.cluster.scripts import Refused, new_job_name, run_script
 from orchestrator.cluster.settings import Slurm
+from orchestrator.cluster.time_to_save import with_time_to_save
 from orchestrator.config.hardware import hardware_of
 from orchestrator.runs import attempts
 from orchestrator.runs.folder import OVER, RunFolder, Status
@@ -81,8 +82,9 @@ class SlurmExecutor(Executor):
         slurm = hardware_of(run.config())
         if not isinstance(slurm, Slurm):
             raise RunError(f"{run.path} is set to run on this machine. Resume {self.root} to bring it back in line.")
+        slurm = with_time_to_save(slurm, run.config(), run.record().get("kind", "train"))
         name = new_job_name(run.path.name, slurm.run_options())
-        run.update(job_name=name, job_id=None)
+        run.update(job_name=name, job_id=None, time_to_save=slurm.time_to_save)
         self._job_names.add(name)
         try:
             job_id = run_script(run, name, slurm, self.root, run.record()["working_dir"]).submit()

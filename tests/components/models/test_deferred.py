@@ -16,6 +16,7 @@ from components.models.policy import Policy
 from components.models.spec import Lora, ModelSpec
 from components.regularisers.reference import Soup
 from tests.families import FAMILIES, save_family
+from tests.quantized_checkpoints import CHECKPOINTS
 from tests.small_models import nudge
 
 CPU = torch.device("cpu")
@@ -152,6 +153,12 @@ def test_a_base_is_packed_and_rounded_row_by_row_as_it_is_whole(tmp_path):
     assert_read_alike(
         *(Policy.load(rounded, torch.float32, 0, shard=each).model for each in (deferred.ONLY_SHARD, None))
     )
+
+
+@pytest.mark.parametrize("name", ["mxfp4", pytest.param("fp8", marks=pytest.mark.slow)])
+def test_a_quantised_checkpoint_is_dequantised_as_it_is_read(tmp_path, name):
+    CHECKPOINTS[name](tmp_path)
+    assert_read_alike(unread(tmp_path), load_model(ModelSpec(str(tmp_path)), torch.float32, 0))
 
 
 def test_a_soup_of_unread_models(tmp_path):

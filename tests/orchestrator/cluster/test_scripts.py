@@ -34,6 +34,15 @@ def test_bare_slurm_asks_for_one_gpu_on_the_default_partition(dry_run):
     assert "gpus-per-node" not in dry_run("hardware.sbatch.gres=gpu:1")[0]
 
 
+def test_the_warning_comes_early_enough_for_two_saves(dry_run, refused):
+    """Four nodes write the 393 GB of Qwen3-32B's checkpoint in 98 s."""
+    large = ("model=qwen3-32b", "hardware.nodes=4", "hardware.devices=8", "hardware.strategy=fsdp")
+    assert dry_run(*large)[0]["signal"] == "USR2@316"
+    assert dry_run(*large, "hardware.time_to_save=45")[0]["signal"] == "USR2@45"
+    assert dry_run("model=tiny")[0]["signal"] == "USR2@120"
+    assert "a run stops 316 s before" in refused("hardware=slurm", "hardware.dry_run=true", *large, "hardware.time=5m")
+
+
 def test_site_settings_come_before_the_command_line(project, dry_run):
     site = project / "home" / "baton" / "site" / "slurm.yaml"
     site.parent.mkdir(parents=True)

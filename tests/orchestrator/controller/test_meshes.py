@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
 from components.errors import ConfigError
@@ -12,9 +13,14 @@ from orchestrator.config.preparing import prepare
 from orchestrator.planning.mesh import check_mesh
 from orchestrator.processes.rank import work
 from orchestrator.runs.folder import RunFolder
+from orchestrator.stopping.stop import Stop
 from orchestrator.trainer.layout import RankLayout
+from orchestrator.trainer.parallelism import Parallelism
+from orchestrator.trainer.ranks import Ranks
+from orchestrator.trainer.setup import Setup, load_policy
 from tests.families import family_config, save_family
-from tests.gradients import MIXED, assert_same_updates, config_of, on_ranks, update_gradients
+from tests.gradients import CPU, MIXED, assert_same_updates, config_of, on_ranks, update_gradients
+from tests.resident_memory import peak_bytes, resident_bytes
 from tests.runs import QUICK, RANDOM, command, forks, results, train
 
 SHARDED = ["hardware.strategy=fsdp"]
@@ -75,7 +81,11 @@ def run_on_four_ranks(path, *overrides):
     """What the launcher starts, as forks, which have done the slow imports."""
     prepare(folder := RunFolder(path), compose([*QUICK, *RANDOM, "hardware.devices=4", *overrides]))
     meeting = path.with_name(f"rendezvous-{len(folder.metrics())}").as_uri()
-    ranks = [forks.Process(target=_work, args=(path, RankLayout(rank, 4, rank, 4, meeting))) for rank in range(4)]
+    run_all([forks.Process(target=_work, args=(path, RankLayout(rank, 4, rank, 4, meeting))) for rank in range(4)])
+    return folder
+
+
+def run_all(ranks):
     try:
         for process in ranks:
             process.start()
@@ -85,7 +95,6 @@ def run_on_four_ranks(path, *overrides):
     finally:
         for process in ranks:
             process.kill()
-    return folder
 
 
 def _work(path, layout):
@@ -102,14 +111,9 @@ def weights_of(run):
     ("family", "own", "meshes"),
     [
         ("smollm3", [], [REPLICAS]),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in [
-                ("qwen3_moe", ["algo.beta=0.1"], [SHARDED, REPLICAS, CONTEXT, SHARDED]),
-                ("qwen3_next", [LORA], [REPLICAS, SHARDED]),
-                ("smollm3", [*CRITIC, "algo/critic=own_model"], [CONTEXT, REPLICAS]),
-            ]
-        ),
+        pytest.param("qwen3_moe", ["algo.beta=0.1"], [SHARDED, REPLICAS, CONTEXT, SHARDED], marks=pytest.mark.slow),
+        pytest.param("qwen3_next", [LORA, "model.quantize=nf4"], [REPLICAS, SHARDED], marks=pytest.mark.slow),
+        pytest.param("smollm3", [*CRITIC, "algo/critic=own_model"], [CONTEXT, REPLICAS], marks=pytest.mark.slow),
     ],
 )
 def test_a_checkpoint_of_one_mesh_resumes_on_another(project, family, own, meshes):
@@ -124,6 +128,49 @@ def test_a_checkpoint_of_one_mesh_resumes_on_another(project, family, own, meshe
     for line, other in zip(results(run), results(expected), strict=True):
         assert line == pytest.approx(other, rel=1e-3, abs=1e-5)
     torch.testing.assert_close(weights_of(run), weights_of(expected), rtol=0, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_in_bfloat16_a_mesh_gives_the_gradient_of_one_rank_up_to_rounding(project):
+    run = [f"model.path={save_family('smollm3', project / 'model')}", "hardware.precision=bfloat16"]
+    found = on_ranks(4, project, [([*run, *REPLICAS, *CONTEXT, SMALL_BATCHES], MIXED)])
+    (expected,), _ = update_gradients([*run, *PLAIN, "hardware.precision=float32"])
+    (gradient,), _ = found()[0][0]
+    for name, exact in expected.items():
+        assert gradient[name].dtype == torch.float32 and (gradient[name] - exact).norm() < 0.05 * exact.norm(), name
+    hybrid = f"model.path={save_family('qwen3_next', project / 'hybrid')}"
+    whole_run = run_on_four_ranks(project / "run", *run, hybrid, *SHARDED, "steps=2", "eval.every=0", "algo.beta=0.1")
+    assert all(line["policy/gap"] < 0.05 for line in whole_run.metrics() if line["step"])
+
+
+def _load_shard(layout, folder, path):
+    torch.set_num_threads(1)
+    with Ranks.joined(layout, CPU, Stop()) as ranks:
+
+        def placed(path):
+            job = check(config_of(f"model.path={path}", "hardware.precision=bfloat16", *SHARDED))
+            policy = load_policy(job, Setup(trains=True, generates=False, model_path=path), ranks).policy
+            Parallelism(ranks, sharded=True, offload=False).place(policy)
+            return policy
+
+        placed(str(folder / "small"))  # So that the libraries' own memory is there already.
+        before = resident_bytes()
+        weights = list(placed(path).parameters())
+        assert not any(weight.is_meta for weight in weights)
+        share = (peak_bytes() - before) / sum(weight.numel() * weight.itemsize for weight in weights)
+        (folder / f"share{layout.rank}").write_text(str(share))
+
+
+@pytest.mark.slow
+def test_no_rank_of_four_holds_over_two_fifths_of_a_360m_model_as_it_loads(tmp_path, saved_model):
+    """All that a rank's main memory grows by counts, the pages of the mapped file and the tokenizer included."""
+    path = snapshot_download("HuggingFaceTB/SmolLM2-360M-Instruct", allow_patterns=["*.json", "model.safetensors"])
+    (tmp_path / "small").symlink_to(saved_model("llama"))
+    layouts = [RankLayout(rank, 4, rank, 4, (tmp_path / "rendezvous").as_uri()) for rank in range(4)]
+    run_all([forks.Process(target=_load_shard, args=(layout, tmp_path, path)) for layout in layouts])
+    shares = [float((tmp_path / f"share{rank}").read_text()) for rank in range(4)]
+    print(f"Each rank's peak: {', '.join(f'{share:.1%}' for share in shares)} of the whole")
+    assert all(0.2 < share < 0.4 for share in shares)
 
 
 @pytest.mark.parametrize(
