@@ -11,6 +11,7 @@ update      the update alone on long sequences (only on a GPU)
 
 import argparse
 import importlib
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -25,7 +26,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="all of them by default")
     parser.add_argument("--only", nargs="+", default=[], metavar="WORKLOAD", help="such as gsm8k")
-    parser.add_argument("--rounds", type=int, default=2, help="runs of each side, in turns")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each side, in turns")
+    parser.add_argument("--trl", type=json.loads, help="TRL's settings as JSON, such as {}, in place of a search")
     parser.add_argument(
         "--model", help="SmolLM2-135M-Instruct on a CPU; on a GPU, random weights in Qwen3-0.6B's shape"
     )
@@ -38,7 +40,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         choices = {"model": options.model, "precision": options.precision}
         found = call("benchmarks.speed.setting:survey", Path(scratch), **choices, folder=scratch)
-        setting = Setting(**found["setting"], rounds=options.rounds, only=options.only, vllm_python=options.vllm_python)
+        chosen = {name: getattr(options, name) for name in ("rounds", "only", "vllm_python", "trl")}
+        setting = Setting(**found["setting"], **chosen)
         print(setting.describe())
         for table in options.tables or TABLES:
             print()

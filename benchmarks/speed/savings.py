@@ -13,9 +13,9 @@ from benchmarks.speed import baton_side, workloads
 from benchmarks.speed.setting import Setting, spread
 from orchestrator.console import columns
 
-_GENERATION = ("shared_prompts", "shared_responses", "fused_projections", "cuda_graphs")
+_GENERATION = ("cpu_kernels", "shared_prompts", "paged_cache", "shared_responses", "fused_projections", "cuda_graphs")
 _UPDATE = (
-    *("skip_zero_advantage", "shared_prefixes", "sparse_attention", "flex_attention"),
+    *("cpu_kernels", "skip_zero_advantage", "packing", "shared_prefixes", "sparse_attention", "flex_attention"),
     *("chunked_head", "lean_layers", "fused_optimiser"),
 )
 _PHASES = {
@@ -30,7 +30,7 @@ def show(setting: Setting) -> None:
     workload = setting.workloads()[0]
     table = [["phase", "switched off", "seconds", "against none"]]
     for phase, switches in _PHASES.items():
-        idle = ("shared_responses",) if setting.gpu else ("cuda_graphs", "flex_attention")
+        idle = ("shared_responses", "cpu_kernels") if setting.gpu else ("cuda_graphs", "flex_attention")
         cases = ["none", *(switch for switch in switches if switch not in idle)]
         seconds = setting.call("savings:measure", name=workload.name, phase=phase, cases=cases)["seconds"]
         for case in cases:

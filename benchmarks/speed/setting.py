@@ -29,6 +29,13 @@ class Setting:
     rounds: int = 1
     only: list[str] = field(default_factory=list)
     vllm_python: str | None = None
+    trl: dict[str, Any] | None = None
+    """What TRL's settings differ in from those of `trl_side`. With None, the table of steps searches for the best."""
+
+    @property
+    def warm_up(self) -> int:
+        """How many of a run's first steps are not timed. They compile and load kernels."""
+        return 2 if self.gpu else 1
 
     def describe(self) -> str:
         model = "random weights in Qwen3-0.6B's shape" if self.is_random else self.model
@@ -39,9 +46,12 @@ class Setting:
         ]
         return "\n".join(lines)
 
-    def workloads(self) -> list[Workload]:
+    def workloads(self, *, stand_ins: bool = False) -> list[Workload]:
         chosen = (each for each in workloads.ALL.values() if each.name in (self.only or workloads.ALL))
-        return [each for each in chosen if each.name not in self.missing]
+        return [each for each in chosen if each.name not in self.missing and (stand_ins or not each.stand_in)]
+
+    def model_of(self, workload: Workload | None) -> str:
+        return str(Path(self.folder) / workload.stand_in) if workload and workload.stand_in else self.model
 
     def data(self, workload: Workload) -> Path:
         return workload.file(Path(self.folder))
@@ -49,7 +59,7 @@ class Setting:
     def overrides(self, workload: Workload | None = None, *, engine: str = "", model: str = "") -> list[str]:
         engine = engine or ("vllm" if self.vllm else "native")
         hardware = f"hardware={'gpu' if self.gpu else 'cpu'} hardware.precision={self.precision}"
-        words = [f"model.path={model or self.model}", *hardware.split(), f"engine={engine}"]
+        words = [f"model.path={model or self.model_of(workload)}", *hardware.split(), f"engine={engine}"]
         words += ["tracking.enabled=false", "checkpoint.every=0", "checkpoint.keep_best=false"]
         if workload:
             words += ["data=file", f"data.path={self.data(workload)}", "data.validation_size=0", "data.test_size=0"]
@@ -95,7 +105,7 @@ def survey(model: str | None, precision: str, folder: str) -> dict[str, Any]:
     )
     return {
         "setting": {
-            key: value for key, value in asdict(setting).items() if key not in ("rounds", "only", "vllm_python")
+            key: value for key, value in asdict(setting).items() if key not in ("rounds", "only", "vllm_python", "trl")
         }
     }
 

@@ -43,11 +43,13 @@ def train(
             control.should_training_stop = is_enough(model)
 
     rows = [{"prompt": [{"role": "user", "content": task.prompt}], "number": index} for index, task in enumerate(tasks)]
-    tokenizer = AutoTokenizer.from_pretrained(setting.model)
+    tokenizer = AutoTokenizer.from_pretrained(job.model.path)
     longest = max(len(tokenizer.apply_chat_template(row["prompt"])["input_ids"]) for row in rows[:64])
     longest += job.sampling.max_tokens
     episodes = job.batch.prompts * job.batch.samples
-    fitting = (size for size in range(1, episodes + 1) if size * longest <= _MICRO_BATCH_TOKENS[setting.gpu])
+    options = dict(setting.trl or {})
+    most_tokens = options.pop("micro_batch_tokens", _MICRO_BATCH_TOKENS[setting.gpu])
+    fitting = (size for size in range(1, episodes + 1) if size * longest <= most_tokens)
     micro_batch = max((size for size in fitting if episodes % size == 0), default=1)
     vllm = {"use_vllm": True, "vllm_mode": "colocate", "vllm_max_model_length": longest + 16} if setting.vllm else {}
     settings = GRPOConfig(
@@ -68,7 +70,8 @@ def train(
         save_strategy="no",
         report_to=[],
         **vllm,
+        **options,
     )
-    GRPOTrainer(setting.model, reward, settings, Dataset.from_list(rows), callbacks=[Clock()]).train()
+    GRPOTrainer(job.model.path, reward, settings, Dataset.from_list(rows), callbacks=[Clock()]).train()
     scorer.close()
     return figures

@@ -24,8 +24,8 @@ class Workload:
     prompts: int
     samples: int
     tokens: int
-    cpu_steps: int = 1
-    """In each run on a CPU, where one of TRL's steps takes minutes."""
+    stand_in: str | None = None
+    """The name of a random model in `stand_ins.BY_NAME`, which takes the place of the benchmark's own."""
 
     @property
     def shape(self) -> str:
@@ -38,11 +38,14 @@ class Workload:
 ALL = {
     each.name: each
     for each in (
-        Workload("arithmetic", "arithmetic", "math", 8, 8, 32, cpu_steps=2),
+        Workload("arithmetic", "arithmetic", "math", 8, 8, 32),
         Workload("arithmetic_random", "arithmetic", "random", 8, 8, 32),
         Workload("gsm8k", "gsm8k", "random", 4, 8, 128),
         Workload("long_prompts", "ledgers", "random", 2, 16, 32),
         Workload("long_responses", "gsm8k", "random", 16, 8, 512),
+        Workload("long_tail", "gsm8k", "random", 4, 8, 1024, stand_in="long_tailed"),
+        Workload("experts", "gsm8k", "random", 4, 8, 64, stand_in="experts"),
+        Workload("hybrid", "gsm8k", "random", 4, 8, 64, stand_in="hybrid"),
     )
 }
 
