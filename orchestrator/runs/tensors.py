@@ -18,7 +18,7 @@ from orchestrator.runs.formats import MANIFEST, read_record
 TENSORS = "tensors"
 TensorSets = Mapping[str, Mapping[str, Tensor]]
 """By the name of an optimiser or a model, its tensors by their own names."""
-_FILE_BYTES = 1 << 28
+_FILES, _LEAST_FILE_BYTES, _MOST_FILE_BYTES = 32, 1 << 24, 1 << 28
 
 
 def save_tensors(sets: TensorSets, checkpoint: Path, rank: int) -> list[Path]:
@@ -58,8 +58,9 @@ def _with_plain_errors() -> Iterator[None]:
 
 def _file_numbers(tensors: Mapping[str, Tensor]) -> dict[str, int]:
     """The writer holds a file's content in main memory up to three times, so the tensors are spread over several."""
-    sizes = itertools.accumulate((local(tensor).nbytes for tensor in tensors.values()), initial=0)
-    parts = [size // _FILE_BYTES for size in sizes][:-1]
+    *starts, total = itertools.accumulate((local(tensor).nbytes for tensor in tensors.values()), initial=0)
+    file_bytes = min(max(total // _FILES, _LEAST_FILE_BYTES), _MOST_FILE_BYTES)
+    parts = [start // file_bytes for start in starts]
     numbers = {part: number for number, part in enumerate(dict.fromkeys(parts), start=1)}
     return {name: numbers[part] for name, part in zip(tensors, parts, strict=True)}
 

@@ -51,6 +51,12 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def release_freed_memory() -> None:
+    """Hand back the gaps that loading has left in the heap. They are too small to be used again, and add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     native = has_bfloat16(device)
     if precision == "bfloat16" and not native:

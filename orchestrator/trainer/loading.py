@@ -16,6 +16,7 @@ from components.types.needs import Need
 from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
 from orchestrator.console import warn
+from orchestrator.trainer.devices import release_freed_memory
 from orchestrator.trainer.models import CRITIC, REFERENCE, START, TEACHER, Model, TrailingModel, TrainedModel
 from orchestrator.trainer.optimiser import Optimiser
 from orchestrator.trainer.parallelism import Parallelism
@@ -43,6 +44,7 @@ class ModelLoader:
                 fix_long_rope(network.model, self.loaded.prompt_limit + job.longest_response)
                 parallelism.place(network)
                 self._choose_attention(network)
+        release_freed_memory()
 
         def trained(network: Policy, parameters: dict[str, tuple[dict[str, Any], float]]) -> TrainedModel:
             module = parallelism.for_training(network)
