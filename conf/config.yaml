@@ -96,6 +96,7 @@ guard: # a run fails when one of these faults lasts for `patience` steps in a ro
 
 fast_path: # each optimisation changes time and memory, and the result only by rounding
   enabled: true # false turns all of them off
+  cpu_kernels: true # on a CPU, attention, norms, softmaxes and decoding's products use C++ kernels, compiled once with g++
   shared_prompts: true # native engine: a prompt is computed once for all its responses
   paged_cache: true # native engine: the KV cache is paged, and a shared prompt is stored and read once
   mixed_lengths: true # native engine without a paged cache: prompts of different lengths are padded into one batch

@@ -129,7 +129,9 @@ def _compare(kind: Any, config: Any) -> Capabilities:
 
     def why_not(*savings: str) -> str | None:
         def compute() -> Tensor:
-            runner = ModelRunner(copy.deepcopy(model), ALL_SAVINGS.without(*{*_SAVINGS} - {*savings}), structure)
+            runner = ModelRunner(
+                copy.deepcopy(model), ALL_SAVINGS.without("cpu_kernels", *{*_SAVINGS} - {*savings}), structure
+            )
             if runner.savings.chunked_head:
                 runner.logit_transform = _logit_transform(model)
             return runner.forward(sequences, _CPU, torch.float32).logprobs([])[Need.LOGPROBS]

@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from components.kernels.library import Kernels
 from components.models.attention_layout import Layout
 
 ATTENTION_NAME = "baton"
@@ -24,6 +25,8 @@ class CurrentPass:
     """The configs through which the model's layers choose their attention function."""
     routing: Any = None
     """The `Routing` that records or replays the choices of a mixture of experts."""
+    kernels: Kernels | None = None
+    """On a CPU, the compiled kernels, if they are to be used."""
 
 
 _current: ContextVar[CurrentPass] = ContextVar("current pass")

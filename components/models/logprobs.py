@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from components.kernels.library import Kernels, accepts
 from components.models.fast.chunked_head import KEPT_ELEMENTS, Head, chosen_logprobs
 from components.models.fast.context_parallel import SharedRow
+from components.models.fast.cpu_head import chosen_logprobs_on_cpu
 from components.models.moe.routing import Routing
 from components.types import TokenSequence
 from components.types.needs import Key, Need, Statistic
@@ -62,6 +64,7 @@ class Forward:
     dtype: torch.dtype
     routing: Routing | None = None
     row: SharedRow | None = None
+    kernels: Kernels | None = None
 
     def through(self, other_head: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply another head, such as a critic's, to the float32 state from which each token was predicted."""
@@ -91,6 +94,10 @@ class Forward:
         places, temperatures = self._tensor(distributions[0]).long(), self._tensor(distributions[1]).float()
         rows, targets = self._tensor(inverse.ravel()), self._tensor(own.targets).long()
         hidden = self.states.index_select(0, places)
+        suits_kernels = accepts(hidden) and head.bias is None and head.transform.softcap is None
+        if self.kernels and suits_kernels and not statistics:
+            chosen = chosen_logprobs_on_cpu(self.kernels, hidden.to(self.dtype), head, temperatures, rows, targets)
+            return {Need.LOGPROBS: chosen}
         if not statistics:
             is_scaled = bool((distributions[1] != 1).any())
             chosen = chosen_logprobs(hidden, head, temperatures, rows, targets, self.dtype, is_scaled=is_scaled)

@@ -77,7 +77,7 @@ def add_adapter(model: Any, spec: ModelSpec, seed: int, saved: Path | None = Non
         _adapt_experts(model, [name for name in names if name in experts], config)
     if experts:
         # PEFT shortens the names, and on loading would take a short one such as up_proj to include the experts.
-        config.target_modules = set(linear)
+        config.target_modules = set(linear)  # type: ignore[assignment]
     _train_whole(model, trained_whole, config)
     for parameter in model.parameters():
         if parameter.requires_grad:

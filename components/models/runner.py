@@ -13,11 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from components.kernels.library import kernels_for
 from components.models.attention_layout import Layout, Unsupported
 from components.models.current_pass import CurrentPass, running
 from components.models.fast.attention import attention_configs
 from components.models.fast.chunked_head import Head
 from components.models.fast.context_parallel import SharedRow
+from components.models.fast.cpu_attention import CpuAttention
+from components.models.fast.fused_rotary import use_fused_rotary
 from components.models.fast.lean_layers import LeanForms, use_lean_layers
 from components.models.fast.mixers import use_unpacking
 from components.models.fast.model_head import LogitTransform, states_before_head
@@ -68,6 +71,8 @@ class ModelRunner:
             use_unpacking(model, structure.mixers)
         if savings.lean_layers:
             use_lean_layers(model, structure.lean_forms, text_tower(model) if has_towers(model.config) else model)
+        if savings.cpu_kernels:
+            use_fused_rotary(model)
         if savings.grouped_experts:
             use_grouped_experts(model)
         if structure.has_routers:
@@ -95,10 +100,11 @@ class ModelRunner:
         if self._has_routers:
             routes = [each.routes if replays else None for each in sequences]
             routing = Routing.replaying(routes, batch.paths, batch.places, device)
-        with running(CurrentPass(batch.layout, self._configs, routing)):
+        kernels = kernels_for(device, self.savings)
+        with running(CurrentPass(batch.layout, self._configs, routing, kernels)):
             states, head = self._up_to_head(batch.inputs | {"use_cache": False})
         row = batch.layout if isinstance(batch.layout, SharedRow) else None
-        return Forward(states, head, Predictions.of(sequences, batch.paths, row), dtype, routing, row)
+        return Forward(states, head, Predictions.of(sequences, batch.paths, row), dtype, routing, row, kernels)
 
     def _padded(self, sequences: Sequence[TokenSequence], device: torch.device) -> _Batch:
         tokens = pad_sequence([torch.tensor(each.tokens).long() for each in sequences], batch_first=True).to(device)
@@ -116,12 +122,13 @@ class ModelRunner:
             return sequences[first].routed_alike(sequences[second])
 
         tokens = [each.tokens[:-1].tolist() for each in sequences]
+        kernels = kernels_for(device, self.savings) if self.savings.sparse_attention else None
         tree = PrefixTree(
             tokens,
             device,
             shared=self.savings.shared_prefixes,
             sparse=self.savings.sparse_attention,
-            flex=self.flex,
+            kernel=self.flex or (CpuAttention(kernels) if kernels else None),
             most_shared=routed_alike if replays else None,
         )
         if group is None:

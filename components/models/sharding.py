@@ -103,9 +103,9 @@ def whole(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """All of a tensor. If it is sharded, every rank has to ask at the same time, and it travels in any `dtype`."""
     detached: Any = tensor.detach()
     if not isinstance(tensor, DTensor):
-        return detached  # type: ignore[no-any-return]
+        return detached
     # An offloaded slice goes to its device first, to travel between GPUs.
-    return detached.to(tensor.device_mesh.device_type, dtype or tensor.dtype).full_tensor()  # type: ignore[no-any-return]
+    return detached.to(tensor.device_mesh.device_type, dtype or tensor.dtype).full_tensor()
 
 
 def local(tensor: Tensor) -> Tensor:

@@ -46,4 +46,4 @@ class MatrixwiseMuon(torch.optim.Optimizer):
         for matrix, gradient, momentum in matrices:
             muon = torch.optim.Muon([matrix], adjust_lr_fn="match_rms_adamw", **settings)
             matrix.grad, muon.state[matrix] = gradient, {"momentum_buffer": momentum}
-            muon.step()  # type: ignore[no-untyped-call]
+            muon.step()

@@ -13,6 +13,7 @@ _BUILT_ON = {
 @dataclass(frozen=True)
 class FastPath:
     enabled: bool = True
+    cpu_kernels: bool = True
 
     shared_prompts: bool = True
     paged_cache: bool = True

@@ -57,6 +57,8 @@ class Bench:
     gpus: int
     folder: Path
     """An empty one, for its files."""
+    cpu_kernels: bool = False
+    """Whether models use the C++ kernels. Without them, a CPU computes as a GPU does."""
 
     @property
     def dtypes(self) -> list[torch.dtype]:
@@ -81,7 +83,7 @@ class Bench:
         self, architecture: str, dtype: torch.dtype, *, fast: bool = True, rank: int = 0, recomputes: bool = False
     ) -> Policy:
         spec = ModelSpec(str(self.model(architecture)), gradient_checkpointing=recomputes, lora=Lora(rank))
-        return nudged(Policy.load(spec, dtype, 0, savings=FastPath(fast)), 0).place(self.device)
+        return nudged(Policy.load(spec, dtype, 0, savings=FastPath(fast, self.cpu_kernels)), 0).place(self.device)
 
 
 @torch.no_grad()

@@ -19,7 +19,7 @@ import transformers
 from components.engines.vllm.spec import installed_version
 from orchestrator.config.hardware import Hardware
 from orchestrator.console import counted
-from orchestrator.selftest import engines, runs, speed, update
+from orchestrator.selftest import engines, kernels, runs, speed, update
 from orchestrator.selftest.base import Bench, Mismatch, NotHere
 from orchestrator.trainer.devices import claim_device, device_name
 from orchestrator.trainer.layout import ONE_PROCESS
@@ -29,7 +29,7 @@ CHECKS: dict[str, Check] = {
     check.__name__: check
     for check in (
         *(update.attention, update.flex_attention, update.head, update.experts, update.gradients, update.optimiser),
-        *(engines.decoding, engines.cuda_graphs, engines.vllm, engines.vllm_lora),
+        *(engines.decoding, engines.cuda_graphs, engines.vllm, engines.vllm_lora, kernels.cpu_kernels),
         *(runs.offload, runs.ddp, runs.fsdp, runs.rehearsal, speed.speed),
     )
 }

@@ -12,7 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from components.models.attention_layout import AttentionOptions
 from components.models.fast import chunked_head
 from components.models.fast.flex import Flex
-from components.models.fast.prefix_tree import PrefixTree
+from components.models.fast.prefix_tree import AttentionKernel, PrefixTree
 from components.models.moe.grouped_products import Groups, grouped_linear, linear_one_by_one
 from components.models.policy import Policy
 from components.types import Episode
@@ -41,23 +41,23 @@ _WINDOW, _LONGEST_WITH_WINDOW = 20, 1000
 
 
 def attention(bench: Bench) -> str:
-    return _attention(bench, None)
+    return attention_with(bench, None)
 
 
 def flex_attention(bench: Bench) -> str:
     if bench.device.type != "cuda":
         raise NotHere("it needs a GPU")
-    return _attention(bench, Flex(refuse_fallback))
+    return attention_with(bench, Flex(refuse_fallback))
 
 
-def _attention(bench: Bench, flex: Flex | None) -> str:
+def attention_with(bench: Bench, kernel: AttentionKernel | None) -> str:
     """Two sequences that share their first half, against causal attention over each of them alone."""
     heads, key_heads, width = (16, 8, 128) if bench.device.type == "cuda" else (2, 1, 16)
     errors = defaultdict(list)
     for dtype in bench.dtypes:
         for length in LENGTHS:
             shared, own = list(range(length - 2 * (length // 4))), range(length // 4)
-            tree = PrefixTree([shared + [side] * len(own) for side in (-1, -2)], bench.device, flex=flex)
+            tree = PrefixTree([shared + [side] * len(own) for side in (-1, -2)], bench.device, kernel=kernel)
             torch.manual_seed(length)
             shapes = [(1, length, count, width) for count in (heads, key_heads, key_heads, heads)]
             *states, upstream = (torch.randn(shape, device=bench.device).to(dtype) for shape in shapes)

@@ -10,7 +10,7 @@ import torch
 
 import baton
 from components.engines.native import paged_attention
-from components.models.fast import chunked_head, lean_layers
+from components.models.fast import chunked_head, cpu_attention, lean_layers
 from components.models.fast.prefix_tree import PrefixTree
 from components.models.moe import grouped_products
 from components.utils.processes import CODE_ROOT
@@ -57,6 +57,8 @@ def with_wrong_kernels():
     )
     paged_attention._bias = lambda cache, readers, window: bias(cache, readers, window and window + 1)
     grouped_products._aligned = lambda rows, aligned=grouped_products._aligned: aligned(rows.roll(1, dims=0))
+    attend = cpu_attention._OnTree.attend
+    cpu_attention._OnTree.attend = lambda *arguments: 1.01 * attend(*arguments)
     torch.optim.AdamW.step = lambda optimiser: os.kill(os.getpid(), signal.SIGSEGV)
 
 
@@ -66,7 +68,7 @@ def test_checks_pass_here_or_say_why_they_cannot_run(tmp_path):
 
 
 def test_each_broken_kernel_fails_its_check_and_a_crash_stops_no_other(tmp_path):
-    checks = ("optimiser", "attention", "head", "experts", "gradients", "decoding")
+    checks = ("optimiser", "attention", "head", "experts", "gradients", "decoding", "cpu_kernels")
     assert selftest(tmp_path, *checks, prepare=with_wrong_kernels) == (1, dict.fromkeys(checks, "FAILED"))
     assert "its process ended with SIGSEGV" in (tmp_path / "said").read_text()
     assert "Error" not in (tmp_path / "said").read_text()  # Each check found a difference, and did not merely raise.
@@ -74,7 +76,7 @@ def test_each_broken_kernel_fails_its_check_and_a_crash_stops_no_other(tmp_path)
 
 @pytest.mark.slow
 def test_the_limits_hold_in_bfloat16(tmp_path):
-    checks = ("attention", "head", "gradients", "decoding")
+    checks = ("attention", "head", "gradients", "decoding", "cpu_kernels")
     assert selftest(tmp_path, *checks, prepare=with_bfloat16) == (0, dict.fromkeys(checks, "ok"))
 
 

@@ -35,7 +35,7 @@ class _LowRank:
     def __init__(self, down: Tensor, up: Tensor, excess_gain: Tensor | None) -> None:
         self._down, self._up, self._excess_gain = down, up, excess_gain
 
-    def __call__(self, layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    def __call__(self, layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         output = output + linear(linear(inputs[0], self._down), self._up)
         if self._excess_gain is None:
             return output

@@ -12,16 +12,17 @@ from components.engines.native.fast_decoder import FastDecoder
 from components.engines.native.plain_decoder import PlainDecoder
 from components.engines.native.projections import Projections
 from components.engines.native.served_model import ServedModel
+from components.kernels.library import kernels_for
 from components.models.capabilities import SEQUENCES, Capabilities, plain_logprobs, why_not_equal
 from components.models.fast.miniature import undisturbed
-from components.utils.fast_path import ALL_SAVINGS, FastPath
+from components.utils.fast_path import FastPath
 
 _SAVINGS = ("paged_cache", "shared_prompts", "mixed_lengths", "fused_projections")
 _STEPS = 2
 
 
 @functools.cache
-def refused_in_decoding(found: Capabilities) -> Mapping[str, str]:
+def refused_in_decoding(found: Capabilities, cpu_kernels: bool = False) -> Mapping[str, str]:
     """Return why a saving of the native engine does not hold, by the name of its switch."""
     if found.miniature is None:
         return dict.fromkeys(_SAVINGS, found.refused["packing"])
@@ -30,7 +31,7 @@ def refused_in_decoding(found: Capabilities) -> Mapping[str, str]:
         expected = torch.stack([*by_sequence, by_sequence[0]], dim=1)
 
         def why_not(*savings: str) -> str | None:
-            switches = found.allowed(ALL_SAVINGS).without(*{*_SAVINGS} - {*savings})
+            switches = found.allowed(FastPath(cpu_kernels=cpu_kernels)).without(*{*_SAVINGS} - {*savings})
             return why_not_equal(lambda: _decoded(found, switches), expected)
 
         mixers = found.structure.mixers
@@ -55,7 +56,7 @@ def _decoded(found: Capabilities, savings: FastPath) -> Tensor:
     model: Any = copy.deepcopy(found.miniature).requires_grad_(False)
     if savings.fused_projections:
         weights = copy.deepcopy(model.state_dict())
-        with Projections(model).writable():
+        with Projections(model, kernels_for(model.device, savings)).writable():
             model.load_state_dict(weights)
     served = ServedModel(model, savings, found)
     served.key_shape = served.key_shape[0] // found.head_factor, served.key_shape[1]

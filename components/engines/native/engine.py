@@ -77,7 +77,8 @@ class NativeEngine(Engine):
     ) -> None:
         """`model` is the engine's own, in the architecture of `policy`, whose savings it has too."""
         on_gpu, savings = model.device.type == "cuda", policy.savings
-        self.refused = dict(refused_in_decoding(policy.capabilities)) if savings.enabled else {}
+        uses_kernels = savings.cpu_kernels and not on_gpu
+        self.refused = dict(refused_in_decoding(policy.capabilities, uses_kernels)) if savings.enabled else {}
         """Why one of the engine's savings does not hold for this model, by the name of its switch."""
         self._savings = savings = savings.without(*self.refused)
         self._model = model
@@ -88,7 +89,7 @@ class NativeEngine(Engine):
         # A GPU's step takes about as long with fewer slots, and every new number of them would be recorded anew.
         self._may_share_slots = savings.shared_responses and not on_gpu
         self.cuda_graphs = CudaGraphs(model.device) if savings.cuda_graphs and on_gpu else None
-        self._projections = Projections(model) if savings.fused_projections else None
+        self._projections = Projections(model, self._served.kernels) if savings.fused_projections else None
         self._version = -1
         self._adapter: list[adapters.Handle] = []
         self._tickets = itertools.count()
@@ -135,7 +136,8 @@ class NativeEngine(Engine):
         decodings = {row.slot: row.request.decoding for row in self._rows}
         uniforms = torch.tensor([row.random.random() for row in self._rows], dtype=torch.float64)
         slots = [row.slot for row in self._rows]
-        tokens, logprobs = draw(logits, uniforms, [decodings[slot] for slot in range(len(logits))], slots)
+        by_slot = [decodings[slot] for slot in range(len(logits))]
+        tokens, logprobs = draw(logits, uniforms, by_slot, slots, self._served.kernels)
         finished = []
         for row, token, logprob in zip(self._rows, tokens.tolist(), logprobs.tolist(), strict=True):
             completion = row.completion

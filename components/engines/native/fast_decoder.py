@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from components.engines.native.cpu_paged_attention import CpuPagedAttention
 from components.engines.native.cuda_graphs import CudaGraphs
 from components.engines.native.kv_cache import KvCache
 from components.engines.native.next_turns import CachedPrefix, NextTurns
 from components.engines.native.paged_attention import PagedAttention, by_query, page_readers
 from components.engines.native.served_model import PREFILL_TOKENS, ServedModel
 from components.models.attention_layout import AttentionOptions
+from components.models.fast.cpu_attention import CpuAttention
 from components.models.fast.prefix_tree import PrefixTree, shared_length
 from components.types import ImageSource
 
@@ -27,7 +29,10 @@ class FastDecoder:
 
     def __init__(self, served: ServedModel, cuda_graphs: CudaGraphs | None = None) -> None:
         self._served, self._vision, self._device, self._cuda_graphs = served, served.vision, served.device, cuda_graphs
-        self._prompts, self._responses = (KvCache(served.model, served.key_shape, grows=each) for each in (False, True))
+        # Without the kernels, a CPU multiplies such small matrices much faster in float32.
+        dtype = served.model.dtype if served.kernels or served.device.type == "cuda" else torch.float32
+        caches = (KvCache(served.model, served.key_shape, dtype, grows=each) for each in (False, True))
+        self._prompts, self._responses = caches
         self.routes: Sequence[np.ndarray] = ()
         self._step_routes: Tensor | None = None
         """Of the latest step. A CUDA graph writes to the tensor that it was captured with."""
@@ -55,9 +60,9 @@ class FastDecoder:
         distinct = [*fresh, *continued]
         first = self._keep_live_prompts([len(prompt) for prompt in distinct])
         self._readers = 0
-        logits, routes = [], []
+        logits, routes, kernels = [], [], self._served.kernels
         for start, end in _runs(fresh, at_once) if fresh else ():
-            tree = PrefixTree(distinct[start:end], self._device)
+            tree = PrefixTree(distinct[start:end], self._device, kernel=CpuAttention(kernels) if kernels else None)
             nodes = torch.from_numpy(np.concatenate(tree.paths)).to(self._device)
             layout = _Prefill(
                 self._prompts, tree, self._prompts.locations(np.arange(first + start, first + end)), nodes
@@ -84,9 +89,19 @@ class FastDecoder:
         return torch.cat(logits)[chosen]
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        slots, uses_graphs = np.arange(len(parents)), self._cuda_graphs is not None
+        slots, own_lengths = np.arange(len(parents)), self._follow(np.array(parents))
+        if kernels := self._served.kernels:
+            layout = CpuPagedAttention(kernels, (self._prompts, self._responses), (self._prompt_of_slot, slots))
+            inputs = torch.from_numpy(np.stack([tokens, self._first_positions + own_lengths]))[:, None]
+            logits, self._step_routes = self._served.packed(self._vision.step_inputs(*inputs), layout)
+        else:
+            logits = self._step_in_torch(slots, own_lengths, tokens)
+        self.routes = _along(self._step_routes, slots[:, None])
+        return logits
+
+    def _step_in_torch(self, slots: np.ndarray, own_lengths: np.ndarray, tokens: Sequence[int]) -> Tensor:
+        uses_graphs = self._cuda_graphs is not None
         padded = max(_LEAST_GRAPH_SLOTS, 1 << (len(slots) - 1).bit_length()) if uses_graphs else len(slots)
-        own_lengths = self._follow(np.array(parents))
         positions = self._prompts.lengths[self._prompt_of_slot] + own_lengths
         readers = [
             page_readers(self._prompts, self._slots_of_prompts(), positions, padded, all_pages=uses_graphs),
@@ -101,7 +116,6 @@ class FastDecoder:
             logits = self._cuda_graphs(self._logits, inputs, (self._prompts.memory, self._responses.memory))
         else:
             logits = self._logits(*(each.to(self._device) for each in inputs))
-        self.routes = _along(self._step_routes, slots[:, None])
         return logits[: len(slots)]
 
     def _follow(self, parents: np.ndarray) -> np.ndarray:

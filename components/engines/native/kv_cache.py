@@ -26,11 +26,9 @@ class KvCache:
     like length get one page each. Empty places hold finite numbers, so masking their scores is enough.
     """
 
-    def __init__(self, model: Any, key_shape: tuple[int, int], *, grows: bool) -> None:
+    def __init__(self, model: Any, key_shape: tuple[int, int], dtype: torch.dtype, *, grows: bool) -> None:
         """`key_shape` is the number of key heads and their width."""
         self.heads, width = key_shape
-        # A CPU multiplies such small matrices much faster in float32.
-        dtype = model.dtype if model.device.type == "cuda" else torch.float32
         empty = torch.zeros(2, 0, self.heads, _ALIGNMENT, width, dtype=dtype, device=model.device)
         self.layers = [empty] * model.config.get_text_config().num_hidden_layers
         self.lengths = np.zeros(0, dtype=np.int64)
@@ -97,6 +95,10 @@ class KvCache:
         """Return a copy of one sequence's cache, shaped (layer, key or value, head, position, width)."""
         pages, offsets = self.locations(np.array([sequence]))
         return torch.stack([states[:, pages, :, offsets] for states in self.layers]).permute(0, 2, 3, 1, 4)
+
+    def page_table(self, sequences: np.ndarray) -> np.ndarray:
+        """Return a row for each of these sequences: its length, and then its pages."""
+        return np.ascontiguousarray(np.column_stack([self.lengths, self._table])[sequences])
 
     def owners(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The pages that are in use, the sequence that each belongs to, and the position of its first token."""

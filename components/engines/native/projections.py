@@ -1,7 +1,7 @@
 """An engine's linear layers, laid out for the few rows of a decoding step.
 
-Layers that read one input become one product. On a CPU its matrix is held in oneDNN's own layout, into which a plain
-product would copy it again at every call.
+Layers that read one input become one product. On a CPU its matrix is held in the layout of Baton's kernel, or else in
+oneDNN's. A plain product would copy it into such a layout again at every call.
 """
 
 import functools
@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from components.kernels import packed_linear
+from components.kernels.library import Kernels
 from components.utils.notices import notice
 
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
@@ -21,9 +23,14 @@ _USUAL_ROWS = 64
 
 
 class Projections:
-    def __init__(self, model: Any) -> None:
-        self._products = [_Product(layers) for module in model.modules() for layers in _with_one_input(module)]
-        self._packed = self._products if can_pack(model.device, model.dtype) else []
+    def __init__(self, model: Any, kernels: Kernels | None = None) -> None:
+        self._packed: list[_Product] = []
+        for layers in (layers for module in model.modules() for layers in _with_one_input(module)):
+            if kernels and packed_linear.can_pack(kernels, layers[0].weight):
+                self._packed.append(_KernelProduct(layers, kernels))
+            else:
+                product = _Product(layers)
+                self._packed += [product] if can_pack(model.device, model.dtype) else []
         self._embedding = model.get_input_embeddings().weight
 
     @contextmanager
@@ -77,6 +84,9 @@ class _Product:
         except RuntimeError as error:
             self._give_up_packing(error)
             return
+        self._empty_parts(kept)
+
+    def _empty_parts(self, kept: Tensor) -> None:
         for part in self._parts:
             if part is not kept:
                 part.data = part.new_empty(0)
@@ -122,3 +132,28 @@ class _Product:
                 packed = self._weight
                 self.unpack()
                 self._weight.copy_(packed.to_dense())
+
+
+class _KernelProduct(_Product):
+    """The same on Baton's kernel, which packs the weights in the memory that they are written to."""
+
+    def __init__(self, layers: Sequence[nn.Linear], kernels: Kernels) -> None:
+        super().__init__(layers)
+        self._matrix = packed_linear.PackedMatrix(kernels, sum(self._sizes), self._width, self._weight.dtype)
+        self._is_packed = False
+
+    def pack(self, kept: Tensor) -> None:
+        if self._weight is not self._matrix.rows:  # At the first time, and for a tied head.
+            self._matrix.rows.copy_(self._weight)
+        if self._parts[0] is not kept:
+            self._weight = self._matrix.rows
+        self._matrix.pack()
+        self._empty_parts(kept)
+        self._is_packed = True
+
+    def unpack(self) -> None:
+        self._is_packed = False
+        self._viewed_by(self._parts, self._weight)
+
+    def _multiply(self, inputs: Tensor) -> Tensor:
+        return self._matrix.multiply(inputs, self._bias) if self._is_packed else super()._multiply(inputs)

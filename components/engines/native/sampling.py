@@ -1,6 +1,6 @@
 """Sampling next tokens by inverse CDF. Each request brings its own random number, so none affects another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,12 +8,18 @@ from torch.nn.functional import pad
 
 from components.engines.base import Decoding
 from components.errors import Diverged
+from components.kernels.layers import log_totals
+from components.kernels.library import Kernels, accepts
 
 _SPAN = 256
 
 
 def draw(
-    logits: Tensor, uniforms: Tensor, decodings: Sequence[Decoding], slots: Sequence[int] | None = None
+    logits: Tensor,
+    uniforms: Tensor,
+    decodings: Sequence[Decoding],
+    slots: Sequence[int] | None = None,
+    kernels: Kernels | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return a token for each uniform random number, and its log-probability under the distribution that was sampled.
 
@@ -29,15 +35,32 @@ def draw(
             scores = scores.float().index_copy(0, own, _truncated(scores[own].float(), decoding))
 
     # The inverse of the distribution function, in two levels: a running sum over the whole vocabulary is slow.
-    masses = scores.softmax(dim=1, dtype=torch.float32)
-    spans = (pad(masses, (0, extra)) if (extra := -masses.shape[1] % _SPAN) else masses).view(len(masses), -1, _SPAN)
-    span_masses = spans.sum(dim=2)
+    span_masses, masses_in = _by_spans(scores, kernels)
     if not span_masses.isfinite().all():
         raise Diverged("The model's logits are NaN or infinite: training has diverged. Lower optim.lr.")
-    slot = torch.tensor(range(len(masses)) if slots is None else slots, device=masses.device)
-    span, within, total = _invert(span_masses[slot], uniforms.to(masses.device))
-    offset, _, _ = _invert(spans[slot, span], within)
-    return span * _SPAN + offset, (spans[slot, span, offset] / total).log().float()
+    slot = torch.tensor(range(len(scores)) if slots is None else slots, device=scores.device)
+    span, within, total = _invert(span_masses[slot], uniforms.to(scores.device))
+    masses = masses_in(slot, span)
+    offset, _, _ = _invert(masses, within)
+    return span * _SPAN + offset, (masses.gather(1, offset[:, None])[:, 0] / total).log().float()
+
+
+def _by_spans(scores: Tensor, kernels: Kernels | None) -> tuple[Tensor, Callable[[Tensor, Tensor], Tensor]]:
+    """Return the probability of each span of the vocabulary, and a function for those of some spans' own tokens."""
+    extra = -scores.shape[1] % _SPAN
+    if not (kernels and accepts(scores)):
+        masses = scores.softmax(dim=1, dtype=torch.float32)
+        spans = (pad(masses, (0, extra)) if extra else masses).view(len(masses), -1, _SPAN)
+        return spans.sum(dim=2), lambda slot, span: spans[slot, span]
+    totals = log_totals(kernels, scores, torch.ones(len(scores)), _SPAN)
+    total = totals.logsumexp(dim=1, keepdim=True)
+
+    def masses_in(slot: Tensor, span: Tensor) -> Tensor:
+        words = span[:, None] * _SPAN + torch.arange(_SPAN)
+        own = scores[slot[:, None], words.clamp(max=scores.shape[1] - 1)]
+        return (own - total[slot]).exp() * (words < scores.shape[1])
+
+    return (totals - total).exp(), masses_in
 
 
 def _invert(masses: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor, Tensor]:

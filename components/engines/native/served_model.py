@@ -6,10 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
+from components.kernels.library import accepts, kernels_for
 from components.models.attention_layout import Layout
 from components.models.capabilities import Capabilities
 from components.models.current_pass import CurrentPass, running
 from components.models.fast.attention import attention_configs
+from components.models.fast.fused_rotary import use_fused_rotary
 from components.models.fast.lean_layers import use_lean_forms
 from components.models.fast.model_head import output_at
 from components.models.moe.experts import use_grouped_experts
@@ -26,11 +28,14 @@ class ServedModel:
         self.model, self.savings = model, savings
         self.vision = VisionInputs(model, packs_images=found.structure.packs_images)
         self.device = model.device
+        self.kernels = kernels_for(model.device, savings) if accepts(next(model.parameters())) else None
         self.key_shape = next(((heads, width) for _, heads, width in found.attention_shapes), (0, 0))
         """The number of key heads and their width. A paged cache needs them to be the same in all layers."""
         self._configs = attention_configs(model)
         if savings.lean_layers:
             use_lean_forms(model, found.structure.lean_forms, text_tower(model))
+        if self.kernels:
+            use_fused_rotary(model)
         if savings.grouped_experts:
             use_grouped_experts(model)
         self.experts = watch_routers(model) if reports_routes else 0
@@ -40,7 +45,7 @@ class ServedModel:
     def running(self, layout: Layout | None = None) -> Iterator[Routing | None]:
         """Around one forward pass. If routes are reported, it gives their record."""
         routing = Routing() if self.experts else None
-        with running(CurrentPass(layout, self._configs, routing)):
+        with running(CurrentPass(layout, self._configs, routing, self.kernels)):
             yield routing
 
     def packed(self, inputs: dict[str, Any], layout: Layout, places: Any = slice(None)) -> tuple[Tensor, Tensor | None]:

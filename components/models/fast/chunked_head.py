@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from components.models.fast.lean_layers import add_product, gradient_in_place
+from components.kernels.products import add_product
+from components.models.fast.lean_layers import gradient_in_place
 from components.models.fast.model_head import LogitTransform
 
 SLICE_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
@@ -70,7 +71,7 @@ class _ChunkedHead(torch.autograd.Function):
         room: int,
         is_scaled: bool,
     ) -> Tensor:
-        ctx.slices, ctx.total, ctx.transform = _slices(hidden, weight), gradient_in_place(weight), transform
+        ctx.slices, ctx.total, ctx.transform = vocabulary_slices(hidden, weight), gradient_in_place(weight), transform
         ctx.divisor = temperatures[:, None] if is_scaled else None
         head, chosen = Head(weight, bias, transform), hidden.new_zeros(len(rows), dtype=torch.float32)
         log_totals, kept = [], []
@@ -118,7 +119,7 @@ class _ChunkedHead(torch.autograd.Function):
         return grad_hidden, grad_weight, grad_bias, *[None] * 6
 
 
-def _slices(hidden: Tensor, weight: Tensor) -> list[slice]:
+def vocabulary_slices(hidden: Tensor, weight: Tensor) -> list[slice]:
     size = max(256, SLICE_ELEMENTS[hidden.device.type] // len(hidden) // 64 * 64)
     return [slice(start, min(start + size, len(weight))) for start in range(0, len(weight), size)]
 

@@ -40,7 +40,7 @@ class SharedRow:
         output = self._tree.attend(layer, query, key, value, options)[0]  # (all tokens, own heads, width)
         output = pad(output, (0, 0, 0, 0, 0, self._size * self._length - len(output)))
         by_rank = _AllToAll.apply(output.unflatten(0, (self._size, -1)), self._group)
-        return by_rank.transpose(0, 1).flatten(1, 2)[None]  # type: ignore[no-any-return]
+        return by_rank.transpose(0, 1).flatten(1, 2)[None]
 
     def total(self, values: Tensor) -> Tensor:
         """The sum over the ranks. Each of them goes on to compute the same loss, so the gradient passes unchanged."""

@@ -53,7 +53,7 @@ class Flex:
             ]
             results = []
             for flex in (None, self):
-                tree, generator = PrefixTree(sequences, device, flex=flex), torch.Generator().manual_seed(0)
+                tree, generator = PrefixTree(sequences, device, kernel=flex), torch.Generator().manual_seed(0)
                 shapes = [(1, len(tree.tokens), count, width) for count in (heads, key_heads, key_heads)]
                 states = [
                     torch.randn(shape, generator=generator).to(device, dtype).requires_grad_() for shape in shapes
@@ -121,7 +121,7 @@ class TreeAttention:
 
 
 def block_mask(depth: Tensor, last_descendant: Tensor, window: int | None) -> BlockMask:
-    """Which blocks of keys each block of queries may need, worked out per block rather than per pair of tokens."""
+    """Which blocks of keys each block of queries may need, and which it sees whole, so that they need no masking."""
     size = len(depth)
     blocks = -(-size // BLOCK)
     # The kernel reads whole blocks. A padding token is its own only descendant.
@@ -133,14 +133,21 @@ def block_mask(depth: Tensor, last_descendant: Tensor, window: int | None) -> Bl
         return (key <= query) & (query <= last_descendant[key]) & (depth[query] - depth[key] < reach)
 
     starts = torch.arange(blocks, device=depth.device) * BLOCK
-    depths, furthest = depth.view(blocks, BLOCK), last_descendant.view(blocks, BLOCK).amax(dim=1)
-    needed = (starts <= starts[:, None]) & (starts[:, None] <= furthest)
-    needed &= depths.amin(dim=1)[:, None] - depths.amax(dim=1) < reach
-    order = needed.int().argsort(dim=1, descending=True, stable=True)
-    counts = needed.sum(dim=1)
-    return BlockMask.from_kv_blocks(
-        counts.int()[None, None], order.int()[None, None], BLOCK_SIZE=BLOCK, mask_mod=visible, seq_lengths=(size, size)
+    shallowest, deepest = depth.view(blocks, BLOCK).aminmax(dim=1)
+    nearest, furthest = last_descendant.view(blocks, BLOCK).aminmax(dim=1)
+    needed = (starts <= starts[:, None]) & (starts[:, None] <= furthest) & (shallowest[:, None] - deepest < reach)
+    full = (
+        (starts < starts[:, None]) & (starts[:, None] + BLOCK - 1 <= nearest) & (deepest[:, None] - shallowest < reach)
     )
+    return BlockMask.from_kv_blocks(
+        *_listed(needed & ~full), *_listed(full), BLOCK_SIZE=BLOCK, mask_mod=visible, seq_lengths=(size, size)
+    )
+
+
+def _listed(chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row, how many columns are chosen, and the columns with those first."""
+    order = chosen.int().argsort(dim=1, descending=True, stable=True)
+    return chosen.sum(dim=1).int()[None, None], order.int()[None, None]
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: AttentionOptions) -> Tensor:
@@ -155,7 +162,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: 
     if options.sinks is not None:  # A sink takes its share of the softmax, which scales all other weights alike.
         output, totals = output
         output = output * (totals.lse - options.sinks.float()[:, None]).sigmoid()[..., None].to(output.dtype)
-    return output.transpose(1, 2)  # type: ignore[no-any-return]
+    return output.transpose(1, 2)
 
 
 @functools.cache

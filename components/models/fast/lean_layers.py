@@ -7,8 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, rms_norm, silu
+from torch.nn.functional import rms_norm, silu
 
+from components.kernels import layers as cpu
+from components.kernels.library import Kernels, accepts
+from components.kernels.products import add_product, multiply
+from components.models.current_pass import current
 from components.utils.devices import autocast_dtype
 
 LeanForms = Mapping[str, tuple[str, Callable[[Any, Tensor], Tensor]]]
@@ -48,13 +52,6 @@ def gradient_in_place(weight: Tensor) -> Tensor | None:
     return weight.grad if weight.is_leaf else None
 
 
-def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
-    if total.dtype == left.dtype:
-        total.addmm_(left, right)
-    else:
-        total += left @ right
-
-
 def _candidates(module: Any) -> Iterator[tuple[int, Callable[[Any, Tensor], Tensor]]]:
     """Yield the forms that the module could have, each with the width of its input."""
     parts = {name for name, _ in module.named_parameters()}
@@ -72,12 +69,20 @@ def _epsilon(norm: Any) -> Any:
     return getattr(norm, "variance_epsilon", None) or getattr(norm, "eps", None)
 
 
+def _kernels_for(states: Tensor) -> Kernels | None:
+    return current().kernels if accepts(states) else None
+
+
 def _norm(norm: Any, states: Tensor) -> Tensor:
+    if kernels := _kernels_for(states):
+        return cpu.rms_norm(kernels, states, norm.weight, 0, _epsilon(norm), autocast_dtype(states))
     return _fused_norm(states, norm.weight.to(states.dtype), _epsilon(norm), autocast_dtype(states))
 
 
 def _norm_from_one(norm: Any, states: Tensor) -> Tensor:
     """Scales by 1 + weight, in float32, where that keeps a small weight."""
+    if kernels := _kernels_for(states):
+        return cpu.rms_norm(kernels, states, norm.weight, 1, _epsilon(norm), autocast_dtype(states))
     return _fused_norm(states.float(), 1 + norm.weight.float(), _epsilon(norm), autocast_dtype(states))
 
 
@@ -91,7 +96,11 @@ def _fused_norm(states: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) 
 
 def _gated(mlp: Any, states: Tensor) -> Tensor:
     gate, up = mlp.gate_proj(states), mlp.up_proj(states)
-    output: Tensor = mlp.down_proj(_Gate.apply(gate, up) if torch.is_grad_enabled() else silu(gate).mul_(up))
+    if kernels := _kernels_for(gate):
+        gated = cpu.gated(kernels, gate, up)
+    else:
+        gated = _Gate.apply(gate, up) if torch.is_grad_enabled() else silu(gate).mul_(up)
+    output: Tensor = mlp.down_proj(gated)
     return output
 
 
@@ -112,8 +121,8 @@ class _Multiply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
-        ctx.total = gradient_in_place(weight)
-        return linear(inputs, weight.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype))
+        ctx.total, ctx.kernels = gradient_in_place(weight), current().kernels
+        return multiply(inputs, weight.T, ctx.kernels, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -121,10 +130,11 @@ class _Multiply(torch.autograd.Function):
         for_inputs, for_weight, for_bias = ctx.needs_input_grad
         rows, grad_weight = grad.flatten(0, -2), None
         if for_weight and ctx.total is not None:
-            add_product(ctx.total, rows.T, inputs.flatten(0, -2))
+            add_product(ctx.total, rows.T, inputs.flatten(0, -2), ctx.kernels)
         elif for_weight:
             grad_weight = rows.T @ inputs.flatten(0, -2)
-        return grad @ weight.to(grad.dtype) if for_inputs else None, grad_weight, rows.sum(dim=0) if for_bias else None
+        grad_inputs = multiply(grad, weight, ctx.kernels) if for_inputs else None
+        return grad_inputs, grad_weight, rows.sum(dim=0) if for_bias else None
 
 
 class _Normalise(torch.autograd.Function):

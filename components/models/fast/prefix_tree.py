@@ -54,7 +54,7 @@ class PrefixTree:
         *,
         shared: bool = True,
         sparse: bool = True,
-        flex: AttentionKernel | None = None,
+        kernel: AttentionKernel | None = None,
         most_shared: Callable[[int, int], int] | None = None,
     ) -> None:
         """`most_shared` limits how many tokens two sequences, given by their indices, may share."""
@@ -83,7 +83,7 @@ class PrefixTree:
         self.positions = torch.from_numpy(self._depth).to(device)
         self._blocks = self._split(_BLOCK[device.type] if sparse else len(tokens))
         self._keys = torch.from_numpy(np.concatenate([block.keys for block in self._blocks])).to(device)
-        self._flex = flex and flex.on_tree(self.positions, torch.from_numpy(self._last_descendant).to(device))
+        self._kernel = kernel and kernel.on_tree(self.positions, torch.from_numpy(self._last_descendant).to(device))
         self._masks: dict[int | None, list[Tensor]] = {}
 
     @functools.cached_property
@@ -94,7 +94,7 @@ class PrefixTree:
         window = options.window
         dtype = value.dtype  # Under autocast the rotary embedding has made the other two float32.
         query, key = query.to(dtype), key.to(dtype)
-        if self._flex and (output := self._flex.attend(layer, query, key, value, options)) is not None:
+        if self._kernel and (output := self._kernel.attend(layer, query, key, value, options)) is not None:
             return output
         if window not in self._masks:
             self._masks[window] = [self._mask(block, window, dtype) for block in self._blocks]

@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from components.models.fast.lean_layers import add_product, gradient_in_place
+from components.kernels.library import Kernels
+from components.kernels.products import add_product, multiply
+from components.models.current_pass import current
+from components.models.fast.lean_layers import gradient_in_place
 
 _ALIGNMENT = 16
 """torch's grouped product takes only widths that are a multiple of this many bytes."""
@@ -42,7 +45,7 @@ def grouped_linear(rows: Tensor, weight: Tensor, groups: Groups, *, transposed: 
 
 def linear_one_by_one(rows: Tensor, weight: Tensor, groups: Groups, *, transposed: bool = False) -> Tensor:
     """The same as `grouped_linear`, as a plain loop over the experts."""
-    matrices = _for_rows(weight, rows, transposed)
+    matrices = (weight if transposed else weight.mT).to(rows.dtype)
     return torch.cat([part @ matrix for part, matrix in zip(rows.split(groups.sizes), matrices, strict=True)])
 
 
@@ -64,33 +67,33 @@ class _GroupedLinear(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, weight: Tensor, groups: Groups, transposed: bool) -> Tensor:
         ctx.save_for_backward(rows if weight.requires_grad else None, weight)
         ctx.groups, ctx.transposed, ctx.total = groups, transposed, gradient_in_place(weight)
-        return _product(rows, _for_rows(weight, rows, transposed), groups)
+        ctx.kernels = current().kernels
+        return _product(rows, weight if transposed else weight.mT, groups, ctx.kernels)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight = ctx.saved_tensors
         grad_rows = grad_weight = None
         if ctx.needs_input_grad[0]:
-            grad_rows = _product(grad, _for_rows(weight, grad, ctx.transposed).mT, ctx.groups)
+            grad_rows = _product(grad, weight.mT if ctx.transposed else weight, ctx.groups, ctx.kernels)
         if ctx.needs_input_grad[1]:
             left, right = (rows, grad) if ctx.transposed else (grad, rows)
             if ctx.total is not None and not grad.is_cuda:  # A CPU loops over the experts anyway.
                 sizes = ctx.groups.sizes
                 for total, first, second in zip(ctx.total, left.split(sizes), right.split(sizes), strict=True):
-                    add_product(total, first.T, second)
+                    add_product(total, first.T, second, ctx.kernels)
             else:
                 grad_weight = torch._grouped_mm(_aligned(left).T, _aligned(right), offs=ctx.groups.ends)
                 grad_weight = grad_weight[:, : left.shape[1], : right.shape[1]]
         return grad_rows, grad_weight, None, None
 
 
-def _for_rows(weight: Tensor, rows: Tensor, transposed: bool) -> Tensor:
-    """The weights as (experts, inputs, outputs), in the precision of the rows."""
-    matrices = weight.to(rows.dtype)
-    return matrices if transposed else matrices.mT
-
-
-def _product(rows: Tensor, matrices: Tensor, groups: Groups) -> Tensor:
+def _product(rows: Tensor, matrices: Tensor, groups: Groups, kernels: Kernels | None) -> Tensor:
+    """`matrices` is (experts, inputs, outputs), in any precision."""
+    if kernels and kernels.multiplies_bfloat16 and rows.dtype == torch.bfloat16 != matrices.dtype:
+        parts = zip(rows.split(groups.sizes), matrices, strict=True)
+        return torch.cat([multiply(part, matrix, kernels) for part, matrix in parts])
+    matrices = matrices.to(rows.dtype)
     if rows.is_cuda and torch.cuda.is_current_stream_capturing() and not _has_kernel(rows):
         return padded_product(rows, matrices, groups)
     inputs, outputs = matrices.shape[1:]

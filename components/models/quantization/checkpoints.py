@@ -13,7 +13,7 @@ import torch
 from safetensors import safe_open
 from torch import nn
 from torch.nn.functional import pad
-from transformers import FineGrainedFP8Config, Mxfp4Config
+from transformers.utils.quantization_config import FineGrainedFP8Config, Mxfp4Config
 
 from components.errors import ConfigError
 from components.models.quantization.packed import Format, PackedMatrix, is_packed_part, set_packed, weight_shapes
@@ -82,7 +82,7 @@ def _loading_options(method: str | None, source: str) -> dict[str, Any]:
 
 def _require_whole_blocks(source: str, revision: str | None, block: Sequence[int]) -> None:
     """transformers takes the blocks of an FP8 matrix to be equal, and gives wrong values if the last is smaller."""
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for path in plain_weight_files(source, revision):
         with safe_open(path, "pt") as file:
             shapes |= {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118

@@ -108,7 +108,7 @@ def set_packed(model: nn.Module, name: str, matrix: PackedMatrix) -> None:
     delattr(module, own_name)
     module.add_module(_PREFIX + own_name, matrix)
     if not isinstance(module, _HasPacked):
-        module.__class__ = _with_packed(type(module))
+        module.__class__ = _with_packed(type(module))  # type: ignore[arg-type]
 
 
 def unpack(model: nn.Module) -> None:

@@ -31,7 +31,7 @@ def tiny_vision_tokenizer() -> PreTrainedTokenizerFast:
 def tiny_vision_processor(**settings: Any) -> Any:
     side = {"longest_edge": _SIDE}
     # White becomes nearly 0, or a random tower would show little but the background. Exactly 0 would mean padding.
-    usual = {"size": side, "max_image_size": side, "do_image_splitting": False, "image_mean": [0.99] * 3}
+    usual: Any = {"size": side, "max_image_size": side, "do_image_splitting": False, "image_mean": [0.99] * 3}
     return transformers.Idefics3ImageProcessorPil(**usual | settings)
 
 

@@ -119,7 +119,7 @@ def test_kept_turns_give_way_to_requests(saved_model):
 def test_sequences_that_grow_fork_end_and_join_keep_their_tokens(seed):
     rng, expected = random.Random(seed), []
     model = types.SimpleNamespace(config=small_config("llama"), device=torch.device("cpu"))
-    cache = KvCache(model, (2, 8), grows=True)
+    cache = KvCache(model, (2, 8), torch.float32, grows=True)
     for _ in range(80):
         count = rng.choice([len(expected)] * 3 + [rng.randint(0, len(expected)), len(expected) + 2]) if expected else 0
         parents = (

@@ -103,7 +103,8 @@ def lanes_computed(engine, asked):
 
 @pytest.mark.parametrize("name", ["qwen2", "gpt2"])
 @pytest.mark.parametrize(
-    "off", ["cuda_graphs", "shared_prompts", "shared_responses", "fused_projections", "continuous_batching"]
+    "off",
+    ["cuda_graphs", "cpu_kernels", "shared_prompts", "shared_responses", "fused_projections", "continuous_batching"],
 )
 def test_each_token_is_the_one_that_its_seed_picks_whichever_saving_is_off(saved_model, name, off):
     _, engine = served(saved_model(name), stops=(256,), max_sequences=12, **{off: False})
@@ -124,11 +125,13 @@ def test_a_waiting_request_takes_the_place_of_a_finished_one(saved_model, contin
     assert [bool(engine.poll()) for _ in range(20)][polls - 1 :] == [True] + [False] * (20 - polls)
 
 
-@pytest.mark.parametrize("packed", sorted({False, projections.can_pack(torch.device("cpu"), torch.float32)}))
+@pytest.mark.parametrize(
+    "packed", [*sorted({False, projections.can_pack(torch.device("cpu"), torch.float32)}), "by us"]
+)
 @pytest.mark.parametrize("name", ["llama", "qwen2"])
 def test_fused_weights_follow_every_sync_and_are_held_once(saved_model, monkeypatch, name, packed):
-    monkeypatch.setattr(projections, "can_pack", lambda device, dtype: packed)
-    policy, engine = served(saved_model(name))
+    monkeypatch.setattr(projections, "can_pack", lambda device, dtype: packed is True)
+    policy, engine = served(saved_model(name), cpu_kernels=packed == "by us")
     for version in (1, 2):
         engine.sync(nudge(policy, version), version)
         assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
@@ -138,7 +141,7 @@ def test_fused_weights_follow_every_sync_and_are_held_once(saved_model, monkeypa
 @pytest.mark.parametrize("name", ["qwen2", "gpt2"])
 def test_steps_that_are_padded_for_a_gpu_have_few_shapes_and_draw_the_same(saved_model, name):
     """Only the padding: recording itself is tested on a GPU."""
-    _, engine = served(saved_model(name), stops=(256,), max_sequences=40, shared_responses=False)
+    _, engine = served(saved_model(name), stops=(256,), max_sequences=40, shared_responses=False, cpu_kernels=False)
     keys = []
 
     def unrecorded(function, inputs, memory):
@@ -157,7 +160,7 @@ def test_decoding_goes_on_when_a_packed_kernel_fails(saved_model, monkeypatch, c
 
     monkeypatch.setattr(projections, "can_pack", lambda device, dtype: True)
     monkeypatch.setattr(torch.ops.mkldnn, kernel, fails, raising=False)
-    policy, engine = served(saved_model("llama"))
+    policy, engine = served(saved_model("llama"), cpu_kernels=False)
     for version in (1, 2):
         assert gaps(policy, requests(), engine.generate(requests())).max() < 1e-4
         engine.sync(nudge(policy, version), version)

@@ -47,7 +47,9 @@ def test_it_gives_the_plain_logprobs_and_gradients(saved_model, episodes, name, 
 
 
 @pytest.mark.parametrize(
-    "off", [(), ["packing"], ["shared_prefixes"], ["sparse_attention"], ["chunked_head"], ["lean_layers"]], ids=str
+    "off",
+    [(), ["packing"], ["shared_prefixes"], ["sparse_attention"], ["chunked_head"], ["lean_layers"], ["cpu_kernels"]],
+    ids=str,
 )
 @pytest.mark.parametrize("name", ["llama", "gemma3_text", "gpt2"])
 def test_a_second_micro_batch_adds_to_the_gradient_whichever_saving_is_off(saved_model, episodes, name, off):

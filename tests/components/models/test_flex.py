@@ -39,6 +39,18 @@ def test_a_token_sees_its_ancestors_and_no_block_that_it_needs_is_skipped(seed, 
     assert computed.sum() < torch.ones_like(computed).tril().sum()
 
 
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [(None, [[], [0], [0, 1], [0, 1], [0, 1], []]), (256, [[], [0], [1], [], [], []]), (255, [[]] * 6)],
+)
+def test_only_a_block_that_is_seen_whole_goes_unmasked(window, expected):
+    """A prompt of two blocks, a response of one and a half, and one of two. The last block is half padding."""
+    tree = PrefixTree([[0] * 256 + [1] * 192, [0] * 256 + [2] * 256], torch.device("cpu"))
+    mask = flex.block_mask(tree.positions, torch.from_numpy(tree._last_descendant), window)
+    rows = zip(mask.full_kv_num_blocks[0, 0], mask.full_kv_indices[0, 0], strict=True)
+    assert [columns[:count].tolist() for count, columns in rows] == expected
+
+
 class _FailsBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx, values):
@@ -101,7 +113,7 @@ def test_a_soft_cap_and_sinks_reach_torchs_own_flex_attention(monkeypatch, softc
     sequences = [[*range(30), *range(100 * row, 100 * row + 9)] for row in (1, 2)]
     query, key, value = (torch.randn(1, heads, 48, 16) for heads in (2, 1, 1))
     found, expected, without = (
-        PrefixTree(sequences, torch.device("cpu"), flex=kernel).attend(0, query, key, value, options)
+        PrefixTree(sequences, torch.device("cpu"), kernel=kernel).attend(0, query, key, value, options)
         for kernel, options in [
             (flex.Flex(pytest.fail), AttentionOptions(0.25, None, softcap, sinks)),
             (None, AttentionOptions(0.25, None, softcap, sinks)),
