@@ -51,9 +51,10 @@ test-gpu: $(VENV)/.installed-dev
 release: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.releases.record
 
-catalogue: install
+catalogue: $(VENV)/.installed-dev
 	$(BIN)/python docs/make_catalogue.py
 	$(BIN)/python docs/make_settings.py
+	$(BIN)/python -m docs.make_models
 
 bench-controller: install
 	$(BIN)/python -m benchmarks.controller $(ARGS)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from components.engines.vllm.spec import VllmSpec
-from docs import make_catalogue, make_settings
+from docs import make_catalogue, make_models, make_settings
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.keys import flatten
@@ -55,7 +55,7 @@ def test_the_guides_own_preset_composes(tmp_path):
     assert (type(algo.advantage).__name__, type(algo.loss).__name__, algo.beta) == ("DrGrpo", "Reinforce", 0.01)
 
 
-@pytest.mark.parametrize("maker", [make_catalogue, make_settings], ids=["catalogue", "settings"])
+@pytest.mark.parametrize("maker", [make_catalogue, make_settings, make_models], ids=["catalogue", "settings", "models"])
 def test_a_generated_page_is_up_to_date(maker):
     assert maker.PAGE.read_text(encoding="utf-8") == maker.page(), "run `make catalogue`"
 
