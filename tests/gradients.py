@@ -27,7 +27,7 @@ from tests.small_models import assert_same_gradients, nudge
 MIXED = [[1, 0, 0, 1, 0], [0.2] * 5, [0, 1, None, 0, 0], [1, 0]]
 """Rewards by group: ragged, one group without signal, and one episode that could not be scored."""
 CPU = torch.device("cpu")
-UNUSUAL = {"fast_path": {"enabled": False}, "batch": {"max_tokens": 100_000}}
+PLAIN = {"fast_path": {"enabled": False}, "batch": {"max_tokens": 100_000}}
 
 
 @functools.cache

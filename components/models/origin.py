@@ -34,9 +34,9 @@ def _sample(weight: Tensor, read: Callable[[Tensor, slice], Tensor], shard: Shar
     rows = rows_of_shard(len(weight) if weight.ndim else 1, shard.index, shard.count)
     if not rows:
         return np.zeros(0, np.float32)
-    values = read(weight, slice(rows.start, rows.stop)) if weight.ndim else weight.detach()
+    values = read(weight, slice(rows.start, rows.stop)) if weight.ndim else weight
     spacing, before = max(1, weight.numel() // _VALUES_PER_WEIGHT), rows.start * weight.shape[1:].numel()
-    return values.flatten()[-before % spacing :: spacing].to(torch.bfloat16).float().numpy()
+    return values.detach().flatten()[-before % spacing :: spacing].to(torch.bfloat16).float().numpy()
 
 
 def write(folder: Path, origin: str) -> None:

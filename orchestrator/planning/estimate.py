@@ -276,8 +276,9 @@ class Planner:
             return max(2 * outer, outer + 3 * block)
         if self.job.model.lora.rank:
             return outer + 3 * block
-        # Beside the head's gradient and a block's, that of the block before waits in float32 to be summed.
-        return outer + self.compute_bytes * shape.largest_weight + 3 * block + _FLOAT32 * shape.block_weights
+        # Beside the head's gradient, that of the block before waits in float32 to be summed. A block's own gradient
+        # grows only as its activations are freed.
+        return outer + self.compute_bytes * shape.largest_weight + 2 * block + _FLOAT32 * shape.block_weights
 
     def _updating(self) -> Sizes:
         if not self._trains:

@@ -35,7 +35,7 @@ class LossSums:
     weighted: Mapping[str, float] = field(default_factory=dict)
     """The same for those that are weighted as the loss is."""
     expert_use: np.ndarray | float = 0.0
-    """Of a mixture of experts, `Routing.use` over the `trained_tokens`."""
+    """Of a model with experts, `Routing.use` over the `trained_tokens`."""
 
     def __add__(self, other: "LossSums") -> "LossSums":
         metrics, weighted = Counter(self.metrics), Counter(self.weighted)

@@ -1,22 +1,27 @@
 """From a task's prompt to token ids, and from sampled ids to text."""
 
+from __future__ import annotations
+
 import bisect
 import functools
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from components.errors import DataError
 from components.models.chat.chat_template import QUESTION, REJECTIONS, ChatTemplate
 from components.models.chat.turn_ends import TurnEnds, turn_ends
 from components.models.spec import ModelSpec
 from components.models.vision import image_prompts
-from components.models.vision.image_formats import ImageFormat
 from components.types import Task, text_of
 from components.utils.thinking import THINK_TAGS, ThinkingMarkers, with_think_tags, without_thinking
 
+if TYPE_CHECKING:
+    from components.models.vision.image_formats import ImageFormat
+
 _ENCODED_AT_ONCE = 1_000_000
 """How many characters are tokenized in one call."""
+_CLOSING_TAG = re.compile(r"</[\w-]+>")
 
 
 class PromptFormat:
@@ -29,11 +34,13 @@ class PromptFormat:
         stop_tokens: Collection[int],
         images: ImageFormat | None = None,
         context: int | None = None,
+        stop_strings: Sequence[str] = (),
     ) -> None:
         self._images = images
         self.tokenizer = tokenizer
         self.context = context
         """The most tokens that the model can read, where it says so."""
+        self.stop_strings = tuple(stop_strings)
         self.system_prompt = spec.system_prompt
         self.uses_template = spec.chat_template not in ("none", None) and bool(tokenizer.chat_template)
         self.template = ChatTemplate(tokenizer, spec.template_args) if self.uses_template else None
@@ -133,6 +140,11 @@ class PromptFormat:
 
     def stops(self, token: int) -> bool:
         return token in self.stop_tokens
+
+    def response_end(self, text: str) -> int | None:
+        """Where a stop string ends the text, if any does. A closing tag belongs to the response, and others do not."""
+        found = (each for each in self.stop_strings if each in text)
+        return min((text.index(each) + len(each) * bool(_CLOSING_TAG.fullmatch(each)) for each in found), default=None)
 
     def as_plain_text(self, text: str) -> str:
         """Break up special tokens in the text, so that an observation cannot end its turn or forge another."""

@@ -1,11 +1,16 @@
 """Images in a prompt: from marks in its text to a chat template's parts, and from placeholders to image tokens."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from components.errors import DataError
-from components.models.vision.image_formats import ImageFormat
 from components.models.vision.image_tokens import image_tokens
 from components.types import IMAGE_MARK, Message, Task, text_of
+
+if TYPE_CHECKING:
+    from components.models.vision.image_formats import ImageFormat
 
 
 def in_parts(messages: Sequence[Message], images: int, vision_format: ImageFormat) -> list[Message]:

@@ -8,7 +8,7 @@ from components.errors import ConfigError
 from components.models.fast import chunked_head
 from orchestrator.config.job import check
 from tests.algorithms import PRESETS, covering, with_models
-from tests.gradients import MIXED, assert_same_updates, changed, config_of, on_two_ranks, update_gradients
+from tests.gradients import MIXED, PLAIN, assert_same_updates, changed, config_of, on_two_ranks, update_gradients
 from tests.runs import train
 
 BITING = {
@@ -65,8 +65,7 @@ def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
         changed(each, hardware={"strategy": how}, batch={"max_tokens": 40}) for each in configs for how in strategies
     ]
     results = on_two_ranks(tmp_path, [(config, MIXED) for config in spread])
-    plain = {"fast_path": {"enabled": False}, "batch": {"max_tokens": 100_000}}
-    expected = [update_gradients(changed(config, **plain)) for config in configs]
+    expected = [update_gradients(changed(config, **PLAIN)) for config in configs]
     monkeypatch.setitem(
         chunked_head.KEPT_ELEMENTS, "cpu", 257 * 7
     )  # So that statistics are taken seven tokens at a time.

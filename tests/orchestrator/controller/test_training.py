@@ -117,9 +117,9 @@ def test_bfloat16_computation_keeps_float32_weights_and_state(tmp_path):
     assert 0 < run.metrics()[1]["policy/gap"] < 0.05
 
 
-def test_another_architecture_trains_on_the_announced_plain_path(tmp_path, capsys, saved_model):
+def test_an_architecture_that_baton_has_no_code_for_trains_on_the_fast_path(tmp_path, capsys, saved_model):
     run = train(tmp_path / "run", f"model.path={saved_model('opt')}", "steps=2")
-    assert "off (it does not cover the opt architecture)" in capsys.readouterr().out
+    assert "Fast path    on\n" in capsys.readouterr().out
     assert run.metrics()[2]["policy/gap"] < 1e-4
 
 

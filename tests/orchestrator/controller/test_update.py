@@ -14,7 +14,7 @@ from tests.gradients import MIXED, assert_same_updates, changed, config_of, on_t
 from tests.small_models import FAST, assert_same_gradients, nudge
 from tests.tokens import assert_term, at_ratios
 
-UNUSUAL = ["fast_path.enabled=false", "batch.max_tokens=100000"]
+PLAIN = ["fast_path.enabled=false", "batch.max_tokens=100000"]
 ONE_EPISODE = [[1, 1], [0, 0]]
 """No signal, so only the episode that measures the gap is computed, and the other rank is idle."""
 
@@ -38,7 +38,7 @@ def test_grpo_is_the_papers_objective_written_out(saved_model):
 @pytest.mark.parametrize("algo", ["algo=grpo", "algo=dr_grpo", "algo=rloo", "algo/aggregation=token_mean"])
 def test_no_shortcut_or_micro_batch_size_changes_the_gradient(saved_model, algo, settings):
     overrides = [f"model.path={saved_model('llama')}", algo, *settings]
-    expected = update_gradients([*overrides, *UNUSUAL])
+    expected = update_gradients([*overrides, *PLAIN])
     for shortcut in (
         ["batch.max_tokens=1"],
         ["batch.max_tokens=60"],
@@ -111,7 +111,7 @@ def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strateg
     ]
     spread.append(([llama, f"hardware.strategy={strategy}"], ONE_EPISODE))
     results = on_two_ranks(tmp_path, spread)
-    expected = [update_gradients([*overrides, *UNUSUAL], rewards) for overrides, rewards in cases]
+    expected = [update_gradients([*overrides, *PLAIN], rewards) for overrides, rewards in cases]
     for *found, without_signal in results():
         for pair in zip(found, expected, strict=True):
             assert_same_updates(*pair)

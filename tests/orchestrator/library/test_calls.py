@@ -156,7 +156,14 @@ def test_the_command_line_resumes_a_run_of_stored_rows_and_a_peft_model(project)
     expected = model(tokens).logits
     splits = datasets.DatasetDict(train=datasets.Dataset.from_list(ROWS[5:]), dev=datasets.Dataset.from_list(ROWS[:3]))
     run = train("steps=1", model=model, tokenizer=tiny_tokenizer(), data=splits, reward="random")
-    assert run.config["model"]["lora"] == {"rank": 2, "alpha": 6, "targets": ["q_proj", "v_proj"]}
+    assert run.config["model"]["lora"] == {
+        "rank": 2,
+        "alpha": 6,
+        "targets": ["q_proj", "v_proj"],
+        "rslora": False,
+        "dora": False,
+        "modules_to_save": [],
+    }
     assert run.path.parent == project / "outputs" and len(run.evaluation()) == 3
     stored = transformers.AutoModelForCausalLM.from_pretrained(run.config["model"]["path"])
     torch.testing.assert_close(stored(tokens).logits, expected)
