@@ -9,6 +9,7 @@ from typing import Any
 
 from components.data.cells import UnfitRow, column, structured
 from components.errors import did_you_mean
+from components.rewards import ifeval
 from components.rewards.json_schema import strict_json
 from components.rewards.rows import RowReward
 from components.types import Score, Task
@@ -58,9 +59,16 @@ class Instructions(RowReward[list[Check]]):
     all_or_nothing: bool = False
 
     name = "instructions"
-    advice = 'Give each row `instructions`, such as {"max_words": 20, "includes": ["river", "stone"]}.'
+    advice = (
+        'Give each row `instructions`, such as {"max_words": 20, "includes": ["river", "stone"]}, or IFEval\'s columns.'
+    )
 
     def expected(self, task: Task) -> list[Check]:
+        if names := structured(column(task, "instruction_id_list"), "instruction_id_list"):
+            arguments = structured(column(task, "kwargs"), "kwargs")
+            if not (isinstance(names, list) and isinstance(arguments, list) and len(names) == len(arguments)):
+                raise UnfitRow("its instruction_id_list and kwargs are not two lists of one length")
+            return list(map(ifeval.check_for, names, arguments))
         given = structured(column(task, "instructions", "constraints"), "the instructions' column")
         checks = []
         for kind, values in given.items() if isinstance(given, dict) else ():
