@@ -13,6 +13,7 @@ from components.data.hub import Hub
 from components.data.mixed import Mixed
 from components.data.rounds import Rounds
 from components.data.toy import Toy
+from components.data.verifiers import VerifiersTasks
 
 __all__ = [
     "Arithmetic",
@@ -39,5 +40,6 @@ __all__ = [
     "Tagged",
     "ToolCalls",
     "Toy",
+    "VerifiersTasks",
     "corpus",
 ]

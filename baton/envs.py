@@ -1,20 +1,26 @@
 """The built-in environments, which `env=` chooses from."""
 
+from components.envs.agents.agent import Agent
+from components.envs.agents.verifiers import VerifiersEnv
 from components.envs.attempts import TwoAttempts, UnaryFeedback
 from components.envs.bandit import MetaBandit
 from components.envs.base import SingleTurn
 from components.envs.games.kuhn_poker import KuhnPoker
 from components.envs.games.tic_tac_toe import TicTacToe
 from components.envs.gym_adapter import GymAdapter
+from components.envs.openenv_adapter import OpenEnvAdapter
 from components.envs.tool_use import ToolUse
 
 __all__ = [
+    "Agent",
     "GymAdapter",
     "KuhnPoker",
     "MetaBandit",
+    "OpenEnvAdapter",
     "SingleTurn",
     "TicTacToe",
     "ToolUse",
     "TwoAttempts",
     "UnaryFeedback",
+    "VerifiersEnv",
 ]

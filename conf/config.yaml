@@ -34,11 +34,15 @@ batch:
   prompts: 8 # per step, over all devices
   samples: 8 # per prompt
   updates: 1 # optimiser steps per batch, each on its own share of it
+  epochs: 1 # passes over each batch, each of `updates` optimiser steps
   max_tokens: null # tokens per micro-batch: changes memory, never the result; null is the longest prompt plus 512 on a CPU, 8192 on a GPU
 
 sampling:
   max_tokens: 256 # the longest response; in a dialogue, all of the policy's turns together
   temperature: 1.0
+  top_p: 1.0 # nucleus sampling; the trainer normalises over the same tokens. It needs the native engine
+  top_k: null # likewise
+  stop: [] # strings that end a response, in evaluation too
 
 episode: # limits of a dialogue with an environment
   max_turns: 8 # replies of one player
@@ -74,6 +78,7 @@ eval:
   keep: null # for the `eval` command: write the correct or the best samples to samples.jsonl, to be trained on
   profile: false # for the `eval` command: also write the tasks to profile.jsonl, with their pass rates
   kl: false # also measure the KL to the starting model, which is kept in memory for that
+  sets: {} # further data to evaluate on, as in eval.sets.NAME=PRESET or eval.sets.NAME=FILE
 
 checkpoint:
   every: 10 # steps; 0 saves only at the end and at a stop
@@ -82,7 +87,8 @@ checkpoint:
   dir: null # another folder for checkpoints, such as a scratch disk
 
 log:
-  rollouts: 64 # episodes per step in rollouts.jsonl; null keeps all
+  rollouts: 64 # episodes per step in rollouts.jsonl, rounded up to whole groups; null keeps all
+  tokens: true # also keep their tokens with the log-probabilities, for the rollout page of `ui`
 
 guard: # a run fails when one of these faults lasts for `patience` steps in a row
   patience: 3

@@ -7,6 +7,7 @@ import sys
 import threading
 
 from components.engines.base import Completion, Decoding, Engine
+from components.engines.stopping import StoppingEarly
 from components.envs.base import Env, Limits, Step
 from components.envs.dialogue import DialogueSetup
 from components.envs.event_loop import EnvLoop
@@ -121,9 +122,9 @@ class Parrot(Engine):
 def arena_of(env, engine, **limits):
     text = engine.text
     rules = DialogueSetup(
-        EpisodeBuilder(text, 1000, 1000), DialogueFormat(text), Replies(text, Limits(**limits), env.stop, False)
+        EpisodeBuilder(text, 1000, 1000), DialogueFormat(text), Replies(text, Limits(**limits), env.stop)
     )
-    return EnvLoop(engine, env, rules), rules.opener
+    return EnvLoop(StoppingEarly(engine), env, rules), rules.opener
 
 
 def play(env, say, tasks=None, most_sampled=1000, text=TEXT, **limits):

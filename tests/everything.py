@@ -48,6 +48,8 @@ _MACHINE = {
 }
 CHOICES = {group: list(dict.fromkeys([usual, *GROUPS[group]])) for group, usual in USUAL.items()} | _MACHINE
 """The first of each is the cheapest."""
+# These need packages that conflict with Baton's. `make test-standards` trains them.
+CHOICES["env"] = [name for name in CHOICES["env"] if name not in ("openenv", "verifiers")]
 _COMMON = [word for word in QUICK if not word.startswith(("data=", "hardware="))]
 _COMMON += [
     "steps=2",
@@ -103,6 +105,7 @@ def needs(group, name, folder):
     own = {
         "reward=custom": ["reward._target_=tests.own_components.lucky"],
         "env=custom": ["env._target_=tests.dialogues.Chatter"],
+        "env=agent": ["env.agent=tests.agents.random_agent"],
         "env=gymnasium": ["env.id=FrozenLake-v1"],
         "env=tools": ["env/tools=[calculator]"],
         "env=unary_feedback": ["env.verifier=random"],

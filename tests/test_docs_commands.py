@@ -20,7 +20,9 @@ from tests.runs import command, train
 from tests.sample_files import make_sample_files
 
 ROOT = Path(__file__).parents[1]
-_ELSEWHERE = re.compile(r"qwen|smolvlm|vllm|gsm8k|data=hub|hardware=(slurm|node)|OWNER|localhost|distilbert", re.I)
+_ELSEWHERE = re.compile(
+    r"qwen|smolvlm|135M |vllm|gsm8k|data=hub|hardware=(slurm|node)|OWNER|localhost|distilbert", re.I
+)
 _SMALL = {"steps": 2, "batch.prompts": 2, "batch.samples": 4, "eval.problems": 2, "tracking.enabled": "false"}
 _SMALL |= {"sampling.max_tokens": 12, "hardware": "cpu"}
 _PLACEHOLDERS = ("outputs/DIR", "RUN", "DIR", "LARGE", "SMALL", "SMALL_RUN")

@@ -1,11 +1,13 @@
 """Where tasks come from."""
 
 import functools
+import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from components.types import Task
+from components.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,14 @@ class Splits:
     test: Sequence[Task]
     notes: Sequence[str] = field(default_factory=list)
     """What the user should know about how the data was read, a sentence each."""
+    sets: Mapping[str, Sequence[Task]] = field(default_factory=dict)
+    """The run's further evaluation sets, by name. A data source leaves this empty."""
 
     @functools.cached_property
     def has_images(self) -> bool:
-        return any(task.images for split in (self.train, self.validation, self.test) for task in split)
+        return any(
+            task.images for split in (self.train, self.validation, self.test, *self.sets.values()) for task in split
+        )
 
 
 class DataSource(ABC):
@@ -34,6 +40,7 @@ class DataSource(ABC):
 
     templated = False
     """Whether all prompts share most of their words by design, so that overlap between splits says nothing."""
+    _training_limit: int | None = None
 
     @property
     def has_one_file(self) -> bool:
@@ -42,6 +49,19 @@ class DataSource(ABC):
 
     @abstractmethod
     def load(self) -> Splits: ...
+
+    def limit_training(self, limit: int | None) -> None:
+        object.__setattr__(self, "_training_limit", limit)  # A subclass may be frozen.
+
+    def load_limited(self) -> Splits:
+        """`load`, with at most `data.limit` training tasks. Those of a lower limit are among those of a higher one."""
+        splits, limit = self.load(), self._training_limit
+        if limit is None or limit >= len(splits.train):
+            return splits
+        # Not the first rows, since files are often sorted by topic or difficulty.
+        order = heapq.nsmallest(limit, range(len(splits.train)), key=lambda row: derive_seed(0, splits.train[row].id))
+        note = f"data.limit keeps {limit:,} of {len(splits.train):,} training tasks."
+        return replace(splits, train=[splits.train[row] for row in sorted(order)], notes=[*splits.notes, note])
 
     def skips_bad_row(self, task: Task) -> bool:
         """Whether the user has asked to leave this task out if a reward, a method or an environment refuses it."""

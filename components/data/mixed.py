@@ -31,7 +31,7 @@ class Mixed(DataSource):
             taken.update(map(prompt_key, tasks))
             if dropped := len(tasks) - len(found[split]):
                 notes.append(f"{dropped:,} {split} prompts were dropped, since another source holds them out.")
-        return Splits(**found, notes=notes)
+        return Splits(found["train"], found["validation"], found["test"], notes)
 
     def skips_bad_row(self, task: Task) -> bool:
         return self._sources[str(task.category)].skips_bad_row(task)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from components.errors import ConfigError
-from components.types import ImageSource, Routes, StopReason
+from components.types import ImageSource, Routes, StopReason, Supports
 
 if TYPE_CHECKING:
     import torch
@@ -28,6 +28,12 @@ class Decoding:
     """0 is greedy."""
     top_p: float = 1.0
     top_k: int | None = None
+    reports_support: bool = False
+    """Whether the completion is to say which tokens top-p and top-k kept, as training needs."""
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.top_p < 1 or self.top_k is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +62,7 @@ class Request:
     dialogue: int | None = None
     """Names a series of requests that each go on from the last. An engine may keep its cache until told to `forget`."""
     until: Callable[[list[int]], bool] | None = None
-    """Whether the response may end with these tokens. Only an engine that `stops_early` asks."""
+    """Whether the response may end with these tokens. For an engine that does not ask, `StoppingEarly` does."""
 
     def __post_init__(self) -> None:
         if self.decoding.max_tokens < 1:
@@ -74,6 +80,7 @@ class Completion:
     stop_reason: StopReason
     routes: Routes | None = None
     """For routing replay, the experts of the prompt's tokens and of all sampled tokens but the last."""
+    supports: Supports | None = None
 
 
 @dataclass(frozen=True)
@@ -179,6 +186,8 @@ class EngineSpec(ABC):
 
     exact = True
     """Whether it computes as the trainer does. Samples of an engine that does not get an importance weight."""
+    reports_support = False
+    """Whether it can say which tokens top-p and top-k kept."""
     concurrent = False
     """Whether it generates on devices of its own, also between two calls to `poll`."""
 

@@ -24,6 +24,8 @@ class Native(EngineSpec):
     cache_tokens: PositiveInt | None = None
     """The most tokens in the KV cache. At its start, a run replaces None (no limit) with what its memory allows."""
 
+    reports_support = True
+
     def start(
         self, policy: Policy, device: torch.device, stop_tokens: Collection[int], site: EngineContext = ALONE
     ) -> NativeEngine:
@@ -47,6 +49,8 @@ class Auto(EngineSpec):
     max_sequences: PositiveInt = 256
     gpu_share: GpuShare | None = None
     cache_tokens: PositiveInt | None = None
+
+    reports_support = True
 
     def chosen(self, *, gpu: bool) -> EngineSpec:
         if gpu and not why_unusable():

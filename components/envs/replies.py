@@ -9,16 +9,13 @@ from components.models.chat.prompts import PromptFormat
 from components.types import Author, Episode, StopReason
 from components.utils.seeds import derive_seed
 
-_BETWEEN_LOOKS = 64
-"""Tokens, where the engine cannot look for a stop string itself. What follows the string is thrown away."""
-
 
 @dataclass(frozen=True)
 class Replies:
     text: PromptFormat
     limits: Limits
     stop: Sequence[str]
-    engine_stops: bool
+    """The environment's stop strings, after which its observation stands within the reply."""
 
     def room(self, episode: Episode, decoding: Decoding) -> tuple[int, StopReason]:
         """How many more tokens the policy may sample in all, and the limit that says so."""
@@ -32,24 +29,19 @@ class Replies:
         said, longest = self._said(episode), self.limits.max_turn_tokens
         in_turn = longest and max(1, longest - len(said))  # A hint may have filled the turn.
         most = [self.room(episode, decoding)[0], budget, in_turn]
-        most += [_BETWEEN_LOOKS] if self.stop and not self.engine_stops else []
         start = episode.turns[-1].start if episode.stop_reason == StopReason.ABORTED else len(episode.token_ids)
         tokens = episode.context_at(len(episode.token_ids), start)
         if episode.sampling_prompt is not None and start not in episode.contexts:
             tokens = [*episode.sampling_prompt, *tokens[episode.response_start :]]
         seed = derive_seed(episode.seed, "from", episode.length) if episode.length else episode.seed
-        until = self._stop_strings(said) if self.stop else None
+        stop = (*self.stop, *self.text.stop_strings)
+        until = StopStrings(stop, tuple(said), self.text.decode) if stop else None
         decoding = replace(decoding, max_tokens=min(each for each in most if each is not None))
         return Request(tuple(tokens), seed, decoding, episode.task.images, episode.seed, until)
 
     def add(self, episode: Episode, done: Completion, temperature: float) -> None:
-        """Append the tokens, up to the first that completes a stop string."""
-        said, kept = self._said(episode), len(done.tokens)
-        if self.stop and not self.engine_stops:
-            ends = range(1, kept + 1)
-            kept = next((end for end in ends if self._stop_strings(said)(done.tokens[:end])), kept)
-        if kept:
-            episode.append_turn(done.tokens[:kept], done.logprobs[:kept], temperature, done.versions[:kept])
+        if done.tokens:
+            episode.append_turn(done.tokens, done.logprobs, temperature, done.versions, done.supports)
             episode.add_routes(done.routes)
             episode.stop_reason = StopReason.ABORTED
 
@@ -58,17 +50,18 @@ class Replies:
         if episode.stop_reason != StopReason.ABORTED:
             return False
         is_cut = len(said) >= (self.limits.max_turn_tokens or len(said) + 1)
-        return is_cut or self.text.stops(said[-1]) or self.ends_within_reply(episode)
+        return is_cut or self.text.stops(said[-1]) or self._ends_with((*self.stop, *self.text.stop_strings), said)
 
     def ends_within_reply(self, episode: Episode) -> bool:
         said = self._said(episode)
-        return not self.text.stops(said[-1]) and self._stop_strings([])(said)
+        return not self.text.stops(said[-1]) and self._ends_with(self.stop, said)
 
     def text_of(self, episode: Episode) -> str:
-        return self.text.decode(self._said(episode))
+        said = self.text.decode(self._said(episode))
+        return said[: self.text.response_end(said)]
 
-    def _stop_strings(self, said: Sequence[int]) -> StopStrings:
-        return StopStrings(tuple(self.stop), tuple(said), self.text.decode)
+    def _ends_with(self, strings: Sequence[str], said: Sequence[int]) -> bool:
+        return StopStrings(tuple(strings), (), self.text.decode)(said)
 
     def _said(self, episode: Episode) -> list[int]:
         return episode.token_ids[episode.reply_start :]

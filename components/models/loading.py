@@ -18,6 +18,7 @@ from transformers.utils import cached_file
 from components.errors import BatonError, ConfigError
 from components.models import origin
 from components.models.adapter_loading import adapter_config, merged_with_adapter
+from components.models.chat.prompt_format import as_template
 from components.models.deferred import Shard, readers
 from components.models.deferred_merge import merged_when_read
 from components.models.quantization import nf4, packed
@@ -80,6 +81,8 @@ def load_tokenizer(spec: ModelSpec) -> PreTrainedTokenizerBase:
         tokenizer = _tokenizer(source, revision, spec.trust_remote_code)
     if spec.template_file:
         tokenizer.chat_template = spec.template_file.read_text(encoding="utf-8-sig")
+    elif spec.prompt_format:
+        tokenizer.chat_template = as_template(spec.prompt_format, tokenizer)
     return tokenizer
 
 

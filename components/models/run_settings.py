@@ -21,6 +21,7 @@ class RunSettings:
     top_p: float = 1.0
     top_k: int | None = None
     stop_tokens: list[int] = field(default_factory=list)
+    stop_strings: list[str] = field(default_factory=list)
     keeps_rows_by_prompt: bool = False
     """Whether only the length of its prompt decides if a row is kept, as in a run that 0.1.0 began."""
 

@@ -60,6 +60,8 @@ def _write_generation_config(folder: Path, tokenizer: Any, settings: RunSettings
         # vLLM ignores do_sample, and transformers refuses a temperature of 0. Both read 1 as greedy, and 0 as no limit.
         "top_k": 1 if is_greedy else settings.top_k or 0,
     }
+    if settings.stop_strings:
+        kept["stop_strings"] = settings.stop_strings
     ends = sorted({*stops, *settings.stop_tokens}, key=lambda token: (token != tokenizer.eos_token_id, token))
     file.write_text(json.dumps(kept | sampling | ({"eos_token_id": ends} if ends else {}), indent=2) + "\n")
 

@@ -42,8 +42,13 @@ class ModelSpec:
     lora: Lora = field(default_factory=Lora)
     vision: Vision = field(default_factory=Vision)
     quantize: Literal["nf4"] | None = None
+    prompt_format: str | None = None
 
     def __post_init__(self) -> None:
+        if self.prompt_format is not None and self.prompt_format.count("{prompt}") != 1:
+            raise ConfigError("model.prompt_format needs {prompt} once, as in 'Question: {prompt}\\nAnswer:'.")
+        if self.prompt_format and self.chat_template != "auto":
+            raise ConfigError("model.prompt_format takes the place of a chat template. Set model.chat_template=auto.")
         if self.template_file and not self.template_file.is_file():
             raise ConfigError(f"model.chat_template={self.chat_template} should be auto, none or a Jinja file.")
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from components.sandbox.backends import Isolation, NoIsolation, libraries, python
+from components.sandbox.backends import Isolation, Mounts, NoIsolation, libraries, python
 from components.sandbox.spec import Sandbox
 from components.utils.processes import descendants, wait_or_kill
 
@@ -39,18 +39,31 @@ class StartFailed(Exception):
 class SandboxProcess:
     """Runs `inside/PROGRAM.py`. Everything in it ends when this process closes the pipe to it, or dies."""
 
-    def __init__(self, sandbox: Sandbox, isolation: Isolation, program: str, file: Path | None = None) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        isolation: Isolation,
+        program: str,
+        file: Path | None = None,
+        *,
+        mounts: Mounts | None = None,
+        is_long_lived: bool = False,
+    ) -> None:
+        """One that `is_long_lived` may open more files, and is watched less often, since many run at once."""
+        mounts = {**(mounts or {}), **({"/input": str(file)} if file else {})}
+        self._watch_seconds = _WATCH_SECONDS * (20 if is_long_lived else 1)
         self._sandbox, self._scratch = sandbox, Path(tempfile.mkdtemp(prefix="baton-sandbox-"))
         self._replies, self._printed = bytearray(), bytearray()
         self._is_interrupted = False
-        if file and isolation.changes_user:  # Another user might not be allowed to read it.
+        if mounts and isolation.changes_user:  # Another user might not be allowed to read them.
             isolation = replace(isolation, changes_user=False)  # type: ignore[type-var]
         contained = not isinstance(isolation, NoIsolation)
-        launch = isolation.launch(sandbox, {"/input": str(file)} if file else {}, self._scratch)
+        launch = isolation.launch(sandbox, mounts, self._scratch)
         settings = asdict(sandbox) | {
             "contained": contained,
             "user": secrets.choice(_SPARE_USERS) if isolation.changes_user else None,
             "libraries": libraries(),
+            "open_files": 1024 if is_long_lived else 64,
             "file": file and ("/input" if contained else str(file)),
         }
         words = [*launch.words, python(), "-sSBP", f"{launch.programs}/init.py", program, json.dumps(settings)]
@@ -102,6 +115,9 @@ class SandboxProcess:
                 self._printed += chunk
         return self._printed[:most].decode(errors="replace")
 
+    def process_ids(self) -> list[int]:
+        return [process.pid for process in descendants(self._process)]
+
     def interrupt(self) -> None:
         """Make the thread that waits for a reply raise `LimitExceeded`. Any thread may call this."""
         self._is_interrupted = True
@@ -121,7 +137,7 @@ class SandboxProcess:
         assert self._process.stdin
         unsent = memoryview(question)
         deadline = time.monotonic() + seconds
-        watch_at = time.monotonic() + _WATCH_SECONDS
+        watch_at = time.monotonic() + self._watch_seconds
         with selectors.DefaultSelector() as selector:
             for pipe, buffer in ((self._process.stdout, self._replies), (self._process.stderr, self._printed)):
                 assert pipe
@@ -144,7 +160,7 @@ class SandboxProcess:
                     raise LimitExceeded(f"the code ran for more than {seconds:g} s")
                 if now > watch_at:
                     self._watch()
-                    watch_at = time.monotonic() + _WATCH_SECONDS
+                    watch_at = time.monotonic() + self._watch_seconds
                 for key, _ in selector.select(min(_WATCH_SECONDS, deadline - now)):
                     if key.data is None:
                         if not (unsent := _rest_after_writing(key.fd, unsent)):

@@ -10,7 +10,7 @@ from components.types.routes import Routes
 from components.types.score import Failure, Score
 from components.types.stateful import Stateful
 from components.types.task import IMAGE_MARK, GivenResponse, ImageSource, Message, SourceRow, Task, text_of
-from components.types.tokens import TokenArray, TokenSequence
+from components.types.tokens import Supports, TokenArray, TokenSequence
 
 __all__ = [
     "CUT_OFF",
@@ -30,6 +30,7 @@ __all__ = [
     "SourceRow",
     "Stateful",
     "StopReason",
+    "Supports",
     "Task",
     "TokenArray",
     "TokenSequence",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from components.types.routes import Routes
 from components.types.score import Score
 from components.types.task import Message, Task
-from components.types.tokens import RunLengthArray, TokenArray, TokenSequence
+from components.types.tokens import RunLengthArray, Supports, TokenArray, TokenSequence
 
 if TYPE_CHECKING:
     import numpy as np
@@ -151,6 +151,8 @@ class Episode:
     """The environment's own rewards, verdict and metrics, once it has ended."""
     routes: dict[int, Routes] = field(default_factory=dict)
     """The experts that sampled: under 0 for `token_ids`, and under its start for a turn that has a context."""
+    supports: Supports | None = None
+    """Under top-p or top-k, what each sampled token was chosen from."""
 
     def append(self, tokens: Sequence[int], author: Author) -> None:
         """Add tokens that the policy did not sample."""
@@ -158,11 +160,18 @@ class Episode:
         self.versions = self.versions.followed_by_run(-1, len(tokens))
 
     def append_turn(
-        self, tokens: Sequence[int], logprobs: Sequence[float], temperature: float, versions: Sequence[int]
+        self,
+        tokens: Sequence[int],
+        logprobs: Sequence[float],
+        temperature: float,
+        versions: Sequence[int],
+        supports: Supports | None = None,
     ) -> None:
         """Add tokens that the policy sampled. After an abort they go on with the turn that it broke off."""
         if not len(tokens) == len(logprobs) == len(versions):
             raise ValueError(f"{len(tokens)} tokens came with {len(logprobs)} logprobs and {len(versions)} versions")
+        if supports:
+            self.supports = (self.supports or Supports()).between(0, self.length).followed_by(supports)
         start = self.turns.pop().start if self.stop_reason == StopReason.ABORTED else len(self.token_ids)
         self.turns.append(Turn(start, len(self.token_ids) + len(tokens)))
         if len(tokens):  # A response that is paused while it waits in the engine's queue has none.
@@ -220,6 +229,7 @@ class Episode:
             contexts={start: each for start, each in self.contexts.items() if start < end}
             | ({end: context} if context else {}),
             routes={key: own.first(self._read_before(end, key) - 1) for key, own in self.routes.items() if key < end},
+            supports=self.supports.between(0, kept) if self.supports and trained else None,
         )
 
     def context_at(self, position: int, turn_start: int) -> list[int]:
@@ -235,14 +245,17 @@ class Episode:
         tokens, temperatures, images = np.asarray(self.token_ids), np.asarray(self.temperatures), self.task.images
         if not self.contexts:
             spans = [(turn.start, turn.end) for turn in self.turns]
-            return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images, self.routes.get(0))]
-        sequences = []
+            supports = self.supports and self.supports.between(0, self.length)
+            return [TokenSequence(tokens, spans, self.of_sampled(temperatures), images, self.routes.get(0), supports)]
+        sequences, sampled = [], 0
         for turn in self.turns:
             own = np.concatenate([self.context_at(turn.start, turn.start), tokens[turn.start : turn.end]])
             span = len(own) - (turn.end - turn.start), len(own)
             routes = self.routes.get(turn.start if turn.start in self.contexts else 0)
             routes = routes and routes.first(len(own) - 1)
-            sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images, routes))
+            before, sampled = sampled, sampled + turn.end - turn.start
+            supports = self.supports and self.supports.between(before, sampled)
+            sequences.append(TokenSequence(own, [span], temperatures[turn.start : turn.end], images, routes, supports))
         return sequences
 
     def of_sampled(self, values: TokenArray | RunLengthArray | np.ndarray) -> np.ndarray:
@@ -353,6 +366,7 @@ _TO_PLAIN: dict[str, Callable[[Any], Any]] = {
     "turns": lambda turns: [(turn.start, turn.end) for turn in turns],
     "exchanges": lambda exchanges: [asdict(exchange) for exchange in exchanges],
     "routes": lambda routes: {key: astuple(own) for key, own in routes.items()},
+    "supports": lambda supports: (supports.counts, supports.tokens),
     "score": Score.to_plain,
     "outcome": Score.to_plain,
     "source": str,
@@ -367,6 +381,7 @@ _FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
     "turns": lambda turns: [Turn(*turn) for turn in turns],
     "exchanges": lambda exchanges: [Exchange(**exchange) for exchange in exchanges],
     "routes": lambda routes: {key: Routes(*own) for key, own in routes.items()},
+    "supports": lambda plain: Supports(*plain),
     "score": Score.from_plain,
     "outcome": Score.from_plain,
     "source": Source,

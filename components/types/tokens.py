@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from components.types.routes import Routes
@@ -133,6 +133,30 @@ class RunLengthArray:
 
 
 @dataclass(frozen=True, slots=True)
+class Supports:
+    """For each sampled token, the tokens that top-p or top-k had kept. The trainer normalises over the same ones."""
+
+    counts: TokenArray = field(default_factory=TokenArray.of_integers)
+    """For each sampled token, how many were kept. 0 stands for the whole vocabulary."""
+    tokens: TokenArray = field(default_factory=TokenArray.of_integers)
+    """The kept tokens, of one sampled token after another."""
+
+    @classmethod
+    def of(cls, kept: Iterable[Sequence[int]]) -> Supports:
+        rows = list(kept)
+        return cls(TokenArray.of_integers(map(len, rows)), TokenArray.of_integers(each for row in rows for each in row))
+
+    def followed_by(self, other: Supports) -> Supports:
+        return Supports(self.counts.followed_by(other.counts), self.tokens.followed_by(other.tokens))
+
+    def between(self, start: int, end: int) -> Supports:
+        """Of the sampled tokens `start:end`. Those of which it knows nothing had the whole vocabulary."""
+        counts, first = self.counts[start:end], sum(self.counts[:start])
+        padded = TokenArray.of_integers(counts + [0] * (end - start - len(counts)))
+        return Supports(padded, TokenArray.of_integers(self.tokens[first : first + sum(counts)]))
+
+
+@dataclass(frozen=True, slots=True)
 class TokenSequence:
     """One row of a forward pass: its tokens, and which of them the model has to predict."""
 
@@ -144,6 +168,8 @@ class TokenSequence:
     images: tuple[ImageSource, ...] = ()
     routes: Routes | None = None
     """For routing replay, the experts that its first tokens went to in the sampler."""
+    supports: Supports | None = None
+    """Of the tokens that are predicted, where they were not drawn from the whole vocabulary."""
 
     def routed_alike(self, other: TokenSequence) -> int:
         """Return for how many tokens at most this sequence and the other may count as one prefix."""

@@ -4,6 +4,7 @@ model:
   revision: null # of a hub id
   system_prompt: null # added to prompts that have none
   chat_template: auto # auto (the model's own, if it has one), none (prompts as they are), or a Jinja file
+  prompt_format: null # for a base model, in place of a chat template, such as "Question: {prompt}\nAnswer:"
   template_args: {} # such as {enable_thinking: false} for Qwen3
   max_prompt_tokens: 2048 # longer prompts are left out and reported, never cut
   gradient_checkpointing: false # less memory, for a third more computation

@@ -27,7 +27,11 @@ def main(arguments: list[str]) -> int:
     jobs = list(map(check, configs))
     for path, revision in dict.fromkeys(model for config in configs for model in _models(config)):
         _fetch_model(path, revision)
-    for data in {json.dumps(config["data"]): job.data for config, job in zip(configs, jobs, strict=True)}.values():
+    sources = {}
+    for config, job in zip(configs, jobs, strict=True):
+        sources[json.dumps(config["data"])] = job.data
+        sources |= {json.dumps(config["eval"]["sets"][name]["data"]): each.data for name, each in job.eval.sets.items()}
+    for data in sources.values():
         splits = data.load()
         console().print(f"{data.describe()}: {len(splits.train) + len(splits.validation) + len(splits.test):,} tasks")
     console().print("For nodes without internet, put `export HF_HUB_OFFLINE=1` into hardware.setup.")

@@ -24,6 +24,7 @@ from orchestrator.config.model_path import follow_model_path
 from orchestrator.config.overrides import key_of
 from orchestrator.config.repository import Repository
 from orchestrator.config.search_path import named_folders, user_folders, warn_of_unused_root_config
+from orchestrator.config.shorthands import with_shorthands_written_out
 from orchestrator.config.suggestions import Suggestion, is_first_release
 from orchestrator.config.targets import accepted_keys, locate
 from orchestrator.config.user_keys import USER_KEYS, with_user_keys_listed
@@ -68,7 +69,7 @@ def compose(
         apply_hydra_settings(merged, config_file, in_sweep=in_sweep)
         config: Any = OmegaConf.to_container(merged.node, resolve=True)
         del config["hydra"]
-        config = expanded(config, repository)
+        config = expanded(with_shorthands_written_out(config), repository)
     if repository.presets != catalogue.shipped("conf"):
         config = upgraded(config)  # An earlier Baton may have frozen these presets.
     config = with_user_keys_listed(config, unresolved, overrides, merged.sections_in_files)
@@ -85,7 +86,7 @@ def compose(
     refuse_secrets(config)
     _make_paths_absolute(config)
     if "model.path" in typed and isinstance(config.get("model"), dict):
-        follow_model_path(config["model"], given)
+        follow_model_path(config, given)
     from_presets_alone = not (config_dirs or config_file or repository.has_read_user_files())
     return Composed(config, choices, list(overrides), from_presets_alone, suggestions=merged.suggestions)
 
@@ -113,6 +114,10 @@ def _composing() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if "Could not override 'env/tools'" in str(error):
             raise ConfigError("env/tools is for an environment that calls tools. Add env=tools.") from None
+        if section := re.search(r"node `([\w.]+)` is not a container", str(error)):
+            raise ConfigError(
+                f"{section[1]} is a section, not a value. Set one of its keys; see `--cfg job`."
+            ) from None
         refuse_hydra_groups(re.findall(r"Could not \w+ '(hydra/[\w/]+)", str(error)))
         cause = f" {error.__cause__}" if error.__cause__ else ""
         raise ConfigError(f"{error}{cause}".split("\nConfig search path")[0].split("\n    full_key")[0]) from None

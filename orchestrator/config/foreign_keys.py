@@ -6,6 +6,7 @@ OURS = {
     "batch.samples": ("num_generations", "rollout.n"),
     "batch.max_tokens": ("per_device_train_batch_size", "gradient_accumulation_steps", "ppo_max_token_len_per_gpu"),
     "batch.updates": ("ppo_mini_batch_size",),
+    "batch.epochs": ("num_iterations", "ppo_epochs"),
     "sampling.max_tokens": ("max_completion_length", "max_response_length"),
     "model.max_prompt_tokens": ("max_prompt_length",),
     "model.path": ("model_name_or_path",),

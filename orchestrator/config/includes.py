@@ -10,8 +10,8 @@ from typing import Any
 
 from components.errors import ConfigError, did_you_mean
 from orchestrator.config.repository import Repository, merged_content
+from orchestrator.config.shorthands import FROM, with_eval_sets_written_out
 
-FROM = "_from_"
 _GROUP_OF_MEMBERS = {"parts": "reward", "domains": "reward", "constraints": "reward", "sources": "data"}
 
 
@@ -28,7 +28,7 @@ def group_at(key: str) -> str | None:
 def as_includes(overrides: Sequence[str], groups: Mapping[str, Collection[str]]) -> list[str]:
     """The overrides, with each such choice written as a `_from_` and moved ahead of the keys that are set on it."""
     first, rest = [], []
-    for override in overrides:
+    for override in with_eval_sets_written_out(overrides):
         key, _, name = override.lstrip("+").partition("=")
         if (group := group_at(key)) and name.isidentifier() and name != "null":
             if name not in groups[group]:

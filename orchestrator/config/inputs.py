@@ -9,6 +9,7 @@ from components.data.base import Splits
 from components.data.fingerprint import data_fingerprint
 from components.errors import RunError
 from orchestrator.config.build import build
+from orchestrator.config.data_limit import without_limit
 from orchestrator.config.differences import target_over
 from orchestrator.console import command_line, near
 from orchestrator.keys import flatten
@@ -79,7 +80,9 @@ def _refuse_other_tasks(folder: RunFolder, record: Mapping[str, Any], config: Ma
     """A file may have other bytes and the same tasks, as when a spreadsheet has been saved again."""
     if not (stored := record.get("data_fingerprint")):
         return
-    splits = build(with_legacy_data_options(config, record)["data"], "data").load()
+    section, limit = without_limit(with_legacy_data_options(config, record)["data"])
+    (source := build(section, "data")).limit_training(limit)
+    splits = source.load_limited()
     if "tasks_fingerprint" in record:
         has_changed = record["tasks_fingerprint"] != tasks_fingerprint(splits, like=stored)
     else:  # 0.1.0 hashed the tasks that were left once the overlong ones had been dropped.

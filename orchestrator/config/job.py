@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le, Lt
+from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from components.algorithm import Algorithm
 from components.curricula.base import Curriculum
@@ -32,11 +32,14 @@ from components.types.needs import Key, Need
 from components.utils.bitsandbytes_import import require_bitsandbytes
 from components.utils.bounds import Count, NonNegative, Positive, PositiveInt, Share
 from components.utils.fast_path import FastPath
+from components.utils.line_breaks import with_line_breaks
 from components.utils.schedules import Schedule
 from orchestrator.config import loggers
 from orchestrator.config.build import construct
 from orchestrator.config.callbacks import build_callbacks, check_monitored_metrics
+from orchestrator.config.data_limit import without_limit
 from orchestrator.config.episode_limit import with_episode_limit
+from orchestrator.config.eval_sets import EvalSet, check_set_names
 from orchestrator.config.hardware import Hardware
 from orchestrator.config.refusals import meaningless
 from orchestrator.config.user_keys import without_user_keys
@@ -45,6 +48,7 @@ MAIN, DEMONSTRATIONS = "main", "demonstrations"
 _COLDEST = 1e-3
 Decay = Annotated[float, Ge(0), Lt(1)]
 TopP = Annotated[float, Gt(0), Le(1)]
+StopText = Annotated[str, MinLen(1)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Batch:
     samples: PositiveInt
     updates: PositiveInt
     max_tokens: PositiveInt | None
+    epochs: PositiveInt = 1
 
     def __post_init__(self) -> None:
         if self.updates > self.prompts * self.samples:
@@ -72,18 +77,22 @@ class Sampling:
     temperature: NonNegative
     top_p: TopP = 1.0
     top_k: PositiveInt | None = None
+    stop: StopText | Sequence[StopText] = ()
 
     def __post_init__(self) -> None:
+        strings = [self.stop] if isinstance(self.stop, str) else self.stop
+        object.__setattr__(self, "stop", tuple(map(with_line_breaks, strings)))
         if self.temperature < _COLDEST:
             raise ConfigError(
                 f"sampling.temperature={self.temperature:g} makes all samples of a prompt the same, "
                 "so nothing can be learned. For greedy evaluation, set eval.temperature=0."
             )
-        if self.top_p < 1 or self.top_k is not None:
-            raise ConfigError(
-                "Training cannot use sampling.top_p or sampling.top_k: the samples would not come from the policy "
-                "that is updated, which biases the gradient. Lower sampling.temperature, or set eval.top_p."
-            )
+        if self.top_k == 1:
+            raise ConfigError("sampling.top_k=1 makes all samples of a prompt the same, so nothing can be learned.")
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.top_p < 1 or self.top_k is not None
 
 
 @dataclass(frozen=True)
@@ -113,8 +122,11 @@ class Eval:
     profile: bool
     generate: bool
     keep: Literal["correct", "best"] | None
+    sets: dict[str, EvalSet] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        check_set_names(self.sets)
+        most = max([self.samples, *(each.samples or 1 for each in self.sets.values())])
         if self.kl and (self.temperature == 0 or self.top_p < 1 or self.top_k):
             raise ConfigError(
                 "eval.kl needs samples of the whole policy. Drop eval.top_p, eval.top_k and greedy decoding."
@@ -123,9 +135,9 @@ class Eval:
             raise ConfigError(
                 f"eval.temperature={self.temperature:g} is too near 0. For greedy evaluation, set it to 0."
             )
-        if self.temperature == 0 and self.samples > 1:
+        if self.temperature == 0 and most > 1:
             raise ConfigError(
-                f"eval.temperature=0 gives the same answer each time, so eval.samples={self.samples} measures nothing "
+                f"eval.temperature=0 gives the same answer each time, so eval.samples={most} measures nothing "
                 "more. Set eval.samples=1, or raise eval.temperature."
             )
 
@@ -141,6 +153,7 @@ class Checkpointing:
 @dataclass(frozen=True)
 class Log:
     rollouts: Count | None
+    tokens: bool = True
 
 
 @dataclass(frozen=True)
@@ -306,6 +319,11 @@ class Job(Settings):
             raise ConfigError(
                 "Weights in 4 bits cannot be trained, so model.quantize needs an adapter. Add model.lora.rank=16."
             )
+        if kind == "train" and self.sampling.is_truncated and not self.engine.reports_support:
+            raise ConfigError(
+                "Training with sampling.top_p or sampling.top_k needs the tokens that were kept, which Baton gets only "
+                "from the native engine. Without them the gradient is biased. Set engine=native, or eval.top_p."
+            )
         if kind == "train":
             check_monitored_metrics(self)
         if kind == "train" and self.decoder.changes_logits:
@@ -319,7 +337,9 @@ def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     values = dict(with_episode_limit(without_user_keys(config)))
     values["callbacks"] = build_callbacks(values.get("callbacks", {}))
     values["logger"] = loggers.logger_specs(values.get("logger", {}))
+    values["data"], limit = without_limit(values.get("data"))
     job = construct(Job, values)
+    job.data.limit_training(limit)
     # A job that runs in another Python checks this when it starts.
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()

@@ -30,7 +30,7 @@ class LiveObject:
     def __new__(cls, live: dict[str, str], **arguments: Any) -> Any:
         slot = live["slot"]
         if _uses_placeholders:
-            return _placeholder(slot.partition(".")[0])
+            return _agent_on_rank_zero if slot == "env.agent" else _placeholder(slot.partition(".")[0])
         if slot not in _objects:
             raise ConfigError(
                 f"{slot} is the Python object {live['name']}, which only the program that began this run has. To go "
@@ -64,6 +64,10 @@ def placeholders() -> Iterator[None]:
         yield
     finally:
         _uses_placeholders = False
+
+
+def _agent_on_rank_zero(task: Task, base_url: str, api_key: str) -> NoReturn:
+    raise RunError("An agent runs on rank 0 alone.")
 
 
 def _placeholder(section: str) -> object:

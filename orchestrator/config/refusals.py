@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from components.engines.decoders import Args
+from components.envs.agents.base import AgentEnv
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
 from components.regularisers.reference import NO_4_BIT_SOUP, Soup
 from components.rewards.verifiers import EnvReward, NoVerifier
+from components.rollouts.asynchronous import Asynchronous
 from components.rollouts.offline import Offline, ScoredPairs
 from components.rollouts.reflect_retry import ReflectRetry
 from components.types.needs import OLD_VALUES, Need
@@ -86,6 +88,14 @@ def _dialogues(job: Job) -> Iterator[str]:
     hints = not isinstance(job.guidance, NoGuidance) or isinstance(rollout, ReflectRetry)
     if job.has_env and job.episode.history == "template" and hints:
         yield "The template writes the dialogue without any hint or advice. Set episode.history=append."
+    cuts_episodes = rollout.resumes and not isinstance(rollout, Asynchronous)
+    if isinstance(job.env, AgentEnv) and (
+        hints or cuts_episodes or (rollout.gives and not isinstance(rollout, Offline))
+    ):
+        yield (
+            "An agent writes its own prompts and cannot be paused, so its episodes cannot be hinted, cut or branched. "
+            "Set rollout=group or rollout=async, and guidance=none."
+        )
     if job.has_env and job.eval.keep:
         yield "eval.keep writes prompts with one response each, and a dialogue is more. Its turns are in evals/."
     if job.has_env and isinstance(job.decoder, Args):

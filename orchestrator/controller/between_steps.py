@@ -11,7 +11,7 @@ import torch
 from components.errors import Diverged
 from orchestrator.config.job import Job
 from orchestrator.controller.display import Display
-from orchestrator.controller.evaluation import eval_metrics, evaluate
+from orchestrator.controller.evaluation import eval_metrics, evaluate, evaluate_set
 from orchestrator.controller.health import BFLOAT16_GAP, FLOAT32_GAP, HealthChecks
 from orchestrator.controller.loop import Controller
 from orchestrator.controller.metrics import Metrics
@@ -30,7 +30,7 @@ class BetweenSteps:
         """This is the first to change what a resumed run has in its folder."""
         self._job, self._controller, self._saver, self._folder, self._display = job, controller, saver, folder, display
         self._settings, self._runtime, self._state = controller.settings, controller.runtime, controller.state
-        self._recorder = Recorder(folder, self._settings.log.rollouts)
+        self._recorder = Recorder(folder)
         completed = self._state.completed
         lines = self._recorder.rewind(completed.step, keeps_its_line=self._state.unfinished is not None)
         if lines and lines[-1]["step"] == completed.step:
@@ -64,7 +64,7 @@ class BetweenSteps:
         settings, completed = self._settings, self._state.completed
         step, every = completed.step, settings.eval.every
         splits = self._runtime.splits
-        if splits.validation and every and (step % every == 0 or self.is_finished):
+        if (splits.validation or splits.sets) and every and (step % every == 0 or self.is_finished):
             run_evaluation("validation", functools.partial(self._evaluate, "validation"))
         if splits.test and settings.eval.test and self.is_finished:  # A callback may have ended the run just now.
             run_evaluation("test", functools.partial(self._evaluate, "test"))
@@ -131,7 +131,8 @@ class BetweenSteps:
         """Returns the split's results, or none if the step's metrics have them already."""
         runtime, method, completed = self._runtime, self._controller.method, self._state.completed
         prefix, tasks = PREFIXES[split], getattr(runtime.splits, split)[: self._settings.eval.problems]
-        if completed.metrics.keys() & {f"{prefix}/length", f"{prefix}/loss"}:
+        sets = list(runtime.splits.sets) if split == "validation" else []
+        if completed.metrics.keys() & {f"{prefix}/length", f"{prefix}/loss", *(f"eval/{name}/length" for name in sets)}:
             return {}
         self._display.activity("evaluating")
         start, found, losses = time.perf_counter(), {}, {}
@@ -140,10 +141,14 @@ class BetweenSteps:
                 runtime.trainer.wait_for_save()
                 losses = self._controller.updater.held_out_loss(held_out)
                 method.undo_evaluation(completed.states)
-            if self._job.evaluates_by_generating(tasks):
+            if tasks and self._job.evaluates_by_generating(tasks):
                 runtime.sync_weights(completed.step)
                 problems = evaluate(self._settings, runtime, self._folder, split, completed.step, tasks)
                 method.undo_evaluation(completed.states)
                 found = eval_metrics(prefix, problems, self._settings.eval.samples)
+            for name in sets:
+                runtime.sync_weights(completed.step)
+                found |= evaluate_set(self._settings, runtime, self._folder, name, completed.step)
+                method.undo_evaluation(completed.states)
         seconds = (completed.metrics.get("time/eval") or 0) + time.perf_counter() - start
         return found | {f"{prefix}/{name}": value for name, value in losses.items()} | {"time/eval": seconds}

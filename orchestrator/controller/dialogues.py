@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from components.engines.base import Decoding
+from components.envs.agents.loop import AgentLoop
 from components.envs.event_loop import EnvLoop
 from components.rollouts.base import Hint
 from components.types import Episode, Group
@@ -19,7 +20,7 @@ class Dialogues:
     """The episodes that are running on one engine, with the same calls as `Responses`."""
 
     def __init__(
-        self, loop: EnvLoop, pool: EnginePool, hints: dict[int, Hint], *, concurrent: bool, ranks: int
+        self, loop: EnvLoop | AgentLoop, pool: EnginePool, hints: dict[int, Hint], *, concurrent: bool, ranks: int
     ) -> None:
         self._loop, self._pool, self._hints, self._concurrent = loop, pool, hints, concurrent
         self._polls_while_waiting = _POLLS_PER_EXCHANGE if ranks > 1 and not concurrent else 1

@@ -20,8 +20,7 @@ class EnginePool:
     `Engine` would.
     """
 
-    def __init__(self, work: RolloutWork, name: str, *, stops_early: bool) -> None:
-        self.stops_early = stops_early
+    def __init__(self, work: RolloutWork, name: str) -> None:
         self.polls_per_exchange = 1
         self._work, self._name, self._size = work, name, work.channel.size
         self._tickets = itertools.count()
@@ -92,13 +91,21 @@ class EnginePool:
     def _take_replies(self) -> list[Completion]:
         ended, self._replies = self._replies, []
         return [
-            Completion(each.ticket, each.tokens[:], each.logprobs[:], each.versions[:], each.stop_reason, each.routes)
+            Completion(
+                each.ticket,
+                each.tokens[:],
+                each.logprobs[:],
+                each.versions[:],
+                each.stop_reason,
+                each.routes,
+                each.supports,
+            )
             for each in ended
         ]
 
     def _as_prompt(self, request: Request) -> Prompt:
         until: Any = request.until
-        stop = dataclasses.replace(until, decode=None) if until and self.stops_early else None
+        stop = dataclasses.replace(until, decode=None) if until else None
         tokens = TokenArray.of_integers(request.prompt)
         return Prompt(self.new_ticket(), tokens, request.seed, request.decoding, request.images, request.dialogue, stop)
 

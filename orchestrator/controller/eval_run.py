@@ -20,12 +20,12 @@ from orchestrator.console import labelled, near
 from orchestrator.controller import memory
 from orchestrator.controller.display import Display
 from orchestrator.controller.engine_check import check_engine
-from orchestrator.controller.evaluation import Problem, eval_metrics, evaluate
+from orchestrator.controller.evaluation import Problem, eval_metrics, evaluate, evaluate_set
 from orchestrator.controller.runtime import Runtime, started
 from orchestrator.controller.summary import fast_path_words, hardware_words, memory_words, model_words
 from orchestrator.planning.estimate import Estimate
 from orchestrator.runs.files import json_lines, write_atomically
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import SET_PREFIX, RunFolder
 from orchestrator.runs.provenance import record_data, was_trained_on
 from orchestrator.stopping.stop import Stop
 from orchestrator.trainer.devices import claim_device
@@ -40,7 +40,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
     chosen = [*splits.test, *splits.validation, *splits.train] if split == "all" else getattr(splits, split)
     if not chosen:
         raise DataError(f"{job.data.describe()} has no {split} tasks. Set eval.split=all.")
-    only = Splits([], [], chosen[: job.eval.problems], splits.notes if split != "all" else [])
+    only = Splits([], [], chosen[: job.eval.problems], splits.notes if split != "all" else [], splits.sets)
     reads_policy = any(reward.reads_policy for reward in scorer.rewards.values())
     setup = Setup(
         trains=False, generates=True, model_path=job.model.path, reads_policy=reads_policy, has_images=splits.has_images
@@ -55,7 +55,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         started(job, setup, only, scorer, ranks) as runtime,
     ):
         tasks = runtime.splits.test
-        record_data(folder, [], {split: tasks})
+        record_data(folder, [], {split: tasks} | {SET_PREFIX + name: own for name, own in runtime.splits.sets.items()})
         check_engine(job, setup, runtime, step=0)
         if job.decoder.changes_logits:
             runtime.trainer.engines.add_guided([task.to_plain() for task in tasks])
@@ -65,7 +65,10 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         start = time.perf_counter()
         with display.shown(), stop.interruptible():
             problems = evaluate(job, runtime, folder, split, 0, tasks, lambda done: display.advance(done, "task", []))
-        metrics = eval_metrics("eval", problems, job.eval.samples) | {"time/eval": time.perf_counter() - start}
+            metrics = eval_metrics("eval", problems, job.eval.samples)
+            for name in runtime.splits.sets:
+                metrics |= evaluate_set(job, runtime, folder, name, 0)
+        metrics["time/eval"] = time.perf_counter() - start
         metrics |= runtime.sampler.scoring.take_judge_tokens()
     if job.eval.keep:
         write_atomically(folder.path / "samples.jsonl", json_lines(_kept_samples(tasks, problems, job.eval.keep)))

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from orchestrator.controller.conversation import conversation
 from orchestrator.controller.metrics import Metrics, dialogue_facts, mean, mean_facts
 from orchestrator.controller.runtime import Runtime
 from orchestrator.runs.files import json_lines, read_lines, write_atomically
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import SET_PREFIX, RunFolder
 
 Problem = dict[str, Any]
 """A line of an `evals/` file."""
@@ -69,6 +70,14 @@ def evaluate(
             shutil.rmtree(pieces)
     runtime.stopwatch.take()  # This was no part of a training step.
     return problems
+
+
+def evaluate_set(settings: Settings, runtime: Runtime, folder: RunFolder, name: str, step: int) -> Metrics:
+    """The metrics of one of `eval.sets`."""
+    samples = settings.eval.sets[name].samples or settings.eval.samples
+    own = replace(settings, eval=replace(settings.eval, samples=samples))
+    problems = evaluate(own, runtime, folder, SET_PREFIX + name, step, runtime.splits.sets[name])
+    return eval_metrics(f"eval/{name}", problems, samples)
 
 
 def _repeats(task: Task, split: str, temperature: float) -> int:

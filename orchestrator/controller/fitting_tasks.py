@@ -38,6 +38,11 @@ def tasks_that_fit(job: Job, setup: Setup, loaded: LoadedPolicy, splits: Splits)
         splits = _without_overlong(_within_context(splits, given), prompts, limit, advice, sampled)
     else:
         splits = _without_overlong(splits, prompts, limit, advice, SPLITS)
+    for name, tasks in splits.sets.items():
+        own = _without_overlong(
+            Splits([], [], tasks), prompts, limit, f"They are of eval.sets.{name}. {advice}", ["test"]
+        )
+        splits = dataclasses.replace(splits, sets={**splits.sets, name: own.test}, notes=[*splits.notes, *own.notes])
     return dataclasses.replace(splits, notes=[*splits.notes, *_notes_on_tools(splits, prompts)]), given
 
 

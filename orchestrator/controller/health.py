@@ -109,7 +109,7 @@ class HealthChecks:
             yield (
                 "truncated",
                 f"every response was cut off at {self.job.sampling.max_tokens} tokens. Raise sampling.max_tokens. "
-                "A base model may never stop at all under a chat template: try model.chat_template=none.",
+                "A base model may never stop at all under a chat template: try model.prompt_format and sampling.stop.",
             )
 
 

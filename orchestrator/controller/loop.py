@@ -18,6 +18,7 @@ from components.utils.schedules import lr_share
 from components.utils.seeds import derive_seed, seed_global_generators
 from orchestrator.config.job import Settings
 from orchestrator.controller.metrics import Metrics, cost_metrics, rollout_metrics, staleness_metrics, update_metrics
+from orchestrator.controller.rollout_lines import rollout_lines
 from orchestrator.controller.runtime import Runtime
 from orchestrator.controller.state import CompletedStep, Method, RunState, UnfinishedStep
 from orchestrator.controller.update import Updater
@@ -56,12 +57,12 @@ class Controller:
 
     def plan(self, step: int) -> StepPlan:
         """What the config asks of a step, before any method has changed it."""
-        settings, method = self.settings, self.method
+        settings, method, sampling = self.settings, self.method, self.settings.sampling
         return StepPlan(
             step,
             settings.batch.prompts,
             settings.batch.samples,
-            Decoding(settings.sampling.max_tokens, settings.sampling.temperature),
+            Decoding(sampling.max_tokens, sampling.temperature, sampling.top_p, sampling.top_k, reports_support=True),
             derive_seed(settings.seed, "rollout", step),
             method.curriculum.draw,
             self.runtime.sampler,
@@ -99,7 +100,10 @@ class Controller:
         method.curriculum.observe(batch.sampled, batch.of_sampled(advantages))
         method.tasks.admit_queued()
         metrics = rollout_metrics(batch, advantages, sampler.take_probe_tokens(), bool(method.selection.filters))
-        return UnfinishedStep(plan.step, batch.sampled, metrics | reported, plan.lr_factor, updates, method.snapshot())
+        logged, states = rollout_lines(plan.step, batch, advantages, self.settings.log, sampler.text), method.snapshot()
+        return UnfinishedStep(
+            plan.step, batch.sampled, metrics | reported, plan.lr_factor, updates, states, rollouts=logged
+        )
 
     def update(self) -> None:
         """5. The optimiser steps. The state follows each, so that a stop between two of them loses neither."""
@@ -130,7 +134,10 @@ class Controller:
             metrics |= {"policy/gap": step.metrics["policy/gap"], "policy/drift": update.get("policy/gap")}
         metrics["tokens/total"] = self.state.completed.total_tokens + (metrics["tokens/generated"] or 0)
         self.runtime.trainer.end_step(step.step, update, episodes)
-        self.state.completed, self.state.unfinished = CompletedStep(step.step, metrics, states, step.groups), None
+        self.state.completed, self.state.unfinished = (
+            CompletedStep(step.step, metrics, states, step.groups, step.rollouts),
+            None,
+        )
         return self.state.completed
 
     def _lr_scale(self, step: UnfinishedStep) -> float:

@@ -1,20 +1,18 @@
 """Writing each step into the run folder's logs, and taking back what a resume is going to repeat."""
 
-import itertools
 import shutil
 from collections.abc import Sequence
 from typing import Any
 
-from components.types import Group, Source
-from orchestrator.controller.conversation import conversation
+from components.types import Group
 from orchestrator.controller.state import CompletedStep
-from orchestrator.runs.files import append_lines, drop_lines_from
+from orchestrator.runs.files import append_lines, append_text, drop_lines_from
 from orchestrator.runs.folder import RunFolder
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, most_rollouts: int | None) -> None:
-        self._folder, self._most_rollouts = folder, most_rollouts
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
         self._last_line = -1
 
     def rewind(self, step: int, *, keeps_its_line: bool) -> list[dict[str, Any]]:
@@ -34,7 +32,7 @@ class Recorder:
         return lines
 
     def write_episodes(self, completed: CompletedStep) -> None:
-        append_lines(self._folder.rollouts_file, self._rollout_lines(completed))
+        append_text(self._folder.rollouts_file, completed.rollouts)
         append_lines(self._folder.history_file, _history_lines(completed.step, completed.groups))
 
     def write_metrics(self, completed: CompletedStep) -> None:
@@ -42,24 +40,6 @@ class Recorder:
         if completed.step > self._last_line:
             append_lines(self._folder.metrics_file, [{"step": completed.step} | completed.metrics])
             self._last_line = completed.step
-
-    def _rollout_lines(self, completed: CompletedStep) -> list[dict[str, Any]]:
-        episodes = (episode for group in completed.groups for episode in group.episodes)
-        return [
-            {
-                "step": completed.step,
-                "task_id": episode.task.id,
-                "prompt": episode.task.prompt_text,
-                "response": episode.response,
-                "reward": episode.score.reward,
-                "correct": episode.score.correct,
-                "stop_reason": episode.stop_reason,
-            }
-            | ({"aid": "demonstration" if episode.source == Source.GIVEN else "hint"} if episode.aided else {})
-            | ({"notes": dict(episode.score.notes)} if episode.score.notes else {})
-            | conversation(episode)
-            for episode in itertools.islice(episodes, self._most_rollouts)
-        ]
 
 
 def _history_lines(step: int, groups: Sequence[Group]) -> list[dict[str, Any]]:

@@ -67,7 +67,7 @@ class Responses:
         for done in ended:
             episode, decoding = self._by_ticket.pop(done.ticket)
             self.running.remove(episode.seed)
-            episode.append_turn(done.tokens, done.logprobs, decoding.temperature, done.versions)
+            episode.append_turn(done.tokens, done.logprobs, decoding.temperature, done.versions, done.supports)
             episode.add_routes(done.routes)
             only_paused = done.stop_reason == StopReason.LENGTH and _room(episode, decoding) > 0
             episode.stop_reason, episode.response = StopReason.ABORTED if only_paused else done.stop_reason, done.text

@@ -10,6 +10,9 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
 
+from components.envs.agents.base import AgentEnv
+from components.envs.agents.chat import ChatFormat
+from components.envs.agents.loop import AgentLoop
 from components.envs.base import Env, Limits
 from components.envs.dialogue import DialogueSetup
 from components.envs.event_loop import EnvLoop
@@ -115,11 +118,19 @@ class RolloutLoop:
 
     def _new_runner(self, engine: str, in_environment: bool) -> Runner:
         if engine not in self._pools:
-            stops_early = self._trainer.engines.by_name[engine].stops_early
-            self._pools[engine] = EnginePool(self._work, engine, stops_early=stops_early)
+            self._pools[engine] = EnginePool(self._work, engine)
         pool, concurrent = self._pools[engine], self.is_concurrent(engine)
         if not (in_environment and self.env and self._format):
             return Responses(pool, concurrent=concurrent)
-        replies = Replies(self.builder.text, self._limits, tuple(self.env.stop), pool.stops_early)
-        loop = EnvLoop(pool, self.env, DialogueSetup(self.builder, self._format, replies))
+        loop: EnvLoop | AgentLoop
+        if isinstance(self.env, AgentEnv):
+            loop = self._agent_loop(self.env, self._format, pool, concurrent=concurrent)
+        else:
+            replies = Replies(self.builder.text, self._limits, tuple(self.env.stop))
+            loop = EnvLoop(pool, self.env, DialogueSetup(self.builder, self._format, replies))
         return Dialogues(loop, pool, self.hints, concurrent=concurrent, ranks=self._trainer.ranks.size)
+
+    def _agent_loop(self, env: AgentEnv, dialogue: DialogueFormat, pool: EnginePool, *, concurrent: bool) -> AgentLoop:
+        # A server's batches depend on timing anyway, so nothing is gained by waiting for agents.
+        limits = replace(self._limits, patience=0.0) if concurrent else self._limits
+        return AgentLoop(pool, env, ChatFormat(dialogue), limits, self.builder.longest_prompt + limits.max_tokens)

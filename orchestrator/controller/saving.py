@@ -159,7 +159,7 @@ def _contents(state: RunState) -> dict[str, Any]:
             {"task": _brief(group.task), "episodes": [(_brief(each.task), each.to_plain()) for each in group.episodes]}
             for group in step.groups
         ]
-        kept = {name: getattr(step, name) for name in ("step", "metrics", "lr_factor", "states")}
+        kept = {name: getattr(step, name) for name in ("step", "metrics", "lr_factor", "states", "rollouts")}
         contents["unfinished"] = kept | {"groups": groups}
     return contents
 

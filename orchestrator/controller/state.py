@@ -115,6 +115,8 @@ class UnfinishedStep:
     states: Snapshot
     results: Sequence[UpdateResult] = ()
     """Of those that have been taken."""
+    rollouts: str = ""
+    """Its lines of `rollouts.jsonl`."""
 
 
 @dataclass
@@ -124,6 +126,7 @@ class CompletedStep:
     """Its line of `metrics.jsonl`, which callbacks and an evaluation add to."""
     states: Snapshot
     groups: list[Group] = field(default_factory=list)
+    rollouts: str = ""
 
     @property
     def total_tokens(self) -> float:

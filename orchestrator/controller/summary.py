@@ -28,7 +28,7 @@ def training_summary(
     episodes = batch.prompts * batch.samples
     evaluated = len(splits.validation[: job.eval.problems]) if job.eval.every else 0
     every = f"every {job.checkpoint.every} steps" if job.checkpoint.every else "at the end"
-    updates = f"{counted(batch.updates, 'update')} at lr {job.optim.lr:g}"
+    updates = f"{counted(batch.updates * batch.epochs, 'update')} at lr {job.optim.lr:g}"
     held_out = f"{len(splits.validation):,} for validation, {len(splits.test):,} for the test"
     rows = [
         ("Model", model_words(job, runtime, training=True)),

@@ -35,7 +35,7 @@ from orchestrator.planning.save_time import save_seconds, warning_seconds
 from orchestrator.runs.attempts import NO_ROOM
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.export import export
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import SET_PREFIX, RunFolder
 from orchestrator.runs.lineage import own_start_model
 from orchestrator.runs.provenance import record_data
 from orchestrator.stopping.stop import Stop, Stopped
@@ -69,6 +69,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         ):
             runtime, start = controller.runtime, controller.state.completed.step
             evaluated = {name: getattr(runtime.splits, name)[: job.eval.problems] for name in ("validation", "test")}
+            evaluated |= {SET_PREFIX + name: tasks for name, tasks in runtime.splits.sets.items()}
             record_data(folder, runtime.splits.train, evaluated, templated=job.data.templated)
             check_engine(job, setup, runtime, start)
             disk = saver.disk_need(evaluates=job.eval.every > 0)
@@ -93,6 +94,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
 
 def training_setup(job: Job, splits: Splits, checkpoint: Path | None = None) -> Setup:
     generates = job.rollout.samples or job.evaluates_by_generating([*splits.validation, *splits.test])
+    generates = generates or bool(splits.sets)
     saved = str(checkpoint.absolute()) if checkpoint else None
     return Setup(
         trains=True, generates=generates, model_path=job.model.path, checkpoint=saved, has_images=splits.has_images

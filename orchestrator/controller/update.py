@@ -53,7 +53,8 @@ class Updater:
                     updates[0] += episodes
         if self.method.guidance.loss:
             demonstrations.update(each for own in updates for each in own if each.episode.source == Source.GIVEN)
-        return [self._parts(episodes, demonstrations, step, number) for number, episodes in enumerate(updates)]
+        passes = enumerate(updates * self.settings.batch.epochs)
+        return [self._parts(episodes, demonstrations, step, number) for number, episodes in passes]
 
     def take(self, update: Update, step: int, lr_scale: float) -> UpdateResult:
         """One optimiser step. While a critic warms up, only the critic is trained."""

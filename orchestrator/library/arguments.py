@@ -197,8 +197,13 @@ class Arguments:
         elif isinstance(env, Env):
             self._choices.append("env=custom")
             self.live["env"] = env
+        elif callable(env) and not isinstance(env, type):
+            self._choices.append("env=agent")
+            self.live["env.agent"] = env
         else:
-            raise ConfigError(f"env is a preset's name or an instance of baton.Env, and not {_described(env)}.")
+            raise ConfigError(
+                f"env is a preset's name, an agent's function or an instance of baton.Env, and not {_described(env)}."
+            )
 
     def _add_lightning_objects(self, group: str, given: Any) -> None:
         """Objects join the presets that an override such as `callbacks=[early_stopping]` has chosen."""

@@ -54,7 +54,7 @@ def train(
     tokenizer: Any = None,
     data: Data | None = None,
     reward: Rewards | None = None,
-    env: str | Env | None = None,
+    env: str | Env | Callable[..., Any] | None = None,
     callbacks: Any = None,
     logger: Any = None,
     run_dir: Folder | None = None,
@@ -75,7 +75,7 @@ def train(
         data: A preset's name, a path, a list of dicts, a DataFrame, a `datasets.Dataset` or `DatasetDict`, or a
             `DataSource`.
         reward: A preset's name, a function or a `Reward`. Several in a list or a dict are added up.
-        env: A preset's name or an `Env`.
+        env: A preset's name, an `Env`, or an agent: a function of `task`, `base_url` and `api_key`.
         callbacks: Lightning callbacks or presets' names: one, a list, or a dict by name.
         logger: Lightning loggers or presets' names, likewise.
         run_dir: The run folder. The default is a new one under `outputs/`. The same call with the same folder resumes.
@@ -96,7 +96,7 @@ def evaluate(
     tokenizer: Any = None,
     data: Data | None = None,
     reward: Rewards | None = None,
-    env: str | Env | None = None,
+    env: str | Env | Callable[..., Any] | None = None,
     run_dir: Folder | None = None,
     new_code: bool = False,
 ) -> Run:

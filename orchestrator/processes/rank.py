@@ -66,7 +66,7 @@ def _control(folder: RunFolder, layout: RankLayout, stop: Stop) -> str:
     check_inputs(folder, config)
     with masked_output(config), closing(job.scorer()) as scorer:
         with stop.interruptible():
-            loaded = job.data.load()  # Before torch, so that a bad row is heard of at once.
+            loaded = job.data.load_limited()  # Before torch, so that a bad row is heard of at once.
             splits = _checked_data(job, loaded, scorer, kind)
         record_code(folder, config)
         record_tasks(folder, loaded)
@@ -119,7 +119,8 @@ def _config(folder: RunFolder) -> dict[str, object]:
 
 def _with_engine_chosen(job: Job, splits: Splits) -> Job:
     job.engine.check_installed()
-    return dataclasses.replace(job, engine=job.engine.chosen(gpu=job.hardware.gpus() > 0 and not splits.has_images))
+    suits_vllm = job.hardware.gpus() > 0 and not splits.has_images and not job.sampling.is_truncated
+    return dataclasses.replace(job, engine=job.engine.chosen(gpu=suits_vllm))
 
 
 def _checked_data(job: Job, splits: Splits, scorer: Scorer, kind: str) -> Splits:
@@ -128,7 +129,11 @@ def _checked_data(job: Job, splits: Splits, scorer: Scorer, kind: str) -> Splits
     if kind == "train" and job.eval.test and not splits.test:
         raise DataError(f"eval.test=true, but {job.data.describe()} has no test tasks. Give it some, or turn that off.")
     job.env.copy()  # So that one which cannot be copied is heard of before the model loads.
-    return without_refused(job.data, splits, functools.partial(job.check_tasks, scorer=scorer, trains=kind == "train"))
+    splits = without_refused(
+        job.data, splits, functools.partial(job.check_tasks, scorer=scorer, trains=kind == "train")
+    )
+    is_usable = functools.partial(job.check_tasks, scorer=scorer, trains=False)
+    return dataclasses.replace(splits, sets={name: each.tasks(name, is_usable) for name, each in job.eval.sets.items()})
 
 
 def _record_stop(folder: RunFolder, stop: Stop, stopped: Stopped) -> int:

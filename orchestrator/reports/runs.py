@@ -17,7 +17,7 @@ from orchestrator.config.differences import align_arguments
 from orchestrator.keys import flatten
 from orchestrator.runs.contents import align_inputs
 from orchestrator.runs.files import read_lines
-from orchestrator.runs.folder import RunFolder, Status
+from orchestrator.runs.folder import SET_PREFIX, RunFolder, Status
 from orchestrator.runs.formats import NewerFormat, refuse_newer
 from orchestrator.runs.moving import Move
 from orchestrator.runs.secrets import without_secrets
@@ -84,9 +84,12 @@ class Run:
 
     def split(self, metric: str) -> str:
         """Returns the split that the metric was measured on. The `eval` command logs `eval/…` for any split."""
+        fingerprints, parts = self.record.get("eval_fingerprints") or {}, metric.split("/")
+        if len(parts) > 2 and SET_PREFIX + parts[1] in fingerprints:
+            return SET_PREFIX + parts[1]
         if self.is_evaluation:
-            stored = [*(self.record.get("eval_fingerprints") or {}), *(split for split, _ in self.folder.evals())]
-            return next(iter(stored), "test")
+            stored = [*fingerprints, *(split for split, _ in self.folder.evals())]
+            return next((split for split in stored if not split.startswith(SET_PREFIX)), "test")
         return "test" if metric.startswith("test/") else "validation"
 
     def eval_steps(self, split: str) -> list[int]:

@@ -6,7 +6,7 @@ from components.statistics.sampling import Estimate, summarise
 from components.statistics.selectors import best_of_n_kl, calibration, selection
 from orchestrator.console import columns
 from orchestrator.runs.files import read_lines
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import SET_PREFIX, RunFolder
 
 
 def eval_table(folder: RunFolder) -> str:
@@ -25,6 +25,12 @@ def eval_table(folder: RunFolder) -> str:
         "truncated",
     ]
     text = columns([header, *(_row(name, summary, largest_k) for name, summary in parts.items())])
+    if sets := [(split, step) for split, step in folder.evals() if split.startswith(SET_PREFIX)]:
+        rows = (
+            _row(split.removeprefix(SET_PREFIX), summarise(read_lines(folder.eval_file(split, step))), [])
+            for split, step in sets
+        )
+        text += "\n\n" + columns([["eval.sets", "tasks", "pass@1", "length", "truncated"], *rows])
     if len(ks) > 2:
         text += "\n\n" + columns([(f"pass@{k}", _cell(estimate)) for k, estimate in overall["pass_at_k"].items()])
     text += "".join(f"\n\n{part}" for part in (_selection(problems), _calibration(problems)) if part)

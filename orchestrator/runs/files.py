@@ -94,8 +94,12 @@ def _finite(value: Any) -> Any:
 
 
 def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    append_text(path, json_lines(rows))
+
+
+def append_text(path: Path, text: str) -> None:
     with writing_to(path), path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(json_lines(rows))
+        file.write(text)
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:

@@ -23,6 +23,8 @@ OUTPUTS = Path("outputs")
 INPUTS = "inputs"
 """The folder, in that of a run or a sweep, for the rows and the model that were passed from Python."""
 
+SET_PREFIX = "set-"
+"""With its name, it makes the split of one of `eval.sets`."""
 _EVAL_FILE = re.compile(r"(?P<split>.+)_(?P<step>\d+)\.jsonl")
 
 
@@ -125,9 +127,10 @@ class RunFolder:
         return self.path / "evals" / f"{split}_{step:06d}.jsonl"
 
     def evals(self) -> list[tuple[str, int]]:
-        """The split and step of each stored evaluation, in order."""
+        """The split and step of each stored evaluation, in order, with those of `eval.sets` last."""
         names = (_EVAL_FILE.fullmatch(file.name) for file in self.path.glob("evals/*.jsonl"))
-        return sorted((name["split"], int(name["step"])) for name in names if name)
+        found = [(name["split"], int(name["step"])) for name in names if name]
+        return sorted(found, key=lambda each: (each[0].startswith(SET_PREFIX), each))
 
     def metrics(self) -> list[dict[str, Any]]:
         return list(read_lines(self.metrics_file))

@@ -28,7 +28,7 @@ Kind = TypeVar("Kind", bound=type)
 _sendable: list[type] = [
     *(Decoding, StopStrings, needs.Need, needs.Of, needs.Old),
     *(types.Failure, types.ImageSource, types.Score, types.Source, types.StopReason, types.TokenSequence),
-    types.Routes,
+    *(types.Routes, types.Supports),
 ]
 
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from components.engines.base import Completion, Decoding, Engine, Request, StopStrings
+from components.engines.base import Completion, Decoding, Engine, Request, RequestQueue, StopStrings
+from components.engines.stopping import StoppingEarly
 from components.rewards.base import Reward
 from components.rewards.scoring.scorer import score_with
-from components.types import Episode, ImageSource, Routes, Score, StopReason, Task, TokenArray
+from components.types import Episode, ImageSource, Routes, Score, StopReason, Supports, Task, TokenArray
 from orchestrator.trainer.channel import GRACE, PerRank, on_every_rank, sendable
 from orchestrator.trainer.devices import out_of_memory_advice
 from orchestrator.trainer.trainer import Trainer
@@ -45,6 +46,7 @@ class Generated:
     stop_reason: StopReason
     text: str = ""
     routes: Routes | None = None
+    supports: Supports | None = None
 
 
 @sendable
@@ -63,11 +65,12 @@ class RolloutWork:
         self._trainer, self.reward = trainer, reward
         self._open: defaultdict[str, dict[int, Prompt]] = defaultdict(dict)
         """By the engine's name, and then by the ticket that the engine gave."""
+        self._stopping: dict[Engine, StoppingEarly] = {}
 
     @on_every_rank
     def generate(self, name: str, work: PerRank[EngineWork] | None, polls: int | None) -> list[Generated]:
         """Give an engine its work, and poll it so many times or else until it is idle. Returns what has ended."""
-        engine, waiting = self._trainer.engines.by_name[name], self._open[name]
+        engine, waiting = self._queue_of(self._trainer.engines.by_name[name]), self._open[name]
         own = work.own if work else EngineWork()
         for dialogue in own.ended_dialogues:
             engine.forget(dialogue)
@@ -92,7 +95,10 @@ class RolloutWork:
         with self._trainer.ranks.stop.interruptible():
             return score_with(self.reward, own) if own else []
 
-    def _poll(self, engine: Engine, unfinished: int, polls: int | None) -> list[Completion]:
+    def _queue_of(self, engine: Engine) -> RequestQueue:
+        return engine if engine.stops_early else self._stopping.setdefault(engine, StoppingEarly(engine))
+
+    def _poll(self, engine: RequestQueue, unfinished: int, polls: int | None) -> list[Completion]:
         completions: list[Completion] = []
         while len(completions) < unfinished and polls != 0 and not self._trainer.ranks.stop.requested:
             completions += engine.poll()
@@ -100,13 +106,17 @@ class RolloutWork:
         return completions
 
     def _request(self, prompt: Prompt) -> Request:
-        until = prompt.stop and dataclasses.replace(prompt.stop, decode=self._trainer.text.decode)
+        text = self._trainer.text
+        until = prompt.stop and dataclasses.replace(prompt.stop, decode=text.decode)
+        if text.stop_strings and prompt.response_start is not None:
+            until = StopStrings(text.stop_strings, tuple(prompt.tokens[prompt.response_start :]), text.decode)
         return Request(tuple(prompt.tokens), prompt.seed, prompt.decoding, prompt.images, prompt.dialogue, until)
 
     def _generated(self, prompt: Prompt, done: Completion) -> Generated:
         text = ""
         if prompt.response_start is not None:
             text = self._trainer.text.decode([*prompt.tokens[prompt.response_start :], *done.tokens])
+            text = text[: self._trainer.text.response_end(text)]
         tokens, versions = TokenArray.of_integers(done.tokens), TokenArray.of_integers(done.versions)
         logprobs = TokenArray.of_floats(done.logprobs)
-        return Generated(prompt.ticket, tokens, logprobs, versions, done.stop_reason, text, done.routes)
+        return Generated(prompt.ticket, tokens, logprobs, versions, done.stop_reason, text, done.routes, done.supports)

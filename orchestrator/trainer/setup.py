@@ -80,7 +80,9 @@ def load_policy(job: Job, setup: Setup, ranks: Ranks) -> LoadedPolicy:
     context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
     fix_long_rope(policy.model, _prompt_limit(job, context) + job.longest_response)
     policy.replays_routing = setup.trains and job.model.routing_replay and policy.capabilities.structure.has_routers
-    text = PromptFormat(tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context)
+    text = PromptFormat(
+        tokenizer, job.model, stop_tokens(policy.model, tokenizer), policy.images, context, job.sampling.stop
+    )
     if not setup.has_images:
         policy.images = None
     replace(settings, stop_tokens=sorted(text.stop_tokens)).store_in(tokenizer)
@@ -135,6 +137,7 @@ def _run_settings(job: Job, tokenizer: Any, *, resumed: bool) -> RunSettings:
         temperature=job.eval.temperature,
         top_p=job.eval.top_p,
         top_k=job.eval.top_k,
+        stop_strings=list(job.sampling.stop),
         keeps_rows_by_prompt=stored.keeps_rows_by_prompt if stored else resumed,
     )
 

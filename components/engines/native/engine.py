@@ -20,11 +20,11 @@ from components.engines.native.fast_decoder import FastDecoder
 from components.engines.native.next_turns import CachedPrefix
 from components.engines.native.plain_decoder import PlainDecoder
 from components.engines.native.projections import Projections
-from components.engines.native.sampling import draw
+from components.engines.native.sampling import draw_from, kept_tokens, shaped
 from components.engines.native.served_model import ServedModel
 from components.models.policy import Policy
 from components.models.quantization.packed import shared_with
-from components.types import ImageSource, Routes, StopReason
+from components.types import ImageSource, Routes, StopReason, Supports, TokenArray
 from components.utils.devices import current_device
 
 _LONGEST_WAIT = 16
@@ -55,6 +55,8 @@ class _Row:
     """How many of the row's tokens belong to that stored prompt."""
     routes: list[np.ndarray] = field(default_factory=list)
     """In pieces of (tokens, layers with experts, experts per token), the experts of all tokens that have been read."""
+    kept: list[TokenArray] = field(default_factory=list)
+    """For each sampled token, those that top-p and top-k kept."""
 
     @property
     def length(self) -> int:
@@ -137,7 +139,9 @@ class NativeEngine(Engine):
         uniforms = torch.tensor([row.random.random() for row in self._rows], dtype=torch.float64)
         slots = [row.slot for row in self._rows]
         by_slot = [decodings[slot] for slot in range(len(logits))]
-        tokens, logprobs = draw(logits, uniforms, by_slot, slots, self._served.kernels)
+        scores = shaped(logits, by_slot)
+        tokens, logprobs = draw_from(scores, uniforms, slots, self._served.kernels)
+        self._note_supports(scores)
         finished = []
         for row, token, logprob in zip(self._rows, tokens.tolist(), logprobs.tolist(), strict=True):
             completion = row.completion
@@ -247,7 +251,15 @@ class NativeEngine(Engine):
             routes = self._decoder.routes[row.slot - first_slot]
             row.routes.append(routes[-1:] if row.routes else routes)
 
+    def _note_supports(self, scores: Tensor) -> None:
+        decodings = ((row, row.request.decoding) for row in self._rows)
+        if rows := [row for row, own in decodings if own.reports_support and own.is_truncated and own.temperature]:
+            for row, kept in zip(rows, kept_tokens(scores[[row.slot for row in rows]]), strict=True):
+                row.kept.append(TokenArray.of_integers(kept))
+
     def _completed(self, row: _Row) -> Completion:
+        if row.kept:
+            row.completion.supports = Supports.of(row.kept)
         if row.routes:
             row.completion.routes = Routes.of(np.concatenate(row.routes), self._served.experts)
         return row.completion

@@ -11,7 +11,7 @@ from components.errors import Diverged
 from components.kernels.layers import log_totals
 from components.kernels.library import Kernels, accepts
 
-_SPAN = 256
+_SPAN, _FIRST_SORTED = 256, 128
 
 
 def draw(
@@ -25,15 +25,32 @@ def draw(
 
     `logits` (slots, vocabulary) and `decodings` give the distributions. `slots` says which each uniform draws from.
     """
+    return draw_from(shaped(logits, decodings), uniforms, slots, kernels)
+
+
+def shaped(logits: Tensor, decodings: Sequence[Decoding]) -> Tensor:
+    """Return the logits after temperature, top-k and top-p. Those of tokens that are not kept are -inf."""
     scores = logits
     if any(decoding.temperature != 1 for decoding in decodings):
         temperatures = [decoding.temperature or 1.0 for decoding in decodings]
         scores = scores / torch.tensor(temperatures, device=scores.device)[:, None]
     for decoding in set(decodings):
-        if decoding.temperature == 0 or decoding.top_p < 1 or decoding.top_k:
+        if decoding.temperature == 0 or decoding.is_truncated:
             own = torch.tensor([slot for slot, each in enumerate(decodings) if each == decoding], device=scores.device)
             scores = scores.float().index_copy(0, own, _truncated(scores[own].float(), decoding))
+    return scores
 
+
+def kept_tokens(scores: Tensor) -> list[list[int]]:
+    """For each row of shaped logits, the tokens that can be drawn."""
+    is_kept = scores > -torch.inf
+    return [row.tolist() for row in is_kept.nonzero()[:, 1].cpu().split(is_kept.sum(dim=1).tolist())]
+
+
+def draw_from(
+    scores: Tensor, uniforms: Tensor, slots: Sequence[int] | None, kernels: Kernels | None
+) -> tuple[Tensor, Tensor]:
+    """As `draw`, from logits that have been shaped."""
     # The inverse of the distribution function, in two levels: a running sum over the whole vocabulary is slow.
     span_masses, masses_in = _by_spans(scores, kernels)
     if not span_masses.isfinite().all():
@@ -78,8 +95,12 @@ def _truncated(scores: Tensor, decoding: Decoding) -> Tensor:
     if decoding.temperature == 0:
         ranked, order = scores.max(dim=1, keepdim=True)
     else:
-        ranked, order = scores.topk(min(decoding.top_k or scores.shape[1], scores.shape[1]))
-    if decoding.top_p < 1:
-        probabilities = ranked.softmax(dim=1)
+        ranked, order = scores.topk(min(decoding.top_k or _FIRST_SORTED, scores.shape[1]))
+    if decoding.top_p < 1 and decoding.temperature:
+        total = (ranked if decoding.top_k else scores).logsumexp(dim=1, keepdim=True)
+        most = min(decoding.top_k or scores.shape[1], scores.shape[1])
+        while ranked.shape[1] < most and ((ranked - total).exp().sum(dim=1) < decoding.top_p).any():
+            ranked, order = scores.topk(min(8 * ranked.shape[1], most))  # Sorting all of them is slow.
+        probabilities = (ranked - total).exp()
         ranked = ranked.masked_fill(probabilities.cumsum(dim=1) - probabilities >= decoding.top_p, -torch.inf)
     return torch.full_like(scores, -torch.inf).scatter_(1, order, ranked)

@@ -1,6 +1,7 @@
 """The tokens that a chat template puts between one reply and the next."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -37,7 +38,7 @@ class DialogueFormat:
             return self.text.tokens(observation[0]["content"])
         if observation[0]["role"] == "tool" and self._results_follow_calls:
             return self._after_calls(observation, after_stop=after_stop)
-        _, found, after = self._render([QUESTION, ANSWER, *self._with_known_roles(observation)]).partition(SAID)
+        _, found, after = self._render([QUESTION, ANSWER, *self.with_known_roles(observation)]).partition(SAID)
         if not found:
             raise DataError("The chat template drops earlier replies, so it cannot hold a dialogue. Set another.")
         tokens = self.text.tokens(after)
@@ -59,7 +60,7 @@ class DialogueFormat:
             if is_result and self._results_follow_calls and (message := self._as_message(reply)):
                 messages += [_answered_by(message, exchange.observation), *exchange.observation]
             else:
-                messages += [{"role": "assistant", "content": reply}, *self._with_known_roles(exchange.observation)]
+                messages += [{"role": "assistant", "content": reply}, *self.with_known_roles(exchange.observation)]
             reply = ""
         return self.text.encode([replace(task, prompt=messages)])[0]
 
@@ -107,10 +108,15 @@ class DialogueFormat:
         except DataError:
             return False
 
-    def _with_known_roles(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def with_known_roles(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Where the template has no role for tools, their results join the user's message next to them."""
         if self._knows_tool_role or all(message["role"] != "tool" for message in messages):
             return messages
-        return [{"role": "user", "content": "\n".join(message["content"] for message in messages)}]
+        known: list[Message] = []
+        for is_outside, run in itertools.groupby(messages, key=lambda message: message["role"] in ("user", "tool")):
+            own = list(run)
+            known += [{"role": "user", "content": "\n".join(each["content"] for each in own)}] if is_outside else own
+        return known
 
     def _render(self, messages: list[Message]) -> str:
         return self.text.render(Task("a dialogue", messages))

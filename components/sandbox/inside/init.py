@@ -14,7 +14,6 @@ import types
 from typing import Any, NoReturn
 
 _PR_SET_DUMPABLE = 4
-_OPEN_FILES = 64
 _WRITABLE = ("/tmp", "/dev/shm", "/var/tmp")
 _OWN_PROCESSES = 2
 
@@ -95,7 +94,7 @@ def _limit(settings: dict[str, Any]) -> None:
     limits = {
         resource.RLIMIT_AS: settings["memory_mb"] << 20,
         resource.RLIMIT_FSIZE: settings["disk_mb"] << 20,
-        resource.RLIMIT_NOFILE: _OPEN_FILES,
+        resource.RLIMIT_NOFILE: settings["open_files"],
         resource.RLIMIT_CORE: 0,
     }
     if _may_fork_under(processes := settings["processes"] + _OWN_PROCESSES):

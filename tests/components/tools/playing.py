@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from components.engines.base import Completion, Decoding, NoEngine
+from components.engines.stopping import StoppingEarly
 from components.envs.base import Limits
 from components.envs.dialogue import DialogueSetup
 from components.envs.event_loop import EnvLoop
@@ -87,8 +88,11 @@ class Scripted(NoEngine):
 
 def play(env, *scripts, text=PLAIN, task=TASK, **limits):
     opener, decoding = EpisodeBuilder(text, 4096, 2048), Decoding(2048)
-    replies = Replies(text, Limits(**limits), tuple(env.stop), False)
-    arena, played = EnvLoop(Scripted(text, scripts), env, DialogueSetup(opener, DialogueFormat(text), replies)), []
+    replies = Replies(text, Limits(**limits), tuple(env.stop))
+    arena, played = (
+        EnvLoop(StoppingEarly(Scripted(text, scripts)), env, DialogueSetup(opener, DialogueFormat(text), replies)),
+        [],
+    )
     try:
         for episode in opener.open([GroupRequest(task, list(range(len(scripts))), decoding)])[0].episodes:
             arena.submit(episode, None, decoding, None)

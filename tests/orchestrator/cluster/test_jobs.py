@@ -153,3 +153,25 @@ def test_a_recipe_gives_each_stage_its_hardware_and_a_dialogue_survives_a_preemp
     logs = {run.record()["stage"]: (run.path / "log.txt").read_text() for run in user.runs("chain")}
     assert "2 ranks" in logs["both"] and "Resuming after step" in logs["both"] and "2 ranks" not in logs["revise"]
     assert [line["step"] for line in second.metrics()] == list(range(41)) and second.metrics()[-1]["env/turns"] == 2
+
+
+AGENT = """
+import json, os, sys, urllib.request
+
+body, headers = json.dumps({"prompt": input()}).encode(), {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/completions", body, headers)
+sys.stdout.write(json.load(urllib.request.urlopen(request))["choices"][0]["text"])
+"""
+
+
+@pytest.mark.slow
+def test_an_agents_command_runs_in_its_sandbox_on_two_nodes(cluster):
+    user, short = (
+        cluster.user,
+        ("steps=2", "batch.prompts=2", "batch.samples=4", "eval.every=0", "sampling.max_tokens=4"),
+    )
+    (user.path / "agent.py").write_text(AGENT)
+    words = ("model=tiny", "data=toy", "reward=random", "env=agent", "env.command=python agent.py", "run_dir=run")
+    finish(user.start(*words, *SLURM, *short, "hardware.nodes=2", "tracking.enabled=false"))
+    lines = RunFolder(user.path / "run").metrics()[1:]
+    assert [(line["env/turns"], line["score/unscored"]) for line in lines] == [(1, 0)] * 2
