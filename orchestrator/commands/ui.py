@@ -1,8 +1,9 @@
-"""`ui`: the MLflow UI on this project's store."""
+"""`ui`: the MLflow UI on this project's store, and the rollout page."""
 
 import argparse
 import errno
 import ipaddress
+import logging
 import secrets
 import signal
 import socket
@@ -17,15 +18,17 @@ from components.utils.processes import start_module
 from orchestrator.console import command_line, console, warn
 from orchestrator.runs.formats import refuse_newer
 from orchestrator.runs.provenance import named_store
-from orchestrator.tracking.login import LOGIN, SECRET_VARIABLE
+from orchestrator.tracking.login import LOGIN, SECRET_VARIABLE, Login
 from orchestrator.tracking.process import MirrorProcess
 from orchestrator.tracking.progress import Progress
 from orchestrator.tracking.sources import Run, find_sources, project_roots
 from orchestrator.tracking.stores import Store
 from orchestrator.tracking.views import runs_link
+from orchestrator.viewer import ROLLOUTS
 
 _FIRST_PASS_WAIT = 30.0
 _REMOTE_WAIT = 600.0
+_ABOUT_THE_LINK = "A link logs in whoever has it. Ctrl-C closes the UI."
 
 
 def main(arguments: list[str]) -> int:
@@ -35,6 +38,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     adopting = "send the runs in DIR to the store that is named now, in place of the one that they began with"
     parser.add_argument("--adopt", action="store_true", help=adopting)
+    parser.add_argument("--rollouts", action="store_true", help="serve only the rollout page, without MLflow")
     options = parser.parse_intermixed_args(arguments)
     for folder in options.folders:
         refuse_newer(folder)
@@ -44,12 +48,14 @@ def main(arguments: list[str]) -> int:
     if options.adopt:
         _adopt(options.folders)
     roots = [*options.folders, *project_roots()]
-    runs = _tracked_runs(options.folders or roots)
-    store = _store_to_show(runs)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
-            if store.artifacts is None:
+            if options.rollouts:
+                _serve_rollouts(options.folders or roots, options.host, options.port)
+                return 0
+            runs = _tracked_runs(options.folders or roots)
+            if (store := _store_to_show(runs)).artifacts is None:
                 return _point_at_server(store, roots, runs)
             _serve(store, roots, runs, options.host, options.port)
     finally:
@@ -94,28 +100,49 @@ def _point_at_server(store: Store, roots: list[Path], runs: list[Run]) -> int:
     mirror.finish(_REMOTE_WAIT)
     if store.is_server:
         console().print(f"Open {_link(str(store).replace('***@', ''), store, runs)}")
+    console().print(f"`{command_line('ui', '--rollouts')}` serves the rollout page.")
     return int(mirror.has_warned)
+
+
+def _serve_rollouts(roots: list[Path], host: str, port: int) -> None:
+    from werkzeug.exceptions import NotFound
+    from werkzeug.serving import make_server
+
+    from orchestrator.viewer.application import with_rollout_page
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # It would log the link's secret.
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        secret = secrets.token_urlsafe(24)
+        application = Login(with_rollout_page(NotFound(), roots), secret, port)
+        with make_server(address, port, application, threaded=True, fd=listener.fileno()) as server:
+            console().print(f"Open {_site(listener, host)}{ROLLOUTS}/?{LOGIN}={secret}\n{_ABOUT_THE_LINK}")
+            server.serve_forever()
+
+
+def _site(listener: socket.socket, host: str) -> str:
+    address, port = listener.getsockname()[:2]
+    if not ipaddress.ip_address(address).is_loopback:
+        warn("The link's secret and the runs cross the network unencrypted. An SSH tunnel is safer than --host.")
+    name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
+    return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
 
 
 def _serve(store: Store, roots: list[Path], runs: list[Run], host: str, port: int) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            warn("The link's secret and the runs cross the network unencrypted. An SSH tunnel is safer than --host.")
-        secret = secrets.token_urlsafe(24)
+        site, secret = _site(listener, host), secrets.token_urlsafe(24)
         console().print(f"Starting MLflow on {store}.")
         mirror = MirrorProcess(roots, follow=True)
         stack.callback(mirror.kill)
-        server = stack.enter_context(_server(store, listener, host, secret))
+        server = stack.enter_context(_server(store, listener, host, secret, roots))
         if not mirror.first_pass.wait(_FIRST_PASS_WAIT):
             console().print("More runs will appear as they are mirrored.")
         if not runs:
             console().print("There are no runs yet. They appear here as they start.")
-        name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
-        site = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
         page = _link(site, store, runs).removeprefix(site).removeprefix("/")
-        console().print(f"Open {site}/?{LOGIN}={secret}{page}\nThe link logs in whoever has it. Ctrl-C closes the UI.")
+        console().print(f"Open {site}/?{LOGIN}={secret}{page}")
+        console().print(f"Rollouts: {site}{ROLLOUTS}/?{LOGIN}={secret}\n{_ABOUT_THE_LINK}")
         raise RunError(f"MLflow's server ended with code {server.wait()}. Start it again with `{command_line('ui')}`.")
 
 
@@ -131,11 +158,14 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def _server(store: Store, listener: socket.socket, host: str, secret: str) -> Iterator[subprocess.Popen[str]]:
+def _server(
+    store: Store, listener: socket.socket, host: str, secret: str, roots: list[Path]
+) -> Iterator[subprocess.Popen[str]]:
     server = start_module(
         "orchestrator.tracking.server",
         str(listener.fileno()),
         host,
+        *map(str, roots),
         environment={"MLFLOW_TRACKING_URI": store.uri, SECRET_VARIABLE: secret},  # Others can read arguments.
         pass_fds=[listener.fileno()],
         stdin=subprocess.DEVNULL,

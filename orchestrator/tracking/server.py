@@ -1,4 +1,6 @@
-"""MLflow's UI in one process: `python -m orchestrator.tracking.server SOCKET HOST`, on MLFLOW_TRACKING_URI.
+"""MLflow's UI in one process: `python -m orchestrator.tracking.server SOCKET HOST DIR...`.
+
+It shows the store in MLFLOW_TRACKING_URI, and the rollouts of the runs in the folders.
 
 `mlflow ui` starts a tree of workers and job runners, which outlives a SIGKILL. This serves the same application on a
 socket that the parent has bound. Its one line of output is empty when it is ready, or else says why it is not.
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 _OPEN_STUDIES = 3
 
 
-def main(descriptor: int, host: str) -> None:
+def main(descriptor: int, host: str, roots: list[Path]) -> None:
     die_with_parent(started_by_main_thread=True)
     answer = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -52,8 +54,12 @@ def main(descriptor: int, host: str) -> None:
         from mlflow.server import app
         from werkzeug.serving import make_server
 
+        from orchestrator.viewer.application import with_rollout_page
+
         _add_default_view(app, connection)
-        server = make_server(address, port, Login(app, secret, port), threaded=True, fd=descriptor)
+        server = make_server(
+            address, port, Login(with_rollout_page(app, roots), secret, port), threaded=True, fd=descriptor
+        )
     except Exception as error:
         print(" ".join(Secrets({"uri": store.uri}).hide(str(error) or repr(error)).split()), file=answer)
         return
@@ -98,4 +104,4 @@ def _names(host: str, address: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    main(int(sys.argv[1]), sys.argv[2], list(map(Path, sys.argv[3:])))
