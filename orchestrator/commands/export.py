@@ -4,6 +4,7 @@ from pathlib import Path
 
 from orchestrator.commands._arguments import Parser
 from orchestrator.console import console
+from orchestrator.runs import hub
 from orchestrator.runs.export import export, find_checkpoint
 
 
@@ -13,10 +14,27 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("destination", type=Path, metavar="DIR")
     parser.add_argument("--merge", action="store_true", help="merge an adapter into its base model")
     parser.add_argument("--trust-remote-code", action="store_true", help="for merging, where the base needs it")
+    dtypes = ("float32", "bfloat16", "float16")
+    parser.add_argument("--dtype", choices=dtypes, help="of the weights (default: as they were trained, float32)")
+    parser.add_argument("--push", metavar="OWNER/NAME", help="also upload it to the Hugging Face hub, in private")
+    parser.add_argument("--public", action="store_true", help="make a new repository public")
     options = parser.parse_args(arguments)
+    if options.public and not options.push:
+        parser.error("--public goes with --push")
+    if options.push:
+        hub.check_access(options.push)
     checkpoint = find_checkpoint(options.checkpoint)
-    export(checkpoint, options.destination, merge=options.merge, trusted=options.trust_remote_code)
+    export(
+        checkpoint,
+        options.destination,
+        merge=options.merge,
+        trusted=options.trust_remote_code,
+        dtype=options.dtype,
+        with_card=True,
+    )
     is_adapter = (options.destination / "adapter_config.json").exists()
     what = "a PEFT adapter (--merge gives a whole model)" if is_adapter else "a Hugging Face model"
     console().print(f"Wrote {checkpoint} to {options.destination} as {what}.")
+    if options.push:
+        console().print(f"Uploaded it to {hub.push(options.destination, options.push, public=options.public)}")
     return 0

@@ -3,7 +3,8 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,6 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _DASHES = ("-", "--", ":", "-.")
 _WIDTH = 10.0
 _STYLE: dict[Any, Any] = {
-    "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -61,12 +61,24 @@ def short(label: str, width: int = 56) -> str:
     return "\n".join(lines if len(lines) <= 2 else [lines[0], f"…{text[1 - width :]}"])
 
 
-def render(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
-    """Returns the figure's file in each format. The caller's matplotlib backend and style are left as they were."""
+@contextmanager
+def in_style(font_size: float = 9) -> Iterator[None]:
+    """The caller's matplotlib backend and style are left as they were."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rc_file_defaults()  # A notebook's theme must not reach the report.
-        matplotlib.rcParams.update(_STYLE)
+        matplotlib.rcParams.update(_STYLE | {"font.size": font_size})
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def save(canvas: Canvas, file: io.BytesIO, suffix: str) -> None:
+    """Without a date, so that the same runs give the same file."""
+    canvas.savefig(file, format=suffix, metadata={"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix))
+
+
+def render(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
+    """Returns the figure's file in each format."""
+    with in_style():
         names = [short(name) for name in figure.legend]
         longest = max((len(line) for name in names for line in name.splitlines()), default=1)
         columns = max(1, min(len(names), 130 // (longest + 8)))
@@ -79,7 +91,6 @@ def render(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
             canvas.legend(handles, names, loc="outside lower center", ncols=columns)
         files = {}
         for suffix in formats:
-            file = io.BytesIO()
-            canvas.savefig(file, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})
+            save(canvas, file := io.BytesIO(), suffix)
             files[suffix] = file.getvalue()
         return files

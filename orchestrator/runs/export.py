@@ -10,10 +10,11 @@ from components.errors import ConfigError, RunError
 from components.models.older_configs import add_older_keys
 from components.models.run_settings import RunSettings
 from orchestrator.console import warn
-from orchestrator.runs.checkpoints import Checkpoints, appearing_whole, is_whole
+from orchestrator.runs.checkpoints import Checkpoints, Position, appearing_whole, is_whole
 from orchestrator.runs.files import link_weights
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.formats import MANIFEST, refuse_newer
+from orchestrator.runs.model_card import model_card
 
 SCORER_FILE = "scorer.json"
 """In the checkpoints of a reward model."""
@@ -35,7 +36,16 @@ def find_checkpoint(path: Path) -> Path:
     return path
 
 
-def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = False, link: bool = False) -> None:
+def export(
+    checkpoint: Path,
+    destination: Path,
+    *,
+    merge: bool,
+    trusted: bool = False,
+    link: bool = False,
+    dtype: str | None = None,
+    with_card: bool = False,
+) -> None:
     """Write the checkpoint's model so that, loaded as it is, it behaves as it did in evaluation.
 
     `link` shares the checkpoint's files where the disk allows, so that the model takes no more room.
@@ -57,6 +67,14 @@ def export(checkpoint: Path, destination: Path, *, merge: bool, trusted: bool = 
             _make_ready_to_serve(checkpoint, draft, trusted)
             _pass_on_rounding(source, draft, merged=merge)
         add_older_keys(draft)
+        if dtype:
+            from components.models.precision_of_files import convert_files
+
+            convert_files(draft, dtype, trust_remote_code=trusted)
+        position = Position.named(checkpoint.resolve().name)
+        if with_card and position and not position.updates and (run := RunFolder.around(checkpoint.absolute())):
+            card = model_card(run, position.step, is_adapter=(draft / adapter.name).exists())
+            (draft / "README.md").write_text(card, encoding="utf-8", errors="backslashreplace")
         for file in filter(Path.is_file, draft.rglob("*")):  # safetensors writes files that only their owner can read.
             with contextlib.suppress(PermissionError):
                 file.chmod(draft.stat().st_mode & 0o666)

@@ -16,7 +16,7 @@ from orchestrator.reports.sections.base import Block
 Band = tuple[Array, Array]
 """The x positions, with shape [point], and each run's values at them, with shape [run, point]."""
 
-_COSTS = {"step": "steps", "tokens/total": "generated tokens", "time/total": "training time (s)"}
+COSTS = {"step": "steps", "tokens/total": "generated tokens", "time/total": "training time (s)"}
 _DIAGNOSTICS = ("reward/mean", "policy/entropy", "length/mean")
 _MAX_POINTS = 150
 
@@ -27,7 +27,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
     figures = {
         "learning": (
             "Lines are means over seeds, and bands run from the lowest seed to the highest.",
-            [(metric, cost) for cost in _COSTS],
+            [(metric, cost) for cost in COSTS],
         ),
         "training": (
             "The training batches. The reward is each variant's own, so it may rise while accuracy does not.",
@@ -61,7 +61,7 @@ def draw_bands(bands: Sequence[Band | None], metric: str, against: str, axes: Ax
             x, y = map(_thinned, held)
             axes.plot(x, y.mean(axis=0), linewidth=1.6, **style(index))
             axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=colour(index), alpha=0.17, linewidth=0)
-    axes.set(xlabel=_COSTS[against], ylabel=short(metric))
+    axes.set(xlabel=COSTS[against], ylabel=short(metric))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     if against == "tokens/total":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
