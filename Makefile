@@ -9,7 +9,7 @@ STANDARDS_VENV ?= .venv-standards
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue bench bench-controller bench-presets bench-sweeps
+.PHONY: install run test test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue bench bench-controller bench-presets bench-roles bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -66,6 +66,9 @@ bench-controller: install
 
 bench-presets: install
 	$(BIN)/python benchmarks/presets.py $(ARGS)
+
+bench-roles: install
+	$(BIN)/python benchmarks/roles.py $(ARGS)
 
 bench-sweeps: install
 	$(BIN)/python benchmarks/pruning.py

@@ -19,6 +19,7 @@ from components.critics.losses import ValueLoss
 from components.critics.spec import Critic
 from components.curricula.base import Curriculum
 from components.data.base import DataSource, Splits
+from components.data.fingerprint import task_id
 from components.engines.base import (
     Completion,
     Decoding,
@@ -30,22 +31,24 @@ from components.engines.base import (
     StopStrings,
 )
 from components.engines.decoders import GuidedDecoding
-from components.envs.base import Env, Step
+from components.engines.guides import LogitGuide
+from components.envs.base import Answer, Ask, Env, Step
 from components.errors import BatonError, ConfigError, DataError, RunError
 from components.filters.base import Batch, Filter, Round
 from components.guidance.base import Guidance
 from components.losses.aggregation import Aggregation
 from components.losses.base import Loss, Term, TokenStats, TokenWeight
-from components.models.run_context import RunContext
+from components.models.role import Role
+from components.models.run_context import RunContext, TrainsModels
 from components.regularisers.kl import KlEstimator
 from components.regularisers.kl_control import KlControl
 from components.regularisers.reference import Reference
 from components.rewards.base import Reward
-from components.rollouts.base import AuxiliaryBatch, GroupRequest, Hint, Rollouts, RolloutStrategy, Sampler, StepPlan
+from components.rollouts.base import Admission, GroupRequest, Hint, Rollouts, RolloutStrategy, Sampler, StepPlan
 from components.shapers.base import Shaper
 from components.tools.base import Tool, ToolError, ToolOutage, Toolset
-from components.types import Episode, Failure, Group, Score, Stateful, StopReason, Task
-from components.types.needs import Need, Old, Statistic
+from components.types import AuxiliaryBatch, Episode, Failure, Group, Score, Stateful, StopReason, Task
+from components.types.needs import HiddenStates, HiddenStatistic, Need, Of, Old, Prepared, Statistic
 from components.utils.vocabulary import Entropy
 from orchestrator.cli import main
 
@@ -65,6 +68,7 @@ if TYPE_CHECKING:
         regularisers,
         rewards,
         rollouts,
+        search,
         shapers,
         token_weights,
         tools,
@@ -75,10 +79,13 @@ if TYPE_CHECKING:
     from orchestrator.reports.result import ComparisonResult
 
 __all__ = [
+    "Admission",
     "Advantage",
     "AdvantageModifier",
     "Aggregation",
     "Algorithm",
+    "Answer",
+    "Ask",
     "AuxiliaryBatch",
     "Batch",
     "BatonError",
@@ -103,16 +110,22 @@ __all__ = [
     "GroupRequest",
     "Guidance",
     "GuidedDecoding",
+    "HiddenStates",
+    "HiddenStatistic",
     "Hint",
     "KlControl",
     "KlEstimator",
+    "LogitGuide",
     "Loss",
     "Need",
+    "Of",
     "Old",
+    "Prepared",
     "Reference",
     "Request",
     "RequestQueue",
     "Reward",
+    "Role",
     "RolloutStrategy",
     "Rollouts",
     "Round",
@@ -138,6 +151,7 @@ __all__ = [
     "ToolError",
     "ToolOutage",
     "Toolset",
+    "TrainsModels",
     "ValueLoss",
     "advantages",
     "compare",
@@ -157,8 +171,10 @@ __all__ = [
     "regularisers",
     "rewards",
     "rollouts",
+    "search",
     "shapers",
     "sweep",
+    "task_id",
     "token_weights",
     "tools",
     "train",

@@ -4,6 +4,7 @@ from components.filters.adaptive_dynamic_sampling import AdaptiveDynamicSampling
 from components.filters.difficulty_band import DifficultyBand
 from components.filters.dynamic_sampling import DynamicSampling
 from components.filters.mask_truncated import MaskTruncated
+from components.filters.one_of_each import OneOfEach
 from components.filters.policy_filtration import PolicyFiltration
 from components.filters.recompose import Recompose
 from components.filters.resample_on_correct import ResampleOnCorrect
@@ -15,6 +16,7 @@ __all__ = [
     "DifficultyBand",
     "DynamicSampling",
     "MaskTruncated",
+    "OneOfEach",
     "PolicyFiltration",
     "Recompose",
     "ResampleOnCorrect",

@@ -8,6 +8,7 @@ from components.guidance.oracle_prefix import OraclePrefix
 from components.guidance.rubric_scaffold import RubricScaffold
 from components.guidance.supervised import AdaptiveSftRl, InterleavedSft
 from components.guidance.teachers import HybridPolicy, MultiTeacher
+from components.guidance.think_tuning import ThinkTuning
 
 __all__ = [
     "AdaptiveHint",
@@ -20,4 +21,5 @@ __all__ = [
     "NoGuidance",
     "OraclePrefix",
     "RubricScaffold",
+    "ThinkTuning",
 ]

@@ -14,7 +14,9 @@ from components.losses.corrections import Automatic, Masked, Truncated, Uncorrec
 from components.losses.covariance import ClipCov, KlCov
 from components.losses.dcpo import DynamicClip
 from components.losses.distillation import Distillation
+from components.losses.dppo import Dppo
 from components.losses.gmpo import Gmpo
+from components.losses.goal_conditioned import GoalConditioned
 from components.losses.gppo import Gppo
 from components.losses.gspo import Gspo
 from components.losses.imitation import Imitation
@@ -22,28 +24,36 @@ from components.losses.kto import Kto
 from components.losses.mirror_descent import MirrorDescent
 from components.losses.nash_md import NashMd
 from components.losses.nft import Nft
+from components.losses.oreal import Oreal, OutcomeClassifier
 from components.losses.oreo import Oreo
 from components.losses.pacs import Pacs
 from components.losses.ppo_clip import PpoClip
-from components.losses.preference import Dpo, Hypo, Inpo, Ipo, Simpo, Xpo
+from components.losses.preference import AutoregressiveReward, Dpo, Hypo, Inpo, Ipo, Orpo, Simpo, Xpo
 from components.losses.rapid import Rapid
 from components.losses.reinforce import Reinforce
 from components.losses.reward_models import BradleyTerry, Gpm, Odin
 from components.losses.rover import Rover
 from components.losses.sapo import Sapo
+from components.losses.self_distillation import Sdft, Sdpo
 from components.losses.simko import SimKo
 from components.losses.stable_reinforce import PreClip
+from components.losses.values import TARGETS, PairHinge, TurnCritic, ValueRegression
+from components.losses.vespo import Vespo
 
 __all__ = [
+    "TARGETS",
     "ALol",
     "Automatic",
+    "AutoregressiveReward",
     "BradleyTerry",
     "Cispo",
     "ClipCov",
     "Distillation",
     "Dpo",
+    "Dppo",
     "DynamicClip",
     "Gmpo",
+    "GoalConditioned",
     "Gpm",
     "Gppo",
     "Gspo",
@@ -58,8 +68,12 @@ __all__ = [
     "NashMd",
     "Nft",
     "Odin",
+    "Oreal",
     "Oreo",
+    "Orpo",
+    "OutcomeClassifier",
     "Pacs",
+    "PairHinge",
     "PpoClip",
     "PreClip",
     "PromptMean",
@@ -67,6 +81,8 @@ __all__ = [
     "Reinforce",
     "Rover",
     "Sapo",
+    "Sdft",
+    "Sdpo",
     "SeqMeanTokenMean",
     "SeqMeanTokenSum",
     "SeqSumTokenMean",
@@ -75,6 +91,9 @@ __all__ = [
     "TokenMean",
     "TokenSumConst",
     "Truncated",
+    "TurnCritic",
     "Uncorrected",
+    "ValueRegression",
+    "Vespo",
     "Xpo",
 ]

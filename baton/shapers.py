@@ -9,6 +9,7 @@ from components.shapers.exploration import ExplorationReward
 from components.shapers.grpo_lambda import GrpoLambda
 from components.shapers.kimi_length import KimiLength
 from components.shapers.laser import Laser, LaserD
+from components.shapers.novelty import Novelty
 from components.shapers.overlong import OverlongPenalty
 from components.shapers.perplexity import PerplexityBonus
 from components.shapers.prm_clip_delta import PrmClipDelta
@@ -28,6 +29,7 @@ __all__ = [
     "KimiLength",
     "Laser",
     "LaserD",
+    "Novelty",
     "OverlongPenalty",
     "PerplexityBonus",
     "PreferenceAsReward",

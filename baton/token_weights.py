@@ -2,5 +2,6 @@
 
 from components.token_weights.mask_mastered import MaskMastered
 from components.token_weights.steer import Steer
+from components.token_weights.top_entropy import TopEntropy
 
-__all__ = ["MaskMastered", "Steer"]
+__all__ = ["MaskMastered", "Steer", "TopEntropy"]

@@ -17,7 +17,8 @@ from orchestrator.console import columns
 from orchestrator.runs.folder import RunFolder
 
 LEAST_GAIN, HEAD_START = 0.1, 20
-TAUGHT, SCORERS = ("kdrl", "on_policy_distill", "rto"), ("bradley_terry", "odin", "gpm")
+TAUGHT, SCORERS = ("kdrl", "on_policy_distill", "rto"), ("bradley_terry", "odin", "gpm", "goal_conditioned")
+NOT_FOR_THE_TOY_TASK = ("absolute_zero", "search_self_play", "sws", "spar", "one_shot_cft", "vas", "grace", "step_q")
 
 
 def train(folder: Path, *overrides: str) -> dict[str, RunFolder]:
@@ -53,4 +54,7 @@ def main(presets: list[str], root: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or [name for name in catalogue.groups()["algo"] if name not in SCORERS], Path(scratch))
+        main(
+            sys.argv[1:] or [name for name in catalogue.groups()["algo"] if name not in SCORERS + NOT_FOR_THE_TOY_TASK],
+            Path(scratch),
+        )

@@ -19,7 +19,7 @@ from components.regularisers.reference import Reference
 from components.shapers.base import Shaper
 from components.types import Episode, Group
 from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Declaring, Key, Need, Of
-from components.utils.bounds import NonNegative
+from components.utils.bounds import NonNegative, PositiveInt
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Algorithm:
     value_loss: ValueLoss = field(default_factory=ClippedMse)
     teacher: Teacher = field(default_factory=Teacher)
     restarts_optimiser: bool = False
+    train_policy_from: PositiveInt | None = 1
     modifiers: dict[str, AdvantageModifier] = field(default_factory=dict)
     token_weights: dict[str, TokenWeight] = field(default_factory=dict)
     regularisers: dict[str, Loss] = field(default_factory=dict)
@@ -61,6 +62,9 @@ class Algorithm:
     @property
     def kl_in_reward(self) -> bool:
         return self.beta > 0 and self.kl_in == "reward"
+
+    def trains_policy(self, step: int) -> bool:
+        return self.train_policy_from is not None and step >= self.train_policy_from
 
     @property
     def kl_weight(self) -> float:

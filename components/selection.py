@@ -8,7 +8,7 @@ from components.errors import RunError
 from components.filters.base import Batch, Filter, Round
 from components.rollouts.base import GroupRequest, Rollouts, StepPlan
 from components.shapers.base import Shaper
-from components.types import Group
+from components.types import POLICY, Group
 from components.utils.seeds import derive_seed
 
 
@@ -66,7 +66,8 @@ class Selection:
 
     def add_greedy(self, batch: Batch, plan: StepPlan) -> None:
         """Set `Group.greedy` on every group that gets its advantages from the algorithm."""
-        groups = [*batch.kept, *(group for each in batch.auxiliary if not each.is_given for group in each.groups)]
+        auxiliary = (each for each in batch.auxiliary if each.model == POLICY and not each.is_given)
+        groups = [*batch.kept, *(group for each in auxiliary for group in each.groups)]
         decoding = replace(plan.decoding, temperature=0.0)
         requests = [
             GroupRequest(group.task, [derive_seed(plan.seed, "greedy", n)], decoding) for n, group in enumerate(groups)

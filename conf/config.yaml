@@ -28,6 +28,7 @@ shaper: {} # by name, in order; choose with shaper=[a,b]
 filter: {} # by name, in order; choose with filter=[a,b]
 callbacks: {} # Lightning callbacks, by name; choose with callbacks=[early_stopping]
 logger: {} # Lightning loggers beside MLflow, by name; choose with logger=[wandb,tensorboard]
+models: {} # further models by name, trained or frozen, as in models.NAME.path=MODEL; see docs/roles.md
 watch: null # a second reward that is logged and not trained on, such as watch=math
 
 batch:

@@ -7,9 +7,11 @@ from orchestrator.config import catalogue
 GROUPS = catalogue.groups()
 PRESETS = list(GROUPS["algo"])
 SLOTS = {name: list(choices) for name, choices in GROUPS.items() if name.startswith("algo/")}
-SCORER_LOSSES = ("bradley_terry", "odin", "gpm")
+SCORER_LOSSES = ("bradley_terry", "odin", "gpm", "goal_conditioned")
 """They train no policy, and combine with little."""
-SLOTS["algo/loss"] = [name for name in SLOTS["algo/loss"] if name not in SCORER_LOSSES]
+ROLE_LOSSES = ("value_regression", "pair_hinge", "turn_critic", "outcome_classifier")
+"""They are for one of `models`, on the batches of a method that is made for them."""
+SLOTS["algo/loss"] = [name for name in SLOTS["algo/loss"] if name not in (*SCORER_LOSSES, *ROLE_LOSSES)]
 SLOTS |= {
     "shaper": ["overlong_penalty"],
     "filter": ["dynamic_sampling", "mask_truncated", "pf_ppo"],

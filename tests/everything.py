@@ -25,6 +25,8 @@ import transformers
 from components.data.base import DataSource, Splits, made_up_pair
 from components.engines.vllm.spec import why_unusable
 from components.errors import ConfigError
+from components.losses.imitation import Imitation
+from components.roles import RoleSpec
 from orchestrator.config.build import build
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
@@ -35,7 +37,8 @@ from orchestrator.runs.folder import RunFolder
 from orchestrator.trainer.layout import RankLayout
 from tests.algorithms import GROUPS
 from tests.judges import save_scoring_model
-from tests.methods import BITING
+from tests.methods import BITING, WITH_IMAGES
+from tests.roles import SMALL_SETTINGS, small_settings
 from tests.runs import QUICK, forks
 
 USUAL = {"algo": "grpo", "reward": "random", "curriculum": "uniform", "guidance": "none", "rollout": "group"}
@@ -82,7 +85,7 @@ class Complete(DataSource):
                 id=f"t{number}",
                 solution=task.solution if len(task.solution or "") in range(1, 11) else "12",
                 category=task.category or "ab"[number % 2],
-                columns=dict(task.columns) | made_up_pair("12", "345"),
+                columns=dict(task.columns) | made_up_pair("12", "345") | {"check": "false"},
                 images=task.images if self.images else (),
             )
             for number, task in enumerate(self.source.load().train[:8])
@@ -110,7 +113,17 @@ def needs(group, name, folder):
         "env=tools": ["env/tools=[calculator]"],
         "env=unary_feedback": ["env.verifier=random"],
         "env=two_attempts": ["env.verifier=random"],
+        "env=critique_rl": ["env.verifier=random", "env.actor_tokens=4"],
+        "env=simulated_user": ["env.reply_tokens=4"],
+        "env=router": ["env.reply_tokens=4"],
+        "reward=rlac": ["reward.claim_tokens=3", "reward.claims=2"],
+        "reward=model_head": ["models.reward_model.loss=pair_hinge"],
+        "algo=oreal": ["algo.train_policy_from=1"],
     }
+    if name in SMALL_SETTINGS and group in ("rollout", "guidance", "shaper"):
+        return [word for word in small_settings(name, folder) if not word.startswith("algo.")]
+    if group == "reward" and name == "reseek":
+        return [f"reward.reranker.path={_scorer(name, folder)}"]
     return own.get(f"{group}={name}", BITING.get(name, []) if group in ("guidance", "rollout") else [])
 
 
@@ -128,7 +141,7 @@ def composed_for(row, folder):
     suggested = suggested_by("reward", row["reward"], GROUPS)
     data = next((word for word in suggested if word.startswith("data=")), "data=toy")
     words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
-    images = row["reward"] == "box_iou" and row["rollout"] != "scored_pairs"  # A reward model reads only text.
+    images = row["reward"] in WITH_IMAGES and row["rollout"] != "scored_pairs"  # A reward model reads only text.
     words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if images else []
     composed = compose([*_COMMON, data, *words])
     source = composed.config["data"]
@@ -144,14 +157,16 @@ class Refusals:
     def __init__(self, folder):
         self._folder = folder
         self._job = check(composed_for({group: names[0] for group, names in CHOICES.items()}, folder).config)
-        self._built = functools.cache(self._build)
+        self._built, self._models = functools.cache(self._build), functools.cache(self._trained_models)
 
     def allows(self, row):
         return not self.reason(row)
 
     def reason(self, row):
         try:
-            dataclasses.replace(self._job, **{group: self._built(group, row[group]) for group in USUAL})
+            chosen = {group: self._built(group, row[group]) for group in USUAL}
+            models = {name: role for group in USUAL for name, role in self._models(group, row[group]).items()}
+            dataclasses.replace(self._job, **chosen, models=models)
         except ConfigError as error:
             return str(error)
         return ""
@@ -161,6 +176,12 @@ class Refusals:
         rows = list(itertools.islice(_completions(dict(pair), random.Random(0)), 0, 200, 10))
         reasons = Counter(line for row in rows for line in self.reason(row).splitlines())
         return re.sub(r"shaper \w+", "shaper", reasons.most_common(1)[0][0].partition(". ")[0])
+
+    def _trained_models(self, group, name):
+        """A stand-in, if the choice itself trains one of `models`. What it suggests for other groups is not taken."""
+        suggested = suggested_by(group, name, GROUPS) if name in GROUPS[group] else []
+        is_trained = any(re.match(r"models\.\w+\.loss=", word) for word in suggested)
+        return {name: RoleSpec(loss=Imitation())} if is_trained else {}
 
     def _build(self, group, name):
         words = ["algo.teacher.path=builtin:tiny", f"{group}={name}", *needs(group, name, self._folder)]
@@ -221,7 +242,7 @@ def train(row, folder):
     assert len(lines) == 2 and all(math.isfinite(value) for line in lines for value in line.values() if value)
     for line in lines:
         assert line.get("policy/gap", 0) < 1e-3 and not line.get("optim/skipped") and not line["score/errors"], line
-    return any(line["tokens/trained"] for line in lines)
+    return any(value for line in lines for name, value in line.items() if name.endswith("tokens/trained"))
 
 
 def _on_rank(run, rank):

@@ -68,7 +68,10 @@ def update_gradients(overrides, rewards=MIXED, ranks=None):
     def nudged_and_watched(trainer, *arguments):
         create(trainer, *arguments)
         nudge(trainer.policy)
-        if head := trainer.optimisers.get("value_head"):  # At 0 it would pass no gradient on.
+        for name in (name for name in trainer.optimisers if name.startswith("models.") and name in trainer.models):
+            nudge(trainer.models[name].network, seed=1)
+        for head in (each for name, each in trainer.optimisers.items() if name.endswith("head")):
+            # At 0 it would pass no gradient on.
             for weight in head.parameters.values():
                 local(weight).copy_(torch.linspace(-0.1, 0.2, weight.numel()).view(weight.shape)[local_rows(weight)])
         for optimiser in trainer.optimisers.values():
@@ -82,7 +85,9 @@ def update_gradients(overrides, rewards=MIXED, ranks=None):
             groups = random_groups(rewards)
             for group in groups:
                 group.greedy = episode(reward=0.2)
-            return gradients, take_update(controller, groups)
+            trainers, sampler = controller.method.model_trainers, controller.runtime.sampler
+            auxiliary = [batch for each in trainers for batch in each.auxiliary_batches(groups, groups, sampler)]
+            return gradients, take_update(controller, groups, auxiliary)
 
 
 def note_gradients(gradients, weights, *unused):

@@ -4,11 +4,14 @@ import json
 
 from components.data.toy import Toy
 from tests.algorithms import GROUPS
+from tests.roles import SMALL_SETTINGS
 
 LUCKY = ("reward=custom", "reward._target_=tests.own_components.lucky", "verifier=auto")
 SMALL = ("data.digits=[2,3]", "data.problems=16", "data.validation_size=4", "data.test_size=0", "sampling.max_tokens=6")
 COMMON = (*LUCKY, *SMALL, "steps=6", "checkpoint.every=4", "eval.every=6", "batch.samples=4", "optim.lr=1e-3")
 KINDS = ("curriculum", "guidance", "rollout", "filter", "shaper")
+WITH_IMAGES = ("box_iou", "cls_rl", "gui_action", "detection", "svg_render")
+"""The rewards whose own data has images."""
 GIVING = (
     "demonstrations",
     "pairs",
@@ -19,7 +22,8 @@ GIVING = (
     "against_start",
 )
 """The strategies that bring responses of their own, and `priority` with them, are tested with their presets."""
-NAMES = {kind: [name for name in GROUPS[kind] if name not in (*GIVING, "priority")] for kind in KINDS}
+_APART = (*GIVING, "priority", *SMALL_SETTINGS)
+NAMES = {kind: [name for name in GROUPS[kind] if name not in _APART] for kind in KINDS}
 CHOICES = [(kind, name) for kind in KINDS for name in NAMES[kind]]
 BITING = {
     "staged": [

@@ -27,3 +27,16 @@ class ReinforcePpBaseline(Advantage):
 
     def estimate(self, groups: Sequence[Group]) -> Advantages:
         return whitened(DrGrpo().estimate(groups))
+
+
+@dataclass(frozen=True)
+class ReinforcePpByRole(ReinforcePp):
+    """A = the discounted reward from this token on, whitened over the tokens of the episodes with the same `role`."""
+
+    def estimate(self, groups: Sequence[Group]) -> Advantages:
+        episodes = [episode for group in groups for episode in group.scored]
+        by_role = {
+            role: iter(whitened([to_go(token_rewards(each), self.gamma) for each in episodes if each.role == role]))
+            for role in {episode.role for episode in episodes}
+        }
+        return [next(by_role[episode.role]) for episode in episodes]

@@ -18,3 +18,12 @@ class Rloo(GroupAdvantage):
     def of_rewards(self, rewards: np.ndarray) -> np.ndarray:
         size = len(rewards)
         return centred(rewards) * size / max(size - 1, 1)
+
+
+class SignedRloo(Rloo):
+    """Leave-one-out on R = +1 for a success and -1 for a failure."""
+
+    reads_rewards = False
+
+    def of_rewards(self, rewards: np.ndarray) -> np.ndarray:
+        return super().of_rewards(2 * rewards - 1)

@@ -16,13 +16,14 @@ class Curriculum(Declaring, ABC):
     tasks: Sequence[Task]
     """All training tasks, including any that were added during the run."""
     seed: int
+    takes_new_tasks = True
 
     def start(self, tasks: Sequence[Task], seed: int) -> None:
         """Receive the training tasks and a seed for all randomness. It is called once, before any state is loaded."""
         self.tasks, self.seed = tasks, seed
 
     def add_tasks(self, tasks: Sequence[Task]) -> None:
-        """Receive tasks that were added to the run. It is called between two steps.
+        """Receive tasks that were added to the run. It is called between two steps, or when a method proposes them.
 
         A resume calls `start` with the original tasks, then this once for each earlier addition, in order, and then
         `load_state_dict`.

@@ -29,6 +29,8 @@ Curves = Mapping[str, Sequence[float]]
 class FromHistory(Uniform):
     """Draws in shuffled epochs from a selection of the tasks that an earlier run visited at least twice."""
 
+    takes_new_tasks = False
+
     def __init__(self, history_path: str) -> None:
         path = Path(history_path)
         self._file = path / "history.jsonl" if path.is_dir() else path

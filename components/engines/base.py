@@ -30,6 +30,10 @@ class Decoding:
     top_k: int | None = None
     reports_support: bool = False
     """Whether the completion is to say which tokens top-p and top-k kept, as training needs."""
+    pause_after: tuple[str, ...] = ()
+    """Text after which a single response pauses, so that a search can go on from there."""
+    one_turn: bool = False
+    """Whether an episode in an environment pauses once its next reply has been answered."""
 
     @property
     def is_truncated(self) -> bool:
@@ -63,6 +67,8 @@ class Request:
     """Names a series of requests that each go on from the last. An engine may keep its cache until told to `forget`."""
     until: Callable[[list[int]], bool] | None = None
     """Whether the response may end with these tokens. For an engine that does not ask, `StoppingEarly` does."""
+    role: str | None = None
+    """In a dialogue, the one of `models` that the environment asks. None is the model that plays."""
 
     def __post_init__(self) -> None:
         if self.decoding.max_tokens < 1:

@@ -13,7 +13,9 @@ from components.utils.thinking import without_thinking
 
 
 @dataclass
-class _Attempts(Env):
+class VerifiedAttempts(Env):
+    """The base class of environments that check answers to the task with a verifier of their own."""
+
     verifier: Any
 
     shared = ("verifier",)
@@ -40,7 +42,7 @@ class _Attempts(Env):
 
 
 @dataclass
-class UnaryFeedback(_Attempts):
+class UnaryFeedback(VerifiedAttempts):
     """A wrong answer gets only `retry`. R = discount^t [right at turn t, from 0] - repetition × (1 - E / T), with T
     answers of which E differ. A reply without an answer costs no_answer.
     """
@@ -77,7 +79,7 @@ class UnaryFeedback(_Attempts):
 
 
 @dataclass
-class TwoAttempts(_Attempts):
+class TwoAttempts(VerifiedAttempts):
     """The second follows `revise`, which does not say whether the first was right.
 
     With c whether each is right, the first earns first × c1, and the second c2 + progress × (c2 - c1).

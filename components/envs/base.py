@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from components.errors import ConfigError
-from components.types import Message, Task
+from components.types import Exchange, Message, Task
 from components.utils.bounds import NonNegative, Positive, PositiveInt
 
 if TYPE_CHECKING:
@@ -35,6 +35,29 @@ class Step:
     """How many tools the reply called, and how many of those calls were mistakes."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """An episode's last value of each is logged as `env/NAME`."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A question for one of `models`. `reset` and `step` may be generators that yield it, and are sent an `Answer`.
+
+    Its randomness derives from the prompt, so the episodes of a group get the same answer to the same question.
+    """
+
+    role: str
+    prompt: Prompt
+    max_tokens: int = 256
+    temperature: float = 0.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: int
+
+
+Result = TypeVar("Result")
+Asks = Generator[Ask, Answer, Result]
 
 
 class Env(ABC):
@@ -64,13 +87,21 @@ class Env(ABC):
     """The player who moves next, where the policy plays several. Each player has an episode of its own."""
     has_seats = False
     """Whether `player` ever changes."""
+    roles: Collection[str] = ()
+    """The names under `models` that it asks."""
+    rewrites_history = False
+    """Whether the policy reads the dialogue as `history` gives it. Each turn is trained under what it read."""
 
     @abstractmethod
-    def reset(self, task: Task, seed: int) -> Prompt | Awaitable[Prompt | None] | None:
+    def reset(self, task: Task, seed: int) -> Prompt | Awaitable[Prompt | None] | Asks[Prompt | None] | None:
         """The prompt, or None for the task's own. The episodes of a group get one seed, and so one beginning."""
 
     @abstractmethod
-    def step(self, action: str) -> Step | Awaitable[Step]: ...
+    def step(self, action: str) -> Step | Awaitable[Step] | Asks[Step]: ...
+
+    def history(self, prompt: Prompt, exchanges: Sequence[Exchange]) -> tuple[Prompt, Sequence[Exchange]]:
+        """The dialogue so far as the policy is to read it before its next reply, such as without earlier pages."""
+        return prompt, exchanges
 
     def cut_short(self) -> Step:
         """The last reward and the verdict, when a limit ends the episode. Stalling should never pay.

@@ -1,15 +1,17 @@
 """One episode's course, or one game's, written as a generator that asks for replies and for calls."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from components.engines.base import Decoding, Request
-from components.envs.base import Env, Prompt, Step
+from components.envs.base import Answer, Ask, Env, Prompt, Step
 from components.envs.replies import Replies
 from components.models.chat.dialogue import DialogueFormat
+from components.models.chat.prompts import PromptFormat
 from components.rollouts.base import GroupRequest, Hint
 from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
@@ -33,6 +35,8 @@ class DialogueSetup:
     opener: EpisodeBuilder
     format: DialogueFormat
     replies: Replies
+    question: Callable[[Ask, int], tuple[Request, PromptFormat]] | None = None
+    """Turns an environment's question and a seed into a request, with the format of the model that is asked."""
 
 
 class Dialogue:
@@ -47,6 +51,7 @@ class Dialogue:
         self.is_over = False
         self._verdicts: dict[str | None, bool] = {}
         self._metrics: dict[str, float] = {}
+        self._asked_tokens = 0
 
     def play(self) -> Asking:
         yield from self._begin()
@@ -64,6 +69,8 @@ class Dialogue:
                 self._replies.add(episode, done, self.decoding.temperature)
                 self.budget = self.budget and max(0, self.budget - (episode.length - before))
             yield from self._act(episode)
+            if self.decoding.one_turn:
+                self.budget = 0
         return None
 
     def end(self, reason: StopReason, detail: str = "", last: Step | None = None) -> None:
@@ -85,6 +92,7 @@ class Dialogue:
                 reward = math.fsum(each.reward for each in episode.exchanges)
                 correct = False if reason == StopReason.TIME else self._verdicts.get(episode.role)
                 episode.outcome = Score(reward, correct, self._metrics, failure=failure, detail=detail)
+                episode.outcome = replace(episode.outcome, judge_tokens=self._asked_tokens * (episode is moving))
             else:
                 words = detail or f"the episode reached its limit of {reason} before the policy's first token"
                 episode.outcome = Score(None, failure=failure or Failure.ERROR, detail=words)
@@ -93,14 +101,31 @@ class Dialogue:
     def _begin(self) -> Asking:
         """An episode that has been played in part brings a new environment to where it stands."""
         episode = self._moving
-        prompt = yield functools.partial(self.env.reset, episode.task, derive_seed(episode.group, "env"))
+        prompt = yield from self._call(self.env.reset, episode.task, derive_seed(episode.group, "env"))
         if episode.shown is None:
             self._moving = self.episodes[0] = self._opened(episode.task.prompt if prompt is None else prompt, self.seed)
             return
         for exchange in episode.exchanges:
-            step = self._noted((yield functools.partial(self.env.step, exchange.action)))
+            step = self._noted((yield from self._call(self.env.step, exchange.action)))
             if step.done:
                 raise Broken("the same actions ended it earlier than before, so an episode cannot go on in it")
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Generator[Request | Call, Any, Any]:
+        """Call the environment on its thread. If it is a generator, other models answer what it yields."""
+        asking = yield functools.partial(method, *arguments)
+        if not inspect.isgenerator(asking):
+            return asking
+        answer = None
+        while True:
+            is_over, value = yield functools.partial(_resumed, asking, answer)
+            if is_over:
+                return value
+            if not (isinstance(value, Ask) and _is_prompt(value.prompt) and self._rules.question):
+                raise Broken(f"it yielded {value!r:.100}, where an Ask with a prompt is needed")
+            request, text = self._rules.question(value, derive_seed(self.episodes[0].group, "ask", repr(value)))
+            done = yield request
+            self._asked_tokens += len(request.prompt) + len(done.tokens)
+            answer = Answer(text.decode(done.tokens), len(done.tokens))
 
     def _opened(self, prompt: Prompt, seed: int) -> Episode:
         if not _is_prompt(prompt):
@@ -115,7 +140,7 @@ class Dialogue:
     def _act(self, episode: Episode) -> Asking:
         action = self._action(episode)
         within_reply, end = self._replies.ends_within_reply(episode), len(episode.token_ids)
-        step = self._noted((yield functools.partial(self.env.step, action)))
+        step = self._noted((yield from self._call(self.env.step, action)))
         episode.exchanges.append(Exchange(end, end, action, (), 0.0, step.valid, step.calls, step.failed_calls))
         episode.stop_reason = None
         self._pay(step, episode)
@@ -154,14 +179,15 @@ class Dialogue:
             return StopReason.CONTEXT
         episode.append(tokens, Author.ENVIRONMENT)
         episode.exchanges[-1] = replace(episode.exchanges[-1], resume=len(episode.token_ids), observation=messages)
-        if self._limits.history == "template":
+        if self._limits.history == "template" or self.env.rewrites_history:
             self._rewrite(episode, within_reply)
         return None
 
     def _rewrite(self, episode: Episode, within_reply: bool) -> None:
         end, start = len(episode.token_ids), episode.turns[-1].start
-        shown = replace(episode.task, prompt=episode.shown or "", tools=self.env.tools or episode.task.tools)
-        context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, episode.exchanges)
+        prompt, exchanges = self.env.history(episode.shown or "", episode.exchanges)
+        shown = replace(episode.task, prompt=prompt, tools=self.env.tools or episode.task.tools)
+        context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, exchanges)
         # Text that is encoded again can grow, as broken characters do, and the engine has no room for that.
         fits = len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
         if fits and context != episode.token_ids:
@@ -207,6 +233,14 @@ class Dialogue:
         if is_thinking == bool(by_template):
             return said
         return (markers.opening if is_thinking else markers.closing) + said
+
+
+def _resumed(asking: Generator[Any, Any, Any], answer: Answer | None) -> tuple[bool, Any]:
+    """Whether the generator has ended, and what it has yielded or returned."""
+    try:
+        return False, asking.send(answer)
+    except StopIteration as end:
+        return True, end.value
 
 
 def _goes_on(exchange: Exchange) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from components.advantages.base import Advantages
-from components.rollouts.base import AuxiliaryBatch, StepPlan
-from components.types import Group, Task
+from components.rollouts.base import StepPlan
+from components.types import AuxiliaryBatch, Group, Task
 
 
 class Round(NamedTuple):

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from components.filters.base import Batch, Filter
-from components.rollouts.base import AuxiliaryBatch, StepPlan
-from components.types import Episode, Group, Source, Task
+from components.rollouts.base import StepPlan
+from components.types import AuxiliaryBatch, Episode, Group, Source, Task
 from components.utils.bounds import Portion, Share
 from components.utils.curves import half_cosine
 from components.utils.seeds import derive_seed

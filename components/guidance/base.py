@@ -19,6 +19,8 @@ class Guidance(Declaring, ABC):
     """How the loss of an update's demonstrations is averaged. With None, they share the algorithm's denominator."""
     min_samples = 1
     """The lowest `batch.samples` that it works with."""
+    single_turn_only = False
+    """Whether it is refused in an environment."""
     scores_demonstrations = False
     """Whether the reward scores its demonstrations, so that they can be compared with the group's samples."""
 

@@ -13,8 +13,8 @@ from components.guidance.base import Guidance, hinted
 from components.guidance.solutions import beginning, require_solutions
 from components.losses.aggregation import TokenMean
 from components.losses.imitation import Imitation
-from components.rollouts.base import AuxiliaryBatch, Hint, Rollouts, RolloutStrategy, StepPlan
-from components.types import Author, Episode, Group, Score, Task
+from components.rollouts.base import Hint, Rollouts, RolloutStrategy, StepPlan
+from components.types import Author, AuxiliaryBatch, Episode, Group, Score, Task
 from components.utils.bounds import NonNegative, PositiveInt
 from components.utils.seeds import derive_seed
 

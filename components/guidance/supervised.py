@@ -12,8 +12,8 @@ from components.guidance.base import Guidance
 from components.guidance.solutions import demonstrations, never_solved, require_solutions
 from components.losses.aggregation import TokenMean
 from components.losses.imitation import Imitation
-from components.rollouts.base import AuxiliaryBatch, Rollouts, RolloutStrategy, StepPlan
-from components.types import Group, Task
+from components.rollouts.base import Rollouts, RolloutStrategy, StepPlan
+from components.types import AuxiliaryBatch, Group, Task
 from components.utils.bounds import NonNegative, Positive, PositiveInt
 from components.utils.seeds import derive_seed
 

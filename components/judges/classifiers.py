@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor
@@ -115,3 +116,19 @@ class Embedder(_Frozen):
         rows = [dict(self._tokenizer(text or " ", truncation=True, max_length=self._context)) for text in texts]
         states = self._run(rows, lambda output: output.last_hidden_state)
         return [each[: len(row["input_ids"])].mean(dim=0) for each, row in zip(states, rows, strict=True)]
+
+    def unit_vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width), whose products are cosines."""
+        return torch.nn.functional.normalize(torch.stack(self(texts)).double(), dim=1).numpy()
+
+
+class Reranker(_Frozen):
+    """A cross-encoder, which reads a query and a passage together."""
+
+    def __init__(self, spec: RewardModelSpec) -> None:
+        super().__init__(spec, transformers.AutoModelForSequenceClassification)
+
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """The probability that each passage is relevant to its query."""
+        rows = [dict(self._tokenizer(*pair, truncation=True, max_length=self._context)) for pair in pairs]
+        return [self._log_odds(logits, -1).sigmoid().item() for logits in self._run(rows, lambda output: output.logits)]

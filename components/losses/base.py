@@ -119,6 +119,8 @@ class Loss(Declaring, ABC):
     """The same promise, but only for a batch's first update."""
     metrics_vanish_too = False
     """True promises that such an episode's metrics are 0 too, which saves a forward pass. It is not inherited."""
+    replaces_prompts = False
+    """Whether it sets `Episode.teacher_prompt`."""
     reads_advantages = True
     """Whether it uses `tokens.advantages`."""
     reads_success_rate = False

@@ -34,12 +34,16 @@ class Distillation(Loss):
 
     def __call__(self, tokens: TokenStats) -> Term:
         own, teacher = on_common_vocabulary(tokens[POLICY_LOGPROBS], tokens[_TEACHER_LOGPROBS])
-        if self.share in (0, 1):
-            values = kl_divergence(own, teacher) if self.share else kl_divergence(teacher, own)
-        else:
-            mixture = (teacher + math.log(self.share)).logaddexp(own + math.log(1 - self.share))
-            values = self.share * kl_divergence(teacher, mixture) + (1 - self.share) * kl_divergence(own, mixture)
+        values = jensen_shannon(own, teacher, self.share)
         return Term(values, {"teacher/kl": values})
+
+
+def jensen_shannon(own: Tensor, teacher: Tensor, share: float) -> Tensor:
+    """The divergence of `Distillation` at each token, from log-probabilities of shape (tokens, vocabulary)."""
+    if share in (0, 1):
+        return kl_divergence(own, teacher) if share else kl_divergence(teacher, own)
+    mixture = (teacher + math.log(share)).logaddexp(own + math.log(1 - share))
+    return share * kl_divergence(teacher, mixture) + (1 - share) * kl_divergence(own, mixture)
 
 
 def on_common_vocabulary(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:

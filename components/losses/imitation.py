@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from components.losses.base import Loss, Term, TokenStats
+from components.losses.ppo_clip import pessimistic
 from components.types.needs import OLD_LOGPROBS, Key
-from components.utils.bounds import NonNegative, Positive
+from components.utils.bounds import NonNegative, Positive, Share
 from components.utils.vocabulary import Entropy
 
 _ENTROPY = Entropy(gradient=True)
@@ -55,3 +56,24 @@ class MixtureRatio(Loss):
         focus = (1 - probability.detach()).clamp(min=0) ** self.gamma
         ratio = 2 * probability / (old + (old + 1) / 2)
         return Term(-tokens.advantages * focus * ratio, {"imitation/nll": -tokens.logprobs})
+
+
+@dataclass(frozen=True)
+class AdvantageAwareShaping(Loss):
+    """L = -A p / d, with d = sg(p) + clip(A, -4, 4) / 4000. Below 0 d is sg(p) / 1.0001, and above 1 sg(p) / 0.9999.
+
+    A token with A < 0 and p < 0.01 has PPO's clipped loss instead.
+    """
+
+    eps: Share = 0.2
+    needs = (OLD_LOGPROBS,)
+    vanishes_without_advantage = True
+
+    def __call__(self, tokens: TokenStats) -> Term:
+        advantages, probability = tokens.advantages, tokens.logprobs.exp()
+        fixed = probability.detach()
+        divisor = fixed + advantages.clamp(-4, 4) / 4000
+        divisor = (fixed / 1.0001).where(divisor < 0, (fixed / 0.9999).where(divisor > 1, divisor))
+        clipped = pessimistic(tokens.ratio, advantages, 1 - self.eps, 1 + self.eps)
+        shaped = probability / divisor.clamp(min=1e-30)
+        return Term(-advantages * clipped.where((advantages < 0) & (fixed < 0.01), shaped))

@@ -60,6 +60,34 @@ class Simpo(PairLoss):
 
 
 @dataclass(frozen=True)
+class Orpo(PairLoss):
+    """L = the chosen's mean -lp - beta log sigmoid(log odds(chosen) - log odds(rejected)). There is no reference.
+
+    odds = P / (1 - P), where P = exp(the response's mean lp).
+    """
+
+    beta: NonNegative = 0.1
+    more_needs = ()
+
+    def of_pair(self, tokens: TokenStats, pair: Pair) -> Term:
+        mean = tokens.episode_mean(tokens.logprobs)
+        margin = pair.difference(mean - (-mean.clamp(max=-1e-7).expm1()).log())
+        return pair.term(self.beta * ranking_loss(margin) - pair.of_chosen(tokens.logprobs), margin)
+
+
+@dataclass(frozen=True)
+class AutoregressiveReward(PairLoss):
+    """L = -log sigmoid(beta (the chosen's Σ lp - the rejected's)), which makes lp a reward for each token."""
+
+    beta: Positive = 0.05
+    more_needs = ()
+
+    def of_pair(self, tokens: TokenStats, pair: Pair) -> Term:
+        margin = self.beta * pair.difference(tokens.episode_sum(tokens.logprobs))
+        return pair.term(ranking_loss(margin), margin)
+
+
+@dataclass(frozen=True)
 class Inpo(PairLoss):
     """L = (g(policy) - share g(reference) - (1 - share) g(old) - 1 / (2 eta))².
 

@@ -1,8 +1,15 @@
 """Linear heads on a model's last hidden state: a critic's, and a reward model's."""
 
+from pathlib import Path
+
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize, rms_norm
+
+from components.errors import ConfigError
+
+HEAD_FILE = "head.safetensors"
 
 
 class CriticHead(nn.Linear):
@@ -38,3 +45,14 @@ class ScoreHead(nn.Linear):
 
 def unit_rows(weight: Tensor) -> Tensor:
     return normalize(weight - weight.mean(dim=1, keepdim=True), dim=1)
+
+
+def saved_head(path: str, width: int, outputs: int) -> CriticHead | None:
+    """The head that was exported with the model in that folder, if there is one."""
+    if not (file := Path(path, HEAD_FILE)).is_file():
+        return None
+    head, weights = CriticHead(width, outputs), load_file(file)
+    if (saved := len(weights["weight"])) != outputs:
+        raise ConfigError(f"The head in {path} has {saved} outputs, and {outputs} are asked for. Set its head={saved}.")
+    head.load_state_dict(weights)
+    return head

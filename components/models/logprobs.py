@@ -80,6 +80,14 @@ class Forward:
         """Apply another head, such as a critic's, to the float32 state from which each token was predicted."""
         return self._joined(other_head(self.states.index_select(0, self._tensor(self.predictions.places)).float()))
 
+    def of_sampled(self, values: Tensor) -> Tensor:
+        """Of a tensor with a row for each place, the rows from which the sampled tokens were predicted."""
+        return self._joined(values.index_select(0, self._tensor(self.predictions.places)))
+
+    def sampled(self) -> Tensor:
+        """The ids of the sampled tokens."""
+        return self._joined(self._tensor(self.predictions.targets).long())
+
     def logprobs(self, statistics: Sequence[Statistic]) -> TokenOutputs:
         """Return the log-probabilities of the sampled tokens, and these statistics of their distributions.
 

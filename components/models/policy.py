@@ -13,13 +13,14 @@ from components.models import sharding
 from components.models.capabilities import Capabilities, capabilities
 from components.models.current_pass import use_checkpointing
 from components.models.deferred import Shard
+from components.models.hidden_states import reduced
 from components.models.logprobs import TokenOutputs
 from components.models.moe.experts import expert_modules
 from components.models.runner import ModelRunner
 from components.models.spec import ModelSpec
 from components.models.weights import ModelWeights, load_trainable
 from components.types import TokenSequence
-from components.types.needs import Key, Need, Prepared, Statistic
+from components.types.needs import HiddenStatistic, Key, Need, Prepared, Statistic
 from components.utils.fast_path import ALL_SAVINGS, FastPath
 
 EXPERT_USE = Prepared("expert use")
@@ -28,6 +29,12 @@ EXPERT_USE = Prepared("expert use")
 
 class ModelInput(Protocol):
     """An episode, or what a rank is sent of one."""
+
+    @property
+    def group(self) -> int: ...
+
+    @property
+    def succeeded(self) -> bool: ...
 
     def sequences(self) -> Sequence[TokenSequence]: ...
 
@@ -121,8 +128,12 @@ class Policy(ModelWeights):
             outputs = done.logprobs(statistics) if statistics or Need.LOGPROBS in wanted else {}
         if Need.VALUES in wanted:
             outputs[Need.VALUES] = done.through(self.value_head)
+        lengths = [sum(len(each.temperatures) for each in own) for own in by_episode]
         if EXPERT_USE in wanted:
-            outputs[EXPERT_USE] = done.expert_use([sum(len(each.temperatures) for each in own) for own in by_episode])
+            outputs[EXPERT_USE] = done.expert_use(lengths)
+        for key in wanted:
+            if isinstance(key, HiddenStatistic):
+                outputs[key] = reduced(key, done, lengths, [(each.group, each.succeeded) for each in episodes])
         return outputs
 
     def frozen(self) -> LogprobModel:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from components.types import Episode, Group
+from components.types import AuxiliaryBatch, Episode, Group
 from components.types.needs import Key
 
 if TYPE_CHECKING:
     from components.models.chat.prompts import PromptFormat
+    from components.models.role import Role
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,19 @@ class RunContext(Protocol):
 
     def score(self, groups: Sequence[Group]) -> None:
         """Fill in each episode's `score`."""
+
+    def role(self, name: str) -> Role:
+        """The model `models.NAME`, or the `policy`. A component lists the names that it uses in its `roles`."""
+
+    def hinted_prompt(self, episode: Episode, hint: str) -> list[int] | None:
+        """The episode's prompt with as much of the hint appended as fits, or None if none of it fits."""
+
+
+@runtime_checkable
+class TrainsModels(Protocol):
+    """A reward, a loss or any other component with this method is asked once a step for further batches."""
+
+    def auxiliary_batches(
+        self, sampled: Sequence[Group], kept: Sequence[Group], run_context: RunContext
+    ) -> Sequence[AuxiliaryBatch]:
+        """`sampled` are all of the step's scored groups, and `kept` those that the filters left for the policy."""

@@ -147,6 +147,15 @@ class ModelWeights(nn.Module):
         )
         return next(unlike, None)
 
+    def share_base_with(self, other: "ModelWeights") -> None:
+        """Drop each frozen weight for the other model's. Both have come from the same files, and neither is sharded."""
+        theirs = other._base_state()
+        for name, own in self._base_state().items():
+            same = theirs.get(name, own)
+            is_alike = (own.shape, own.dtype, own.device) == (same.shape, same.dtype, same.device)
+            if is_alike and not (own.requires_grad or same.requires_grad):
+                own.data = same.data
+
     def move_towards(self, other: "ModelWeights", share: float) -> None:
         """Move each weight that share of the way to the other model's under any adapter. Neither is placed yet."""
         theirs, read_theirs, unread = other._base_state(), deferred.values_of(other.model), deferred.readers(self.model)

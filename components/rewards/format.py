@@ -36,7 +36,7 @@ def _thinks_first(response: str) -> bool:
     return bool(_after_block(with_think_tags(response), "think"))
 
 
-def _thinks_then_answers(response: str) -> bool:
+def thinks_then_answers(response: str) -> bool:
     return _after_block(_after_block(with_think_tags(response), "think") or "", "answer") == ""
 
 
@@ -44,7 +44,7 @@ _PRESETS: dict[str, Callable[[str], bool]] = {
     "boxed": _has_one_box,
     "hashes": _ends_with_hashes,
     "think": _thinks_first,
-    "think_answer": _thinks_then_answers,
+    "think_answer": thinks_then_answers,
 }
 
 

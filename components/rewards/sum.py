@@ -51,6 +51,7 @@ class SumReward(Composite):
             None if missing else math.fsum(self.weights[name] * reward for name, reward in rewards.items()),
             correct=verdict.correct,
             parts=rewards | inner,
+            weights=self.weights,
             final_answer=verdict.final_answer,
             success=next((score.succeeded for name, score in scores.items() if self.weights[name] > 0), None),
             confidence=next((score.confidence for score in scores.values() if score.confidence is not None), None),

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from components.engines.base import Decoding
+from components.engines.guides import LogitGuide
 from components.losses.base import TokenWeight
 from components.models.run_context import RunContext
-from components.types import Episode, Group, Source, Task
+from components.types import AuxiliaryBatch, Episode, Group, Source, Task
 from components.types.needs import Declaring
 from components.utils.seeds import derive_seed
 
@@ -41,24 +43,6 @@ class GroupRequest:
 
 
 @dataclass(frozen=True)
-class AuxiliaryBatch:
-    """Groups that are trained on in addition to the step's batch.
-
-    If they are all demonstrations, they get the advantage 1 and the guidance's loss, or -log p if it has none.
-    Otherwise they get the algorithm's advantages and loss.
-    """
-
-    groups: Sequence[Group]
-    own_step: bool = True
-    """Whether it gets an optimiser step of its own, after the batch's. Otherwise it joins the batch's first step."""
-
-    @property
-    def is_given(self) -> bool:
-        """Whether all its episodes are demonstrations."""
-        return all(episode.source == Source.GIVEN for group in self.groups for episode in group.episodes)
-
-
-@dataclass(frozen=True)
 class Rollouts:
     """The result of one round of sampling."""
 
@@ -71,6 +55,24 @@ class Rollouts:
     """How many tokens were generated that none of these groups counts. `Sampler.probe` counts its own."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Values to log. If a step has several rounds, the last value of each name is logged."""
+
+
+class Admission(StrEnum):
+    """What has become of a proposed task."""
+
+    ADDED = "added"
+    KNOWN = "known"
+    """The training data has it already."""
+    HELD_OUT = "held_out"
+    """It is, or closely overlaps, a task of an evaluation set."""
+    UNFIT = "unfit"
+    """The reward, the environment or the rollout strategy cannot use it."""
+    TOO_LONG = "too_long"
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether the task is in the training data now."""
+        return self in (Admission.ADDED, Admission.KNOWN)
 
 
 @dataclass
@@ -108,6 +110,8 @@ class StepPlan:
     seed_counter: SeedCounter = field(default_factory=SeedCounter)
     add_tasks: Callable[[Sequence[Task]], None] = lambda tasks: None
     """Adds tasks to the training data from the next step on. A task whose id the run already has is ignored."""
+    propose: Callable[[Sequence[Task]], list[Admission]] = lambda tasks: [Admission.ADDED] * len(tasks)
+    """For tasks that a model wrote: adds the sound ones to the training data at once, and says what became of each."""
 
     def requests(self, count: int) -> list[GroupRequest]:
         """Draw `count` tasks from the curriculum, and make a request for each."""
@@ -140,6 +144,12 @@ class Sampler(RunContext, Protocol):
     def blended(self, share: float) -> Sampler:
         """A sampler that draws from (1 - share) × the policy's logits + share × the starting model's."""
 
+    def of(self, role: str) -> Sampler:
+        """A sampler of `models.ROLE`, which has to have the policy's tokenizer. `role` serves any other model."""
+
+    def guided(self, guide: LogitGuide) -> Sampler:
+        """A sampler that draws from the policy's logits as the guide has changed them."""
+
     def sample(self, requests: Sequence[GroupRequest]) -> list[Group]:
         """Return a finished, scored group for each request. It does the work of `open`, `generate` and `score`."""
 
@@ -154,6 +164,9 @@ class Sampler(RunContext, Protocol):
 
     def generate(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
         """Call `start`, and wait until none of the episodes is running."""
+
+    def discard(self, episodes: Sequence[Episode]) -> None:
+        """Give up episodes that will not be scored. Their environments close, and their tokens count as generated."""
 
     def is_running(self, episode: Episode) -> bool:
         """Whether the engine is generating for this episode."""
@@ -174,9 +187,6 @@ class Sampler(RunContext, Protocol):
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
         """Turn a teacher's response into an episode with a reward of 1. Returns None if the response is too long."""
 
-    def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
-        """The episode's prompt with as much of the hint appended as fits, or None if none of it fits."""
-
 
 class RolloutStrategy(Declaring, ABC):
     """Decides how the groups of a step are sampled. A subclass implements `roll_out`."""
@@ -189,6 +199,14 @@ class RolloutStrategy(Declaring, ABC):
     """Whether it continues episodes that were paused, or cut in order to branch."""
     samples = True
     """Whether it generates anything. It is False where every episode comes from the data."""
+    single_turn_only = False
+    """Whether it is refused in an environment."""
+    needs_environment = False
+    proposes_tasks = False
+    trains_on_groups = True
+    """It is False where only its auxiliary batches are trained on, so that shapers and filters have no effect."""
+    replaces_prompts = False
+    """Whether it has a model read an episode's turns after another prompt."""
     gives = False
     """Whether it returns episodes that the policy did not sample."""
 

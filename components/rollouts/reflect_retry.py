@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from components.advantages.turns import first_tokens
 from components.rewards.base import by_group
-from components.rollouts.base import AuxiliaryBatch, GroupRequest, Rollouts, RolloutStrategy, StepPlan
-from components.types import Author, Episode, Group, Score, Source, Turn
+from components.rollouts.base import GroupRequest, Rollouts, RolloutStrategy, StepPlan
+from components.types import AuxiliaryBatch, Episode, Group, Score, Source
 from components.utils.bounds import PositiveInt
 
 _QUESTION = (
@@ -44,7 +44,7 @@ class ReflectRetry(RolloutStrategy):
             pivot = self.pivot(reflection.response, len(first.turns))
             retry = first.branch(kept := first_tokens(first)[pivot], seed, trained=False)
             advice = self.advice.replace("{advice}", sampler.text.as_plain_text(reflection.response))
-            retry.sampling_prompt, retry.source = sampler.hinted_prompt(first, advice, plan.decoding), Source.ADOPTED
+            retry.sampling_prompt, retry.source = sampler.hinted_prompt(first, advice), Source.ADOPTED
             first.opening, first.turns, first.measured = retry.opening, first.turns[pivot:], {}
             discarded += kept + reflection.generated
             retries.append(retry)
@@ -84,9 +84,6 @@ class ReflectRetry(RolloutStrategy):
 
 def _as_demonstration(episode: Episode) -> Episode:
     """Copy an episode as a demonstration, with the prompt that it was sampled under."""
-    start, shown = episode.response_start, Episode(episode.task, episode.seed, score=Score(1.0), source=Source.GIVEN)
-    shown.append(episode.sampling_prompt or episode.token_ids[:start], Author.PROMPT)
-    shift = len(shown.token_ids) - start
-    shown.append(episode.token_ids[start:], Author.TEACHER)
-    shown.turns = [Turn(turn.start + shift, turn.end + shift) for turn in episode.turns]
-    return shown
+    shown = episode.after_prompt(episode.sampling_prompt or episode.token_ids[: episode.response_start])
+    at_one = shown.temperatures.first(0).followed_by_run(1.0, len(shown.token_ids))
+    return replace(shown, score=Score(1.0), temperatures=at_one)

@@ -4,8 +4,8 @@
 interfaces that users implement stand in each package's `base.py`.
 """
 
-from components.types.batch import Group
-from components.types.episode import CUT_OFF, POLICY, Author, Episode, Exchange, Source, StopReason, Turn
+from components.types.batch import AuxiliaryBatch, Group
+from components.types.episode import CUT_OFF, POLICY, Author, Episode, Exchange, Source, StopReason, Turn, model_key
 from components.types.routes import Routes
 from components.types.score import Failure, Score
 from components.types.stateful import Stateful
@@ -17,6 +17,7 @@ __all__ = [
     "IMAGE_MARK",
     "POLICY",
     "Author",
+    "AuxiliaryBatch",
     "Episode",
     "Exchange",
     "Failure",
@@ -35,5 +36,6 @@ __all__ = [
     "TokenArray",
     "TokenSequence",
     "Turn",
+    "model_key",
     "text_of",
 ]

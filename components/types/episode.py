@@ -93,6 +93,12 @@ _CONTAINERS = ("token_rewards", "turns", "measured", "exchanges", "contexts", "r
 
 POLICY = "policy"
 """The name of the model that a run trains."""
+ROLE_PREFIX = "models."
+
+
+def model_key(role: str) -> str:
+    """The name under which the trainer keeps `models.ROLE`, or the policy."""
+    return role if role == POLICY else ROLE_PREFIX + role
 
 
 @dataclass(slots=True)
@@ -115,16 +121,18 @@ class Episode:
     versions: RunLengthArray = field(default_factory=RunLengthArray.of_integers)
     """How many steps the sampling policy had been trained for; -1 where nothing was sampled."""
     model: str = POLICY
-    """The name of the model that sampled its turns."""
+    """The model whose tokens these are: `policy`, `models.NAME`, or another engine with the policy's tokenizer."""
     token_rewards: dict[int, float] = field(default_factory=dict)
     """The parts of the reward that belong to single tokens, by position. The rest belongs to the last token."""
     dense_rewards: TokenArray | None = None
     """Further such parts, from shapers that reward every token: one for each sampled token, from the first on."""
     turns: list[Turn] = field(default_factory=list)
     role: str | None = None
-    """The player whose moves the policy made, where there are several."""
+    """The part that the model played, where there are several: a game's player, or a proposer beside a solver."""
     sampling_prompt: list[int] | None = None
     """The prompt that it was sampled under, where that is not the one in `tokens`."""
+    teacher_prompt: list[int] | None = None
+    """The prompt that a model reads for `Of(…, hinted=True)`, such as one that shows a solution."""
     stop_reason: StopReason | None = None
     response: str = ""
     """The policy's tokens as text, for rewards and people; of a dialogue, the last reply. It is never encoded again."""
@@ -226,11 +234,28 @@ class Episode:
             inherited=kept if trained else 0,
             shown=self.shown,
             exchanges=[exchange for exchange in self.exchanges if exchange.resume <= end],
-            contexts={start: each for start, each in self.contexts.items() if start < end}
+            contexts={start: each for start, each in self.contexts.items() if start <= end}
             | ({end: context} if context else {}),
             routes={key: own.first(self._read_before(end, key) - 1) for key, own in self.routes.items() if key < end},
             supports=self.supports.between(0, kept) if self.supports and trained else None,
         )
+
+    def after_prompt(self, prompt: Sequence[int]) -> Episode:
+        """A copy, as a demonstration, whose turns follow that prompt in place of their own. It has no `contexts`."""
+        start, copy = self.response_start, Episode(self.task, self.seed, model=self.model, source=Source.GIVEN)
+        copy.append(prompt, Author.PROMPT)
+        shift = len(prompt) - start
+        copy.append(self.token_ids[start:], Author.TEACHER)
+        copy.temperatures = copy.temperatures.first(len(prompt)).followed_by(self.temperatures[start:])
+        copy.turns = [Turn(turn.start + shift, turn.end + shift) for turn in self.turns]
+        return copy
+
+    def shifted(self, padding: int) -> Episode:
+        """A copy, as a demonstration, at whose n-th sampled token a model has read this one's n-th sampled token."""
+        copy = Episode(self.task, self.seed, model=self.model, source=Source.GIVEN, score=self.score)
+        copy.append([*self.token_ids, padding], Author.TEACHER)
+        copy.turns = [Turn(turn.start + 1, turn.end + 1) for turn in self.turns]
+        return copy
 
     def context_at(self, position: int, turn_start: int) -> list[int]:
         """What the trained policy reads before that position, which lies in the turn that starts there."""
@@ -313,6 +338,10 @@ class Episode:
     @property
     def finished(self) -> bool:
         return self.stop_reason not in (None, StopReason.ABORTED)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.score.succeeded
 
     @property
     def sampled(self) -> list[int]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from components.errors import ConfigError
 
@@ -57,18 +57,48 @@ class Statistic(ABC):
 
 
 @dataclass(frozen=True)
+class HiddenStates:
+    """The last layer's states, after its norm, from which an episode's or a group's tokens were predicted."""
+
+    states: Tensor
+    """(tokens, width) in float32, one episode after another."""
+    sampled: Tensor
+    """(tokens,): the ids."""
+    lengths: Sequence[int]
+    succeeded: Sequence[bool]
+    """Like `lengths`, for each episode."""
+    logits: Callable[[slice], Tensor]
+    """Gives (tokens, vocabulary) for a slice of the tokens, before any temperature."""
+
+
+class HiddenStatistic(ABC):
+    """A function of hidden states, which runs on the rank that has them. Subclasses are frozen dataclasses."""
+
+    of_groups: ClassVar[bool] = False
+    """Whether it is given a whole group at a time, and not one episode."""
+    per_episode: ClassVar[bool] = False
+    """Whether it returns a row for each episode, and not for each token. A loss cannot read such a statistic."""
+
+    @abstractmethod
+    def __call__(self, hidden: HiddenStates) -> Tensor:
+        """Return a tensor of shape (tokens, …) or (episodes, …). Detach it if it should have no gradient."""
+
+
+@dataclass(frozen=True)
 class Old:
     """A need or a statistic as it was before the batch's first update."""
 
-    of: Need | Statistic
+    of: Need | Statistic | HiddenStatistic
 
 
 @dataclass(frozen=True)
 class Of:
-    """A statistic of the reference's or the teacher's distribution. It is computed again for each micro-batch."""
+    """An output of the reference or the teacher, such as a statistic. It is computed again for each micro-batch."""
 
     model: Need
-    statistic: Statistic
+    statistic: Statistic | HiddenStatistic | Need
+    hinted: bool = False
+    """Whether that model reads `Episode.teacher_prompt` in place of the episode's own prompt."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +108,7 @@ class Prepared:
     name: str
 
 
-Key = Need | Statistic | Old | Of | Prepared
+Key = Need | Statistic | HiddenStatistic | Old | Of | Prepared
 OLD_LOGPROBS, OLD_VALUES = Old(Need.LOGPROBS), Old(Need.VALUES)
 
 

@@ -45,6 +45,8 @@ class Score:
     """How many tokens a judge model read and generated to score the episode."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """Named text from the reward, such as its reasons, which is kept with the rollout."""
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """Where the reward is a weighted sum of some of its `parts`, the weight of each of those."""
 
     def to_plain(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__slots__}
@@ -52,6 +54,7 @@ class Score:
             "failure": self.failure and self.failure.value,
             "parts": dict(self.parts),
             "notes": dict(self.notes),
+            "weights": dict(self.weights),
         }
 
     @classmethod

@@ -16,7 +16,7 @@ import safetensors.numpy
 import torch
 
 from components.types import TokenArray
-from components.types.needs import Statistic
+from components.types.needs import HiddenStatistic, Statistic
 
 _STRUCTURE = "structure"
 _COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
@@ -146,7 +146,9 @@ def _tag(kind: type) -> str:
             return tag
     if dataclasses.is_dataclass(kind):
         return "record"
-    for tag, base in {"statistic": Statistic, **_COLLECTIONS}.items():
+    if issubclass(kind, Statistic | HiddenStatistic):
+        return "statistic"
+    for tag, base in _COLLECTIONS.items():
         if issubclass(kind, base):
             return tag
     raise TypeError(f"A {kind.__name__} cannot be sent to another rank.")

@@ -18,6 +18,7 @@ _target_: components.algorithm.Algorithm
 beta: 0.0 # the weight of the KL term to the reference
 kl_in: loss # loss or reward
 restarts_optimiser: false # true restarts AdamW after every step
+train_policy_from: 1 # the first step that trains the policy; earlier ones train only `models`, and null never does
 teacher:
   path: null # a hub id or a folder, for a method that learns from one
   revision: null

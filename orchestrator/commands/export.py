@@ -6,6 +6,7 @@ from orchestrator.commands._arguments import Parser
 from orchestrator.console import console
 from orchestrator.runs import hub
 from orchestrator.runs.export import export, find_checkpoint
+from orchestrator.runs.role_export import export_role
 
 
 def main(arguments: list[str]) -> int:
@@ -14,6 +15,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("destination", type=Path, metavar="DIR")
     parser.add_argument("--merge", action="store_true", help="merge an adapter into its base model")
     parser.add_argument("--trust-remote-code", action="store_true", help="for merging, where the base needs it")
+    parser.add_argument("--model", metavar="NAME", help="the trained model models.NAME, in place of the policy")
     dtypes = ("float32", "bfloat16", "float16")
     parser.add_argument("--dtype", choices=dtypes, help="of the weights (default: as they were trained, float32)")
     parser.add_argument("--push", metavar="OWNER/NAME", help="also upload it to the Hugging Face hub, in private")
@@ -21,9 +23,15 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if options.public and not options.push:
         parser.error("--public goes with --push")
+    if options.model and (options.dtype or options.push):
+        parser.error("--dtype and --push are for the policy, and do not go with --model")
     if options.push:
         hub.check_access(options.push)
     checkpoint = find_checkpoint(options.checkpoint)
+    if options.model:
+        export_role(checkpoint, options.model, options.destination)
+        console().print(f"Wrote models.{options.model} of {checkpoint} to {options.destination}.")
+        return 0
     export(
         checkpoint,
         options.destination,

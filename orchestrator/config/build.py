@@ -91,6 +91,10 @@ def _checked(annotation: Any, value: Any, key: str) -> Any:
         if others in ([], [type(None)]) and (inspect.isabstract(kind) or dataclasses.is_dataclass(kind)):
             kept = {name: each for name, each in value.items() if each is not None}  # null takes one out.
             return {name: _checked(kind, each, _join(key, name)) for name, each in kept.items()}
+    if isinstance(annotation, types.UnionType) and isinstance(value, Mapping):
+        kind, *others = typing.get_args(annotation)
+        if others == [type(None)] and dataclasses.is_dataclass(kind):
+            return _checked(kind, value, key)
     if inspect.isabstract(annotation):
         component = build(value, key)
         if isinstance(component, annotation):

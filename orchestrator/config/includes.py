@@ -12,13 +12,23 @@ from components.errors import ConfigError, did_you_mean
 from orchestrator.config.repository import Repository, merged_content
 from orchestrator.config.shorthands import FROM, with_eval_sets_written_out
 
-_GROUP_OF_MEMBERS = {"parts": "reward", "domains": "reward", "constraints": "reward", "sources": "data"}
+_GROUP_OF_MEMBERS = {
+    "parts": "reward",
+    "domains": "reward",
+    "constraints": "reward",
+    "checks": "reward",
+    "sources": "data",
+}
+_GROUP_IN_ROLES = {slot: f"algo/{slot}" for slot in ("loss", "advantage", "aggregation", "reference")}
+_GROUP_IN_ROLES["optimizer"] = "optimizer"
 
 
 def group_at(key: str) -> str | None:
     """The group whose choices may stand at this key."""
     *outer, last = key.split(".")
-    if key == "watch" or (outer and last in ("reward", "verifier")):
+    if len(outer) == 2 and outer[0] == "models":
+        return _GROUP_IN_ROLES.get(last)
+    if key == "watch" or (outer and last in ("reward", "verifier", "rule")):
         return "reward"
     if outer and last == "base":
         return "rollout" if outer[0] == "rollout" else "reward"

@@ -1,7 +1,7 @@
 """The typed config. `conf/config.yaml` holds each key's default and meaning; this holds its bounds."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
@@ -24,10 +24,11 @@ from components.optimizers.spec import AdamW
 from components.rewards.functions.custom import as_reward
 from components.rewards.scoring.scorer import Scorer
 from components.rewards.verifiers import EnvReward, NoVerifier
+from components.roles import RoleSpec, check_roles
 from components.rollouts.base import RolloutStrategy
 from components.selection import Selection
 from components.shapers.base import Shaper
-from components.types import Task
+from components.types import Task, model_key
 from components.types.needs import Key, Need
 from components.utils.bitsandbytes_import import require_bitsandbytes
 from components.utils.bounds import Count, NonNegative, Positive, PositiveInt, Share
@@ -235,6 +236,7 @@ class Job(Settings):
     """A `LoggerSpec` for each of Lightning's loggers, by name."""
     optimizer: AdamW = field(default_factory=AdamW)
     """The presets that a study or a recipe of 0.1.0 keeps have no such group."""
+    models: dict[str, RoleSpec] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if reasons := list(meaningless(self)):
@@ -253,8 +255,31 @@ class Job(Settings):
 
     @property
     def algorithms(self) -> dict[str, Algorithm]:
-        """By name: the config's, and the one for demonstrations that guidance adds to a batch."""
-        return {MAIN: self.algo, DEMONSTRATIONS: self.algo.with_only(self.guidance.loss or Imitation())}
+        """By name: the config's, the one for demonstrations that guidance adds, and that of each trained model."""
+        own = {MAIN: self.algo, DEMONSTRATIONS: self.algo.with_only(self.guidance.loss or Imitation())}
+        return own | {model_key(name): role.algorithm for name, role in self.models.items() if role.algorithm}
+
+    @property
+    def algorithm_slots(self) -> dict[str, object]:
+        """The components that every rank has a copy of: those of the policy's algorithm and of each trained model's."""
+        slots = self.algo.slots()
+        for name, role in self.models.items():
+            if role.algorithm:
+                slots |= {f"{model_key(name)}.{slot}": each for slot, each in role.algorithm.slots().items()}
+        return slots
+
+    def components(self) -> Iterator[object]:
+        """Yields every component at any depth, such as the judge in one part of a summed reward."""
+        seen, waiting = set(), [getattr(self, each.name) for each in reversed(fields(self))]
+        while waiting:
+            if id(value := waiting.pop()) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, dict):
+                waiting += reversed(value.values())
+            elif any(kind.__module__.startswith("components.") for kind in type(value).__mro__):
+                yield value
+                waiting += reversed(getattr(value, "__dict__", {}).values())
 
     @property
     def selection(self) -> Selection:
@@ -326,10 +351,17 @@ class Job(Settings):
             )
         if kind == "train":
             check_monitored_metrics(self)
-        if kind == "train" and self.decoder.changes_logits:
+        if kind == "train" and (self.decoder.changes_logits or self.decoder.searches):
             raise ConfigError(
                 "Guided samples do not come from the policy, so a decoder is for the `eval` command alone."
             )
+
+
+def _roles_of(component: object) -> Collection[str]:
+    roles: Collection[str] = getattr(component, "roles", ())
+    if isinstance(roles, str):
+        raise ConfigError(f"{type(component).__name__}.roles should be a tuple of names. Write ({roles!r},).")
+    return roles
 
 
 def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
@@ -339,11 +371,14 @@ def check(config: Mapping[str, Any], *, runs_here: bool = True) -> Job:
     values["logger"] = loggers.logger_specs(values.get("logger", {}))
     values["data"], limit = without_limit(values.get("data"))
     job = construct(Job, values)
+    check_roles(job.models, {name: type(each).__name__ for each in job.components() for name in _roles_of(each)})
     job.data.limit_training(limit)
     # A job that runs in another Python checks this when it starts.
     if runs_here and not (getattr(job.hardware, "image", None) or getattr(job.hardware, "python", None)):
         job.engine.check_installed()
         job.optimizer.check_installed()
+        for role in job.models.values():
+            (role.optimizer or job.optimizer).check_installed()
         if job.model.quantize:
             require_bitsandbytes("model.quantize")
         loggers.check_installed(job.logger)

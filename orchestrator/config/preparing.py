@@ -68,6 +68,8 @@ _OUR_NAMES = (
     "evals",
     "checkpoints",
     "model",
+    "models",
+    "tasks.jsonl",
     "study.json",
 )
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from components.engines.decoders import Args
 from components.envs.agents.base import AgentEnv
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
@@ -58,6 +57,15 @@ def meaningless(job: Job) -> Iterator[str]:
         )
     if job.model.quantize and isinstance(algo.reference, Soup) and job.needs(Need.REFERENCE):
         yield NO_4_BIT_SOUP
+    if not job.rollout.trains_on_groups and (selection.shapers or selection.filters or algo.kl_in_reward):
+        yield (
+            "This rollout strategy makes its own training batches, which no shaper, filter or KL term in the reward "
+            "would reach. Take those out."
+        )
+    if job.rollout.proposes_tasks and not job.curriculum.takes_new_tasks:
+        yield "This curriculum chooses by an earlier run's history, which new tasks lack. Set curriculum=uniform."
+    if algo.train_policy_from is None and not any(role.loss for role in job.models.values()):
+        yield "With algo.train_policy_from=null only `models` are trained, and none of them has a loss."
     yield from _given_responses(job)
     yield from _dialogues(job)
     if job.needs(Need.TEACHER) and not algo.teacher.path:
@@ -86,8 +94,15 @@ def _dialogues(job: Job) -> Iterator[str]:
     if isinstance(job.reward, EnvReward) and job.guidance.scores_demonstrations:
         yield "This guidance ranks solutions among the samples, and no environment has scored them. Choose a reward."
     hints = not isinstance(job.guidance, NoGuidance) or isinstance(rollout, ReflectRetry)
+    hints = hints or rollout.replaces_prompts or job.algo.loss.replaces_prompts
     if job.has_env and job.episode.history == "template" and hints:
         yield "The template writes the dialogue without any hint or advice. Set episode.history=append."
+    if job.env.rewrites_history and hints:
+        yield "This environment rewrites the dialogue, which would lose any hint. Choose a method that gives none."
+    if rollout.needs_environment and not job.has_env:
+        yield "This rollout strategy needs an environment, such as env=search_qa."
+    if job.has_env and (rollout.single_turn_only or job.guidance.single_turn_only):
+        yield "This rollout strategy or guidance works on single responses, and not on dialogues. Set env=none."
     cuts_episodes = rollout.resumes and not isinstance(rollout, Asynchronous)
     if isinstance(job.env, AgentEnv) and (
         hints or cuts_episodes or (rollout.gives and not isinstance(rollout, Offline))
@@ -98,8 +113,10 @@ def _dialogues(job: Job) -> Iterator[str]:
         )
     if job.has_env and job.eval.keep:
         yield "eval.keep writes prompts with one response each, and a dialogue is more. Its turns are in evals/."
-    if job.has_env and isinstance(job.decoder, Args):
-        yield "decoder=args scores the beginnings of one response, and a dialogue has several. Set env=none."
+    if job.has_env and job.decoder.single_turn_only:
+        yield "This decoder scores the beginnings of one response, and a dialogue has several. Set env=none."
+    if job.decoder.searches and (isinstance(job.env, AgentEnv) or job.env.has_seats):
+        yield "A search branches episodes, which neither an agent nor a game's players allow. Set decoder=none."
     if job.has_env and isinstance(rollout, Offline):
         yield "This method trains on the data's own responses, which no environment has answered. Set env=none."
     elif job.env.has_seats and (rollout.resumes or rollout.gives or not isinstance(job.guidance, NoGuidance)):

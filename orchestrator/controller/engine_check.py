@@ -11,7 +11,7 @@ from components.types import Author, Episode
 from components.types.needs import Need
 from components.utils.seeds import derive_seed
 from orchestrator.config.job import Job
-from orchestrator.controller.forward_passes import tokens_of
+from orchestrator.controller.forward_passes import inputs_of
 from orchestrator.controller.health import BFLOAT16_GAP, FLOAT32_GAP
 from orchestrator.controller.runtime import Runtime
 from orchestrator.trainer.setup import Setup
@@ -74,8 +74,7 @@ def _largest_gap(runtime: Runtime, episodes: Sequence[Episode]) -> float:
 
 
 def _logprobs(runtime: Runtime, episodes: Sequence[Episode], *, in_float32: bool) -> list[np.ndarray]:
-    samples = [tokens_of(episode) for episode in episodes]
-    return runtime.forward_passes.outputs(samples, [Need.LOGPROBS], in_float32=in_float32)[Need.LOGPROBS]
+    return runtime.forward_passes.outputs(inputs_of(episodes), [Need.LOGPROBS], in_float32=in_float32)[Need.LOGPROBS]
 
 
 def _mean_distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> float:

@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from components.engines.base import Completion, Request
@@ -43,7 +43,6 @@ class EnginePool:
             rank = self._rank_of_dialogue[prompt.dialogue] if prompt.dialogue in self._rank_of_dialogue else next(free)
             if prompt.dialogue is not None:
                 self._rank_of_dialogue[prompt.dialogue] = rank
-                self._of_dialogues.add(prompt.ticket)
             self._rank_of_ticket[prompt.ticket] = rank
             self._outbox[rank].prompts.append(prompt)
 
@@ -56,6 +55,7 @@ class EnginePool:
     def submit(self, requests: Sequence[Request]) -> list[int]:
         prompts = [self._as_prompt(request) for request in requests]
         self.enqueue(prompts)
+        self._of_dialogues.update(prompt.ticket for prompt in prompts)
         return [prompt.ticket for prompt in prompts]
 
     def poll(self) -> list[Completion]:
@@ -120,3 +120,34 @@ class EnginePool:
             heapq.heapreplace(heap, (load + 1, rank))
             chosen.append(rank)
         return sorted(chosen)
+
+
+class QueueWithRoles:
+    """The queue of an environment that also asks other models. Their answers are never aborted."""
+
+    def __init__(self, own: EnginePool, pool_of: Callable[[str], EnginePool]) -> None:
+        self._own, self._pool_of = own, pool_of
+        self._tickets = itertools.count()
+        self._open: dict[EnginePool, dict[int, int]] = {own: {}}
+        """For each pool, by its ticket the one that was handed out here."""
+
+    def submit(self, requests: Sequence[Request]) -> list[int]:
+        tickets = [next(self._tickets) for _ in requests]
+        for role in dict.fromkeys(request.role for request in requests):
+            pool = self._pool_of(role) if role else self._own
+            own = {ticket: each for ticket, each in zip(tickets, requests, strict=True) if each.role == role}
+            self._open.setdefault(pool, {}).update(zip(pool.submit(list(own.values())), own, strict=True))
+        return tickets
+
+    def poll(self) -> list[Completion]:
+        return [self._ended(pool, done) for pool, waiting in self._open.items() if waiting for done in pool.poll()]
+
+    def abort(self, tickets: Collection[int]) -> list[Completion]:
+        own = [theirs for theirs, ours in self._open[self._own].items() if ours in set(tickets)]
+        return [self._ended(self._own, done) for done in self._own.abort(own)]
+
+    def forget(self, dialogue: int) -> None:
+        self._own.forget(dialogue)
+
+    def _ended(self, pool: EnginePool, done: Completion) -> Completion:
+        return dataclasses.replace(done, ticket=self._open[pool].pop(done.ticket))

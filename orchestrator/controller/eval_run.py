@@ -14,13 +14,14 @@ from components.data.names import plain_name
 from components.errors import DataError
 from components.rewards.scoring.scorer import Scorer
 from components.statistics.sampling import counts
-from components.types import StopReason, Task
+from components.types import POLICY, StopReason, Task, model_key
 from orchestrator.config.job import Job
 from orchestrator.console import labelled, near
 from orchestrator.controller import memory
 from orchestrator.controller.display import Display
 from orchestrator.controller.engine_check import check_engine
 from orchestrator.controller.evaluation import Problem, eval_metrics, evaluate, evaluate_set
+from orchestrator.controller.roles import require_same_tokenizer
 from orchestrator.controller.runtime import Runtime, started
 from orchestrator.controller.summary import fast_path_words, hardware_words, memory_words, model_words
 from orchestrator.planning.estimate import Estimate
@@ -57,6 +58,10 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         tasks = runtime.splits.test
         record_data(folder, [], {split: tasks} | {SET_PREFIX + name: own for name, own in runtime.splits.sets.items()})
         check_engine(job, setup, runtime, step=0)
+        for role in job.decoder.roles if job.decoder.changes_logits else ():
+            require_same_tokenizer(runtime.trainer, model_key(role), POLICY)
+        if job.decoder.searches:
+            runtime = replace(runtime, sampler=replace(runtime.sampler, search=job.decoder))
         if job.decoder.changes_logits:
             runtime.trainer.engines.add_guided([task.to_plain() for task in tasks])
             runtime = replace(runtime, sampler=replace(runtime.sampler, engine=GUIDED))

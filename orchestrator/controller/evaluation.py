@@ -56,10 +56,13 @@ def evaluate(
             )
             for slot, task in enumerate(tasks[done : done + at_once], start=done)
         ]
+        sampler.take_probe_tokens()
         groups = sampler.sample(requests)
+        tried = sampler.take_probe_tokens() / sum(len(group.episodes) for group in groups)
         if settings.kl:
             sampler.measure([episode for group in groups for episode in group.episodes], [Need.START])
-        problems += (_problem(group, slot, repeats[slot]) for slot, group in enumerate(groups, start=done))
+        searched = {"search_tokens": tried} if sampler.search else {}
+        problems += (_problem(group, slot, repeats[slot]) | searched for slot, group in enumerate(groups, start=done))
         with runtime.trainer.ranks.stop.deferred():
             pieces.mkdir(parents=True, exist_ok=True)
             write_atomically(pieces / f"{done:09d}.jsonl", json_lines(problems[done:]))
@@ -95,6 +98,7 @@ def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metr
     optional = {name: mean(sample.get(name) for sample in everything) for name in ("watch", "kl")}
     optional |= {"ece": calibrated["ece"], "brier": calibrated["brier"]["value"]} if calibrated else {}
     optional |= {f"env_{name}": value for name, value in mean_facts(each.get("env", {}) for each in everything).items()}
+    optional["search_tokens"] = mean(problem.get("search_tokens") for problem in problems)
     categories = sorted({problem["category"] for problem in problems} - {None})
     for category in categories if 1 < len(categories) <= _MOST_CATEGORIES else ():
         own = (row for row, problem in zip(verdicts, problems, strict=True) if problem["category"] == category)

@@ -1,19 +1,21 @@
 """Sharing episodes out over the ranks as micro-batches, and the forward passes over them that need no gradient."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from components.errors import ConfigError
-from components.types import Episode, Source
-from components.types.needs import Key, Need, Old
+from components.models.policy import Policy
+from components.rewards.base import by_group
+from components.types import POLICY, Episode, Source
+from components.types.needs import HiddenStatistic, Key, Need, Old
 from orchestrator.config.job import Batch
 from orchestrator.controller.packing import micro_batches
 from orchestrator.controller.reference_cache import ReferenceCache
 from orchestrator.trainer.channel import PerRank
-from orchestrator.trainer.models import REFERENCE, TrailingModel, by_model, source_of
+from orchestrator.trainer.models import REFERENCE, TrailingModel, by_model, is_hinted, source_of
 from orchestrator.trainer.samples import Tokens
 from orchestrator.trainer.trainer import MicroBatches, Trainer
 
@@ -25,6 +27,11 @@ class ForwardPasses:
     trainer: Trainer
     batch: Batch
     reference_cache: ReferenceCache = field(default_factory=ReferenceCache)
+    model: str = POLICY
+    """The model whose needs are meant: its own outputs, and those of its reference and its critic."""
+
+    def of(self, model: str) -> "ForwardPasses":
+        return replace(self, model=model)
 
     def pack(self, samples: Sequence[Any], *, by_group: bool = False) -> MicroBatches:
         """Each rank's micro-batches. `by_group` keeps the `TrainingSample`s of a group in one."""
@@ -35,11 +42,20 @@ class ForwardPasses:
     ) -> dict[Key, list[np.ndarray]]:
         """Run the models, and return for each need an array for each sample, of shape [sampled tokens]."""
         self.trainer.wait_for_save()  # A trailing model takes the place of weights that a save may still be reading.
-        plan = self._plan(samples, None)
-        batches = self._filled(plan, [Tokens(sample.parts, sample.length) for sample in samples])
+        found: dict[Key, list[np.ndarray]] = {}
+        for hinted in (False, True):
+            if own := [need for need in needs if is_hinted(need) == hinted]:
+                found |= self._outputs([sample.as_input(hinted=hinted) for sample in samples], own, in_float32)
+        return found
+
+    def _outputs(
+        self, samples: Sequence[Tokens], needs: Sequence[Key], in_float32: bool
+    ) -> dict[Key, list[np.ndarray]]:
+        plan = self._plan(samples, [each.group for each in samples] if any(map(reads_groups, needs)) else None)
+        batches = self._filled(plan, samples)
         order = np.argsort([index for own in plan for batch in own for index in batch])
         found: dict[Key, list[np.ndarray]] = {}
-        for model, keys in by_model(self.trainer.models, needs).items():
+        for model, keys in by_model(self.trainer.models, needs, self.model).items():
             by_rank = self.trainer.forward(model, list(keys.values()), batches, in_float32=in_float32)
             rows = [row for own in by_rank for row in own]
             found |= {need: [rows[row][column] for row in order] for column, need in enumerate(keys)}
@@ -54,17 +70,21 @@ class ForwardPasses:
         if not wanted:
             return
         for need in wanted:
-            if source_of(need)[0] not in self.trainer.models:
+            if source_of(need, self.model)[0] not in self.trainer.models:
                 raise ConfigError(
                     f"A component reads {need}, whose model is not loaded. Add it to the class's `needs`."
                 )
-        for need, arrays in self.outputs([tokens_of(episode) for episode in episodes], wanted).items():
+        for need, arrays in self.outputs(inputs_of(episodes), wanted).items():
             for episode, array in zip(episodes, arrays, strict=True):
                 episode.measured[need] = array
 
     def _plan(self, samples: Sequence[Tokens], groups: Sequence[int] | None) -> list[list[list[int]]]:
         """The micro-batches of each set of ranks that share theirs, which without context parallelism is each rank."""
-        policy, ranks = self.trainer.policy, self.trainer.ranks.size // self.trainer.context_parallel
+        policy, ranks = (
+            self.trainer.models[self.model].network,
+            self.trainer.ranks.size // self.trainer.context_parallel,
+        )
+        assert isinstance(policy, Policy)
         longest_prompt = max((start for sample in samples for start, _ in sample.parts[0].spans[:1]), default=0)
         max_tokens = self.batch.micro_batch_tokens(policy.device.type, longest_prompt)
         # A layer that mixes tokens without attention still computes each sequence in full.
@@ -85,7 +105,7 @@ class ForwardPasses:
         return PerRank([share for share in shares for _ in range(self.trainer.context_parallel)])
 
     def _reference_means(self, episodes: Sequence[Episode]) -> None:
-        is_fixed = not isinstance(self.trainer.models.get(REFERENCE), TrailingModel)
+        is_fixed = self.model == POLICY and not isinstance(self.trainer.models.get(REFERENCE), TrailingModel)
         known = [self.reference_cache.get(episode) if is_fixed else None for episode in episodes]
         self.measure([each for each, mean in zip(episodes, known, strict=True) if mean is None], [Need.REFERENCE])
         for episode, mean in zip(episodes, known, strict=True):
@@ -96,5 +116,15 @@ class ForwardPasses:
             episode.measured[Need.REFERENCE_MEAN] = np.full(episode.length, mean)
 
 
-def tokens_of(episode: Episode) -> Tokens:
-    return Tokens(episode.sequences(), episode.length)
+def inputs_of(episodes: Sequence[Episode]) -> list[Tokens]:
+    return [
+        Tokens(episode.sequences(), episode.length, group=number, succeeded=bool(episode.succeeded))
+        for number, group in enumerate(by_group(episodes))
+        for episode in group
+    ]
+
+
+def reads_groups(need: Key) -> bool:
+    """Whether it is a statistic of the hidden states of whole groups."""
+    output = source_of(need)[1]
+    return isinstance(output, HiddenStatistic) and output.of_groups

@@ -32,7 +32,7 @@ class HealthChecks:
         metrics, guard = completed.metrics, self.job.guard
         scores = [episode.score for group in completed.groups for episode in group.episodes]
         faults, hindrances = dict(self._faults(metrics, scores)), dict(self._hindrances(metrics))
-        idle = [] if "optim/loss" in metrics or "unscored" in faults else ["idle"]
+        idle = [] if _of_every_model(metrics, "optim/loss") or "unscored" in faults else ["idle"]
         streaks = {name: streaks.get(name, 0) + 1 for name in (*faults, *hindrances, *idle)}
         if detail := next((score.detail for score in scores if score.reward is None and score.detail), None):
             self._say_once("error", f"An episode could not be scored and is left out of training: {detail}")
@@ -82,10 +82,10 @@ class HealthChecks:
             cause = next((score.detail for score in unscored if score.detail), "the reward returned None")
             cause = cause.partition("\n")[0]  # The traceback was shown with the first warning.
             yield "unscored", f"most episodes could not be scored ({cause}). Mend the reward, then resume."
-        if metrics.get("optim/skipped"):
+        if any(_of_every_model(metrics, "optim/skipped")):
             message = "the gradient was NaN or infinite and was not applied. Lower optim.lr, and check your own terms."
             yield "gradient", message
-        if (gap := metrics.get("policy/gap") or 0) > self.max_gap:
+        if (gap := max(_of_every_model(metrics, "policy/gap"), default=0)) > self.max_gap:
             yield (
                 "gap",
                 f"the engine's log-probabilities were {gap:.3g} from the trainer's, where guard.max_gap allows "
@@ -111,6 +111,12 @@ class HealthChecks:
                 f"every response was cut off at {self.job.sampling.max_tokens} tokens. Raise sampling.max_tokens. "
                 "A base model may never stop at all under a chat template: try model.prompt_format and sampling.stop.",
             )
+
+
+def _of_every_model(metrics: Metrics, name: str) -> list[float]:
+    """The values of a metric, for the policy and for each other model that has it."""
+    own = (value for key, value in metrics.items() if key == name or (key.startswith("models/") and key.endswith(name)))
+    return [value for value in own if value is not None]
 
 
 def _of_trend(line: Metrics) -> Metrics:

@@ -23,6 +23,7 @@ from orchestrator.controller.runtime import Runtime
 from orchestrator.controller.state import CompletedStep, Method, RunState, UnfinishedStep
 from orchestrator.controller.update import Updater
 from orchestrator.trainer.devices import UPDATING_ADVICE, out_of_memory_advice, peak_memory_gb
+from orchestrator.trainer.losses import observe_step
 
 _PROBE_SAMPLES, _PROBE_TOKENS = 4, 8
 _GRACE = 5.0
@@ -68,6 +69,7 @@ class Controller:
             self.runtime.sampler,
             self.progress,
             add_tasks=method.tasks.queue,
+            propose=method.tasks.propose,
         )
 
     @property
@@ -80,10 +82,14 @@ class Controller:
         """All of a step that comes before its first optimiser step. A stop drops it."""
         method, sampler = self.method, self.runtime.sampler
         seed_global_generators(self.settings.seed, "step", plan.step, 0)
+        sampler.take_probe_tokens()  # Those of an evaluation are no part of the step.
         # 1. The curriculum, the rollout strategy and guidance may each change what is sampled.
         plan = method.guidance.adjust(method.rollout.adjust(method.curriculum.adjust(plan)))
         # 2. Draw tasks, sample, score, shape and filter, in as many rounds as the filters ask for.
         batch = method.selection.collect(functools.partial(method.guidance.roll_out, method.rollout), plan)
+        for component in method.model_trainers:
+            further = component.auxiliary_batches(batch.sampled, batch.kept, sampler)
+            batch = replace(batch, auxiliary=[*batch.auxiliary, *further])
         if method.algo.needs(Need.GREEDY):
             method.selection.add_greedy(batch, plan)
         reported = {name: value for each in method.samplers for name, value in each.step_metrics().items()}
@@ -100,9 +106,11 @@ class Controller:
         method.curriculum.observe(batch.sampled, batch.of_sampled(advantages))
         method.tasks.admit_queued()
         metrics = rollout_metrics(batch, advantages, sampler.take_probe_tokens(), bool(method.selection.filters))
-        logged, states = rollout_lines(plan.step, batch, advantages, self.settings.log, sampler.text), method.snapshot()
+        of_tasks, proposals = method.tasks.take_proposals(plan.step)
+        logged = rollout_lines(plan.step, batch, advantages, self.settings.log, self.runtime.trainer.text_of)
+        metrics = {**metrics, **of_tasks, **reported}
         return UnfinishedStep(
-            plan.step, batch.sampled, metrics | reported, plan.lr_factor, updates, states, rollouts=logged
+            plan.step, batch.sampled, metrics, plan.lr_factor, updates, method.snapshot(), (), logged, proposals
         )
 
     def update(self) -> None:
@@ -125,8 +133,7 @@ class Controller:
             update["policy/beta"] = method.algo.kl_weight
         episodes = 0 if update.get("optim/skipped") else sum(result.episodes for result in step.results)
         with self._stop.interruptible(grace=_GRACE):
-            if episodes:
-                method.algo.observe(update, episodes)
+            observe_step(method.algorithms, update, episodes)
             method.guidance.observe(update)
             states = step.states | method.snapshot("algo.", "guidance")
         metrics: Metrics = {**step.metrics, **update}
@@ -135,7 +142,7 @@ class Controller:
         metrics["tokens/total"] = self.state.completed.total_tokens + (metrics["tokens/generated"] or 0)
         self.runtime.trainer.end_step(step.step, update, episodes)
         self.state.completed, self.state.unfinished = (
-            CompletedStep(step.step, metrics, states, step.groups, step.rollouts),
+            CompletedStep(step.step, metrics, states, step.groups, step.rollouts, step.proposals),
             None,
         )
         return self.state.completed

@@ -11,8 +11,8 @@ import numpy as np
 from components.advantages.base import Advantages
 from components.filters.base import Batch
 from components.models.moe.balance import balance_metrics
-from components.types import CUT_OFF, POLICY, Author, Episode, Failure, Group, Source, StopReason
-from orchestrator.trainer.losses import LossSums
+from components.types import CUT_OFF, POLICY, Author, AuxiliaryBatch, Episode, Failure, Group, Source, StopReason
+from orchestrator.trainer.losses import LossSums, metric_prefix
 
 Metrics = dict[str, float | None]
 _LIMITS = (StopReason.TURNS, StopReason.CONTEXT, StopReason.OBSERVATION, StopReason.TIME, StopReason.CRASHED)
@@ -36,6 +36,7 @@ class UpdateResult:
     """The norm of each optimiser's gradient, before clipping."""
     episodes: int
     """How many episodes the main algorithm was given."""
+    model: str = POLICY
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -77,6 +78,7 @@ def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has
         "tokens/useful_share": _useful_tokens(batch, advantages) / generated if generated else None,
         **_guidance_metrics(everything),
         **{f"env/{name}": value for name, value in mean_facts(map(dialogue_facts, episodes)).items()},
+        **auxiliary_metrics(batch.auxiliary),
         **batch.metrics,
         **(_filter_metrics(batch) if has_filters and batch.rounds else {}),
     }
@@ -134,6 +136,27 @@ def staleness_metrics(groups: Sequence[Group], step: int) -> Metrics:
 
 
 def update_metrics(results: Sequence[UpdateResult]) -> dict[str, float]:
+    """The policy's metrics, and under `models/NAME/` those of each other model that was trained."""
+    metrics = _policy_metrics([result for result in results if result.model == POLICY])
+    for model in dict.fromkeys(result.model for result in results if result.model != POLICY):
+        own = [result for result in results if result.model == model]
+        found = _loss_metrics([part for result in own for part in result.parts], len(own))
+        found["optim/grad_norm"] = fmean(math.hypot(*result.norms.values()) for result in own)
+        found["optim/skipped"] = sum(not math.isfinite(sum(result.norms.values())) for result in own)
+        metrics |= {metric_prefix(model) + name: value for name, value in found.items()}
+    return metrics
+
+
+def auxiliary_metrics(auxiliary: Sequence[AuxiliaryBatch]) -> Metrics:
+    """The mean reward of what each role has sampled beside the batch."""
+    rewards: dict[str, list[float | None]] = {}
+    for episode in (episode for each in auxiliary for group in each.groups for episode in group.episodes):
+        if episode.role and episode.source != Source.GIVEN:
+            rewards.setdefault(f"role/{episode.role}/reward", []).append(episode.score.reward)
+    return {name: mean(own) for name, own in rewards.items()}
+
+
+def _policy_metrics(results: Sequence[UpdateResult]) -> dict[str, float]:
     if not results:
         return {"tokens/trained": 0}
     metrics = _loss_metrics([part for result in results for part in result.parts], len(results))

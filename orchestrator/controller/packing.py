@@ -27,8 +27,9 @@ class WeightedEpisode:
     success_rate: float = 0.0
 
     def as_sample(self, fixed_needs: Sequence[Key], *, has_gradient: bool) -> TrainingSample:
-        episode = self.episode
+        episode, hinted = self.episode, self.episode.teacher_prompt
         return TrainingSample(
+            hinted_parts=replace(episode.after_prompt(hinted), supports=episode.supports).sequences() if hinted else (),
             parts=episode.sequences(),
             length=episode.length,
             sampler_logprobs=episode.of_sampled(episode.logprobs),

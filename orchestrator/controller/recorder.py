@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from components.types import Group
@@ -24,8 +25,8 @@ class Recorder:
         lines = [line for line in folder.metrics() if line["step"] <= step]
         self._last_line = step if keeps_its_line else step - 1
         drop_lines_from(folder.metrics_file, self._last_line + 1)
-        drop_lines_from(folder.rollouts_file, step + 1)
-        drop_lines_from(folder.history_file, step + 1)
+        for log in filter(Path.exists, folder.episode_files):
+            drop_lines_from(log, step + 1)
         for path in folder.path.glob("evals/*_[0-9]*"):
             if path.suffix in (".jsonl", ".pieces") and int(path.stem.rpartition("_")[2]) > step:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
@@ -34,6 +35,8 @@ class Recorder:
     def write_episodes(self, completed: CompletedStep) -> None:
         append_text(self._folder.rollouts_file, completed.rollouts)
         append_lines(self._folder.history_file, _history_lines(completed.step, completed.groups))
+        if completed.proposals:
+            append_text(self._folder.tasks_file, completed.proposals)
 
     def write_metrics(self, completed: CompletedStep) -> None:
         """Write the step's line, unless it has one."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,21 @@ from orchestrator.controller.conversation import conversation
 from orchestrator.runs.files import json_lines
 
 
-def rollout_lines(step: int, batch: Batch, advantages: Advantages, log: Log, text: PromptFormat) -> str:
-    """`advantages` are those of the batch's kept groups."""
+def rollout_lines(
+    step: int, batch: Batch, advantages: Advantages, log: Log, text_of: Callable[[str], PromptFormat]
+) -> str:
+    """`advantages` are those of the batch's kept groups. What other roles have sampled follows, with the same limit."""
     kept = (episode for group in batch.kept for episode in group.scored)
     by_seed = {episode.seed: each for episode, each in zip(kept, advantages, strict=True) if not episode.masked}
+    auxiliary = [group for each in batch.auxiliary for group in each.groups]
+    of_roles = [own for own in auxiliary if any(each.role and each.source != Source.GIVEN for each in own.episodes)]
     lines = []
-    for number, group in enumerate(_whole_groups(batch.sampled, log.rollouts)):
+    groups = [*_whole_groups(batch.sampled, log.rollouts), *_whole_groups(of_roles, log.rollouts)]
+    for number, group in enumerate(groups):
         for episode in group.episodes:
             advantage = by_seed.get(episode.seed) if episode.length else None
             line = {"step": step, "group": number, **_about(episode, advantage), **conversation(episode)}
-            lines.append(line | _tokens(episode, advantage, text) if log.tokens else line)
+            lines.append(line | _tokens(episode, advantage, text_of(episode.model)) if log.tokens else line)
     return json_lines(lines)
 
 
@@ -50,6 +55,7 @@ def _about(episode: Episode, advantage: np.ndarray | None) -> dict[str, Any]:
     aid = "demonstration" if episode.source == Source.GIVEN else "hint"
     optional = {
         "parts": dict(score.parts),
+        "role": episode.role,
         "error": score.detail,
         "aid": episode.aided and aid,
         "notes": dict(score.notes),

@@ -10,22 +10,26 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
 
+from components.engines.base import Decoding, Request
 from components.envs.agents.base import AgentEnv
 from components.envs.agents.chat import ChatFormat
 from components.envs.agents.loop import AgentLoop
-from components.envs.base import Env, Limits
+from components.envs.base import Ask, Env, Limits
 from components.envs.dialogue import DialogueSetup
 from components.envs.event_loop import EnvLoop
 from components.envs.replies import Replies
+from components.errors import ConfigError
 from components.models.chat.dialogue import DialogueFormat
+from components.models.chat.prompts import PromptFormat
 from components.rollouts.base import Hint
 from components.rollouts.episode_builder import EpisodeBuilder
 from components.tools.templates import as_message
-from components.types import POLICY
+from components.types import POLICY, Task, model_key
 from components.utils.notices import notice
 from orchestrator.controller.dialogues import Dialogues
-from orchestrator.controller.engine_pool import EnginePool
+from orchestrator.controller.engine_pool import EnginePool, QueueWithRoles
 from orchestrator.controller.responses import Responses
+from orchestrator.controller.roles import fitted
 from orchestrator.controller.stopwatch import Stopwatch
 from orchestrator.trainer.background import in_thread
 from orchestrator.trainer.rollout_work import RolloutWork
@@ -117,9 +121,7 @@ class RolloutLoop:
         return self._trainer.engines.spec.generates_during_update(self._trainer.ranks.device)
 
     def _new_runner(self, engine: str, in_environment: bool) -> Runner:
-        if engine not in self._pools:
-            self._pools[engine] = EnginePool(self._work, engine)
-        pool, concurrent = self._pools[engine], self.is_concurrent(engine)
+        pool, concurrent = self._pool(engine), self.is_concurrent(engine)
         if not (in_environment and self.env and self._format):
             return Responses(pool, concurrent=concurrent)
         loop: EnvLoop | AgentLoop
@@ -127,8 +129,26 @@ class RolloutLoop:
             loop = self._agent_loop(self.env, self._format, pool, concurrent=concurrent)
         else:
             replies = Replies(self.builder.text, self._limits, tuple(self.env.stop))
-            loop = EnvLoop(pool, self.env, DialogueSetup(self.builder, self._format, replies))
+            queue = QueueWithRoles(pool, lambda role: self._pool(model_key(role))) if self.env.roles else pool
+            loop = EnvLoop(queue, self.env, DialogueSetup(self.builder, self._format, replies, self._question))
         return Dialogues(loop, pool, self.hints, concurrent=concurrent, ranks=self._trainer.ranks.size)
+
+    def _pool(self, engine: str) -> EnginePool:
+        if engine not in self._pools:
+            self._pools[engine] = EnginePool(self._work, engine)
+        return self._pools[engine]
+
+    def _question(self, ask: Ask, seed: int) -> tuple[Request, PromptFormat]:
+        key = model_key(ask.role)
+        if not (self.env and ask.role in self.env.roles and key != POLICY and key in self._trainer.engines.by_name):
+            raise ConfigError(
+                f"The environment asks the model {ask.role}. It has to be in the class's `roles`, and to be one of "
+                "`models` that generates."
+            )
+        text = self._trainer.text_of(key)
+        (prompt,) = text.encode([Task("", ask.prompt)])
+        prompt = fitted(prompt, text.context and max(1, text.context - ask.max_tokens), ask.role)
+        return Request(tuple(prompt), seed, Decoding(ask.max_tokens, ask.temperature), role=ask.role), text
 
     def _agent_loop(self, env: AgentEnv, dialogue: DialogueFormat, pool: EnginePool, *, concurrent: bool) -> AgentLoop:
         # A server's batches depend on timing anyway, so nothing is gained by waiting for agents.

@@ -5,19 +5,22 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from components.engines.base import Decoding
+from components.engines.decoders import GuidedDecoding
+from components.engines.guides import LogitGuide
 from components.errors import ConfigError
 from components.models.chat.prompts import PromptFormat
 from components.models.run_context import Progress
 from components.rewards.base import Reward
 from components.rewards.scoring.scorer import Scorer
 from components.rollouts.base import GroupRequest, Hint
-from components.types import POLICY, Episode, Group, Source, Task
+from components.types import POLICY, Episode, Group, Source, Task, model_key
 from components.types.needs import Key
 from orchestrator.controller.forward_passes import ForwardPasses
+from orchestrator.controller.roles import TrainerRole, require_same_tokenizer
 from orchestrator.controller.rollout_loop import RolloutLoop, Runner
 from orchestrator.controller.scoring import Scoring
 from orchestrator.controller.stopwatch import Stopwatch
-from orchestrator.trainer.engines import BLEND
+from orchestrator.trainer.engines import BLEND, GUIDED
 from orchestrator.trainer.models import START
 
 
@@ -43,6 +46,8 @@ class EngineSampler:
     in_environment: bool
     engine: str = POLICY
     state: SamplerState = field(default_factory=SamplerState)
+    search: GuidedDecoding | None = None
+    """In an evaluation, a decoder that searches for each response."""
 
     @property
     def text(self) -> PromptFormat:
@@ -67,11 +72,34 @@ class EngineSampler:
         self.forward_passes.trainer.engines.add_blend(share)
         return sampler
 
+    def of(self, role: str) -> "EngineSampler":
+        self._require_policy_tokens(role)
+        return self._on_engine_of(role)
+
+    def guided(self, guide: LogitGuide) -> "EngineSampler":
+        for role in guide.roles:
+            self._require_policy_tokens(role)
+        self.forward_passes.trainer.engines.add_guide(guide)
+        return replace(self, engine=GUIDED)
+
+    def role(self, name: str) -> TrainerRole:
+        if model_key(name) not in self.forward_passes.trainer.models:
+            raise ConfigError(f"A component uses the model models.{name}. Add models.{name}.path=MODEL.")
+
+        def run(episodes: Sequence[Episode], decoding: Decoding) -> None:
+            self._on_engine_of(name).single_turn.generate(episodes, decoding)
+            self.state.probe_tokens += sum(episode.generated for episode in episodes)
+
+        builder = self.loop.builder
+        return TrainerRole(name, self.forward_passes, run, builder.longest_prompt + builder.longest_response)
+
     def scored_by(self, reward: Reward) -> "EngineSampler":
         return replace(self, scorer=self.scorer.with_reward(reward))
 
     def sample(self, requests: Sequence[GroupRequest]) -> list[Group]:
         groups = self.open(requests)
+        if self.search:
+            return self._searched(self.search, requests, groups)
         for decoding, run in itertools.groupby(zip(requests, groups, strict=True), key=lambda pair: pair[0].decoding):
             self.start([episode for _, group in run for episode in group.episodes], decoding)
         # While servers generate, this process is free to score. A reward with state needs a fixed order instead.
@@ -99,11 +127,11 @@ class EngineSampler:
     def demonstration(self, task: Task, response: str, seed: int) -> Episode | None:
         return self.loop.builder.demonstration(task, response, seed)
 
-    def hinted_prompt(self, episode: Episode, hint: str, decoding: Decoding) -> list[int] | None:
+    def hinted_prompt(self, episode: Episode, hint: str) -> list[int] | None:
         task, env = episode.task, self.loop.env
         if self.in_environment and env:
             task = replace(task, prompt=episode.shown or task.prompt, tools=env.tools or task.tools)
-        (group,) = self.loop.builder.open([GroupRequest(task, [0], decoding, [Hint(hint, source=Source.ADOPTED)])])
+        (group,) = self.loop.builder.open([GroupRequest(task, [0], Decoding(1), [Hint(hint, source=Source.ADOPTED)])])
         return group.episodes[0].sampling_prompt
 
     def start(self, episodes: Sequence[Episode], decoding: Decoding, budget: int | None = None) -> None:
@@ -119,6 +147,10 @@ class EngineSampler:
         for episode in episodes:
             while self.is_running(episode):
                 self._wait()
+
+    def discard(self, episodes: Sequence[Episode]) -> None:
+        self._finish([Group(episode.task, [episode]) for episode in episodes])
+        self.state.probe_tokens += sum(episode.generated for episode in episodes)
 
     def is_running(self, episode: Episode) -> bool:
         return episode.seed in self._runner.running
@@ -161,6 +193,21 @@ class EngineSampler:
     @property
     def _runner(self) -> Runner:
         return self.loop.runner(self.engine, in_environment=self.in_environment)
+
+    def _on_engine_of(self, role: str) -> "EngineSampler":
+        if model_key(role) not in self.forward_passes.trainer.engines.by_name:
+            raise ConfigError(f"A component samples from models.{role}. Set models.{role}.generates=true.")
+        return replace(self, engine=model_key(role), search=None)
+
+    def _require_policy_tokens(self, role: str) -> None:
+        require_same_tokenizer(self.forward_passes.trainer, self.role(role).key, POLICY)
+
+    def _searched(self, search: GuidedDecoding, requests: Sequence[GroupRequest], groups: list[Group]) -> list[Group]:
+        episodes = [episode for group in groups for episode in group.episodes]
+        found = iter(search.generate(episodes, requests[0].decoding, replace(self, search=None)) if episodes else ())
+        groups = [Group(group.task, [next(found) for _ in group.episodes]) for group in groups]
+        self.score(groups)
+        return groups
 
     def _wait(self) -> None:
         with self.loop.timed(self._runner):

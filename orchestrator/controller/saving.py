@@ -20,6 +20,7 @@ from orchestrator.runs.checkpoints import Checkpoints, Position
 from orchestrator.runs.export import SCORER_FILE
 from orchestrator.runs.files import CannotWrite, flush_to_disk, write_json
 from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.role_export import ROLES_FILE
 from orchestrator.trainer.channel import sendable_classes
 from orchestrator.trainer.trainer import Trainer
 
@@ -97,7 +98,8 @@ class Saver:
         checksums: dict[str, int] = {}
         has_asked_ranks = False
         try:
-            for log in (self._folder.metrics_file, self._folder.rollouts_file, self._folder.history_file):
+            folder = self._folder
+            for log in filter(Path.exists, (folder.metrics_file, *folder.episode_files)):
                 flush_to_disk(log)
             require_savable((contents.get("unfinished") or contents["completed"])["states"])  # Not only at the resume.
             with self.checkpoints.writing(position, checksums) as draft:
@@ -105,6 +107,8 @@ class Saver:
                 checksums |= write_tensors(draft)
                 if form := self._method.algo.loss.exported():
                     write_json(draft / SCORER_FILE, form)
+                if roles := self._trainer.trained_roles():
+                    write_json(draft / ROLES_FILE, roles)
                 if unfinished:
                     (draft / _UPDATES).write_bytes(encode((unfinished.updates, unfinished.results)))
                 with (draft / _STATE).open("wb") as file:
@@ -159,7 +163,9 @@ def _contents(state: RunState) -> dict[str, Any]:
             {"task": _brief(group.task), "episodes": [(_brief(each.task), each.to_plain()) for each in group.episodes]}
             for group in step.groups
         ]
-        kept = {name: getattr(step, name) for name in ("step", "metrics", "lr_factor", "states", "rollouts")}
+        kept = {
+            name: getattr(step, name) for name in ("step", "metrics", "lr_factor", "states", "rollouts", "proposals")
+        }
         contents["unfinished"] = kept | {"groups": groups}
     return contents
 

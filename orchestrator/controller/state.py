@@ -10,6 +10,7 @@ from torch import Tensor
 from components.algorithm import Algorithm
 from components.curricula.base import Curriculum
 from components.guidance.base import Guidance
+from components.models.run_context import TrainsModels
 from components.rewards.scoring.scorer import Scorer
 from components.rollouts.base import RolloutStrategy
 from components.selection import Selection
@@ -40,13 +41,16 @@ class Method:
     scorer: Scorer
     tasks: TaskPool
     reference_cache: ReferenceCache
+    algorithm_slots: Mapping[str, object]
+    model_trainers: Sequence[TrainsModels]
+    """The components that are asked for further batches once a step."""
 
     @classmethod
     def started(cls, job: Job, scorer: Scorer, tasks: TaskPool, reference_cache: ReferenceCache) -> "Method":
         """With every component told of the training tasks, and of any that are added later."""
-        method = cls(
-            job.algorithms, job.curriculum, job.guidance, job.rollout, job.selection, scorer, tasks, reference_cache
-        )
+        chosen = job.algorithms, job.curriculum, job.guidance, job.rollout, job.selection
+        trainers = [each for each in job.components() if isinstance(each, TrainsModels)]
+        method = cls(*chosen, scorer, tasks, reference_cache, job.algorithm_slots, trainers)
         first: Sequence[Task] = tasks.original
         job.curriculum.start(first, derive_seed(job.seed, "curriculum"))
         for component in (job.guidance, job.rollout, *job.selection.slots().values()):
@@ -78,7 +82,7 @@ class Method:
     def _stateful(self, *prefixes: str) -> dict[str, Stateful]:
         """The tasks come first, since the other components' states may refer to added ones."""
         named: dict[str, object] = {"tasks": self.tasks, "curriculum": self.curriculum, "guidance": self.guidance}
-        named |= {"rollout": self.rollout, **{f"algo.{name}": slot for name, slot in self.algo.slots().items()}}
+        named |= {"rollout": self.rollout, **{f"algo.{name}": slot for name, slot in self.algorithm_slots.items()}}
         named |= {**self.scorer.rewards, **self.selection.slots(), "reference": self.reference_cache}
         chosen = {name: each for name, each in named.items() if name.startswith(prefixes or "")}
         return {name: each for name, each in chosen.items() if isinstance(each, Stateful)}
@@ -117,6 +121,8 @@ class UnfinishedStep:
     """Of those that have been taken."""
     rollouts: str = ""
     """Its lines of `rollouts.jsonl`."""
+    proposals: str = ""
+    """Its lines of `tasks.jsonl`."""
 
 
 @dataclass
@@ -127,6 +133,7 @@ class CompletedStep:
     states: Snapshot
     groups: list[Group] = field(default_factory=list)
     rollouts: str = ""
+    proposals: str = ""
 
     @property
     def total_tokens(self) -> float:

@@ -32,6 +32,7 @@ def training_summary(
     held_out = f"{len(splits.validation):,} for validation, {len(splits.test):,} for the test"
     rows = [
         ("Model", model_words(job, runtime, training=True)),
+        *role_rows(job),
         ("Data", f"{job.data.describe()}: {len(splits.train):,} training tasks, {held_out}"),
         *(runtime.given.summary(splits.train) if runtime.given else ()),
         *method_rows(job, choices, folder.record().get("overrides", []), folder.record().get("suggestions")),
@@ -81,6 +82,7 @@ def method_rows(
     chains = {"Shapers": job.selection.shapers, "Filters": job.selection.filters}
     rows += [(label, ", then ".join(chain)) for label, chain in chains.items() if chain]
     suggested = suggestions(typed, catalogue.groups()) if recorded is None else recorded  # 0.1.0 recorded none.
+    suggested = [each for each in suggested if not each[0].startswith("models.")]  # They have rows of their own.
     for by, own in itertools.groupby((each for each in suggested if each[2]), key=lambda each: each[1]):
         rows.append(("Suggested", f"{' '.join(word for word, _, _ in own)}, by {by}"))
     for word, by, taken in suggested:
@@ -94,6 +96,17 @@ def method_rows(
         for key in usual
         if choices.get(key, usual[key]) != usual[key] and key not in said
     ]
+    return rows
+
+
+def role_rows(job: Job) -> list[tuple[str, str]]:
+    rows = []
+    for name, role in job.models.items():
+        state = f"trained by {type(role.loss).__name__}" if role.loss else "frozen"
+        words = f"{role.path or 'the starting model'}{' with a head' * bool(role.head)}, {state}"
+        if role.copies_policy_every:
+            words = f"a copy of the policy, taken every {counted(role.copies_policy_every, 'step')}"
+        rows.append(("Model", f"{name}: {words}"))
     return rows
 
 

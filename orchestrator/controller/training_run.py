@@ -1,7 +1,9 @@
 """A training run in the controller, from a prepared run folder to the exported model."""
 
+import functools
 import itertools
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -10,12 +12,12 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from components.data.base import Splits
+from components.data.held_out import HeldOut
 from components.errors import RunError
 from components.rewards.scoring import startup_check
 from components.rewards.scoring.scorer import Scorer
 from components.types import Task
 from components.types.needs import Need
-from components.utils.notices import notice
 from orchestrator.config.callbacks import check_monitored_metrics
 from orchestrator.config.job import Job
 from orchestrator.console import near, warn
@@ -38,6 +40,7 @@ from orchestrator.runs.export import export
 from orchestrator.runs.folder import SET_PREFIX, RunFolder
 from orchestrator.runs.lineage import own_start_model
 from orchestrator.runs.provenance import record_data
+from orchestrator.runs.role_export import export_role, trained_roles
 from orchestrator.stopping.stop import Stop, Stopped
 from orchestrator.trainer.devices import claim_device
 from orchestrator.trainer.layout import RankLayout
@@ -55,7 +58,7 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
     checkpoints.create(job.checkpoint.dir)
     checkpoint = checkpoints.recover()
     # With any of these, a resume needs the starting model again.
-    if job.model.lora.rank or any(map(job.needs, _FROM_THE_START)) or job.algo.has_critic:
+    if job.model.lora.rank or any(map(job.needs, _FROM_THE_START)) or job.algo.has_critic or job.models:
         job = replace(job, model=replace(job.model, path=own_start_model(folder, job.model.path)))
     with display.notices():
         estimate = memory.estimate(job, splits, layout, device, "train")
@@ -88,6 +91,9 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
                 lightning_module.fit(job, controller, between_steps, folder, feeds)
             last = between_steps.finish()
             ended_early = controller.state.ended_early if controller.progress < 1 else None
+    shutil.rmtree(folder.roles_dir, ignore_errors=True)  # An attempt may have been killed between two of these exports.
+    for name in trained_roles(last):
+        export_role(last, name, folder.roles_dir / name)
     export(last, folder.model_dir, merge=True, trusted=job.model.trust_remote_code, link=True)
     return ended_early[1] if ended_early else ""
 
@@ -107,7 +113,9 @@ def assembled(
 ) -> Iterator[tuple[Controller, Saver]]:
     """The controller and the trainer, ready for the first step or for that after the setup's checkpoint."""
     with started(job, setup, splits, scorer, ranks) as runtime, closing(job.curriculum):
-        tasks = TaskPool(runtime.splits, lambda added: _usable(job, runtime, added))
+        check = functools.partial(job.check_tasks, scorer=runtime.sampler.scorer, trains=True)
+        held_out = HeldOut(runtime.splits, job.data.templated)
+        tasks = TaskPool(runtime.splits.train, held_out, check, functools.partial(_fit, runtime))
         with ranks.stop.interruptible():
             method = Method.started(job, scorer, tasks, runtime.forward_passes.reference_cache)
             require_savable(states := method.snapshot())  # Before step 1, when nothing has been spent yet.
@@ -138,14 +146,10 @@ def _saving_at_any_end(between_steps: BetweenSteps, stop: Stop) -> Iterator[None
         raise
 
 
-def _usable(job: Job, runtime: Runtime, added: Sequence[Task]) -> Sequence[Task]:
-    """Of tasks that are added during the run, those that the model has room for."""
-    job.check_tasks(added, runtime.sampler.scorer, trains=True)
+def _fit(runtime: Runtime, added: Sequence[Task]) -> Sequence[bool]:
+    """Whether the model has room for each of the tasks that are added during the run."""
     builder = runtime.sampler.loop.builder
-    fits = runtime.given.fit(added) if runtime.given else builder.text.fit(added, builder.longest_prompt)
-    if not all(fits):
-        notice("A task was added that is too long for model.max_prompt_tokens. Such tasks are left out.")
-    return list(itertools.compress(added, fits))
+    return runtime.given.fit(added) if runtime.given else builder.text.fit(added, builder.longest_prompt)
 
 
 def _check_reward(controller: Controller, folder: RunFolder, display: Display) -> None:
@@ -164,6 +168,8 @@ def _move_earlier_result(folder: RunFolder, display: Display) -> None:
     if folder.model_dir.exists():
         earlier = (folder.path / f"model_earlier_{number}" for number in itertools.count(1))
         moved = folder.model_dir.rename(next(path for path in earlier if not path.exists()))
+        if folder.roles_dir.exists():
+            folder.roles_dir.rename(moved.with_name(moved.name.replace("model", "models")))
         display.say(f"The earlier result is now in {near(moved)}.")
 
 

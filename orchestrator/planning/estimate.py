@@ -1,9 +1,11 @@
 """Estimates each part of a run's memory and disk use on a machine, and sizes the engine's KV cache to fit."""
 
+import copy
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from components.curricula.uniform import Uniform
 from components.engines.base import EngineSpec
 from components.engines.native.capabilities import refused_in_decoding
 from components.engines.native.kv_cache import HELD_PER_LIVE_TOKEN
@@ -11,6 +13,7 @@ from components.engines.native.plain_decoder import PADDED_PREFILLS
 from components.engines.native.served_model import PREFILL_TOKENS
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
+from components.guidance.base import NoGuidance
 from components.models.quantization.nf4 import BYTES_PER_WEIGHT
 from components.models.shape import Shape
 from components.regularisers.reference import Following, Frozen, Soup
@@ -20,7 +23,7 @@ from orchestrator.config.preparing import Kind
 from orchestrator.planning.activations import Activations
 from orchestrator.planning.machines import GB, Machine
 from orchestrator.planning.mesh import reads_in_parts
-from orchestrator.planning.shapes import Shapes
+from orchestrator.planning.shapes import RoleShape, Shapes
 
 Sizes = dict[str, int]
 """A number of bytes for each named part."""
@@ -35,6 +38,8 @@ _FRAGMENTATION = 0.04
 _VLLM_CPU_CACHE = 2**30
 _EPISODE_BYTES_PER_TOKEN = 80
 """The controller's peak for each token of a batch. `make bench-controller` finds 47, and 77 with `rollout=async`."""
+_ALONE: dict[str, object] = {"models": {}, "shaper": {}, "curriculum": Uniform(), "guidance": NoGuidance()}
+"""What takes the other models out of a job."""
 _EVALUATED_AT_ONCE = 256
 _WRITE_BUFFERS = 3 * 2**28
 """What `save_tensors` holds while it writes an optimiser's state."""
@@ -131,6 +136,8 @@ class Planner:
         trained = _FLOAT32 * self._trained(policy)
         size = (trained if job.model.lora.rank else _FLOAT32 * policy.weights) + self._optimiser_state(policy)
         size += _FLOAT32 * self._trained(critic) + self._optimiser_state(critic) if critic else 0
+        size += sum(self._of_role(each).checkpoint_bytes for each in self.shapes.roles if each.role.loss)
+        size += trained * sum(bool(each.role.copies_policy_every) for each in self.shapes.roles)
         return size + (trained if job.needs(Need.REFERENCE) and job.algo.reference.follows_policy else 0)
 
     @property
@@ -185,6 +192,36 @@ class Planner:
     def _in_context(self, tokens: int) -> int:
         return min(tokens, self.shapes.policy.context or tokens)
 
+    def _of_role(self, each: RoleShape) -> "Planner":
+        """A planner for a run whose policy is that model, without any other."""
+        job = copy.copy(self.job)  # `replace` would refuse a role's algorithm beside the policy's rollout strategy.
+        own = {
+            "model": each.spec,
+            "algo": each.role.algorithm or job.algo,
+            "optimizer": each.role.optimizer or job.optimizer,
+        }
+        for name, value in (own | _ALONE).items():
+            object.__setattr__(job, name, value)
+        return replace(self, job=job, shapes=Shapes(each.shape))
+
+    def _role_state(self) -> Sizes:
+        """Returns the unsharded size of each of `models`, with its optimiser and its reference."""
+        sizes, policy, frozen = {}, self.job.model, set()
+        for each in self.shapes.roles:
+            own, spec = self._of_role(each), each.spec
+            same_files = (spec.path, spec.revision, spec.quantize) == (policy.path, policy.revision, policy.quantize)
+            shares_base = same_files and policy.lora.rank > 0 and not self._is_sharded
+            if each.role.copies_policy_every and self._trains:
+                size = _FLOAT32 * self._trained(each.shape)
+            elif each.role.loss and self._trains:
+                shared = own._frozen(each.shape) if shares_base and spec.lora.rank else 0
+                size = sum(own._state().values()) * self._shards - shared
+            else:
+                size = 0 if shares_base or (spec.path, each.role.head) in frozen else own._frozen(each.shape)
+                frozen.add((spec.path, each.role.head))
+            sizes[f"models.{each.name}"] = size
+        return sizes
+
     def _trained(self, shape: Shape) -> int:
         return shape.trained(self.job.model).weights
 
@@ -232,14 +269,14 @@ class Planner:
         sizes, copies = self._loaded(), 2 if self.job.model.lora.rank else 1  # An adapter is not among the loaded.
         for name, shape in ((STATE, self.shapes.policy), ("critic", self.shapes.critic)):
             sizes[name] += copies * _FLOAT32 * self._trained(shape) + self._optimiser_state(shape) if shape else 0
-        return {name: size // self._shards for name, size in sizes.items()}
+        return {name: size // self._shards for name, size in (sizes | self._role_state()).items()}
 
     def _models(self) -> Sizes:
         if self._trains:
             sizes = {} if self._is_offloaded else self._state()
         else:  # The engine has the weights. The policy stays in main memory, unless a reward reads it.
             reads = any(reward.reads_policy for reward in self.job.scorer().rewards.values())
-            sizes = self._loaded() if reads or not self.machine.gpu_memory else {}
+            sizes = (self._loaded() if reads or not self.machine.gpu_memory else {}) | self._role_state()
         on_device = (each for each in self.shapes.frozen if each.device != "cpu" or not self.machine.gpu_memory)
         frozen_bytes = 2 if self.machine.gpu_memory and self.machine.has_bfloat16 else _FLOAT32
         return sizes | {"judges and reward models": frozen_bytes * sum(each.shape.weights for each in on_device)}
@@ -250,7 +287,13 @@ class Planner:
         whole = self._frozen(self.shapes.policy)
         if self._trains and not self._is_sharded:  # It shares the trainer's 4-bit matrices.
             whole -= int(BYTES_PER_WEIGHT * self.shapes.policy.packed_weights(self.job.model))
-        return {"the engine's weights": copies * whole, "the starting model's engine": second * whole}
+        served = {  # Frozen models from the same files have one engine.
+            each.name if each.role.loss or each.role.copies_policy_every else each.spec.path: each.shape
+            for each in self.shapes.roles
+            if each.role.has_engine
+        }
+        others = {"the engines of `models`": self.compute_bytes * sum(shape.weights for shape in served.values())}
+        return {"the engine's weights": copies * whole, "the starting model's engine": second * whole} | others
 
     def _libraries(self) -> Sizes:
         if not self.machine.gpu_memory:
@@ -295,13 +338,16 @@ class Planner:
             sizes = max(sizes, last, key=lambda each: sum(each.values()))
         unsummed = _FLOAT32 * sum(map(self._trained, trained)) // self._shards if job.hardware.replicas > 1 else 0
         dequantised = self.compute_bytes * shapes.policy.largest_packed(job.model)
-        return sizes | {"gradients that wait for the other replicas": unsummed, "a dequantised matrix": dequantised}
+        sizes |= {"gradients that wait for the other replicas": unsummed, "a dequantised matrix": dequantised}
+        of_roles = [self._of_role(each)._updating() for each in shapes.roles if each.role.loss]
+        return max(sizes, *of_roles, {}, key=lambda each: sum(each.values()))  # One model is trained at a time.
 
     def _working_memory(self) -> Sizes:
         """Returns the memory for forward passes, weight sync and decoding while the engine holds its KV cache."""
         shape = self.shapes.policy
         passes = [(each.shape, self._prompt_tokens + self.job.longest_response) for each in self.shapes.frozen]
         passes += [(shape, self._tokens_per_rank)] if self._trains else []
+        passes += [(each.shape, self._tokens_per_rank) for each in self.shapes.roles]
         forward = max((self._activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
         gathered = self._gathered(shape, with_gradient=False)
         # One weight at a time is merged in float32, or gathered.
@@ -429,12 +475,14 @@ class Planner:
     def _disk(self) -> Sizes:
         job, shapes = self.job, self.shapes
         others = [shapes.teacher, *(each.shape for each in shapes.frozen)]
+        others += {each.role.path: each.shape for each in shapes.roles if each.role.path}.values()
         downloads = {"downloaded models": 2 * sum(each.weights for each in (shapes.policy, *others) if each)}
         if not self._trains:
             return downloads
         one, is_lora = self.checkpoint_bytes, job.model.lora.rank > 0
         at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
         merged = _FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.
+        merged += _FLOAT32 * sum(each.shape.weights for each in shapes.roles if each.role.loss)
         return {f"{at_once} checkpoints": at_once * one, "the merged result": merged} | downloads
 
 

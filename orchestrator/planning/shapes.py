@@ -1,7 +1,6 @@
 """The shapes of all models that a job loads."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from components.judges.spec import RewardModelSpec
 from components.models.loading import load_config
 from components.models.shape import Shape
 from components.models.spec import ModelSpec
+from components.roles import RoleSpec
 from components.types.needs import Need
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
@@ -31,12 +31,23 @@ class FrozenModel:
 
 
 @dataclass(frozen=True)
+class RoleShape:
+    """One of `models`."""
+
+    name: str
+    shape: Shape
+    role: RoleSpec
+    spec: ModelSpec
+
+
+@dataclass(frozen=True)
 class Shapes:
     policy: Shape
     teacher: Shape | None = None
     critic: Shape | None = None
     """The critic's shape, if the critic is a separate model."""
     frozen: tuple[FrozenModel, ...] = ()
+    roles: tuple[RoleShape, ...] = ()
 
     @classmethod
     def of(cls, job: Job) -> "Shapes":
@@ -44,7 +55,7 @@ class Shapes:
         policy = shapes["model.path"]
         critic = shapes.get("algo.critic.path", policy) if _has_own_critic(job) else None
         frozen = []
-        for found in _descendants(job, set()):
+        for found in job.components():
             if isinstance(found, RewardModelSpec):
                 spec = ModelSpec(found.path, trust_remote_code=found.trust_remote_code)
                 frozen.append(FrozenModel(_shape(spec, "reward.model.path"), found.device))
@@ -54,17 +65,21 @@ class Shapes:
             elif isinstance(found, Rast):
                 specs = (replace(job.model, path=path, revision=None) for path in (found.trained_path, found.base_path))
                 frozen += [FrozenModel(_shape(spec, "decoder")) for spec in specs]
-        return cls(policy, shapes.get("algo.teacher.path"), critic, tuple(frozen))
+        roles = tuple(
+            RoleShape(name, shapes[f"models.{name}.path"], role, role.model_spec(job.model))
+            for name, role in job.models.items()
+        )
+        return cls(policy, shapes.get("algo.teacher.path"), critic, tuple(frozen), roles)
 
 
 def models_in_update(job: Job) -> dict[str, ModelSpec]:
-    """Returns the policy, and any teacher or critic with a path of its own, by the config key of that path."""
+    """Returns the policy, `models`, and any teacher or critic with a path of its own, by the key of that path."""
     algo, specs = job.algo, {"model.path": job.model}
     if job.needs(Need.TEACHER):
         specs["algo.teacher.path"] = replace(job.model, path=str(algo.teacher.path), revision=algo.teacher.revision)
     if _has_own_critic(job) and (path := getattr(algo.critic, "path", None)):
         specs["algo.critic.path"] = replace(job.model, path=path, revision=None)
-    return specs
+    return specs | {f"models.{name}.path": role.model_spec(job.model) for name, role in job.models.items()}
 
 
 def _has_own_critic(job: Job) -> bool:
@@ -88,19 +103,3 @@ def _shape(spec: ModelSpec, key: str) -> Shape:
 @functools.cache
 def _preset_shapes() -> dict[str, dict[str, Any]]:
     return dict(yaml.safe_load((catalogue.shipped("conf") / "model" / "_shapes.yaml").read_bytes()))
-
-
-def _descendants(value: object, seen: set[int]) -> Iterator[object]:
-    """Yields every Baton component in a job at any depth, such as the judge in one part of a summed reward."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, dict):
-        children = list(value.values())
-    elif type(value).__module__.startswith(("components.", "orchestrator.")):
-        yield value
-        children = list(getattr(value, "__dict__", {}).values())
-    else:
-        children = []
-    for child in children:
-        yield from _descendants(child, seen)

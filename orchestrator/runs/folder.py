@@ -90,6 +90,21 @@ class RunFolder:
         return self.path / "history.jsonl"
 
     @property
+    def tasks_file(self) -> Path:
+        """The tasks that were proposed during the run, and what became of each."""
+        return self.path / "tasks.jsonl"
+
+    @property
+    def episode_files(self) -> tuple[Path, ...]:
+        """The logs that get a step's lines as soon as it has been taken."""
+        return self.rollouts_file, self.history_file, self.tasks_file
+
+    @property
+    def roles_dir(self) -> Path:
+        """It has a Hugging Face folder for each trained one of `models`."""
+        return self.path / "models"
+
+    @property
     def profile_file(self) -> Path:
         return self.path / "profile.jsonl"
 

@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from components import errors, types
 from components.engines.base import Decoding, EngineSpec, StopStrings
+from components.engines.guides import LogitGuide
 from components.types import needs
 from components.utils.messages import by_name, from_message, to_message
 from orchestrator.stopping.stop import Stop, Stopped
@@ -32,6 +33,9 @@ _sendable: list[type] = [
 ]
 
 
+_OPEN_KINDS = (needs.Statistic, needs.HiddenStatistic, LogitGuide, EngineSpec)
+
+
 def sendable(kind: Kind) -> Kind:
     """Marks a dataclass as one that a message may hold."""
     _sendable.append(kind)
@@ -39,8 +43,8 @@ def sendable(kind: Kind) -> Kind:
 
 
 def sendable_classes() -> list[type]:
-    """With the statistics and engine specs of the modules that this rank has imported for its config."""
-    return [*_sendable, *_subclasses(needs.Statistic), *_subclasses(EngineSpec)]
+    """With the statistics, guides and engine specs of the modules that this rank has imported for its config."""
+    return [*_sendable, *(each for kind in _OPEN_KINDS for each in _subclasses(kind))]
 
 
 @sendable

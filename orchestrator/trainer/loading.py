@@ -1,9 +1,8 @@
 """Loading the models that a job needs besides the policy, and placing all of them on the ranks."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
-
-import torch
 
 from components.models import origin
 from components.models.hidden_matrices import hidden_weights
@@ -11,6 +10,7 @@ from components.models.loading import load_model
 from components.models.policy import LogprobModel, Policy
 from components.models.rotary import fix_long_rope
 from components.models.spec import ModelSpec
+from components.optimizers.spec import AdamW
 from components.types import POLICY
 from components.types.needs import Need
 from components.utils.seeds import derive_seed
@@ -22,6 +22,9 @@ from orchestrator.trainer.optimiser import Optimiser
 from orchestrator.trainer.parallelism import Parallelism
 from orchestrator.trainer.ranks import Ranks
 from orchestrator.trainer.setup import LoadedPolicy, other_model
+
+Parameters = dict[str, tuple[dict[str, Any], float]]
+"""By the name of an optimiser, its weights and its learning rate."""
 
 _VALUE_STEP = 0.3
 """The most by which one optimiser step moves a value, at the value head's default learning rate."""
@@ -43,19 +46,10 @@ class ModelLoader:
             if isinstance(network, Policy):
                 fix_long_rope(network.model, self.loaded.prompt_limit + job.longest_response)
                 parallelism.place(network)
-                self._choose_attention(network)
+                self.choose_attention(network)
         release_freed_memory()
 
-        def trained(network: Policy, parameters: dict[str, tuple[dict[str, Any], float]]) -> TrainedModel:
-            module = parallelism.for_training(network)
-            fused, hidden = job.fast_path.fused_optimiser, hidden_weights(network.model)
-            optimisers = {
-                name: Optimiser(
-                    weights, replace(job.optim, lr=lr), self.ranks, fused=fused, method=job.optimizer, hidden=hidden
-                )
-                for name, (weights, lr) in parameters.items()
-            }
-            return TrainedModel(network, tokenizer, module, optimisers)
+        trained = functools.partial(self.trained, parallelism, tokenizer, job.optimizer)
 
         own = {POLICY: (policy.trainable(), job.optim.lr)}
         models: dict[str, Model] = {}
@@ -67,9 +61,20 @@ class ModelLoader:
             body = {CRITIC: (critic.trainable(), job.algo.critic.own_lr or job.optim.lr)}
             models[CRITIC] = trained(critic, self._value_head(critic) | body)
         if REFERENCE in frozen and job.algo.reference.follows_policy:
-            weights = {name: weight.detach().clone() for name, weight in policy.trainable().items()}
-            frozen[REFERENCE] = TrailingModel(policy, tokenizer, weights)
+            frozen[REFERENCE] = TrailingModel.of(policy, tokenizer, REFERENCE)
         return models | frozen
+
+    def trained(
+        self, parallelism: Parallelism, tokenizer: Any, method: AdamW, network: Policy, parameters: Parameters
+    ) -> TrainedModel:
+        """A placed model with its optimisers."""
+        job, module = self.job, parallelism.for_training(network)
+        fused, hidden = job.fast_path.fused_optimiser, hidden_weights(network.model)
+        optimisers = {
+            name: Optimiser(weights, replace(job.optim, lr=lr), self.ranks, fused=fused, method=method, hidden=hidden)
+            for name, (weights, lr) in parameters.items()
+        }
+        return TrainedModel(network, tokenizer, module, optimisers)
 
     def starting_policy(self) -> Policy:
         """A model with the weights that the run started from, under any adapter."""
@@ -125,15 +130,14 @@ class ModelLoader:
 
         return job.algo.critic.create(policy, load, job.algo.value_loss.outputs)
 
-    def _value_head(self, critic: Policy) -> dict[str, tuple[dict[str, torch.nn.Parameter], float]]:
-        head = critic.value_head
-        return {
-            "value_head": (
-                dict(head.named_parameters()),
-                self.job.algo.critic.head_lr or _VALUE_STEP / head.in_features,
-            )
-        }
+    def _value_head(self, critic: Policy) -> Parameters:
+        return {"value_head": head_parameters(critic, self.job.algo.critic.head_lr)}
 
-    def _choose_attention(self, network: Policy) -> None:
+    def choose_attention(self, network: Policy) -> None:
         if self.ranks.device.type == "cuda" and network.savings.sparse_attention and network.savings.flex_attention:
             network.use_flex(warn)  # On every rank: a kernel may fail at a shape that only one of them meets.
+
+
+def head_parameters(network: Policy, lr: float | None) -> tuple[dict[str, Any], float]:
+    head = network.value_head
+    return dict(head.named_parameters()), lr or _VALUE_STEP / head.in_features

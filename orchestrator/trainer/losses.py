@@ -12,8 +12,10 @@ from torch import Tensor
 from components.algorithm import Algorithm
 from components.losses.base import TokenStats
 from components.models.logprobs import TokenOutputs
-from components.types import Source
-from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Key, Need, Of, Old, Prepared, Statistic
+from components.types import POLICY, Source
+from components.types.episode import ROLE_PREFIX
+from components.types.needs import OLD_LOGPROBS, OLD_VALUES, HiddenStatistic, Key, Need, Of, Old, Prepared, Statistic
+from orchestrator.config.job import MAIN
 from orchestrator.trainer.channel import sendable
 from orchestrator.trainer.samples import OutputGradients, TrainingSample
 
@@ -64,6 +66,11 @@ class LossCall:
     on_policy: bool
     """Whether the weights are still those that sampled, so that the present outputs are also the old ones."""
 
+    @property
+    def model(self) -> str:
+        """The model that is trained."""
+        return self.algorithm if self.algorithm.startswith(ROLE_PREFIX) else POLICY
+
 
 @dataclass(frozen=True)
 class AlgorithmLoss:
@@ -74,7 +81,8 @@ class AlgorithmLoss:
     def wanted(self) -> list[Key]:
         """The outputs that are computed anew in each micro-batch."""
         needs = self.algo.loss_needs
-        live = [need for need in needs if isinstance(need, Statistic | Of) or need in (Need.LOGPROBS, Need.VALUES)]
+        kinds = Statistic | HiddenStatistic | Of
+        live = [need for need in needs if isinstance(need, kinds) or need in (Need.LOGPROBS, Need.VALUES)]
         return list(dict.fromkeys([*live, *(old.of for old in self._same_as_now)]))
 
     @functools.cached_property
@@ -139,6 +147,7 @@ class LinearLoss:
     """Outputs times the gradients that the controller has found for them, which carries those on to the weights."""
 
     wanted: Sequence[Key]
+    model: str = POLICY
 
     def __call__(self, samples: Sequence[OutputGradients], outputs: TokenOutputs) -> tuple[Tensor, LossSums]:
         products = [
@@ -146,6 +155,21 @@ class LinearLoss:
             for index, key in enumerate(self.wanted)
         ]
         return torch.stack(products).sum(), LossSums()
+
+
+def metric_prefix(model: str) -> str:
+    """What the names of the metrics of `models.NAME` begin with."""
+    return f"{model.replace('.', '/', 1)}/"
+
+
+def observe_step(algorithms: Mapping[str, Algorithm], metrics: Mapping[str, float], episodes: int) -> None:
+    """Let each algorithm that has had an update adapt to its own metrics. `episodes` are the policy's."""
+    if episodes:
+        algorithms[MAIN].observe(metrics, episodes)
+    for model in (name for name in algorithms if name.startswith(ROLE_PREFIX)):
+        prefix = metric_prefix(model)
+        if own := {name.removeprefix(prefix): value for name, value in metrics.items() if name.startswith(prefix)}:
+            algorithms[model].loss.observe(own)
 
 
 def expert_use(samples: Sequence[TrainingSample | OutputGradients], by_sample: Tensor) -> LossSums:

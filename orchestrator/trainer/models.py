@@ -19,15 +19,26 @@ REFERENCE, START, TEACHER, CRITIC = "reference", "start", "teacher", "critic"
 _FROZEN = {Need.REFERENCE: REFERENCE, Need.START: START, Need.TEACHER: TEACHER}
 
 
-def source_of(need: Key) -> tuple[str, Key]:
-    """The name of the model that a need is an output of, and which of its outputs it is."""
+def reference_of(model: str) -> str:
+    """The name of a trained model's reference."""
+    return REFERENCE if model == POLICY else f"{model}.{REFERENCE}"
+
+
+def source_of(need: Key, trained: str = POLICY) -> tuple[str, Key]:
+    """The name of the model that gives a need of the `trained` model's algorithm, and which of its outputs it is."""
+    frozen = _FROZEN | {Need.REFERENCE: reference_of(trained)}
+    critic = CRITIC if trained == POLICY else trained
     if isinstance(need, Old):
-        return (CRITIC, need) if need.of is Need.VALUES else (POLICY, need.of)
+        return (critic, need) if need.of is Need.VALUES else (trained, need.of)
     if isinstance(need, Of):
-        return _FROZEN[need.model], need.statistic
-    if isinstance(need, Need) and need in _FROZEN:
-        return _FROZEN[need], Need.LOGPROBS
-    return CRITIC if need is Need.VALUES else POLICY, need
+        return frozen[need.model], need.statistic
+    if isinstance(need, Need) and need in frozen:
+        return frozen[need], Need.LOGPROBS
+    return critic if need is Need.VALUES else trained, need
+
+
+def is_hinted(need: Key) -> bool:
+    return isinstance(need, Of) and need.hinted
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +84,17 @@ class TrainedModel(Model):
 
 @dataclass(frozen=True, eq=False)
 class TrailingModel(Model):
-    """A copy of the policy's trained weights that moves towards them. They take the policy's place for a pass."""
+    """A copy of a model's trained weights that moves towards them. They take those weights' place for a pass."""
 
     network: Policy
     weights: Mapping[str, Tensor]
+    name: str = REFERENCE
     _users: list[None] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, network: Policy, tokenizer: Any, name: str, *, with_head: bool = False) -> "TrailingModel":
+        live = network.trainable() | (_head_weights(network) if with_head else {})
+        return cls(network, tokenizer, {key: weight.detach().clone() for key, weight in live.items()}, name)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -92,28 +109,36 @@ class TrailingModel(Model):
                 self._swap()
 
     def pull(self, share: float) -> None:
-        for name, live in self.network.trainable().items():
+        for name, live in self._live().items():
             local(self.weights[name]).lerp_(local(live), share)
 
     def saved(self) -> Mapping[str, Mapping[str, Tensor]]:
-        return {REFERENCE: self.weights}
+        return {self.name: self.weights}
+
+    def _live(self) -> dict[str, Tensor]:
+        live = self.network.trainable() | _head_weights(self.network)
+        return {name: live[name] for name in self.weights}
 
     def _swap(self) -> None:
-        for name, weight in self.network.trainable().items():
+        for name, weight in self._live().items():
             held, live = local(self.weights[name]), local(weight)
             aside = live.clone()
             live.copy_(held)
             held.copy_(aside)
 
 
-def by_model(models: Mapping[str, Model], needs: Sequence[Key]) -> dict[str, dict[Key, Key]]:
+def _head_weights(network: Policy) -> dict[str, nn.Parameter]:
+    return dict(network.value_head.named_parameters("value_head")) if hasattr(network, "value_head") else {}
+
+
+def by_model(models: Mapping[str, Model], needs: Sequence[Key], trained: str = POLICY) -> dict[str, dict[Key, Key]]:
     """For each model that has to run, its output for each need. Two names for one model share a pass.
 
     The trained ones come last, since a trailing model changes their weights in place for its own pass.
     """
     passes: dict[str, dict[Key, Key]] = {}
     for need in needs:
-        name, key = source_of(need)
+        name, key = source_of(need, trained)
         first_name = next(other for other, model in models.items() if model is models[name])
         passes.setdefault(first_name, {})[need] = key
     return dict(sorted(passes.items(), key=lambda item: isinstance(models[item[0]], TrainedModel)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from components.engines.base import Completion, Decoding, Engine, Request, RequestQueue, StopStrings
 from components.engines.stopping import StoppingEarly
+from components.models.chat.prompts import PromptFormat
 from components.rewards.base import Reward
 from components.rewards.scoring.scorer import score_with
 from components.types import Episode, ImageSource, Routes, Score, StopReason, Supports, Task, TokenArray
@@ -71,17 +72,17 @@ class RolloutWork:
     def generate(self, name: str, work: PerRank[EngineWork] | None, polls: int | None) -> list[Generated]:
         """Give an engine its work, and poll it so many times or else until it is idle. Returns what has ended."""
         engine, waiting = self._queue_of(self._trainer.engines.by_name[name]), self._open[name]
-        own = work.own if work else EngineWork()
+        own, text = work.own if work else EngineWork(), self._trainer.text_of(name)
         for dialogue in own.ended_dialogues:
             engine.forget(dialogue)
         if own.prompts:
-            waiting |= zip(engine.submit(list(map(self._request, own.prompts))), own.prompts, strict=True)
+            waiting |= zip(engine.submit([_request(each, text) for each in own.prompts]), own.prompts, strict=True)
         completions: list[Completion] = []
         with self._trainer.ranks.stop.interruptible(grace=GRACE), out_of_memory_advice("generating", _ADVICE):
             if aborted := set(own.aborted):
                 completions += engine.abort([ticket for ticket, prompt in waiting.items() if prompt.ticket in aborted])
             completions += self._poll(engine, len(waiting) - len(completions), polls)
-        return [self._generated(waiting.pop(done.ticket), done) for done in completions]
+        return [_generated(waiting.pop(done.ticket), done, text) for done in completions]
 
     @on_every_rank
     def can_score(self) -> bool:
@@ -105,18 +106,28 @@ class RolloutWork:
             polls = polls and polls - 1
         return completions
 
-    def _request(self, prompt: Prompt) -> Request:
-        text = self._trainer.text
-        until = prompt.stop and dataclasses.replace(prompt.stop, decode=text.decode)
-        if text.stop_strings and prompt.response_start is not None:
-            until = StopStrings(text.stop_strings, tuple(prompt.tokens[prompt.response_start :]), text.decode)
-        return Request(tuple(prompt.tokens), prompt.seed, prompt.decoding, prompt.images, prompt.dialogue, until)
 
-    def _generated(self, prompt: Prompt, done: Completion) -> Generated:
-        text = ""
-        if prompt.response_start is not None:
-            text = self._trainer.text.decode([*prompt.tokens[prompt.response_start :], *done.tokens])
-            text = text[: self._trainer.text.response_end(text)]
-        tokens, versions = TokenArray.of_integers(done.tokens), TokenArray.of_integers(done.versions)
-        logprobs = TokenArray.of_floats(done.logprobs)
-        return Generated(prompt.ticket, tokens, logprobs, versions, done.stop_reason, text, done.routes, done.supports)
+def _request(prompt: Prompt, text: PromptFormat) -> Request:
+    until = prompt.stop and dataclasses.replace(prompt.stop, decode=text.decode)
+    if text.stop_strings and prompt.response_start is not None:
+        until = StopStrings(text.stop_strings, tuple(prompt.tokens[prompt.response_start :]), text.decode)
+    pauses = StopStrings(prompt.decoding.pause_after, (), text.decode)
+
+    def stops_or_pauses(new: Sequence[int]) -> bool:
+        return bool(until and until(new)) or pauses(new)
+
+    ends = stops_or_pauses if pauses.strings and prompt.response_start is not None else until
+    return Request(tuple(prompt.tokens), prompt.seed, prompt.decoding, prompt.images, prompt.dialogue, ends)
+
+
+def _generated(prompt: Prompt, done: Completion, text: PromptFormat) -> Generated:
+    said, stop_reason = "", done.stop_reason
+    if prompt.response_start is not None:
+        said = text.decode([*prompt.tokens[prompt.response_start :], *done.tokens])
+        end = text.response_end(said)
+        if stop_reason == StopReason.STOP and prompt.decoding.pause_after:
+            stop_reason = stop_reason if end is not None or text.stops(done.tokens[-1]) else StopReason.ABORTED
+        said = said[:end]
+    tokens, versions = TokenArray.of_integers(done.tokens), TokenArray.of_integers(done.versions)
+    logprobs = TokenArray.of_floats(done.logprobs)
+    return Generated(prompt.ticket, tokens, logprobs, versions, stop_reason, said, done.routes, done.supports)

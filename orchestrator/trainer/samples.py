@@ -1,7 +1,7 @@
 """What a rank is sent of an episode: arrays, and no task, text or score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,9 +17,18 @@ class Tokens:
     parts: Sequence[TokenSequence]
     length: int
     """How many of its tokens were sampled. Every output of a model has an entry for each."""
+    group: int = field(default=0, kw_only=True)
+    succeeded: bool = field(default=False, kw_only=True)
+    hinted_parts: Sequence[TokenSequence] = field(default=(), kw_only=True)
+    """The same tokens after the episode's `teacher_prompt`, if it has one."""
 
     def sequences(self) -> Sequence[TokenSequence]:
         return self.parts
+
+    def as_input(self, *, hinted: bool = False) -> "Tokens":
+        """No more than a model reads."""
+        parts = self.hinted_parts if hinted and self.hinted_parts else self.parts
+        return Tokens(parts, self.length, group=self.group, succeeded=self.succeeded)
 
 
 @sendable
@@ -33,9 +42,7 @@ class TrainingSample(Tokens):
     """What was computed before the update, in the order of the loss's `fixed_needs`."""
     weight: float
     """Of each of its tokens in the optimiser step's loss."""
-    group: int
     success_rate: float
-    succeeded: bool
     source: Source
     has_gradient: bool
     """False where the loss promises that it adds nothing, since its advantages are all zero."""

@@ -5,6 +5,7 @@ A rank is given only its own micro-batches. All ranks have equally many, of whic
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from components.models.chat.prompts import PromptFormat
 from components.models.logprobs import TokenOutputs
 from components.models.policy import EXPERT_USE
-from components.types import POLICY
-from components.types.needs import OLD_VALUES, Key, Need
+from components.types import POLICY, model_key
+from components.types.episode import ROLE_PREFIX
+from components.types.needs import OLD_VALUES, HiddenStatistic, Key, Need
 from components.utils.seeds import seed_global_generators
 from orchestrator.config.job import Job
 from orchestrator.trainer import checkpoint, sparsity
@@ -23,11 +26,21 @@ from orchestrator.trainer.channel import GRACE, Abandoned, PerRank, on_every_ran
 from orchestrator.trainer.devices import LOADING_ADVICE, out_of_memory_advice
 from orchestrator.trainer.engines import Engines
 from orchestrator.trainer.loading import ModelLoader
-from orchestrator.trainer.losses import AlgorithmLoss, LinearLoss, LossCall, LossSums, expert_use
-from orchestrator.trainer.models import Model, TrailingModel, TrainedModel, by_model
+from orchestrator.trainer.losses import AlgorithmLoss, LinearLoss, LossCall, LossSums, expert_use, observe_step
+from orchestrator.trainer.models import (
+    CRITIC,
+    REFERENCE,
+    Model,
+    TrailingModel,
+    TrainedModel,
+    by_model,
+    is_hinted,
+    reference_of,
+)
 from orchestrator.trainer.optimiser import Optimiser
 from orchestrator.trainer.parallelism import Parallelism
 from orchestrator.trainer.ranks import Ranks
+from orchestrator.trainer.roles import RoleLoader
 from orchestrator.trainer.samples import PLACEHOLDER, Tokens
 from orchestrator.trainer.setup import LoadedPolicy, Setup
 
@@ -54,10 +67,39 @@ class Trainer:
                 self.models = loader.models(self._parallelism)
             elif setup.reads_policy:
                 self._parallelism.place(self.policy)
+            roles = RoleLoader(loader, self._parallelism, setup.trains).load_all()
+            self.models |= roles.models
+            self.engines.start_roles(roles)
+        self._texts, self._same_tokens = roles.texts, dict[frozenset[PromptFormat], bool]()
         trained = [model for model in dict.fromkeys(self.models.values()) if isinstance(model, TrainedModel)]
         self.optimisers: dict[str, Optimiser] = {name: each for own in trained for name, each in own.optimisers.items()}
         self.checkpoints = checkpoint.Writer(self.models, loaded, ranks, job.hardware)
         cleanup.callback(self.checkpoints.background.close)
+
+    def trained_roles(self) -> dict[str, Any]:
+        """What it takes to build each trained one of `models` again, so that a checkpoint can be exported."""
+        job = self._job
+        return {
+            name: {"spec": asdict(role.model_spec(job.model)), "head": role.head, "seed": job.seed}
+            for name, role in job.models.items()
+            if role.loss
+        }
+
+    def text_of(self, model: str) -> PromptFormat:
+        """The prompt format of a model or an engine. All but `models.NAME` have the policy's."""
+        return self._texts.get(model, self.text)
+
+    def have_same_tokens(self, first: str, second: str) -> bool:
+        """Whether each id stands for the same text in both models."""
+        texts = frozenset(map(self.text_of, (first, second)))
+        if texts not in self._same_tokens:
+            own, *others = (text.tokenizer.get_vocab() for text in texts)
+            self._same_tokens[texts] = all(own == other for other in others)
+        return self._same_tokens[texts]
+
+    def has_head(self, model: str) -> bool:
+        name = CRITIC if model == POLICY else model
+        return name in self.models and hasattr(self.models[name].network, "value_head")
 
     @on_every_rank
     @torch.no_grad()
@@ -74,8 +116,9 @@ class Trainer:
                     outputs = self.models[model].outputs(batch or [PLACEHOLDER], keys)
                 if batch and self._reports:
                     if OLD_VALUES in wanted:
-                        outputs[OLD_VALUES] = self._job.algo.value_loss.value(outputs[Need.VALUES])
-                    results += _by_sample(batch, [outputs[key] for key in wanted])
+                        algo = self._job.algorithms.get(model, self._job.algo)
+                        outputs[OLD_VALUES] = algo.value_loss.value(outputs[Need.VALUES])
+                    results += map(list, zip(*(_by_sample(batch, key, outputs[key]) for key in wanted), strict=True))
         return results
 
     @on_every_rank
@@ -88,7 +131,7 @@ class Trainer:
             loss_function = AlgorithmLoss(self._job.algorithms[loss.algorithm], loss)
             seed_global_generators(loss.seed, self.ranks.rank // self.context_parallel)
         sums, failure = LossSums(), None
-        counts_experts = backward and self.policy.capabilities.structure.has_routers
+        counts_experts = backward and loss.model == POLICY and self.policy.capabilities.structure.has_routers
         wanted = [*loss_function.wanted, EXPERT_USE] if counts_experts else loss_function.wanted
         for number, batch in enumerate(micro_batches.own, start=1):
             self._abandon_if_stopped(failure)
@@ -96,7 +139,7 @@ class Trainer:
             if not (batch or self.is_sharded or exchanges_gradients):
                 continue
             with torch.set_grad_enabled(backward), self._accumulating(keep_local=not exchanges_gradients):
-                outputs, zero = self._outputs(batch or [PLACEHOLDER], wanted)
+                outputs, zero = self._outputs(batch or [PLACEHOLDER], wanted, loss.model)
                 value = zero
                 try:
                     if batch:
@@ -114,27 +157,35 @@ class Trainer:
         return sums if self._reports else LossSums()
 
     @on_every_rank
-    def optim_step(self, lr_scale: float, held_still: Collection[str] = ()) -> dict[str, float]:
-        """Step each optimiser but those named, at its learning rate times `lr_scale`. Returns the gradients' norms."""
+    def optim_step(
+        self, lr_scale: float, held_still: Collection[str] = (), model: str = POLICY, step: int = 0
+    ) -> dict[str, float]:
+        """Step a model's optimisers, but for those `held_still`. Returns the norm of each one's gradient.
+
+        The policy's include its critic's. Each learning rate is multiplied by `lr_scale`.
+        """
         norms, self._is_changing_weights = {}, True
         for name, optimiser in self.optimisers.items():
-            norms[name] = 0.0 if name in held_still else optimiser.step(lr_scale)
-            optimiser.zero_grad()
+            if name in (model, f"{model}.head") or (model == POLICY and not name.startswith(ROLE_PREFIX)):
+                norms[name] = 0.0 if name in held_still else optimiser.step(lr_scale)
+                optimiser.zero_grad()
+        if model != POLICY and isinstance(target := self.models.get(reference_of(model)), TrailingModel):
+            target.pull(self._job.algorithms[model].reference.pull(step))
         self._is_changing_weights = False
         return norms
 
     @on_every_rank
     def end_step(self, step: int, metrics: Mapping[str, float], episodes: int) -> None:
-        """Move a reference that follows the policy. The other ranks' algorithms adapt as the controller's has."""
-        algo = self._job.algo
-        if self.ranks.rank and episodes:
-            algo.observe(metrics, episodes)
-        trailing = [model for model in self.models.values() if isinstance(model, TrailingModel)]
-        pull = algo.reference.pull(step) if trailing else 0.0
-        if pull:
-            for model in trailing:
-                model.pull(pull)
-        if algo.restarts_optimiser or (pull and algo.reference.restarts_optimiser):
+        """Move the models that follow the policy. The other ranks' algorithms adapt as the controller's have."""
+        job = self._job
+        if self.ranks.rank:
+            observe_step(job.algorithms, metrics, episodes)
+        pull = job.algo.reference.pull(step) if isinstance(self.models.get(REFERENCE), TrailingModel) else 0.0
+        shares = {model_key(name): float(step % every == 0) for name, every in _copy_intervals(job).items()}
+        for name, share in (shares | {REFERENCE: pull}).items():
+            if share and isinstance(model := self.models[name], TrailingModel):
+                model.pull(share)
+        if job.algo.restarts_optimiser or (pull and job.algo.reference.restarts_optimiser):
             self.optimisers[POLICY].restart()
 
     @on_every_rank
@@ -165,7 +216,7 @@ class Trainer:
         checkpoint.load(self.models, Path(folder))
         if self.ranks.rank:
             for name, state in algorithm_states.items():
-                self._job.algo.slots()[name].load_state_dict(state)  # type: ignore[attr-defined]
+                self._job.algorithm_slots[name].load_state_dict(state)  # type: ignore[attr-defined]
 
     @on_every_rank
     def sample_weights(self) -> Tensor | None:
@@ -189,12 +240,19 @@ class Trainer:
     def _reports(self) -> bool:
         return self.ranks.rank % self.context_parallel == 0
 
-    def _outputs(self, batch: Sequence[Tokens], wanted: Sequence[Key]) -> tuple[TokenOutputs, Tensor]:
+    def _outputs(self, batch: Sequence[Tokens], wanted: Sequence[Key], trained: str) -> tuple[TokenOutputs, Tensor]:
         """The outputs, and a zero that ties each trained model into the backward pass, as DDP and FSDP require."""
         outputs: TokenOutputs = {}
         zero = torch.zeros((), device=self.ranks.device)
-        for name, keys in by_model(self.models, wanted).items():
-            own = self.models[name].outputs(batch, list(dict.fromkeys(keys.values())))
+        passes = [
+            (name, keys, [each.as_input(hinted=True) for each in batch] if hinted else batch)
+            for hinted in (True, False)
+            for name, keys in by_model(
+                self.models, [key for key in wanted if is_hinted(key) == hinted], trained
+            ).items()
+        ]
+        for name, keys, inputs in passes:
+            own = self.models[name].outputs(inputs, list(dict.fromkeys(keys.values())))
             outputs |= {need: own[key] for need, key in keys.items()}
             if self.ranks.size > 1:  # Each head, since FSDP needs a gradient for the same weights on every rank.
                 heads = [own[key] for key in (Need.LOGPROBS, Need.VALUES) if key in own] or list(own.values())
@@ -215,6 +273,11 @@ class Trainer:
             raise Abandoned from failure
 
 
-def _by_sample(batch: Sequence[Tokens], outputs: Sequence[Tensor]) -> list[list[np.ndarray]]:
-    ends = np.cumsum([sample.length for sample in batch])[:-1]
-    return [list(arrays) for arrays in zip(*(np.split(each.cpu().numpy(), ends) for each in outputs), strict=True)]
+def _copy_intervals(job: Job) -> dict[str, int]:
+    return {name: role.copies_policy_every for name, role in job.models.items() if role.copies_policy_every}
+
+
+def _by_sample(batch: Sequence[Tokens], key: Key, output: Tensor) -> list[np.ndarray]:
+    if isinstance(key, HiddenStatistic) and key.per_episode:
+        return [np.array(row) for row in output.cpu().numpy()]
+    return np.split(output.cpu().numpy(), np.cumsum([sample.length for sample in batch])[:-1])

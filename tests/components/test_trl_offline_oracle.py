@@ -1,6 +1,7 @@
 """The real update on given responses, against TRL's trainers on the same model and token ids."""
 
 import copy
+import dataclasses
 import functools
 from types import SimpleNamespace
 
@@ -11,11 +12,15 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 from trl.experimental.cpo import CPOTrainer
 from trl.experimental.gkd import GKDTrainer
+from trl.experimental.orpo import ORPOTrainer
+from trl.experimental.sdft import loss_utils
 
 from components.losses.distillation import POLICY_LOGPROBS, Distillation
 from components.losses.pairs import LENGTH
-from components.losses.preference import Simpo
+from components.losses.preference import Orpo, Simpo
+from components.losses.self_distillation import HAS_TEACHER, TEACHER_ALL, TEACHER_SAMPLED, Sdft, Sdpo
 from components.models.tiny import tiny_tokenizer
+from components.types import Group, Task
 from components.types.needs import Need, Of
 from orchestrator.config.job import check
 from tests.gradients import config_of, controller_for, note_gradients, take_update
@@ -148,6 +153,46 @@ def test_distillation_is_trls(share):
         Of(Need.TEACHER, POLICY_LOGPROBS): teacher[0].log_softmax(dim=1),
     }
     assert_same(student, Distillation(share)(stats([0] * 5, measured=known)).values.mean(), theirs)
+
+
+def test_orpos_odds_ratio_term_is_trls():
+    tokens = stats([-1, -2, -4], None, [1, 1, 0], [0, 0, 1], {LENGTH: [2.0, 2.0, 1.0]}, weights=[0.5, 0.5, 1])
+    trainer, chosen = SimpleNamespace(accelerator=SimpleNamespace(device="cpu"), beta=0.3), tokens.logprobs[:2].mean()
+    theirs = -chosen - ORPOTrainer.odds_ratio_loss(trainer, chosen[None], tokens.logprobs[2:])[0].mean()
+    assert_same(tokens.logprobs, (Orpo(0.3)(tokens).values * tokens.weights).sum(), theirs)
+
+
+@pytest.mark.parametrize("loss", [Sdft(top_k=4), Sdft(share=0, top_k=None), Sdpo()], ids=["top-k", "whole", "sampled"])
+def test_self_distillation_is_trls(loss):
+    student, teacher = torch.randn(2, 5, 7, generator=torch.Generator().manual_seed(0))
+    sampled, old, options = torch.arange(5), torch.linspace(-4, -1, 5), {"distillation_alpha": loss.share}
+    own, theirs = student.requires_grad_().log_softmax(dim=1), teacher.log_softmax(dim=1)
+    if loss.sampled_only:
+        values = loss_utils.compute_sampled_token_self_distillation_loss(student, teacher, sampled, **options)
+    elif loss.top_k:
+        options |= {"distillation_topk": loss.top_k, "distillation_add_tail": False}
+        values = loss_utils.compute_topk_self_distillation_loss(student, teacher, **options)
+    else:
+        values = loss_utils.compute_full_logit_self_distillation_loss(student, teacher, **options)
+    expected = loss_utils.apply_importance_sampling_clipping(values, own.diagonal(), old, 2.0).mean()
+    known = {POLICY_LOGPROBS: own, TEACHER_ALL: theirs, TEACHER_SAMPLED: theirs.diagonal(), HAS_TEACHER: [1.0] * 5}
+    tokens = dataclasses.replace(stats([0] * 5, old, measured=known), logprobs=own.diagonal())
+    assert_same(student, loss(tokens).values.mean(), expected)
+
+
+def test_the_teacher_of_sdft_reads_the_solution_and_the_policy_does_not(saved_model):
+    path = saved_model("llama")
+    with controller_for(
+        check(config_of("algo=sdft", f"model.path={path}", "algo.loss.top_k=null", "algo.loss.share=1"))
+    ) as made:
+        said = made.runtime.sampler.role("policy").encode(Task("t", "Two?", solution="It is 2."), "so 2")
+        found = take_update(made, [Group(said.task, [said])])["teacher/kl"]
+    model, encode = AutoModelForCausalLM.from_pretrained(path), tiny_tokenizer().encode
+    own, teacher = (
+        model(torch.tensor([encode(f"{prompt}so 2")])).logits[0, -5:].log_softmax(dim=1)
+        for prompt in ("Two?", "Two?\n\nIt is 2.")
+    )
+    assert found == pytest.approx((own.exp() * (own - teacher)).sum(dim=1).mean().item(), rel=1e-3)
 
 
 def assert_same(leaf, ours, theirs):

@@ -11,7 +11,7 @@ from trl.experimental.gmpo import GMPOConfig, GMPOTrainer
 from trl.rewards import get_soft_overlong_punishment
 
 from components.models.tiny import tiny_model, tiny_tokenizer
-from components.types import Group, StopReason
+from components.types import Group, Score, StopReason
 from components.types.needs import Need
 from components.utils.vocabulary import Entropy
 from orchestrator.config.compose import compose
@@ -22,6 +22,7 @@ from tests.plans import plan
 from tests.tokens import stats
 
 REWARDS = [1.0, 0.0, 0.0, 0.5, 0.2, 0.2, 0.2, 0.2, 0.0, 1.0, 1.0, 3.0]
+SECOND_REWARDS = [0.0, 9.0, 1.0, 1.0, 0.0, 0.0, 5.0, 2.0, 1.0, 1.0, 1.0, 1.0]
 LONGEST = 4
 TRAINERS = {"grpo": (GRPOTrainer, GRPOConfig), "gmpo": (GMPOTrainer, GMPOConfig), "rloo": (RLOOTrainer, RLOOConfig)}
 EPS = "algo.advantage.eps=1e-4"
@@ -49,6 +50,12 @@ CASES = {
     ),
     "cispo": ([EPS, "algo.loss.cap=1.5"], {"loss_type": "cispo", "epsilon_high": 1.5}),
     "sapo": ([EPS], {"loss_type": "sapo"}),
+    "vespo": ([EPS], {"loss_type": "vespo"}),
+    "top_entropy": ([EPS], {"loss_type": "dapo", "epsilon_high": 0.28, "top_entropy_quantile": 0.2}),
+    "gdpo": (
+        [],
+        {"loss_type": "dapo", "multi_objective_aggregation": "normalize_then_sum", "reward_weights": [1, 0.5]},
+    ),
     "gmpo": ([EPS], {"epsilon": 0.4, "epsilon_high": 0.4}),
     "rloo": ([], {}),
     **{
@@ -77,6 +84,7 @@ def trl_batch(folder, preset, settings):
         return REWARDS
 
     rewards = [reward, get_soft_overlong_punishment(LONGEST, LONGEST // 2)] if preset == "dapo" else [reward]
+    rewards += [lambda **unused: SECOND_REWARDS] * (preset == "gdpo")
     config = config_class(
         str(folder),
         per_device_train_batch_size=len(REWARDS),
@@ -105,7 +113,8 @@ def test_loss_and_gradient_are_trls(tmp_path, case):
     assert len(set(map(len, said))) > 2 and any(ids[-1] != 256 for ids in said)
     old, moved, away, off, entropy = torch.randn(5, *mask.shape, generator=torch.Generator().manual_seed(0))
     # TRL's RLOO clips the whole response's ratio, so the two agree only on-policy.
-    logprobs, entropy = (old + 0.5 * moved * (preset != "rloo")).requires_grad_(), entropy.requires_grad_()
+    logprobs, entropy = (old + 0.5 * moved * (preset != "rloo")).requires_grad_(), entropy.abs().requires_grad_()
+    off *= preset != "vespo"  # Its ratio is to the sampler, which is the old policy in TRL without vLLM.
     batch |= {"old_per_token_logps": old, "ref_per_token_logps": old + away, "old_logps": (old * mask).sum(dim=1)}
     batch["sampling_per_token_logps"] = old + 0.5 * off
     trainer._get_per_token_logps_and_entropies = lambda *_, **__: (logprobs, entropy, None)
@@ -115,6 +124,8 @@ def test_loss_and_gradient_are_trls(tmp_path, case):
     episodes = [episode(response=ids, reward=reward) for ids, reward in zip(said, REWARDS, strict=True)]
     for each in episodes:
         each.stop_reason = StopReason.STOP if each.tokens[-1] == 256 else StopReason.LENGTH
+    for each, first, second in zip(episodes, REWARDS, SECOND_REWARDS, strict=True) if preset == "gdpo" else ():
+        each.score = Score(first + second / 2, parts={"a": first, "b": second}, weights={"a": 1.0, "b": 0.5})
     groups = [Group(TASK, episodes[start : start + 4]) for start in (0, 4, 8)]
     job.selection.shape(groups, plan(max_tokens=LONGEST))
     groups = job.filter["mask_truncated"].keep(groups, seed=0) if job.filter else groups
@@ -124,7 +135,7 @@ def test_loss_and_gradient_are_trls(tmp_path, case):
         old[mask],
         advantages=np.concatenate([sample.advantages for sample in samples]),
         episode=number,
-        measured={Need.REFERENCE: (old + away)[mask], Entropy(gradient=True): entropy[mask]},
+        measured={Need.REFERENCE: (old + away)[mask], Entropy(gradient=True): entropy[mask], Entropy(): entropy[mask]},
         sampler=(old + 0.5 * off)[mask],
         weights=np.array([sample.weight for sample in samples])[number],
     )

@@ -25,7 +25,8 @@ FILE = Path(__file__).with_name("recorded.json")
 _DIRECTIONS = 4
 
 _TWO_UPDATES = ("algo.teacher.path=builtin:tiny", "batch.samples=6", "batch.updates=2", "optim.lr=0.03")
-UPDATES = {name: (*_TWO_UPDATES, f"algo={name}") for name in PRESETS} | {
+_OLDER_PRESETS = [name for name in PRESETS if f'"update {name}"' in FILE.read_text()]
+UPDATES = {name: (*_TWO_UPDATES, f"algo={name}") for name in _OLDER_PRESETS} | {
     "value_head": (*_TWO_UPDATES, "algo=ppo", "algo/critic=value_head", "algo/value_loss=hl_gauss"),
     "lora_critic": (*_TWO_UPDATES, "algo=ppo", "model.lora.rank=4"),
     "moving_reference": (*_TWO_UPDATES, "algo/loss=kl_cov", "algo/reference=moving_average", "algo.beta=0.3"),

@@ -38,6 +38,8 @@ class Drawing:
     answer: str
     wrong: str
     category: str
+    solution: str | None = None
+    """A response that earns the reward, where the answer itself is none."""
 
 
 @dataclass
@@ -64,9 +66,9 @@ class ImageTasks(DataSource):
                 task_id(made.question, made.answer, images),
                 made.question,
                 made.answer,
-                solution=made.answer,
+                solution=made.solution or made.answer,
                 category=made.category,
-                columns=made_up_pair(made.answer, made.wrong),
+                columns=made_up_pair(made.solution or made.answer, made.wrong),
                 origin=f"{self.name}, {number}",
                 images=images,
             )
@@ -109,6 +111,16 @@ class Grounding(ImageTasks):
     name = "grounding"
 
     def draw(self, rng: random.Random) -> Drawing:
+        image, shown, boxes = self.scene(rng)
+        shape, colour = shown[0]
+        question = (
+            f"The image is {self.size} pixels wide and high. "
+            f"Give the bounding box of the {colour} {shape} as [x1, y1, x2, y2]."
+        )
+        return Drawing(image, question, json.dumps(boxes[0]), json.dumps(boxes[1]), shape)
+
+    def scene(self, rng: random.Random) -> tuple[Image, list[tuple[str, str]], list[Box]]:
+        """The image, each shape with its colour, and a box in each quarter, of which the first hold the shapes."""
         (image, pen), half = self._canvas(), self.size // 2
         boxes = []
         for quarter in rng.sample(range(4), 4):
@@ -118,12 +130,7 @@ class Grounding(ImageTasks):
         shown = [(rng.choice(_SHAPES), colour) for colour in rng.sample(_COLOURS, self.shapes)]
         for (shape, colour), box in zip(shown, boxes, strict=False):
             _shape(pen, shape, colour, box)
-        shape, colour = shown[0]
-        question = (
-            f"The image is {self.size} pixels wide and high. "
-            f"Give the bounding box of the {colour} {shape} as [x1, y1, x2, y2]."
-        )
-        return Drawing(image, question, json.dumps(boxes[0]), json.dumps(boxes[1]), shape)
+        return image, shown, boxes
 
 
 @dataclass

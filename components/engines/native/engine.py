@@ -99,6 +99,7 @@ class NativeEngine(Engine):
         self._rows: list[_Row] = []
         self._decoder: Decoder | None = None
         self._guided: Callable[[], Decoder] | None = None
+        self._is_masked = False
         self._prefixes: dict[int, CachedPrefix] = {}
         self._waited = 0
 
@@ -112,13 +113,14 @@ class NativeEngine(Engine):
         """For an engine that serves other weights than the policy's, whose experts an update must not use."""
         self._served.experts = 0
 
-    def guided(self, make: Callable[[], Decoder]) -> "NativeEngine":
+    def guided(self, make: Callable[[], Decoder], *, is_masked: bool = False) -> "NativeEngine":
         """Return an engine that samples from the logits of the decoders that `make` returns.
 
-        It shares this one's weights.
+        It shares this one's weights. One that `is_masked` reports the tokens that its decoders have allowed.
         """
         other = copy.copy(self)
         other._guided, other._queue, other._rows, other._decoder = make, [], [], None
+        other._is_masked = is_masked
         return other
 
     def submit(self, requests: Sequence[Request]) -> list[int]:
@@ -253,7 +255,8 @@ class NativeEngine(Engine):
 
     def _note_supports(self, scores: Tensor) -> None:
         decodings = ((row, row.request.decoding) for row in self._rows)
-        if rows := [row for row, own in decodings if own.reports_support and own.is_truncated and own.temperature]:
+        asked = ((row, own) for row, own in decodings if own.reports_support and own.temperature)
+        if rows := [row for row, own in asked if own.is_truncated or self._is_masked]:
             for row, kept in zip(rows, kept_tokens(scores[[row.slot for row in rows]]), strict=True):
                 row.kept.append(TokenArray.of_integers(kept))
 

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from components.errors import ConfigError
+from orchestrator.config.build import construct
 from orchestrator.config.compose import compose
 from orchestrator.config.includes import expanded
-from orchestrator.config.job import check
+from orchestrator.config.job import Job, check
 from orchestrator.config.repository import Repository
 from orchestrator.controller.summary import method_rows
 from tests.algorithms import GROUPS, SLOTS
@@ -15,20 +16,33 @@ from tests.methods import GIVING, KINDS, LUCKY
 
 EVERY_SLOT = SLOTS | {kind: list(GROUPS[kind]) for kind in KINDS}
 EVERY_SLOT["rollout"].remove("scored_pairs")  # It needs a reward model's loss, and those need it.
+EVERY_SLOT["rollout"].remove("search_self_play")  # It needs an environment.
 
-BLIND = [("algo/advantage", name) for name in ("w_reinforce", "pass_at_k", "lens")]
-BLIND += [("algo/loss", name) for name in ("nft", "pacs", "sft", "kto", "distillation")]
+BLIND = [("algo/advantage", name) for name in ("w_reinforce", "pass_at_k", "lens", "max_rl", "signed_rloo")]
+BLIND += [("algo/loss", name) for name in ("nft", "pacs", "sft", "kto", "distillation", "sdft", "sdpo")]
 MEANINGLESS = {frozenset({each, ("shaper", name)}) for each in BLIND for name in GROUPS["shaper"]}
 MEANINGLESS |= {
-    frozenset({("algo/loss", "rapid"), ("algo/correction", name)})
+    frozenset({("algo/loss", loss), ("algo/correction", name)})
+    for loss in ("rapid", "dppo", "vespo")
     for name in SLOTS["algo/correction"]
     if name not in ("auto", "none")
 }
 MEANINGLESS |= {
     frozenset({("rollout", name), ("guidance", other)})
-    for name in set(GIVING) & set(EVERY_SLOT["rollout"])
+    for name in {*GIVING, "rlgf", "aggrevated", "lols", "d2lols", "spar", "one_shot_cft"} & set(EVERY_SLOT["rollout"])
     for other in GROUPS["guidance"]
     if other != "none"
+}
+MEANINGLESS |= {
+    frozenset({("rollout", name), (kind, other)})
+    for name in ("archer", "sweet_rl", "aggrevated", "lols", "d2lols", "spar", "one_shot_cft", "step_q")
+    for kind in ("shaper", "filter")
+    for other in GROUPS[kind]
+}
+MEANINGLESS |= {
+    frozenset({("rollout", name), ("curriculum", other)})
+    for name in ("absolute_zero", "sws", "one_shot_cft")
+    for other in ("learning_impact", "historical_variance")
 }
 SAMPLING = [("algo/advantage", "remax"), ("curriculum", "greedy_failure")]
 SAMPLING += [("shaper", name) for name in ("preference_as_reward", "calibrate_transform", "laser_d")]
@@ -46,7 +60,8 @@ def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refus
     for group, name in ((group, name) for group, names in EVERY_SLOT.items() for name in names):
         node = json.loads(json.dumps(expanded({"_from_": f"{group}/{name}"}, presets)).replace("???", __file__))
         slot = group.removeprefix("algo/")
-        alone = check(base | ({"algo": base["algo"] | {slot: node}} if "/" in group else {slot: node}))
+        config = base | ({"algo": base["algo"] | {slot: node}} if "/" in group else {slot: node})
+        alone = construct(Job, config)  # `check` would ask for the `models` that the choice suggests.
         built[group, name] = {slot: getattr(alone.algo if "/" in group else alone, slot)}
     refused, pairs = set(), [pair for pair in itertools.combinations(built, 2) if pair[0][0] != pair[1][0]]
     for pair in pairs:
@@ -87,6 +102,17 @@ def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refus
         ("env=two_attempts algo=reflect_retry episode.history=template", "Set episode.history=append"),
         ("env=two_attempts eval.keep=best", "Its turns are in evals/"),
         ("env=two_attempts decoder=args decoder.reward=exact", "a dialogue has several"),
+        ("reward=cooper models.assitant.path=a/b", "Did you mean assistant?"),
+        ("reward=cooper models.assistant=null", "Cooper needs the model models.assistant"),
+        ("algo=archer models.critic.head=0", "Add models.critic.head=1"),
+        ("algo=archer shaper=overlong_penalty", "makes its own training batches"),
+        ("algo=vas rollout=group", "none of them has a loss"),
+        ("algo=deep_search env=two_attempts", "Set env=none"),
+        ("rollout=search_self_play env=none", "needs an environment"),
+        ("env=web_agent algo=sdft", "would lose any hint"),
+        ("models.policy.path=a/b", "needs another name"),
+        ("models.x.loss=distillation", "needs a teacher"),
+        ("models.x.lora.rnak=3", "Did you mean models.x.lora.rank?"),
         ("algo=rto", "Add algo.teacher.path=MODEL"),
         ("algo=kdrl", "Add algo.teacher.path=MODEL"),
         ("algo/reference=soup", "Add algo.reference.path=VALUE"),

@@ -6,8 +6,8 @@ import math
 import pytest
 import torch
 
-from components.rollouts.base import AuxiliaryBatch, GroupRequest, Hint
-from components.types import Group, Source
+from components.rollouts.base import GroupRequest, Hint
+from components.types import AuxiliaryBatch, Group, Source
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.config.preparing import prepare

@@ -9,8 +9,7 @@ from safetensors.torch import load_file
 
 from components.models.loading import load_model
 from components.models.spec import ModelSpec
-from components.rollouts.base import AuxiliaryBatch
-from components.types import Group
+from components.types import AuxiliaryBatch, Group
 from components.types.needs import Need
 from orchestrator.config.job import check
 from tests.episodes import episode

@@ -9,6 +9,7 @@ from components.models.fast import chunked_head
 from orchestrator.config.job import check
 from tests.algorithms import PRESETS, covering, with_models
 from tests.gradients import MIXED, PLAIN, assert_same_updates, changed, config_of, on_two_ranks, update_gradients
+from tests.roles import SMALL_SETTINGS
 from tests.runs import train
 
 BITING = {
@@ -29,6 +30,8 @@ BITING = {
     "inpo": ["algo.loss.eta=1", "optim.lr=0.01"],
     "ipo": ["optim.lr=0.01"],
     "pass_at_k": ["algo.advantage.k=2"],
+    "oreal": ["algo.train_policy_from=1"],
+    "effective_rank": ["algo.modifiers.effective_rank.stride=2"],
     "simko": ["algo.loss.smoothing=0.5"],
 }
 """Settings under which a method's own part acts on so small a batch, and is large enough to be seen."""
@@ -44,11 +47,15 @@ BEYOND_PRESETS = [
 ]
 
 
+WITHOUT_OTHER_ROLLOUTS = [name for name in PRESETS if name not in SMALL_SETTINGS]
 IN_CI = ("grpo", "ppo", "dapo", "gspo", "pacs", "aent", "simko", "kdrl", "clip_cov", "kl_cov", "lp_reg", "steer")
 IN_CI += ("dpo", "kto", "oreo", "xpo", "odin", "bradley_terry", "on_policy_distill", "step_value_ppo")
+IN_CI += ("oreal", "sdft", "token_hidden_reward", "goal_conditioned")
 
 
-@pytest.mark.parametrize("presets", [IN_CI, pytest.param(PRESETS, marks=pytest.mark.slow)], ids=["sample", "all"])
+@pytest.mark.parametrize(
+    "presets", [IN_CI, pytest.param(WITHOUT_OTHER_ROLLOUTS, marks=pytest.mark.slow)], ids=["sample", "all"]
+)
 def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
     presets, saved_model, other_llama, tmp_path, monkeypatch
 ):

@@ -11,6 +11,7 @@ from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
 from tests.algorithms import GROUPS
 from tests.judges import save_scoring_model
+from tests.methods import WITH_IMAGES
 from tests.runs import QUICK, assert_resumes, command, train
 
 SHORT = [word for word in QUICK if word != "data=toy"]
@@ -21,8 +22,9 @@ MODELLED = {
     "mixture_of_judges": ("base.model", "ForSequenceClassification"),
     "process_reward": ("model", "ForTokenClassification"),
     "regularized_relevance": ("model", ""),
+    "reseek": ("reranker", "ForSequenceClassification"),
 }
-NOT_BY_RULE = (*JUDGED, *MODELLED, "random", "inverted", "format", "reference_probability")
+NOT_BY_RULE = (*JUDGED, *MODELLED, "random", "inverted", "format", "reference_probability", "cooper", "rlac", "router")
 IN_CI = ("code", "mixed", "tournament_rank", "process_reward", "reference_probability")
 
 
@@ -31,14 +33,14 @@ IN_CI = ("code", "mixed", "tournament_rank", "process_reward", "reference_probab
     [
         pytest.param(name, marks=[] if name in IN_CI else pytest.mark.slow)
         for name in GROUPS["reward"]
-        if name not in ("custom", "none", "env", "preference_model")  # With the offline and the dialogues' tests.
+        if name not in ("custom", "none", "env", "preference_model", "model_head")  # With other tests.
     ],
 )
 def test_it_trains_on_its_own_data_and_resumes(project, name):
     if name in ("code", "sql_partial", "puzzle") and not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
     words = ["reward.judge.model=builtin:tiny"] if name in JUDGED else []
-    words += ["model=tiny_vision", "data.problems=40"] if name == "box_iou" else []
+    words += ["model=tiny_vision", "data.problems=40"] if name in WITH_IMAGES else []
     if name in MODELLED:
         key, kind = MODELLED[name]
         words = [f"reward.{key}.path={save_scoring_model(kind, project / 'scorer')}"]

@@ -1,0 +1,1 @@
+"""A web agent in a real headless browser, on local pages that it cannot leave."""

@@ -1,0 +1,1 @@
+"""Rollout strategies that make tasks, or responses to learn from, while a run goes on."""

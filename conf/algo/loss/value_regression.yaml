@@ -1,0 +1,2 @@
+# For one of `models`: fit its head to targets that a method gives
+_target_: components.losses.values.ValueRegression

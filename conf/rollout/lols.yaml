@@ -1,0 +1,16 @@
+# Each step is one of rlgf or of aggrevated, by chance (RLGF): add models.guide.path
+# paper: Chang et al. 2023, arXiv 2306.11816
+# checked: the authors' code
+# deviation: Without a path the guide is the starting model.
+# deviation: The guide's critic has no clipped value loss, and there is no KL term in the reward.
+_suggests_:
+  models.guide.path: null
+  models.guide_critic.head: 1
+  models.guide_critic.loss: value_regression
+  models.guide_critic.aggregation: token_mean
+
+_target_: components.rollouts.rlgf.Rlgf
+variant: lols
+mix: 0.8 # the chance that a response has both writers
+lam: 0.95
+ppo_plus_share: 0.8
