@@ -19,7 +19,13 @@ KL_COSTS = Prepared("KL costs")
 """The key in `Episode.measured` of what `algo.kl_in=reward` charges for each sampled token."""
 
 
-class Advantage(Declaring, ABC):
+class _AdvantageStage(Declaring, ABC):
+    def hindrance(self, groups: Sequence[Group]) -> str | None:
+        """Why it cannot learn from these groups, and what to change. A run warns if that lasts for some steps."""
+        return None
+
+
+class Advantage(_AdvantageStage):
     """Estimates advantages from the whole batch. Episodes that could not be scored get none, and are not trained on.
 
     Whatever it lists in `needs` is in each episode's `measured`.
@@ -65,7 +71,7 @@ class GroupAdvantage(Advantage):
         return on_tokens(groups, [value for each in outcomes for value in self.of_rewards(np.array(each, float))])
 
 
-class AdvantageModifier(Declaring, ABC):
+class AdvantageModifier(_AdvantageStage):
     """Changes the advantages after they have been estimated."""
 
     @abstractmethod

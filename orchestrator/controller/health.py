@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from components.errors import RunError
 from components.statistics.hacking import divergence
-from components.types import Score
+from components.types import Group, Score
 from orchestrator.config.job import Job
 from orchestrator.controller.metrics import Metrics
 from orchestrator.controller.state import CompletedStep
@@ -31,7 +31,7 @@ class HealthChecks:
         """How many steps in a row have had each of this step's faults, and any error that ends the run."""
         metrics, guard = completed.metrics, self.job.guard
         scores = [episode.score for group in completed.groups for episode in group.episodes]
-        faults, hindrances = dict(self._faults(metrics, scores)), dict(self._hindrances(metrics))
+        faults, hindrances = dict(self._faults(metrics, scores)), dict(self._hindrances(metrics, completed.groups))
         idle = [] if _of_every_model(metrics, "optim/loss") or "unscored" in faults else ["idle"]
         streaks = {name: streaks.get(name, 0) + 1 for name in (*faults, *hindrances, *idle)}
         if detail := next((score.detail for score in scores if score.reward is None and score.detail), None):
@@ -93,7 +93,11 @@ class HealthChecks:
                 "from the first step, it is rounding in this model instead: set hardware.precision=float32.",
             )
 
-    def _hindrances(self, metrics: Metrics) -> Iterator[tuple[str, str]]:
+    def _hindrances(self, metrics: Metrics, groups: Sequence[Group]) -> Iterator[tuple[str, str]]:
+        if any(group.scored for group in groups):
+            for number, method in enumerate((self.job.algo.advantage, *self.job.algo.modifiers.values())):
+                if message := method.hindrance(groups):
+                    yield f"advantage {number}", message
         if (
             metrics["train/no_signal"] == 1
             and metrics["reward/mean"] is not None

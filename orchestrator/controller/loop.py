@@ -107,6 +107,8 @@ class Controller:
         method.tasks.admit_queued()
         metrics = rollout_metrics(batch, advantages, sampler.take_probe_tokens(), bool(method.selection.filters))
         of_tasks, proposals = method.tasks.take_proposals(plan.step)
+        if not method.algo.trains_policy(plan.step):
+            del metrics["tokens/useful_share"]
         logged = rollout_lines(plan.step, batch, advantages, self.settings.log, self.runtime.trainer.text_of)
         metrics = {**metrics, **of_tasks, **reported}
         return UnfinishedStep(

@@ -26,6 +26,18 @@ def test_responses_that_are_always_cut_off_are_explained(tmp_path, capsys, saved
     assert "every response was cut off at 1 tokens. Raise sampling.max_tokens" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("algo", "cause"),
+    [("nsr", "has no baseline"), ("w_reinforce", "has no baseline"), ("stable_reinforce", "3 standard deviations")],
+)
+def test_a_method_that_cannot_learn_from_rare_successes_says_so(tmp_path, capsys, algo, cause):
+    train(tmp_path / "rare", f"algo={algo}", "reward=exact", "batch.samples=16", "steps=3")
+    said = " ".join(capsys.readouterr().err.split())
+    assert cause in said and "Train with algo=grpo first" in said
+    train(tmp_path / "half", f"algo={algo}", "steps=3")
+    assert capsys.readouterr().err == ""
+
+
 def test_a_healthy_run_gets_no_warning(tmp_path, capsys):
     train(tmp_path / "run")
     assert capsys.readouterr().err == ""

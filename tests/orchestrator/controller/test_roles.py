@@ -99,6 +99,7 @@ def test_it_trains_each_of_its_models_and_resumes_bit_for_bit(project, name):
     assert all(math.isfinite(value) for line in lines for value in line.values() if value is not None)
     assert all(value < 1e-3 for line in lines for key, value in line.items() if key.endswith("policy/gap"))
     assert any(line.get("optim/grad_norm") for line in lines) == (name not in ONLY_OTHER_MODELS)
+    assert any("tokens/useful_share" in line for line in lines) == (name not in ONLY_OTHER_MODELS)
     assert not role or any(line.get(f"models/{role}/optim/grad_norm") for line in lines)
     assert [path.name for path in run.path.glob("models/*")] == [role] * bool(role)
     assert_resumes(run)
