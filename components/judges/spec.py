@@ -6,6 +6,7 @@ from typing import Any
 
 from components.errors import ConfigError
 from components.utils.bounds import Count, Positive, PositiveInt
+from components.utils.optional import require
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class JudgeSettings:
                 "judge.url should look like http://HOST:PORT/v1, without a login or a query, which would be stored "
                 "with the run. Put a key into an environment variable, and its name into judge.api_key_env."
             )
+        if self.url:
+            require("openai", "'rlbaton[judge]'", "judge.url")
         if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise ConfigError("judge.api_key_env takes a variable's name, such as OPENAI_API_KEY, and never the key.")
         if self.explain and not self.url:

@@ -14,8 +14,10 @@ from typing import Any
 
 from components.data.cells import UnfitRow
 from components.errors import did_you_mean
+from components.utils.optional import require
 
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\be\.g)(?<!\bi\.e)[.!?][\"')\]]?\s")
+_READ_THE_LANGUAGE = ("language:response_language", "change_case:english_capital", "change_case:english_lowercase")
 _RELATIONS = ("less than", "at least")
 
 
@@ -23,6 +25,8 @@ def check_for(name: object, arguments: object) -> Callable[[str], bool]:
     """Raises `UnfitRow` for an instruction that does not exist, or whose arguments do not suit it."""
     if not isinstance(name, str) or name not in _CHECKS:
         raise UnfitRow(f"IFEval has no instruction {name!r}. {did_you_mean(str(name), _CHECKS)}")
+    if name in _READ_THE_LANGUAGE:
+        require("langdetect", "'rlbaton[instructions]'", f"IFEval's {name}")
     given = arguments if isinstance(arguments, dict) else {}  # A table gives every row all keys, most of them null.
     values = {}
     for key, parameter in list(inspect.signature(_CHECKS[name]).parameters.items())[1:]:

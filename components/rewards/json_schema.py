@@ -12,6 +12,7 @@ from components.rewards.answers.blocks import last_fenced
 from components.rewards.answers.tool_calls import same_json
 from components.rewards.rows import RowReward
 from components.types import Score, Task
+from components.utils.optional import require
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class JsonSchema(RowReward[tuple[Any, list[Any]]]):
 
     name = "json_schema"
     advice = "Give each row a `schema`, or set reward.schema for all. An answer, if there is one, is JSON."
+
+    def __post_init__(self) -> None:
+        require("jsonschema", "'rlbaton[json-schema]'", "reward=json_schema")
 
     def expected(self, task: Task) -> tuple[Any, list[Any]]:
         """The validator, and the answer in a list that is empty without one."""

@@ -10,6 +10,7 @@ from components.rollouts.base import StepPlan
 from components.shapers.base import Shaper, rewarded
 from components.types import Group
 from components.utils.bounds import NonNegative, PositiveInt, Share
+from components.utils.optional import require
 
 _FORMULA = re.compile(r"\\\[(.+?)\\\]|\\\((.+?)\\\)|\$\$(.+?)\$\$|\$(.+?)\$", re.DOTALL)
 
@@ -27,6 +28,9 @@ class DiversityBonus(Shaper):
     formula_cap: Share = 0.42
     characters: PositiveInt = 1000
     until: PositiveInt = 100
+
+    def __post_init__(self) -> None:
+        require("sacrebleu", "'rlbaton[diversity]'", "The diversity bonus")
 
     def shape(self, groups: Sequence[Group], plan: StepPlan) -> Sequence[float]:
         rewards = []

@@ -15,6 +15,7 @@ from components.tools.base import Tool, ToolError
 from components.types import Task
 from components.utils.bounds import PositiveInt
 from components.utils.notices import notice
+from components.utils.optional import require
 
 _WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
 """Thai, Japanese and Chinese go by the character. The vowel signs of Indian scripts stay in their words."""
@@ -38,6 +39,7 @@ class Search(Tool):
         passage_words: PositiveInt | None = None,
         sample: Callable[[], list[Passage]] | None = None,
     ) -> None:
+        require("bm25s", "'rlbaton[search]'", "The search tool")
         self.top_k, self._is_sample = top_k, not path
         if path:
             place = Path(path).expanduser()

@@ -1,16 +1,17 @@
 """One vLLM server: the calls that control it, and its process if Baton runs it."""
 
+import functools
 import json
 import re
 import socket
+import ssl
 import subprocess
-import urllib.error
-import urllib.request
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+
+import httpx2
 
 from components.engines.vllm import server_main
 from components.engines.vllm.authentication import SECRET_VARIABLE, RequireSecret, headers
@@ -20,7 +21,7 @@ from components.utils.processes import child_environment, module_command, stop_s
 
 _GRACE_SECONDS = 5.0
 """How long vLLM has to release its shared memory before it is killed."""
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_certificates = functools.cache(ssl.create_default_context)
 
 
 class ServerError(RunError):
@@ -51,16 +52,17 @@ class Server:
             return None
 
     def call(self, path: str, body: bytes | None = None, timeout: float = 10) -> bytes:
-        request = urllib.request.Request(self.url + path, body, self._headers)
+        method = "GET" if body is None else "POST"
+        options: dict[str, Any] = {"timeout": timeout, "verify": _certificates(), "trust_env": False}  # No proxy.
         try:
-            with _DIRECT.open(request, timeout=timeout) as response:
-                return bytes(response.read())
-        except urllib.error.HTTPError as error:
-            words = error.read(500).decode(errors="replace")
-            kind = Unauthorised if error.code == 401 else Refused
-            raise kind(f"The vLLM server at {self.url} answered {path} with {error.code}: {words}") from None
-        except (OSError, HTTPException) as error:
+            response = httpx2.request(method, self.url + path, content=body, headers=self._headers, **options)
+        except httpx2.HTTPError as error:
             raise ServerError(f"The vLLM server at {self.url} did not answer {path}: {error}") from None
+        if not response.is_success:
+            status, words = response.status_code, response.text[:500]
+            kind = Unauthorised if status == 401 else Refused
+            raise kind(f"The vLLM server at {self.url} answered {path} with {status}: {words}")
+        return response.content
 
 
 class ServerProcess:

@@ -124,4 +124,6 @@ def test_responses_are_carried_across_syncs(tmp_path, tied_model, engine, rollou
     long = (f"model.path={tied_model}", "sampling.max_tokens=48")
     run = train(tmp_path / "run", f"engine={engine}", f"rollout={rollout}", *long)
     assert run.status()[0] == "finished"
+    stale = [line for line in run.metrics()[1:] if line["staleness/max"] >= 1]
+    assert stale and max(line["policy/drift"] for line in stale) > 1e-3  # Older weights did sample those tokens.
     assert largest_gap(run) < 1e-4
