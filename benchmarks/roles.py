@@ -48,29 +48,25 @@ def proposer() -> list[baton.Run]:
 
 
 def decoding() -> list[baton.Run]:
-    """One half-trained policy and one value model. The seeds are those of sampling."""
-    policy = (
-        f"model.path={baton.train(*COMMON, 'reward=exact', 'steps=20', 'eval.every=0', run_dir='policy').model_dir}"
+    """Each seed has a half-trained policy and a value model of its own."""
+    return [run for seed in SEEDS for run in _decoded(seed)]
+
+
+def _decoded(seed: int) -> list[baton.Run]:
+    words = (*COMMON, "reward=exact", f"seed={seed}")
+    policy = baton.train(*words, "steps=20", "eval.every=0", run_dir=f"policy_{seed}")
+    words += (f"model.path={policy.path}",)
+    value = baton.train(
+        *words, "algo=vas", "models.value.lr=2e-3", "steps=100", "eval.every=0", run_dir=f"value_{seed}"
     )
-    words = (*COMMON, "reward=exact", policy)
-    value = baton.train(*words, "algo=vas", "models.value.lr=2e-3", "steps=100", "eval.every=0", run_dir="value")
     head = (f"models.value.path={value.path / 'models' / 'value'}", "models.value.head=1")
+    by_head = ("decoder.reward=model_head", "decoder.reward.role=value")
     arms = {
         "plain": (),
         "vas": ("decoder=vas", "decoder.k=4", "decoder.weight=3", *head),
-        "best_of_n": (
-            "decoder=best_of_n",
-            "decoder.n=4",
-            "decoder.reward=model_head",
-            "decoder.reward.role=value",
-            *head,
-        ),
+        "best_of_n": ("decoder=best_of_n", "decoder.n=4", *by_head, *head),
     }
-    return [
-        baton.evaluate(*words, *own, f"seed={seed}", run_dir=f"{name}_{seed}")
-        for name, own in arms.items()
-        for seed in SEEDS
-    ]
+    return [baton.evaluate(*words, *own, run_dir=f"{name}_{seed}") for name, own in arms.items()]
 
 
 def main() -> None:
@@ -81,7 +77,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             with contextlib.redirect_stdout(None):
                 runs = questions[name]()
-            result = baton.compare(*(run.path for run in runs))
+            result = baton.compare(*(run.path for run in runs), ignore="models.value.path")
             print(f"\n{name}: {result.verdict} {result.explanation}")
             for variant in result.variants:
                 reward = fmean(baton.load_run(path).metrics[-1]["eval/reward"] for path in variant.runs)

@@ -8,7 +8,7 @@ from tests.algorithms import GROUPS
 ROOT = Path(__file__).parents[1]
 RUNTIME = [file for name in ("controller", "trainer") for file in sorted((ROOT / "orchestrator" / name).rglob("*.py"))]
 _METHODS = ("algo", "algo/advantage", "algo/loss", "algo/modifiers", "shaper", "filter", "curriculum", "guidance")
-_ORDINARY_WORDS = {"none", "uniform", "reward", "pass_at_k"}
+_ORDINARY_WORDS = {"none", "uniform", "reward", "pass_at_k", "grace"}
 
 
 def test_the_runtime_names_no_method():

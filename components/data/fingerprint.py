@@ -17,6 +17,7 @@ def content_hash(*parts: Any) -> str:
 
 
 def task_id(prompt: str | list[Message], answer: str | None, images: Sequence[ImageSource] = ()) -> str:
+    """The `Task.id` for this content, which is the same in every run."""
     text = prompt if isinstance(prompt, str) else _canonical_json(prompt)
     return _hash(f"{text}\0{answer or ''}{image_ids(images)}")
 

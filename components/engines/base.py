@@ -57,6 +57,8 @@ class StopStrings:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One response for an engine to sample."""
+
     prompt: tuple[int, ...]
     seed: int
     """With the weights, it decides the response, whatever else is in the batch."""
@@ -77,6 +79,8 @@ class Request:
 
 @dataclass(slots=True)
 class Completion:
+    """What an engine has sampled for a request."""
+
     ticket: int
     tokens: list[int]
     """As sampled, the stop token included."""

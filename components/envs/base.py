@@ -52,6 +52,8 @@ class Ask:
 
 @dataclass(frozen=True)
 class Answer:
+    """What one of `models` replied to an `Ask`, and how many tokens that took."""
+
     text: str
     tokens: int
 
@@ -89,6 +91,8 @@ class Env(ABC):
     """Whether `player` ever changes."""
     roles: Collection[str] = ()
     """The names under `models` that it asks."""
+    calls_the_policy = False
+    """Whether it takes its own turns through the policy's endpoint, as an `AgentEnv` does."""
     rewrites_history = False
     """Whether the policy reads the dialogue as `history` gives it. Each turn is trained under what it read."""
 

@@ -147,7 +147,7 @@ class Sampler(RunContext, Protocol):
     def of(self, role: str) -> Sampler:
         """A sampler of `models.ROLE`, which has to have the policy's tokenizer. `role` serves any other model."""
 
-    def guided(self, guide: LogitGuide) -> Sampler:
+    def guided(self, logit_guide: LogitGuide) -> Sampler:
         """A sampler that draws from the policy's logits as the guide has changed them."""
 
     def sample(self, requests: Sequence[GroupRequest]) -> list[Group]:

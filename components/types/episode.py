@@ -43,6 +43,8 @@ class Source(StrEnum):
 
 
 class StopReason(StrEnum):
+    """Why an episode has ended."""
+
     STOP = "stop"
     """The policy sampled a stop token, or the environment is done."""
     LENGTH = "length"

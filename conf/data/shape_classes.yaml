@@ -9,6 +9,7 @@ _suggests_:
 
 data:
   _target_: components.data.generated.scenes.ShapeClasses
+  shapes: 1 # in each image; only one can be named
   problems: 2000 # at most
   size: 112 # pixels along each side
   validation_size: null # null holds out a tenth, up to 500

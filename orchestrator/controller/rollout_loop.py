@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import cast
 
 from components.engines.base import Decoding, Request
 from components.envs.agents.base import AgentEnv
@@ -125,8 +126,8 @@ class RolloutLoop:
         if not (in_environment and self.env and self._format):
             return Responses(pool, concurrent=concurrent)
         loop: EnvLoop | AgentLoop
-        if isinstance(self.env, AgentEnv):
-            loop = self._agent_loop(self.env, self._format, pool, concurrent=concurrent)
+        if self.env.calls_the_policy:
+            loop = self._agent_loop(cast(AgentEnv, self.env), self._format, pool, concurrent=concurrent)
         else:
             replies = Replies(self.builder.text, self._limits, tuple(self.env.stop))
             queue = QueueWithRoles(pool, lambda role: self._pool(model_key(role))) if self.env.roles else pool

@@ -76,10 +76,10 @@ class EngineSampler:
         self._require_policy_tokens(role)
         return self._on_engine_of(role)
 
-    def guided(self, guide: LogitGuide) -> "EngineSampler":
-        for role in guide.roles:
+    def guided(self, logit_guide: LogitGuide) -> "EngineSampler":
+        for role in logit_guide.roles:
             self._require_policy_tokens(role)
-        self.forward_passes.trainer.engines.add_guide(guide)
+        self.forward_passes.trainer.engines.add_guide(logit_guide)
         return replace(self, engine=GUIDED)
 
     def role(self, name: str) -> TrainerRole:

@@ -83,14 +83,14 @@ class Engines:
         self.by_name[BLEND] = own.guided(lambda: Blend([(own.decoder(), 1 - share), (start.decoder(), share)]))
 
     @on_every_rank
-    def add_guide(self, guide: LogitGuide) -> None:
-        """Name `guided` an engine that draws from the policy's logits as the guide changes them."""
-        engines = [self._with_logits(), *map(self.engine_of, guide.roles)]
+    def add_guide(self, logit_guide: LogitGuide) -> None:
+        """Name `guided` an engine that draws from the policy's logits as `logit_guide` changes them."""
+        engines = [self._with_logits(), *map(self.engine_of, logit_guide.roles)]
 
         def decoder() -> Combined:
-            return Combined([each.decoder() for each in engines], lambda logits: guide(logits[0], logits[1:]))
+            return Combined([each.decoder() for each in engines], lambda logits: logit_guide(logits[0], logits[1:]))
 
-        self.by_name[GUIDED] = engines[0].guided(decoder, is_masked=guide.only_masks)
+        self.by_name[GUIDED] = engines[0].guided(decoder, is_masked=logit_guide.only_masks)
 
     @on_every_rank
     def add_guided(self, tasks: Sequence[Mapping[str, Any]]) -> None:

@@ -37,6 +37,7 @@ class AgentFailed(Exception):
 class AgentEnv(Env):
     """Each episode gets a copy. `run` has a thread of its own, and `close` may be called while it is still running."""
 
+    calls_the_policy = True
     limit_reward = 0.0
     """What an episode gets that a limit has ended."""
     needs_socket = False

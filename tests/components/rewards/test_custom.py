@@ -107,7 +107,12 @@ def test_a_sum_weights_its_parts_and_logs_them_unweighted() -> None:
     parts = {"format": FormatReward(), "math": MathReward(), "own": lambda response: {"reward": 4, "x": 3}, "off": None}
     # 0.25 * 1 + 1 * 1 - 0.5 * 4
     assert score(SumReward(parts, {"format": 0.25, "own": -0.5})) == Score(
-        -0.75, correct=True, final_answer="7", parts={"format": 1, "math": 1, "own": 4, "own/x": 3}, success=True
+        -0.75,
+        correct=True,
+        final_answer="7",
+        parts={"format": 1, "math": 1, "own": 4, "own/x": 3},
+        success=True,
+        weights={"format": 0.25, "math": 1, "own": -0.5},
     )
 
 

@@ -37,6 +37,7 @@ def test_a_grid_finishes_and_leaves_one_mlflow_run_each(cluster):
     assert len({run.record()["mlflow_run_id"] for run in runs}) == 4 == cluster.submissions()
 
 
+@pytest.mark.slow
 def test_a_new_driver_submits_nothing_twice_and_scancel_means_stop(cluster):
     user = cluster.user
     driver = user.start("-m", *SMALL, *SLURM, HELD, "seed=0,1,2", "hardware.parallel=2", "run_dir=grid")

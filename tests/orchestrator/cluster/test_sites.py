@@ -45,6 +45,7 @@ def listening(cluster, run):
     return found
 
 
+@pytest.mark.slow
 def test_a_user_other_than_root_at_a_site_that_exports_nothing(user):
     (user.path / "set_up.py").write_text(ONLY_IF_SET_UP)
     user.variables |= {"SBATCH_EXPORT": "NONE", "FROM_LOGIN": "yes"}

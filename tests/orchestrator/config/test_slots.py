@@ -55,7 +55,7 @@ MEANINGLESS |= {
 
 def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refused():
     """Each choice is built once and then put in its place: Hydra would take minutes over so many pairs."""
-    base = compose(["algo.teacher.path=owner/teacher", *LUCKY]).config
+    base = compose(["algo.teacher.path=owner/teacher", "episode.max_tokens=2048", *LUCKY]).config
     job, built, presets = check(base), {}, Repository([])
     for group, name in ((group, name) for group, names in EVERY_SLOT.items() for name in names):
         node = json.loads(json.dumps(expanded({"_from_": f"{group}/{name}"}, presets)).replace("???", __file__))

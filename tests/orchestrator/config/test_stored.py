@@ -46,7 +46,8 @@ def test_a_missing_key_takes_the_bare_default_and_never_a_presets_value():
     stored = compose(["model=tiny"]).config
     del stored["optim"]["lr"], stored["log"], stored["model"]["lora"]["rank"], stored["hardware"]["offload"]
     found = upgraded(stored)
-    assert (found["optim"]["lr"], found["log"], found["model"]["lora"]["rank"]) == (1e-6, {"rollouts": 64}, 0)
+    assert (found["optim"]["lr"], found["model"]["lora"]["rank"]) == (1e-6, 0)
+    assert found["log"] == {"rollouts": 64, "tokens": True}
     assert found["hardware"]["offload"] is False and "log" not in stored
     assert upgraded({"steps": 3}) == {"steps": 3}
 
@@ -67,7 +68,8 @@ def test_each_kind_of_migration_applies_once(monkeypatch):
     del stored["guard"]["patience"]
     found = upgraded(stored)
     assert found["algo"]["loss"] == {"_target_": CLIP, "eps_high": 0.5} and found["reward"] == stored["reward"]
-    assert (found["log"], found["guard"]["patience"], "gone" in found["optim"]) == ({"rollouts": 7}, 99, False)
+    assert found["log"] == {"rollouts": 7, "tokens": True}
+    assert (found["guard"]["patience"], "gone" in found["optim"]) == (99, False)
     assert upgraded(found) == found
 
 

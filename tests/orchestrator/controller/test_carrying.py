@@ -117,11 +117,12 @@ def test_stale_weights_are_still_caught(tmp_path, long_tailed, monkeypatch, stra
     "rollout",
     [
         ["rollout=async"],
-        pytest.param(["rollout=partial_rollout"], marks=pytest.mark.slow),
-        pytest.param(["rollout=segment_rollout", "rollout.segments=2"], marks=pytest.mark.slow),
+        ["rollout=partial_rollout"],
+        ["rollout=segment_rollout", "rollout.segments=2"],
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_it_learns_the_toy_task(tmp_path, rollout):
     settings = (
         "model=tiny",
@@ -136,6 +137,7 @@ def test_it_learns_the_toy_task(tmp_path, rollout):
     assert last["eval/pass_at_1"] > first["eval/pass_at_1"] + 0.3
 
 
+@pytest.mark.slow
 def test_two_ranks_make_the_same_choices_as_one(tmp_path, long_tailed):
     """The weights stand still: rounding in an update differs by the number of ranks, and can tip a sampled token."""
     overrides = (*long_tailed, "rollout=partial_rollout", "steps=4", "optim.lr=0")

@@ -15,6 +15,7 @@ NEED_THEIR_START = ["model.lora.rank=4", "algo.beta=0.1"]
 
 
 @pytest.mark.parametrize("setting", [*NEED_THEIR_START, "seed=0"])
+@pytest.mark.slow
 def test_a_run_outlives_the_run_that_it_started_from(tmp_path, setting):
     first = train(tmp_path / "first", "steps=2")
     start = f"model.path={Checkpoints(first).path(2)}"

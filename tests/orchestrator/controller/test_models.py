@@ -37,6 +37,7 @@ def test_a_method_with_a_state_resumes_exactly(tmp_path, case):
     assert_same_run(train(tmp_path / "parts", *overrides, "steps=6"), expected)
 
 
+@pytest.mark.slow
 def test_a_sharded_critic_and_reference_resume_on_one_rank(tmp_path):
     overrides = (
         "algo=ppo",

@@ -10,7 +10,7 @@ from components.advantages.dr_grpo import DrGrpo
 from components.losses.aggregation import TokenMean
 from components.models.fast.prefix_tree import PrefixTree
 from components.types import TokenSequence
-from orchestrator.controller.forward_passes import tokens_of
+from orchestrator.controller.forward_passes import inputs_of
 from orchestrator.controller.packing import micro_batches, split_into_updates
 from orchestrator.trainer.samples import Tokens
 from tests.episodes import group, random_groups
@@ -22,7 +22,7 @@ def updates_of(groups, count):
 
 def packed_for(samples, *limits, packed):
     """Each rank's micro-batches of these samples, without the empty ones that even out their number."""
-    plans = micro_batches([tokens_of(sample.episode) for sample in samples], *limits, packed=packed)
+    plans = micro_batches(inputs_of([sample.episode for sample in samples]), *limits, packed=packed)
     assert len(set(map(len, plans))) == 1
     return [[[samples[index] for index in batch] for batch in plan if batch] for plan in plans]
 
@@ -73,7 +73,7 @@ def test_ranks_get_even_shares_of_the_tokens():
 @given(seed=st.integers(0, 99), max_tokens=st.integers(1, 200), ranks=st.integers(2, 5))
 def test_ordering_for_ranks_in_lockstep_loses_no_sample_and_splits_no_group(seed, max_tokens, ranks):
     (samples,) = updates_of(random_groups([[1, 0, 0]] * 7, seed), 1)
-    tokens, groups = [tokens_of(sample.episode) for sample in samples], [sample.group for sample in samples]
+    tokens, groups = inputs_of([sample.episode for sample in samples]), [sample.group for sample in samples]
     plans = micro_batches(tokens, max_tokens, ranks, packed=True, groups=groups, in_lockstep=True)
     batches = [batch for plan in plans for batch in plan]
     assert len(set(map(len, plans))) == 1 and sorted(itertools.chain(*batches)) == list(range(len(samples)))

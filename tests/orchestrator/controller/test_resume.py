@@ -33,7 +33,7 @@ def last_step(run):
 @pytest.mark.parametrize(
     ("kills", "settings"),
     [
-        (8, ()),
+        pytest.param(8, (), marks=pytest.mark.slow),
         (4, ("model.lora.rank=4", "hardware.precision=auto")),
         pytest.param(60, ("hardware.precision=auto",), marks=pytest.mark.slow),
     ],
@@ -210,6 +210,7 @@ def test_a_state_that_only_pickle_could_load_is_refused(tmp_path, capsys):
     assert Checkpoints(run).steps() == []
 
 
+@pytest.mark.slow
 def test_ranks_stop_together_die_with_their_parent_and_change_in_number(tmp_path):
     """One rank for 2 steps, two under FSDP2 until one of them is signalled, two under DDP until killed, one again."""
     overrides = (HANGS, "eval.every=0", "checkpoint.every=1", "optim.eps=1e-3")

@@ -45,8 +45,9 @@ def test_the_run_folder_and_what_is_printed(tmp_path, capsys):
         "eval/pass_at_2"
     ]
     rollouts = list(read_lines(run.rollouts_file))
-    assert [row["step"] for row in rollouts] == [1] * 5 + [2] * 5 + [3] * 5
-    assert list(rollouts[0]) == ["step", "task_id", "prompt", "response", "reward", "correct", "stop_reason"]
+    assert [row["step"] for row in rollouts] == [1] * 8 + [2] * 8 + [3] * 8  # Two whole groups hold 5 episodes.
+    assert {"step", "task_id", "prompt", "response", "reward", "correct", "stop_reason"} <= rollouts[0].keys()
+    assert [name for name in rollouts[0] if f"`{name}`" not in manual] == []
     for words in ("4 prompts × 4 samples = 16 responses", "Fast path    on", "step 3/3", "before,", "compare run"):
         assert words in printed
     assert "\x1b" not in printed

@@ -153,6 +153,7 @@ def test_a_reward_that_hangs_on_another_rank_fails_the_run_at_the_deadline():
     assert facts == (1, "failed", *AFTER_STEP_2) and "guard.max_score_time" in reason, output
 
 
+@pytest.mark.slow
 def test_a_grid_goes_on_with_a_run_whose_second_rank_was_killed(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", ROOT)
     words = ["algo.regularisers.x._target_=tests.unruly.Loss", "algo.regularisers.x.how=kill"]

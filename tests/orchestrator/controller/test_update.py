@@ -90,7 +90,7 @@ def test_clipping_scales_the_gradient_and_reports_its_norm_before(fused):
     assert_same_gradients(clipped, {name: gradient * 0.01 / norm for name, gradient in free.items()})
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+@pytest.mark.parametrize("strategy", [pytest.param("ddp", marks=pytest.mark.slow), "fsdp"])
 def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strategy):
     llama = f"model.path={saved_model('llama')}"
     cases = [

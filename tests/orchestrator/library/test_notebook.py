@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
@@ -46,6 +47,7 @@ class _InterruptingClient(NotebookClient):
         return super().process_message(message, cell, index)
 
 
+@pytest.mark.slow
 def test_the_notebook_trains_and_plots_and_its_kernel_outlives_an_interrupt(tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)

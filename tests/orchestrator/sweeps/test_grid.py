@@ -1,6 +1,8 @@
 import csv
 import signal
 
+import pytest
+
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import RunFolder, Status
 from tests.orchestrator.sweeps.projects import SMALL, STEERED, finish, starts, step, wait_for
@@ -46,6 +48,7 @@ def test_a_grid_survives_a_killed_driver_and_a_crashing_run(user, monkeypatch):
     assert_same_run(sound, RunFolder(user.path / "plain"))
 
 
+@pytest.mark.slow
 def test_cancel_stops_a_grid_and_resume_may_add_to_it(user):
     (user.path / "pause").write_text("1000")
     driver = user.start("-m", *STEERED, "steps=2", "seed=0,1", "run_dir=grid", "hardware.parallel=1")
@@ -70,6 +73,7 @@ def test_ctrl_c_during_start_up_leaves_nothing_running(user):
     assert not user.processes()
 
 
+@pytest.mark.slow
 def test_eval_takes_several_data_sets_without_the_flag(user):
     for name, size in (("a", 3), ("b", 5)):
         with (user.path / f"{name}.csv").open("w") as file:

@@ -42,6 +42,7 @@ def test_every_stage_of_each_form_is_a_valid_config(project, name, size):
     assert configs and all((config["model"]["path"] == "builtin:tiny") == (size == "small") for config in configs[:1])
 
 
+@pytest.mark.slow
 def test_a_recipe_killed_in_its_second_stage_resumes_to_the_same_result_and_repeats_no_stage(user):
     (user.path / "mine.yaml").write_text(yaml.safe_dump(RECIPE, sort_keys=False))
     words, folder = ("recipe=mine.yaml", *QUIET, "run_dir=chain"), user.path / "chain"

@@ -20,6 +20,7 @@ def about(value):
     return pytest.approx(value, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_study_prunes_records_failures_survives_its_driver_and_is_extended(user):
     sound = {"reward.fault": "none", "optim.lr": 0.001, "reward.wait": 0}
     first = [

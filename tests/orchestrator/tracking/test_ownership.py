@@ -24,6 +24,7 @@ def begun(path):
     return folder
 
 
+@pytest.mark.slow
 def test_status_sends_no_earlier_run_to_a_new_server_until_it_is_adopted(outputs, remote, monkeypatch):
     never_mirrored = begun(outputs / "new")
     first_release = make_run(outputs / "old", working_dir=str(outputs.parent), kind="train")

@@ -39,6 +39,7 @@ def test_a_live_run_is_followed_through_signals_to_its_end(outputs: Path, capfd:
     assert curve(folder, "reward/mean") == [(1, 0.125), (2, 0.25)]
 
 
+@pytest.mark.slow
 def test_concurrent_mirrors_share_a_fresh_store_and_its_folders(
     project: Path, capfd: pytest.CaptureFixture[str]
 ) -> None:

@@ -41,7 +41,7 @@ def test_ui_catches_a_server_up_after_an_outage_and_points_at_it(
     monkeypatch.setenv("MLFLOW_TRACKING_URI", remote)
     assert ui.main([]) == 0
     said, warned = capfd.readouterr()
-    assert (warned, said.count("\n")) == ("", 2)
+    assert (warned, said.count("\n")) == ("", 3) and "serves the rollout page" in said
     assert f"The store is remote, at {remote}" in said
     assert f"Open {remote}/#/experiments/{mlflow_run(folder).info.experiment_id}/runs?viewStateShareKey=baton" in said
     assert curve(folder, "reward/mean") == [(1, 0.125), (2, 0.25), (3, 0.375)]

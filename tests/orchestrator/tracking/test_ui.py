@@ -86,6 +86,7 @@ def test_ui_explains_what_stands_in_its_way(
         ui.main([])
 
 
+@pytest.mark.slow
 def test_a_user_selects_runs_and_reaches_their_comparison(outputs: Path) -> None:
     grid = make_study(outputs / "betas", kind="grid")
     for beta in (0.25, 0.5):
