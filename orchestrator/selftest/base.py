@@ -1,7 +1,7 @@
 """What the checks share: the device, random models and episodes, and the two ways in which a check does not pass."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -131,3 +131,9 @@ def largest(errors: dict[torch.dtype, list[float]]) -> str:
 def refuse_fallback(message: str) -> None:
     """A run would only warn, but here the kernel itself is on trial."""
     raise Mismatch(message)
+
+
+def require_savings(architecture: str, refused: Mapping[str, str]) -> None:
+    """A run goes on without a saving that fails its start-up comparison, so a check would pass without testing it."""
+    if refused:
+        raise Mismatch("; ".join(f"{architecture} is refused fast_path.{name}: {why}" for name, why in refused.items()))

@@ -21,6 +21,7 @@ from orchestrator.selftest.base import (
     name_of,
     nudged,
     random_tokens,
+    require_savings,
     within,
 )
 
@@ -37,6 +38,8 @@ def decoding(bench: Bench) -> str:
             policy = bench.policy(architecture, dtype, rank=rank)
             policy.runner.savings = replace(policy.savings, cuda_graphs=False)
             engine = Native(max_sequences=12, cache_tokens=400).start(policy, bench.device, _STOPS)
+            expected = ["paged_cache"] if policy.capabilities.structure.mixers else []
+            require_savings(architecture, {name: why for name, why in engine.refused.items() if name not in expected})
             errors[dtype] += _gaps_over_syncs(bench, architecture, policy, engine, syncs=2 if rank else 1)
     return f"{len(ARCHITECTURES)} architectures and LoRA, {largest(errors)}"
 

@@ -27,6 +27,7 @@ from orchestrator.selftest.base import (
     random_tokens,
     refuse_fallback,
     relative_error,
+    require_savings,
     within,
 )
 from orchestrator.trainer.optimiser import Optimiser
@@ -141,6 +142,7 @@ def gradients(bench: Bench) -> str:
             if dtype != torch.float32:
                 limit += 3 * relative_error(_gradient(bench.policy(architecture, dtype, fast=False, rank=rank)), exact)
             policy = bench.policy(architecture, dtype, rank=rank, recomputes=recomputes)
+            require_savings(architecture, policy.capabilities.refused)
             if bench.device.type == "cuda" and architecture in _WITH_FLEX:
                 policy.use_flex(refuse_fallback)
             case = f"{architecture}{' with LoRA' if rank else ''} in {name_of(dtype)}"
