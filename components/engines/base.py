@@ -131,6 +131,8 @@ class RequestQueue(Protocol):
 class Engine(ABC):
     """Each rank has one. All ranks call `load_weights`, `sync` and `sleep` together, and the rest as they please."""
 
+    prefills_apart = False
+    """Whether reading new prompts takes a forward pass of its own, so that it pays to submit several at once."""
     stops_early = False
 
     @abstractmethod

@@ -12,6 +12,9 @@ from components.types import TokenArray
 from orchestrator.trainer.channel import PerRank
 from orchestrator.trainer.rollout_work import EngineWork, Generated, Prompt, RolloutWork
 
+_LONGEST_HOLD = 16
+"""How many decoding steps a dialogue's next turn waits, so that it can be prefilled together with others."""
+
 
 class EnginePool:
     """Requests wait here until the next exchange with the ranks. A dialogue stays with the rank that has its KV cache.
@@ -20,8 +23,9 @@ class EnginePool:
     `Engine` would.
     """
 
-    def __init__(self, work: RolloutWork, name: str) -> None:
+    def __init__(self, work: RolloutWork, name: str, *, gathers_turns: bool = False) -> None:
         self.polls_per_exchange = 1
+        self._gathers_turns, self._held = gathers_turns, 0
         self._work, self._name, self._size = work, name, work.channel.size
         self._tickets = itertools.count()
         self._outbox: defaultdict[int, EngineWork] = defaultdict(EngineWork)
@@ -59,7 +63,11 @@ class EnginePool:
         return [prompt.ticket for prompt in prompts]
 
     def poll(self) -> list[Completion]:
-        self._exchange(self.polls_per_exchange)
+        """A few new turns wait for more. That is decided here, so that it does not depend on the number of ranks."""
+        waiting = sum(len(work.prompts) for work in self._outbox.values())
+        are_few = self._gathers_turns and 0 < waiting < (len(self._rank_of_ticket) - waiting) / 2
+        self._held = self._held + self.polls_per_exchange if are_few and self._held < _LONGEST_HOLD else 0
+        self._exchange(self.polls_per_exchange, sends=not self._held)
         return self._take_replies()
 
     def abort(self, tickets: Collection[int]) -> list[Completion]:
@@ -76,13 +84,15 @@ class EnginePool:
         if any(work.ended_dialogues for work in self._outbox.values()):
             self._exchange(0)
 
-    def _exchange(self, polls: int | None, aborted: Collection[int] = ()) -> None:
+    def _exchange(self, polls: int | None, aborted: Collection[int] = (), *, sends: bool = True) -> None:
         for ticket in aborted:
             if ticket in self._rank_of_ticket:
                 self._outbox[self._rank_of_ticket[ticket]].aborted.append(ticket)
         # Most exchanges only poll, and then one short message serves for all ranks.
-        work = PerRank([self._outbox[rank] for rank in range(self._size)]) if self._outbox else None
-        self._outbox.clear()
+        work = None
+        if sends and self._outbox:
+            work = PerRank([self._outbox[rank] for rank in range(self._size)])
+            self._outbox.clear()
         for done in itertools.chain(*self._work.generate(self._name, work, polls)):
             del self._rank_of_ticket[done.ticket]
             (self._replies if done.ticket in self._of_dialogues else self._responses).append(done)

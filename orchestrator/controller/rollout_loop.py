@@ -136,7 +136,8 @@ class RolloutLoop:
 
     def _pool(self, engine: str) -> EnginePool:
         if engine not in self._pools:
-            self._pools[engine] = EnginePool(self._work, engine)
+            gathers_turns = self._trainer.engines.by_name[engine].prefills_apart
+            self._pools[engine] = EnginePool(self._work, engine, gathers_turns=gathers_turns)
         return self._pools[engine]
 
     def _question(self, ask: Ask, seed: int) -> tuple[Request, PromptFormat]:

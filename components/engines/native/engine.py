@@ -27,8 +27,6 @@ from components.models.quantization.packed import shared_with
 from components.types import ImageSource, Routes, StopReason, Supports, TokenArray
 from components.utils.devices import current_device
 
-_LONGEST_WAIT = 16
-"""How many decoding steps a dialogue's next turn waits, so that it can be prefilled together with others."""
 _ADMITTED_SHARE, _KEPT_SHARE = 0.75, 0.9
 """Shares of the KV cache's budget: requests are admitted up to the first, and preempted down to the second."""
 
@@ -73,6 +71,7 @@ class NativeEngine(Engine):
     """
 
     stops_early = True
+    prefills_apart = True
 
     def __init__(
         self, model: Any, policy: Policy, stop_tokens: Collection[int], max_sequences: int, cache_tokens: int | None
@@ -101,7 +100,6 @@ class NativeEngine(Engine):
         self._guided: Callable[[], Decoder] | None = None
         self._is_masked = False
         self._prefixes: dict[int, CachedPrefix] = {}
-        self._waited = 0
 
     def decoder(self, *, for_images: bool = True) -> Decoder:
         """Return a new, empty decoder that uses the engine's current weights."""
@@ -275,12 +273,6 @@ class NativeEngine(Engine):
         free = self._max_sequences - len(self._rows)
         enough = min(len(self._queue), self._max_sequences // 4)
         if self._rows and not (self._savings.continuous_batching and free >= enough):
-            return []
-        trickles = (
-            self._queue and self._queue[0].request.dialogue is not None and len(self._queue) < len(self._rows) / 2
-        )
-        self._waited = self._waited + 1 if trickles and self._waited < _LONGEST_WAIT else 0
-        if self._waited:
             return []
         count = self._count_with_room(self._queue[:free])
         joining, self._queue = self._queue[:count], self._queue[count:]
