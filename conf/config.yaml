@@ -51,7 +51,7 @@ episode: # limits of a dialogue with an environment
   max_tokens: null # replies and observations together; null is 2048, or sampling.max_tokens or eval.max_tokens if larger
   max_observation_tokens: 1024 # a longer observation ends the episode
   timeout: 300.0 # seconds that one episode may wait for its environment in all
-  max_open: 256 # environments that are open at the same time, in the whole run
+  max_open: 256 # environments that are open at the same time, for each rank
   patience: 1.0 # seconds for which generation waits for slow environments, which makes a run repeatable; null always waits
   history: append # or template: each turn reads the dialogue as the chat template rewrites it
 

@@ -53,6 +53,13 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture
+def with_bfloat16(monkeypatch):
+    """The override for it. It is emulated where the processor has none."""
+    monkeypatch.setattr("orchestrator.trainer.devices.has_bfloat16", lambda device: True)
+    return "hardware.precision=bfloat16"
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """CI has every service, so a skip there would hide a test that never runs."""

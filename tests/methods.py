@@ -22,7 +22,7 @@ GIVING = (
     "against_start",
 )
 """The strategies that bring responses of their own, and `priority` with them, are tested with their presets."""
-_APART = (*GIVING, "priority", *SMALL_SETTINGS)
+_APART = (*GIVING, "priority", "one_of_each", *SMALL_SETTINGS)
 NAMES = {kind: [name for name in GROUPS[kind] if name not in _APART] for kind in KINDS}
 CHOICES = [(kind, name) for kind in KINDS for name in NAMES[kind]]
 BITING = {

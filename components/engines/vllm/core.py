@@ -148,6 +148,16 @@ class Core:
             self._engine.engine_core.shutdown()
         else:  # A shutdown, which vLLM also runs at exit, would destroy the process group that the ranks own.
             self._engine.engine_core._finalizer.detach()
+            _forget_process_groups()
+
+
+def _forget_process_groups() -> None:
+    """vLLM keeps its groups in globals. They end with the ranks' own, and the process's next run needs new ones."""
+    from vllm.distributed import parallel_state
+
+    for name, value in list(vars(parallel_state).items()):
+        if isinstance(value, parallel_state.GroupCoordinator):
+            setattr(parallel_state, name, None)
 
 
 def _started(arguments: dict[str, Any]) -> Any:

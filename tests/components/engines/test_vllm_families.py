@@ -111,6 +111,7 @@ def test_an_adapter_is_served_whole_or_merged_with_the_reason(saved_family, capl
 
 
 @pytest.mark.parametrize("name", cases(*((name,) for name in REFUSED), quick=[("qwen3_5",)]))
+@pytest.mark.usefixtures("with_bfloat16")
 def test_a_run_is_refused_with_the_reason(project, saved_family, name):
     words = (f"model.path={saved_family(name)}", f"hardware.precision={UNDER_VLLM[name].precision}", "engine=vllm")
     run = train(project / "run", *words, code=1)

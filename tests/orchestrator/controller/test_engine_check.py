@@ -13,7 +13,6 @@ from components.models.policy import Policy
 from components.models.tiny import tiny_tokenizer
 from components.utils.processes import CODE_ROOT
 from orchestrator.runs.folder import RunFolder
-from orchestrator.trainer import devices
 from tests.runs import QUICK, RANDOM, command
 from tests.small_models import FAST, UNUSUAL
 
@@ -29,13 +28,6 @@ def assert_stopped_with_nothing_recorded(run):
     status, reason = run.status()
     assert status == "failed" and "does not compute this model" in reason
     assert run.metrics() == [] and not run.evals()
-
-
-@pytest.fixture
-def with_bfloat16(monkeypatch):
-    """Emulated where the processor has none."""
-    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
-    return "hardware.precision=bfloat16"
 
 
 @COMMANDS
@@ -117,11 +109,16 @@ def gpt_oss(tmp_path_factory):
 
 @pytest.mark.vllm
 @pytest.mark.parametrize("kind", [pytest.param("train", marks=pytest.mark.slow), "eval"])
-def test_gpt_oss_whose_experts_vllm_does_not_load_is_stopped(project, gpt_oss, kind):
-    words = [kind, *QUICK, *RANDOM, f"model.path={gpt_oss}", "engine=vllm", "hardware.precision=auto", "run_dir=run"]
-    done = subprocess.run([sys.executable, CODE_ROOT / "run.py", *words], capture_output=True, text=True)
-    print(done.stderr)
-    assert "vLLM says: " in done.stderr and done.returncode != 0
+def test_gpt_oss_whose_experts_do_not_reach_vllm_is_stopped(project, gpt_oss, kind, monkeypatch):
+    from components.engines.vllm.in_process import InProcessEngine
+
+    serve = InProcessEngine._serve
+
+    def without_experts(engine, weights, *rest):
+        serve(engine, ((name, weight * (".experts." not in name)) for name, weight in weights), *rest)
+
+    monkeypatch.setattr(InProcessEngine, "_serve", without_experts)
+    assert start(kind, gpt_oss, "engine=vllm") != 0
     assert_stopped_with_nothing_recorded(RunFolder(project / "run"))
 
 

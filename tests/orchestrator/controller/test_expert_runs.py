@@ -3,7 +3,6 @@
 import pytest
 
 from components.models.runner import ModelRunner
-from orchestrator.trainer import devices
 from tests.gradients import update_gradients
 from tests.runs import assert_resumes, train
 
@@ -33,10 +32,9 @@ def replayed(monkeypatch):
 @pytest.mark.parametrize(
     "case", [pytest.param(case, marks=() if case == "async" else pytest.mark.slow) for case in CASES]
 )
-def test_every_token_is_replayed_and_the_run_resumes_exactly(project, saved_family, replayed, case, monkeypatch):
-    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)  # Emulated where the processor has none.
+def test_every_token_is_replayed_and_the_run_resumes_exactly(project, saved_family, replayed, case, with_bfloat16):
     model = f"model.path={saved_family('qwen3_moe')}"
-    run = train(project / "run", *SHORT, model, "hardware.precision=bfloat16", *CASES[case].split())
+    run = train(project / "run", *SHORT, model, with_bfloat16, *CASES[case].split())
     assert len(replayed) > 40 and min(replayed) >= 1
     assert_resumes(run)
 

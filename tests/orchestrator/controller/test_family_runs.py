@@ -53,6 +53,6 @@ def test_it_trains_resumes_exactly_and_exports_a_model_that_loads_as_it_came(pro
 
 
 @pytest.mark.parametrize("name", every_family())
-def test_it_trains_in_bfloat16(project, saved_family, name):
-    run = train(project / "run", *SHORT, f"model.path={saved_family(name)}", "hardware.precision=bfloat16")
+def test_it_trains_in_bfloat16(project, saved_family, name, with_bfloat16):
+    run = train(project / "run", *SHORT, f"model.path={saved_family(name)}", with_bfloat16)
     assert all(line["optim/grad_norm"] > 0 and line["policy/gap"] < 0.05 for line in run.metrics()[-2:])
