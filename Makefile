@@ -9,7 +9,7 @@ STANDARDS_VENV ?= .venv-standards
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue bench bench-controller bench-presets bench-roles bench-sweeps
+.PHONY: install run test test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue docs bench bench-controller bench-presets bench-roles bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -60,6 +60,11 @@ catalogue: $(VENV)/.installed-dev
 	$(BIN)/python docs/make_catalogue.py
 	$(BIN)/python docs/make_settings.py
 	$(BIN)/python -m docs.make_models
+	$(BIN)/python -m docs.make_api
+
+# The manual as a site, in build/site. It needs no network, and fails on a broken link.
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --quiet
 
 bench-controller: install
 	$(BIN)/python -m benchmarks.controller $(ARGS)

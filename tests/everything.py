@@ -145,6 +145,7 @@ def composed_for(row, folder):
     words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if images else []
     composed = compose([*_COMMON, data, *words])
     source = composed.config["data"]
+    source.pop("limit", None)  # `Complete` takes only a few tasks anyway.
     source |= {key: value for key, value in (("examples", 0), ("problems", 30)) if key in source}
     source |= {key: 0 for key in ("validation_size", "test_size") if key in source}
     composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source, "images": images}

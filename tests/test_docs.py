@@ -1,13 +1,14 @@
 import dataclasses
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from components.engines.vllm.spec import VllmSpec
-from docs import make_catalogue, make_models, make_settings
+from docs import make_api, make_catalogue, make_models, make_settings
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
 from orchestrator.keys import flatten
@@ -55,7 +56,9 @@ def test_the_guides_own_preset_composes(tmp_path):
     assert (type(algo.advantage).__name__, type(algo.loss).__name__, algo.beta) == ("DrGrpo", "Reinforce", 0.01)
 
 
-@pytest.mark.parametrize("maker", [make_catalogue, make_settings, make_models], ids=["catalogue", "settings", "models"])
+@pytest.mark.parametrize(
+    "maker", [make_api, make_catalogue, make_settings, make_models], ids=lambda each: each.PAGE.stem
+)
 def test_a_generated_page_is_up_to_date(maker):
     assert maker.PAGE.read_text(encoding="utf-8") == maker.page(), "run `make catalogue`"
 
@@ -88,6 +91,15 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_site_builds_without_a_broken_link_and_fetches_nothing(tmp_path):
+    built = subprocess.run([sys.executable, "-m", "mkdocs", "build", "-d", tmp_path], cwd=ROOT, capture_output=True)
+    assert built.returncode == 0, built.stderr.decode()
+    index = (tmp_path / "index.html").read_text()
+    assert "Baton post-trains" in index
+    assert "cut_short" in (tmp_path / "source/components/envs/base.py.html").read_text()
+    assert not re.findall(r"<(?:script|link|img)[^>]+(?:src|href)=\"(?:https?:)?//", index)
 
 
 def test_the_guides_own_environment_trains_and_its_conversations_are_in_the_report(project, monkeypatch):

@@ -5,6 +5,7 @@ One that needs a GPU, a download or a server has its config checked instead, and
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -43,6 +44,10 @@ def commands_of(page):
 def as_tested(words):
     if words[0] in ("ui", "fetch") or "--watch" in words:
         return [words[0], "--help"]
+    if words[0] == "selftest" and len(words) == 1:  # All of it has a test of its own.
+        return [*words, "optimiser"]
+    if words[0] == "-m" and "model=tiny" in words:  # On this machine, so that later commands find its runs.
+        words = [word for word in words if not word.startswith("hardware")]
     if words[0] == "doctor":  # What else is broken depends on the machine.
         return [*words, "torch", "mlflow"]
     if words[0] in COMMANDS and words[0] not in ("eval", "profile"):
@@ -90,6 +95,8 @@ def run_commands_of(page, project, monkeypatch, capsys):
     for named in filter(None, (re.match(r"# ([\w/]+\.(?:py|yaml))\b", text) for _, text in blocks(page))):
         Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
         Path(named[1]).write_text(named.string)
+    for script in re.findall(r"^python (?!run\.py)(\w+\.py)$", page.read_text(), re.MULTILINE):
+        runpy.run_path(script)
     if re.search(rf"\b({'|'.join(_PLACEHOLDERS)})\b", str(commands_of(page))):
         run = train(project / "first", "steps=20", "batch.prompts=1", "eval.every=20", "checkpoint.every=0")
         for name in _PLACEHOLDERS:

@@ -21,7 +21,7 @@ from orchestrator.config.targets import accepted_keys
 from orchestrator.keys import flatten
 from tests.runs import command, train
 
-_NOT_FOR_USERS = ("architecture.md", "contributing.md")
+_NOT_FOR_USERS = ("api.md", "architecture.md", "contributing.md")
 _RUN_WITH_MANY_METRICS = (
     *("algo=ppo", "algo.beta=0.1", "watch=exact", "filter=[mask_truncated]", "steps=2", "checkpoint.every=1"),
     *("eval.samples=2", "eval.kl=true", "eval.test=true"),

@@ -338,3 +338,19 @@ def test_the_guides_method_trains_both_models_and_its_tasks_are_in_the_report(pr
     assert added["prompt"] in Path("run/compare/report.html").read_text()
     assert len((code + choice).splitlines()) < 60
     del sys.modules["mine"]
+
+
+ON_IMAGES = [f"reward={name}" for name in ("cls_rl", "gui_action", "detection", "svg_render")]
+AS_THEY_COME = [
+    *(words[0] if words[0] != "algo=rlgf" else " ".join(words) for words, _ in METHODS.values()),
+    *("algo=goal_conditioned", "env=reseek", "env=tool_star", "env=web_agent", *ON_IMAGES),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("typed", AS_THEY_COME)
+def test_it_takes_a_step_with_no_setting_of_its_own(project, typed):
+    model = "model=tiny_vision" if typed in ON_IMAGES else "model=tiny"
+    short = ("steps=1", "batch.prompts=3", "eval.problems=2", "tracking.enabled=false")
+    assert command(model, *typed.split(), *short, "run_dir=run") == 0
+    assert RunFolder(project / "run").metrics()[-1]["tokens/generated"] is not None
