@@ -26,7 +26,7 @@ _ELSEWHERE = re.compile(
 )
 _SMALL = {"steps": 2, "batch.prompts": 2, "batch.samples": 4, "eval.problems": 2, "tracking.enabled": "false"}
 _SMALL |= {"sampling.max_tokens": 12, "hardware": "cpu"}
-_PLACEHOLDERS = ("outputs/DIR", "RUN", "DIR", "LARGE", "SMALL", "SMALL_RUN")
+_PLACEHOLDERS = ("outputs/DIR", "RUN", "DIR", "MODEL", "LARGE", "SMALL", "SMALL_RUN")
 
 
 def blocks(page):
