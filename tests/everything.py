@@ -164,6 +164,8 @@ class Refusals:
         return not self.reason(row)
 
     def reason(self, row):
+        if (row["reward"], row["rollout"]) == ("svg_render", "scored_pairs"):  # Refused only once the data is read.
+            return "This reward needs images, and a reward model cannot be trained on them."
         try:
             chosen = {group: self._built(group, row[group]) for group in USUAL}
             models = {name: role for group in USUAL for name, role in self._models(group, row[group]).items()}
