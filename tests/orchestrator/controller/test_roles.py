@@ -354,3 +354,13 @@ def test_it_takes_a_step_with_no_setting_of_its_own(project, typed):
     short = ("steps=1", "batch.prompts=3", "eval.problems=2", "tracking.enabled=false")
     assert command(model, *typed.split(), *short, "run_dir=run") == 0
     assert RunFolder(project / "run").metrics()[-1]["tokens/generated"] is not None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("typed", AS_THEY_COME[len(METHODS) :])
+def test_a_method_with_its_own_data_resumes_bit_for_bit(project, typed):
+    model = "model=tiny_vision" if typed in ON_IMAGES else "model=tiny"
+    short = ("steps=2", "checkpoint.every=1", "batch.prompts=1", "batch.samples=2", "eval.problems=1")
+    short += ("sampling.max_tokens=8", "episode.max_turns=2", "episode.patience=null", "tracking.enabled=false")
+    assert command(model, typed, *short, "run_dir=run") == 0
+    assert_resumes(RunFolder(project / "run"))
