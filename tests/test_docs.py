@@ -23,6 +23,14 @@ def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
 
 
+def write_blocks(*texts):
+    """Each as the file that its first line names."""
+    for text in texts:
+        name, _, content = text.removeprefix("# ").partition("\n")
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+
+
 def test_the_guides_own_components_train(project, monkeypatch):
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     Path("mine.py").write_text(block("extending.md", "python"))
@@ -37,10 +45,7 @@ def test_the_guides_own_components_train(project, monkeypatch):
 def test_the_guides_own_loss_trains_and_is_under_thirty_lines(project, monkeypatch):
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     code, choice = block("own-loss.md", "python"), block("own-loss.md", "yaml")
-    for text in (code, choice):
-        name, _, content = text.removeprefix("# ").partition("\n")
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(content)
+    write_blocks(code, choice)
     assert command(*shlex.split(block("own-loss.md", "bash"))[2:], "run_dir=run", "tracking.enabled=false") == 0
     assert all(
         line["mine/weight"] > 1 and line["optim/grad_norm"] > 0 for line in RunFolder(project / "run").metrics()[1:]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from components.envs.agents.base import AgentEnv
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
 from components.regularisers.reference import NO_4_BIT_SOUP, Soup
@@ -104,9 +103,7 @@ def _dialogues(job: Job) -> Iterator[str]:
     if job.has_env and (rollout.single_turn_only or job.guidance.single_turn_only):
         yield "This rollout strategy or guidance works on single responses, and not on dialogues. Set env=none."
     cuts_episodes = rollout.resumes and not isinstance(rollout, Asynchronous)
-    if isinstance(job.env, AgentEnv) and (
-        hints or cuts_episodes or (rollout.gives and not isinstance(rollout, Offline))
-    ):
+    if job.env.calls_the_policy and (hints or cuts_episodes or (rollout.gives and not isinstance(rollout, Offline))):
         yield (
             "An agent writes its own prompts and cannot be paused, so its episodes cannot be hinted, cut or branched. "
             "Set rollout=group or rollout=async, and guidance=none."
@@ -115,7 +112,7 @@ def _dialogues(job: Job) -> Iterator[str]:
         yield "eval.keep writes prompts with one response each, and a dialogue is more. Its turns are in evals/."
     if job.has_env and job.decoder.single_turn_only:
         yield "This decoder scores the beginnings of one response, and a dialogue has several. Set env=none."
-    if job.decoder.searches and (isinstance(job.env, AgentEnv) or job.env.has_seats):
+    if job.decoder.searches and (job.env.calls_the_policy or job.env.has_seats):
         yield "A search branches episodes, which neither an agent nor a game's players allow. Set decoder=none."
     if job.has_env and isinstance(rollout, Offline):
         yield "This method trains on the data's own responses, which no environment has answered. Set env=none."

@@ -153,7 +153,8 @@ class QueueWithRoles:
         return [self._ended(pool, done) for pool, waiting in self._open.items() if waiting for done in pool.poll()]
 
     def abort(self, tickets: Collection[int]) -> list[Completion]:
-        own = [theirs for theirs, ours in self._open[self._own].items() if ours in set(tickets)]
+        aborted = set(tickets)
+        own = [theirs for theirs, ours in self._open[self._own].items() if ours in aborted]
         return [self._ended(self._own, done) for done in self._own.abort(own)]
 
     def forget(self, dialogue: int) -> None:

@@ -40,7 +40,7 @@ from tests.gradients import (
 from tests.methods import COMMON
 from tests.roles import save_foreign_model, small_settings
 from tests.runs import QUICK, assert_resumes, command, train
-from tests.test_docs import block
+from tests.test_docs import block, write_blocks
 
 CHAT = ("env=custom", "env._target_=tests.dialogues.Chatter", "episode.patience=null", "episode.max_turns=3")
 CHAT += ("episode.max_turn_tokens=3", "sampling.max_tokens=12")
@@ -317,10 +317,7 @@ def test_a_frozen_head_has_to_have_been_trained(project, capsys):
 def test_the_guides_method_trains_both_models_and_its_tasks_are_in_the_report(project, monkeypatch):
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     code, choice = block("own-roles.md", "python"), block("own-roles.md", "yaml")
-    for text in (code, choice):
-        name, _, content = text.removeprefix("# ").partition("\n")
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(content)
+    write_blocks(code, choice)
     words = [
         *shlex.split(block("own-roles.md", "bash"))[2:],
         "steps=12",
