@@ -5,12 +5,14 @@ interfaces that users implement stand in each package's `base.py`.
 """
 
 from components.types.batch import AuxiliaryBatch, Group
-from components.types.episode import CUT_OFF, POLICY, Author, Episode, Exchange, Source, StopReason, Turn, model_key
+from components.types.episode import Episode
+from components.types.model_names import POLICY, model_key
 from components.types.routes import Routes
 from components.types.score import Failure, Score
 from components.types.stateful import Stateful
 from components.types.task import IMAGE_MARK, GivenResponse, ImageSource, Message, SourceRow, Task, text_of
 from components.types.tokens import Supports, TokenArray, TokenSequence
+from components.types.turns import CUT_OFF, Author, Exchange, Source, StopReason, Turn
 
 __all__ = [
     "CUT_OFF",

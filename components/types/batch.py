@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from components.types.episode import POLICY, Episode, Source
+from components.types.episode import Episode
+from components.types.model_names import POLICY
 from components.types.task import Task
+from components.types.turns import Source
 
 
 @dataclass(slots=True)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
-from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any
 
+from components.types.model_names import POLICY
 from components.types.routes import Routes
 from components.types.score import Score
 from components.types.task import Message, Task
 from components.types.tokens import RunLengthArray, Supports, TokenArray, TokenSequence
+from components.types.turns import Author, Exchange, Source, StopReason, Turn
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,88 +20,7 @@ if TYPE_CHECKING:
     from components.types.needs import Key
 
 
-class Author(IntEnum):
-    """Who wrote a token."""
-
-    PROMPT = 0
-    POLICY = 1
-    HINT = 2
-    TEACHER = 3
-    ENVIRONMENT = 4
-
-
-class Source(StrEnum):
-    """Where an episode's trained tokens come from, which decides what their ratio is taken to."""
-
-    SAMPLED = "sampled"
-    """From the policy, under the prompt that they are trained under."""
-    BORROWED = "borrowed"
-    """From the policy under another prompt, or at an earlier step. The ratio is to the sampler's probability."""
-    ADOPTED = "adopted"
-    """From the policy under another prompt, and trained as if they were not."""
-    GIVEN = "given"
-    """A demonstration, which no one sampled."""
-
-
-class StopReason(StrEnum):
-    """Why an episode has ended."""
-
-    STOP = "stop"
-    """The policy sampled a stop token, or the environment is done."""
-    LENGTH = "length"
-    ABORTED = "aborted"
-    TURNS = "turns"
-    CONTEXT = "context"
-    """The policy's and the environment's tokens together have reached their limit."""
-    OBSERVATION = "observation"
-    """An observation was too long."""
-    TIME = "time"
-    CRASHED = "crashed"
-
-
-CUT_OFF = (StopReason.LENGTH, StopReason.CONTEXT)
-"""The stop reasons of an episode that was truncated at a token limit."""
-
-
-@dataclass(frozen=True, slots=True)
-class Turn:
-    """The tokens `start:end` of an episode, written by the policy in one go."""
-
-    start: int
-    end: int
-
-
-@dataclass(frozen=True, slots=True)
-class Exchange:
-    """One whole reply in a dialogue, with the environment's observation and reward for it."""
-
-    end: int
-    """The position after the reply's last token."""
-    resume: int
-    """The position after the observation."""
-    action: str
-    observation: Sequence[Message] = ()
-    """The environment's messages. A message without a role is inserted into the reply itself."""
-    reward: float = 0.0
-    valid: bool = True
-    calls: int = 0
-    failed_calls: int = 0
-
-    @property
-    def observed(self) -> str:
-        return "\n".join(message["content"] for message in self.observation)
-
-
 _CONTAINERS = ("token_rewards", "turns", "measured", "exchanges", "contexts", "routes")
-
-POLICY = "policy"
-"""The name of the model that a run trains."""
-ROLE_PREFIX = "models."
-
-
-def model_key(role: str) -> str:
-    """The name under which the trainer keeps `models.ROLE`, or the policy."""
-    return role if role == POLICY else ROLE_PREFIX + role
 
 
 @dataclass(slots=True)

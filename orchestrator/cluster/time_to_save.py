@@ -26,7 +26,7 @@ def with_time_to_save(slurm: Slurm, config: Mapping[str, Any], kind: str) -> Slu
 
 def _estimated(slurm: Slurm, config: Mapping[str, Any]) -> int:
     try:
-        from orchestrator.planning.estimate import Planner  # It imports torch, which is slow.
+        from orchestrator.planning.planner import Planner  # It imports torch, which is slow.
         from orchestrator.planning.shapes import Shapes
 
         job, machine = check(config, runs_here=False), Machine(None, 0, False, slurm.ranks_per_node, slurm.nodes)

@@ -82,8 +82,9 @@ def _machine(job: Job, gpu: Gpu, options: argparse.Namespace) -> tuple[Machine, 
 
 def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
     from orchestrator.planning import advice, wording
-    from orchestrator.planning.estimate import STATE, Planner
+    from orchestrator.planning.estimate import STATE
     from orchestrator.planning.mesh import check_mesh
+    from orchestrator.planning.planner import Planner
     from orchestrator.planning.shapes import Shapes
 
     machine, gpus = _machine(job, gpu, options)
@@ -107,7 +108,7 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
         "update_gb": _gb(estimate.resident.get(STATE, 0) + sum(estimate.updating.values())),
         "host_gb": _gb(estimate.host_peak),
         "disk_gb": _gb(sum(estimate.disk.values())),
-        "traffic_bytes_per_weight": round(planner.traffic_bytes / shapes.policy.weights, 2),
+        "traffic_bytes_per_weight": round(planner.policy.traffic / shapes.policy.weights, 2),
         "save_seconds": None if options.eval else round(saving),
         "available": {"gpu_gb": _gb(machine.gpu_memory or 0), "host_gb": _gb(machine.host_memory)},
         "weights": shapes.policy.weights,
@@ -123,7 +124,7 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
             "hardware.replicas": job.hardware.replicas,
             "hardware.context_parallel": job.hardware.context_parallel,
             **_time_to_save(job, 0 if options.eval else saving),
-            "hardware.precision": "bfloat16" if planner.compute_bytes == 2 else "float32",
+            "hardware.precision": "bfloat16" if planner.policy.compute_bytes == 2 else "float32",
             "engine": {Native: "native", Vllm: "vllm", VllmServer: "vllm_server"}.get(type(engine), "custom"),
             **{
                 f"engine.{key}": value

@@ -14,7 +14,7 @@ from components.statistics.selectors import calibration
 from components.types import CUT_OFF, Episode, Group, Task
 from components.types.needs import Need
 from components.utils.seeds import derive_seed, seed_global_generators
-from orchestrator.config.job import Settings
+from orchestrator.config.settings import Settings
 from orchestrator.controller.conversation import conversation
 from orchestrator.controller.metrics import Metrics, dialogue_facts, mean, mean_facts
 from orchestrator.controller.runtime import Runtime

@@ -11,7 +11,7 @@ from components.models.policy import Policy
 from components.rewards.base import by_group
 from components.types import POLICY, Episode, Source
 from components.types.needs import HiddenStatistic, Key, Need, Old
-from orchestrator.config.job import Batch
+from orchestrator.config.settings import Batch
 from orchestrator.controller.packing import micro_batches
 from orchestrator.controller.reference_cache import ReferenceCache
 from orchestrator.trainer.channel import PerRank

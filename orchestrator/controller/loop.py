@@ -16,7 +16,7 @@ from components.types import Author, Episode
 from components.types.needs import OLD_LOGPROBS, Need
 from components.utils.schedules import lr_share
 from components.utils.seeds import derive_seed, seed_global_generators
-from orchestrator.config.job import Settings
+from orchestrator.config.settings import Settings
 from orchestrator.controller.metrics import Metrics, cost_metrics, rollout_metrics, staleness_metrics, update_metrics
 from orchestrator.controller.rollout_lines import rollout_lines
 from orchestrator.controller.runtime import Runtime
@@ -105,10 +105,9 @@ class Controller:
         # 4. What the episodes have shown goes back to the curriculum, and new tasks join the others.
         method.curriculum.observe(batch.sampled, batch.of_sampled(advantages))
         method.tasks.admit_queued()
-        metrics = rollout_metrics(batch, advantages, sampler.take_probe_tokens(), bool(method.selection.filters))
+        probe_tokens, has_filters = sampler.take_probe_tokens(), bool(method.selection.filters)
+        metrics = rollout_metrics(batch, advantages, probe_tokens, has_filters, method.algo.trains_policy(plan.step))
         of_tasks, proposals = method.tasks.take_proposals(plan.step)
-        if not method.algo.trains_policy(plan.step):
-            del metrics["tokens/useful_share"]
         logged = rollout_lines(plan.step, batch, advantages, self.settings.log, self.runtime.trainer.text_of)
         metrics = {**metrics, **of_tasks, **reported}
         return UnfinishedStep(

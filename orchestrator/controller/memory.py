@@ -11,9 +11,10 @@ from components.utils.notices import notice
 from orchestrator.config.job import Job
 from orchestrator.config.preparing import Kind
 from orchestrator.planning.advice import settings_that_fit
-from orchestrator.planning.estimate import Estimate, Planner
+from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.machines import Machine, host_memory
 from orchestrator.planning.mesh import check_mesh
+from orchestrator.planning.planner import Planner
 from orchestrator.planning.shapes import Shapes
 from orchestrator.planning.wording import what_to_set, why_not
 from orchestrator.trainer.devices import has_bfloat16

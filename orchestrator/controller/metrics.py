@@ -45,7 +45,9 @@ def mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has_filters: bool) -> Metrics:
+def rollout_metrics(
+    batch: Batch, advantages: Advantages, probe_tokens: int, has_filters: bool, trains_policy: bool
+) -> Metrics:
     """The metrics of all episodes that were sampled, including those that filters removed."""
     everything = [episode for group in batch.sampled for episode in group.episodes]
     episodes = [episode for episode in everything if episode.source != Source.GIVEN]
@@ -54,6 +56,7 @@ def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has
     parts = sorted({name for score in scores for name in score.parts})
     replaced = set(map(id, batch.replaced))
     generated = batch.discarded_tokens + probe_tokens + sum(episode.generated for episode in episodes)
+    useful_share = _useful_tokens(batch, advantages) / generated if generated else None
     optional = {
         "reward/unshaped": mean(each.raw_reward for each in scores)
         if any(each.unshaped is not None for each in scores)
@@ -75,7 +78,7 @@ def rollout_metrics(batch: Batch, advantages: Advantages, probe_tokens: int, has
         "score/errors": sum(score.failure == Failure.ERROR for score in scores),
         "score/timeouts": sum(score.failure == Failure.TIMEOUT for score in scores),
         "tokens/generated": generated,
-        "tokens/useful_share": _useful_tokens(batch, advantages) / generated if generated else None,
+        **({"tokens/useful_share": useful_share} if trains_policy else {}),
         **_guidance_metrics(everything),
         **{f"env/{name}": value for name, value in mean_facts(map(dialogue_facts, episodes)).items()},
         **auxiliary_metrics(batch.auxiliary),

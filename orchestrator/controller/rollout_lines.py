@@ -11,7 +11,7 @@ from components.advantages.base import Advantages
 from components.filters.base import Batch
 from components.models.chat.prompts import PromptFormat
 from components.types import Episode, Group, Source
-from orchestrator.config.job import Log
+from orchestrator.config.settings import Log
 from orchestrator.controller.conversation import conversation
 from orchestrator.runs.files import json_lines
 

@@ -12,7 +12,7 @@ import torch
 from components.errors import RunError
 from components.types import Episode, Group, Task
 from components.utils.messages import decode, encode
-from orchestrator.config.job import Checkpointing
+from orchestrator.config.settings import Checkpointing
 from orchestrator.controller.metrics import PartResult, UpdateResult
 from orchestrator.controller.savable import SAVABLE, load_safely, require_savable
 from orchestrator.controller.state import CompletedStep, Method, Part, RunState, UnfinishedStep

@@ -10,7 +10,8 @@ from components.advantages.base import Advantages, on_tokens
 from components.types import POLICY, AuxiliaryBatch, Group, Source, model_key
 from components.types.needs import OLD_LOGPROBS, OLD_VALUES, Need
 from components.utils.seeds import derive_seed, seed_global_generators
-from orchestrator.config.job import DEMONSTRATIONS, MAIN, Settings
+from orchestrator.config.job import DEMONSTRATIONS, MAIN
+from orchestrator.config.settings import Settings
 from orchestrator.controller.forward_passes import reads_groups
 from orchestrator.controller.metrics import PartResult, UpdateResult, held_out_metrics
 from orchestrator.controller.packing import WeightedEpisode, split_into_updates

@@ -8,8 +8,9 @@ from typing import Any
 
 from components.engines.spec import Native
 from components.engines.vllm.spec import Vllm, VllmServer, VllmSpec
-from orchestrator.planning.estimate import Planner
+from orchestrator.planning.engine_memory import cache_bytes_per_token
 from orchestrator.planning.machines import Gpu
+from orchestrator.planning.planner import Planner
 
 _GPUS_PER_NODE = 8
 _ENOUGH_SEQUENCES = 4
@@ -121,9 +122,9 @@ def _training_seconds(planner: Planner, gpu: Gpu) -> float:
 
 def _generating_seconds(planner: Planner, gpu: Gpu, cache_bytes: int) -> float:
     """Returns the GPU time per generated token, which reads its own KV cache and its share of the weights."""
-    own = planner.cache_bytes_per_token * _mean_context(planner)
+    own = cache_bytes_per_token(planner.policy) * _mean_context(planner)
     batch = min(getattr(planner.job.engine, "max_sequences", 1), cache_bytes / max(own, 1))
-    read = own + planner.compute_bytes * planner.shapes.policy.weights / batch
+    read = own + planner.policy.compute_bytes * planner.shapes.policy.weights / batch
     computing = _forward_flops(planner) / (_TRAINING_EFFICIENCY * gpu.teraflops * 1e12)
     return max(read / (_DECODING_EFFICIENCY * gpu.terabytes_per_second * 1e12), computing)
 

@@ -16,7 +16,7 @@ from components.models.fast.prefix_tree import AttentionKernel, PrefixTree
 from components.models.moe.grouped_products import Groups, grouped_linear, linear_one_by_one
 from components.models.policy import Policy
 from components.types import Episode
-from orchestrator.config.job import Optim
+from orchestrator.config.settings import Optim
 from orchestrator.selftest.base import (
     ARCHITECTURES,
     Bench,

@@ -102,7 +102,7 @@ class Store:
             raise ConfigError("a tracking URI looks like sqlite:///PATH/mlflow.db or http://HOST:PORT")
         if not self.is_server:
             return
-        try:
+        try:  # urllib reads the proxy variables as MLflow's client does, and httpx does not.
             url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}/health"
             urllib.request.urlopen(url, timeout=timeout).close()
         except (urllib.error.HTTPError, ssl.SSLError):

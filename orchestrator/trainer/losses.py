@@ -13,7 +13,7 @@ from components.algorithm import Algorithm
 from components.losses.base import TokenStats
 from components.models.logprobs import TokenOutputs
 from components.types import POLICY, Source
-from components.types.episode import ROLE_PREFIX
+from components.types.model_names import ROLE_PREFIX
 from components.types.needs import OLD_LOGPROBS, OLD_VALUES, HiddenStatistic, Key, Need, Of, Old, Prepared, Statistic
 from orchestrator.config.job import MAIN
 from orchestrator.trainer.channel import sendable

@@ -9,7 +9,7 @@ from torch.distributed.tensor import DTensor
 
 from components.models.sharding import local, replicas_of
 from components.optimizers.spec import AdamW
-from orchestrator.config.job import Optim
+from orchestrator.config.settings import Optim
 from orchestrator.trainer.ranks import Ranks
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")

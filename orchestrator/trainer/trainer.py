@@ -17,7 +17,7 @@ from components.models.chat.prompts import PromptFormat
 from components.models.logprobs import TokenOutputs
 from components.models.policy import EXPERT_USE
 from components.types import POLICY, model_key
-from components.types.episode import ROLE_PREFIX
+from components.types.model_names import ROLE_PREFIX
 from components.types.needs import OLD_VALUES, HiddenStatistic, Key, Need
 from components.utils.seeds import seed_global_generators
 from orchestrator.config.job import Job

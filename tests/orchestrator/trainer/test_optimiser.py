@@ -13,7 +13,7 @@ from components.models import lora
 from components.models.hidden_matrices import hidden_weights
 from components.models.spec import Lora, ModelSpec
 from components.optimizers.spec import AdamW, AdamW8bit, Muon
-from orchestrator.config.job import Optim
+from orchestrator.config.settings import Optim
 from orchestrator.runs.formats import FORMAT_VERSION, MANIFEST
 from orchestrator.runs.tensors import load_tensors, save_tensors
 from orchestrator.trainer.optimiser import Optimiser
