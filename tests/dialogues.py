@@ -124,14 +124,14 @@ def arena_of(env, engine, **limits):
     rules = DialogueSetup(
         EpisodeBuilder(text, 1000, 1000), DialogueFormat(text), Replies(text, Limits(**limits), env.stop)
     )
-    return EnvLoop(StoppingEarly(engine), env, rules), rules.opener
+    return EnvLoop(StoppingEarly(engine), env, rules), rules.builder
 
 
 def play(env, say, tasks=None, most_sampled=1000, text=TEXT, **limits):
     """The episodes in the order in which they ended, the arena and the engine."""
     engine, decoding, ended = Parrot(say, text), Decoding(most_sampled), []
-    arena, opener = arena_of(env, engine, **limits)
-    for group in opener.open([GroupRequest(each, [seed], decoding) for seed, each in enumerate(tasks or [task()])]):
+    arena, builder = arena_of(env, engine, **limits)
+    for group in builder.open([GroupRequest(each, [seed], decoding) for seed, each in enumerate(tasks or [task()])]):
         arena.submit(group.episodes[0], None, decoding, None)
     while arena.busy:
         ended += [episode for match in arena.poll() for episode in match]

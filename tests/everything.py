@@ -20,9 +20,11 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import torch
 import transformers
 
 from components.data.base import DataSource, Splits, made_up_pair
+from components.engines.vllm.arguments import environment
 from components.engines.vllm.spec import why_unusable
 from components.errors import ConfigError
 from components.losses.imitation import Imitation
@@ -39,7 +41,7 @@ from tests.algorithms import GROUPS
 from tests.judges import save_scoring_model
 from tests.methods import BITING, WITH_IMAGES
 from tests.roles import SMALL_SETTINGS, small_settings
-from tests.runs import QUICK, forks
+from tests.runs import PRELOADED, QUICK, forks
 
 USUAL = {"algo": "grpo", "reward": "random", "curriculum": "uniform", "guidance": "none", "rollout": "group"}
 USUAL |= {"env": "none", "shaper": "[]", "filter": "[]"}
@@ -77,12 +79,15 @@ class Complete(DataSource):
 
     source: DataSource
     images: bool = True
+    answer: str | None = None
+    """For a task that has none."""
 
     def load(self):
         tasks = [
             dataclasses.replace(
                 task,
                 id=f"t{number}",
+                answer=task.answer or self.answer,
                 solution=task.solution if len(task.solution or "") in range(1, 11) else "12",
                 category=task.category or "ab"[number % 2],
                 columns=dict(task.columns) | made_up_pair("12", "345") | {"check": "false"},
@@ -141,15 +146,20 @@ def composed_for(row, folder):
     suggested = suggested_by("reward", row["reward"], GROUPS)
     data = next((word for word in suggested if word.startswith("data=")), "data=toy")
     words = [word for group, name in row.items() for word in (f"{group}={name}", *needs(group, name, folder))]
-    images = row["reward"] in WITH_IMAGES and row["rollout"] != "scored_pairs"  # A reward model reads only text.
+    images = row["reward"] in WITH_IMAGES and not _takes_only_text(row)
     words += ["model=tiny_vision", "algo.teacher.path=builtin:tiny_vision"] if images else []
     composed = compose([*_COMMON, data, *words])
     source = composed.config["data"]
     source.pop("limit", None)  # `Complete` takes only a few tasks anyway.
     source |= {key: value for key, value in (("examples", 0), ("problems", 30)) if key in source}
     source |= {key: 0 for key in ("validation_size", "test_size") if key in source}
-    composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source, "images": images}
+    own = {"images": images, "answer": "12" if row["rollout"] == "search_self_play" else None}
+    composed.config["data"] = {"_target_": "tests.everything.Complete", "source": source, **own}
     return composed
+
+
+def _takes_only_text(row):
+    return row["rollout"] == "scored_pairs" or row["env"] == "agent"
 
 
 class Refusals:
@@ -164,8 +174,8 @@ class Refusals:
         return not self.reason(row)
 
     def reason(self, row):
-        if (row["reward"], row["rollout"]) == ("svg_render", "scored_pairs"):  # Refused only once the data is read.
-            return "This reward needs images, and a reward model cannot be trained on them."
+        if row["reward"] == "svg_render" and _takes_only_text(row):  # Refused only once the data is read.
+            return "This reward needs images, which neither a reward model nor an agent takes."
         try:
             chosen = {group: self._built(group, row[group]) for group in USUAL}
             models = {name: role for group in USUAL for name, role in self._models(group, row[group]).items()}
@@ -253,13 +263,20 @@ def _on_rank(run, rank):
         sys.exit(work(run, RankLayout(rank, 2, rank, 2, (run.path / ".rendezvous").as_uri())))
 
 
+def prepare_process():
+    transformers.logging.disable_progress_bar()
+    if "vllm" in CHOICES["engine"]:  # Otherwise every rank would import it anew.
+        os.environ.update(environment(torch.device("cpu"), networked=False))
+        forks.set_forkserver_preload([*PRELOADED, "vllm.v1.engine.llm_engine", "vllm.v1.worker.cpu_worker"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("row", nargs="*", help="one run, as a failure prints it")
     parser.add_argument("--part", default="1/1", help="such as 2/8, to share the set out or to run a part of it")
     options = parser.parse_args()
     part, parts = map(int, options.part.split("/"))
-    transformers.logging.disable_progress_bar()
+    prepare_process()
     with tempfile.TemporaryDirectory() as scratch:
         if options.row:
             usual = {group: names[0] for group, names in CHOICES.items()}

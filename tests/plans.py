@@ -1,4 +1,4 @@
-"""A step's plan, with the real tokenizer and opener, and a sampler whose responses are written by the test."""
+"""A step's plan, with the real tokenizer and builder, and a sampler whose responses are written by the test."""
 
 import math
 from dataclasses import replace
@@ -49,8 +49,8 @@ class Scripted:
         self.write, self.read, self.contexts = write, read, []
         self.probed_tokens = 0
         self.reward = reward or (lambda episode: float(episode.response.endswith(episode.task.answer)))
-        self.opener = EpisodeBuilder(TEXT, 200, 40)
-        self.open, self.demonstration, self.starting = self.opener.open, self.opener.demonstration, self
+        self.builder = EpisodeBuilder(TEXT, 200, 40)
+        self.open, self.demonstration, self.starting = self.builder.open, self.builder.demonstration, self
 
     def sample(self, requests):
         groups = self.open(requests)

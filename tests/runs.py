@@ -22,8 +22,9 @@ SHARD = "tensors/shard-00001-model-00001-of-00001.safetensors"
 RANDOM = ("reward=random", "verifier=exact")
 """Nearly every group has a gradient, and no maths worker has to start."""
 
+PRELOADED = ["orchestrator.controller.training_run", "orchestrator.launch", "components.models.lora"]
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["orchestrator.controller.training_run", "orchestrator.launch", "components.models.lora"])
+forks.set_forkserver_preload(PRELOADED)
 
 
 def command(*words):

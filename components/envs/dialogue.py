@@ -32,7 +32,7 @@ class Broken(Exception):
 
 @dataclass(frozen=True)
 class DialogueSetup:
-    opener: EpisodeBuilder
+    builder: EpisodeBuilder
     format: DialogueFormat
     replies: Replies
     question: Callable[[Ask, int], tuple[Request, PromptFormat]] | None = None
@@ -130,10 +130,10 @@ class Dialogue:
     def _opened(self, prompt: Prompt, seed: int) -> Episode:
         if not _is_prompt(prompt):
             raise Broken(f"it gave {prompt!r} as a prompt, where text or messages are needed")
-        first, opener = self.episodes[0], self._rules.opener
+        first, builder = self.episodes[0], self._rules.builder
         shown = replace(first.task, prompt=prompt, tools=self.env.tools or first.task.tools)
-        (episode,) = opener.open([GroupRequest(shown, [seed], self.decoding, [self._hint])])[0].episodes
-        if len(episode.token_ids) - episode.opening > opener.longest_prompt:
+        (episode,) = builder.open([GroupRequest(shown, [seed], self.decoding, [self._hint])])[0].episodes
+        if len(episode.token_ids) - episode.opening > builder.longest_prompt:
             raise Broken(f"its prompt has {len(episode.token_ids)} tokens. Raise model.max_prompt_tokens")
         return replace(episode, task=first.task, group=first.group, shown=prompt, role=self.env.player)
 
@@ -189,7 +189,7 @@ class Dialogue:
         shown = replace(episode.task, prompt=prompt, tools=self.env.tools or episode.task.tools)
         context = episode.context_at(end, start) if within_reply else self._rules.format.whole(shown, exchanges)
         # Text that is encoded again can grow, as broken characters do, and the engine has no room for that.
-        fits = len(context) - end <= self._rules.opener.longest_prompt - episode.response_start
+        fits = len(context) - end <= self._rules.builder.longest_prompt - episode.response_start
         if fits and context != episode.token_ids:
             episode.contexts[end] = context
 

@@ -80,8 +80,9 @@ class EnvLoop:
         asked, self._asked = self._asked, []
         tickets = self._engine.submit([request for _, request in asked]) if asked else []
         self._generating |= {ticket: playing for ticket, (playing, _) in zip(tickets, asked, strict=True)}
-        for done in self._engine.poll() if self._generating else ():
-            self._go_on(self._generating.pop(done.ticket), done)
+        if self._generating:
+            for done in self._engine.poll():
+                self._go_on(self._generating.pop(done.ticket), done)
 
     def pause(self) -> list[list[Episode]]:
         """Like `poll`, but no more is generated. A match pauses once its environment has answered."""

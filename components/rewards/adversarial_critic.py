@@ -97,8 +97,7 @@ class AdversarialCritic(Composite):
         verdicts: list[bool | None] = [False] * len(claims)
         for number, check in enumerate(self.parts.values(), 1):
             places = [place for place, name in enumerate(named) if name == str(number)]
-            for place, score in zip(
-                places, score_safely(check, [subjects[place] for place in places]) if places else (), strict=True
-            ):
+            scores = score_safely(check, [subjects[place] for place in places]) if places else []
+            for place, score in zip(places, scores, strict=True):
                 verdicts[place] = None if score.reward is None else not score.solved
         return verdicts

@@ -24,7 +24,7 @@ class Composite(Reward):
         self.reads_policy = any(part.reads_policy for part in self.parts.values())
         self.min_samples = max((part.min_samples for part in self.parts.values()), default=1)
         # `Stateful` is recognised by these two attributes, which it must not have without a part that has state.
-        if self._stateful_parts():
+        if self._stateful_parts() and not isinstance(self, Stateful):
             self.state_dict = self._state_dict
             self.load_state_dict = self._load_state_dict
 

@@ -71,10 +71,13 @@ class Instructions(RowReward[list[Check]]):
             return list(map(ifeval.check_for, names, arguments))
         given = structured(column(task, "instructions", "constraints"), "the instructions' column")
         checks = []
-        for kind, values in given.items() if isinstance(given, dict) else ():
+        by_kind = given if isinstance(given, dict) else {}
+        for kind, values in by_kind.items():
             if kind not in _KINDS:
                 raise UnfitRow(f"there is no instruction {kind!r}. {did_you_mean(kind, _KINDS)}")
-            for value in values if isinstance(values, list) else [] if values is None else [values]:
+            if values is None:
+                continue
+            for value in values if isinstance(values, list) else [values]:
                 if type(value) is not _KINDS[kind][0]:
                     raise UnfitRow(f"{kind} takes a value of the type {_KINDS[kind][0].__name__}, not {value!r}")
                 checks.append(functools.partial(_follows, kind, value))

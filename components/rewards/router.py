@@ -41,7 +41,8 @@ class RouterReward(Composite):
         return 0.5 if low == high else 1 - float(np.clip((self._recent[-1] - low) / (high - low), 0, 1))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"recent": self._recent}
+        return {"recent": self._recent, "parts": self._state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._recent = state["recent"]
+        self._load_state_dict(state["parts"])

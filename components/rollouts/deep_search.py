@@ -109,18 +109,20 @@ class DeepSearch(RolloutStrategy):
         self._cache = state["cache"]
 
     def _expand(self, trees: list[_Tree], plan: StepPlan) -> None:
-        broods = []
+        all_children = []
         for tree in trees:
             parent, tree.current.is_expanded = tree.current, True
             branches = (parent.episode.branch(parent.episode.length, seed) for seed in plan.seeds(self.width))
-            broods.append([Node(episode, parent, parent.depth + 1) for episode in branches])
-            tree.nodes += broods[-1]
-        plan.sampler.generate([node.episode for brood in broods for node in brood], plan.decoding, self.node_tokens)
-        finished = [[node for node in brood if node.episode.finished] for brood in broods]
+            all_children.append([Node(episode, parent, parent.depth + 1) for episode in branches])
+            tree.nodes += all_children[-1]
+        plan.sampler.generate(
+            [node.episode for children in all_children for node in children], plan.decoding, self.node_tokens
+        )
+        finished = [[node for node in children if node.episode.finished] for children in all_children]
         plan.sampler.score([Group(own[0].episode.task, [node.episode for node in own]) for own in finished if own])
-        for tree, brood, ended in zip(trees, broods, finished, strict=True):
+        for tree, children, ended in zip(trees, all_children, finished, strict=True):
             if not ended:
-                tree.current = brood[0]  # New children are tied under UCT, and the first is a random one.
+                tree.current = children[0]  # New children are tied under UCT, and the first is a random one.
                 continue
             scored = [node for node in ended if node.episode.score.reward is not None]
             tree.outcomes += [outcome(node.episode) > 0 for node in scored]

@@ -55,7 +55,9 @@ class GraceSamples(GroupRollout):
                 if not (steps := self._steps(response)):
                     continue
                 cost, alignment = align(self._cosines(steps, reference))
-                for prefix, *ranked in step_pairs(steps, reference, alignment) if cost <= _HIGHEST_COST else ():
+                if cost > _HIGHEST_COST:
+                    continue
+                for prefix, *ranked in step_pairs(steps, reference, alignment):
                     texts = (self.delimiter.join([*prefix, step]) for step in ranked)
                     pairs.append(as_pair(*(model.encode_for_head(group.task, text) for text in texts)))
         return [AuxiliaryBatch(pairs, model="discriminator")]

@@ -31,7 +31,7 @@ class StepwiseSearch(Unguided):
         """The decoding that pauses after a step."""
 
     @abstractmethod
-    def scores(self, broods: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
+    def scores(self, candidate_sets: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
         """For each set of candidates, their scores. A candidate's step is what follows its `inherited` tokens."""
 
     def generate(self, episodes: Sequence[Episode], decoding: Decoding, sampler: Sampler) -> list[Episode]:
@@ -39,14 +39,14 @@ class StepwiseSearch(Unguided):
         for step in itertools.count():
             if not (places := [place for place, episode in enumerate(best) if not episode.finished]):
                 break
-            broods = [self._candidates(best[place], step) for place in places]
-            sampler.generate([each for brood in broods for each in brood], self.one_step(decoding))
+            candidate_sets = [self._candidates(best[place], step) for place in places]
+            sampler.generate([each for candidates in candidate_sets for each in candidates], self.one_step(decoding))
             # One whose environment has failed has no new token, and is chosen only if all have.
-            valid = [[each for each in brood if each.generated] for brood in broods]
-            scores = iter(self.scores([brood for brood in valid if brood], sampler))
-            for place, brood, own in zip(places, broods, valid, strict=True):
-                best[place] = own[int(next(scores).argmax())] if own else brood[0]
-                sampler.discard([each for each in brood if each is not best[place]])
+            valid = [[each for each in candidates if each.generated] for candidates in candidate_sets]
+            scores = iter(self.scores([candidates for candidates in valid if candidates], sampler))
+            for place, candidates, own in zip(places, candidate_sets, valid, strict=True):
+                best[place] = own[int(next(scores).argmax())] if own else candidates[0]
+                sampler.discard([each for each in candidates if each is not best[place]])
         return best
 
     def _candidates(self, episode: Episode, step: int) -> list[Episode]:
@@ -72,15 +72,15 @@ class Grace(StepwiseSearch):
     def one_step(self, decoding: Decoding) -> Decoding:
         return replace(decoding, pause_after=(self.delimiter,))
 
-    def scores(self, broods: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
+    def scores(self, candidate_sets: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
         import numpy as np
         from scipy.special import softmax
 
-        pairs = [(each.task, each.response.strip()) for brood in broods for each in brood]
+        pairs = [(each.task, each.response.strip()) for candidates in candidate_sets for each in candidates]
         heads, scores = iter(sampler.role("discriminator").scores(pairs)), []
-        for brood in broods:
-            likely = np.exp([each.of_sampled(each.logprobs)[each.inherited :].mean() for each in brood])
-            judged = softmax(np.tanh([next(heads) for _ in brood]))
+        for candidates in candidate_sets:
+            likely = np.exp([each.of_sampled(each.logprobs)[each.inherited :].mean() for each in candidates])
+            judged = softmax(np.tanh([next(heads) for _ in candidates]))
             scores.append((1 - self.weight) * likely + self.weight * judged)
         return scores
 
@@ -94,10 +94,10 @@ class StepQ(StepwiseSearch):
     def one_step(self, decoding: Decoding) -> Decoding:
         return replace(decoding, one_turn=True)
 
-    def scores(self, broods: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
+    def scores(self, candidate_sets: Sequence[Sequence[Episode]], sampler: Sampler) -> list[np.ndarray]:
         import numpy as np
 
-        actions = [each for brood in broods for each in brood]
+        actions = [each for candidates in candidate_sets for each in candidates]
         trained, reference = (sampler.role(name).outputs(actions) for name in self.roles)
         values = ((a - b)[each.inherited :].mean() for each, a, b in zip(actions, trained, reference, strict=True))
-        return [np.array([next(values) for _ in brood]) for brood in broods]
+        return [np.array([next(values) for _ in candidates]) for candidates in candidate_sets]

@@ -1,6 +1,7 @@
 """The arguments of the commands that compose a config: overrides, and Hydra's own flags."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from components.errors import ConfigError
 from orchestrator.commands._hydra_grid import settings_before_sweeping, with_folder, with_params
 from orchestrator.config import catalogue
 from orchestrator.config.compose import Composed, compose
+from orchestrator.config.foreign_keys import foreign_advice
 from orchestrator.config.hydra_state import own_hydra_state
 from orchestrator.config.override_text import as_overrides
 from orchestrator.config.overrides import key_of
@@ -27,7 +29,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(command_line(*command.split()), description=description, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message}. See `{self.prog} --help`.")
+        flag = re.match(r"unrecognized arguments: --([\w.]+)", message)
+        raise ConfigError((flag and foreign_advice(flag[1])) or f"{message}. See `{self.prog} --help`.")
 
 
 def add_config_dir(parser: Parser) -> None:
@@ -112,7 +115,8 @@ def request_from(
 
 def print_config(config: dict[str, Any], package: str | None) -> None:
     shown: Any = config
-    for name in package.split(".") if package and package != "_global_" else ():
+    path = package.split(".") if package and package != "_global_" else []
+    for name in path:
         if not isinstance(shown, dict) or name not in shown:
             raise ConfigError(f"--package {package}: the config has no such section.")
         shown = shown[name]

@@ -11,6 +11,8 @@ OURS = {
     "model.max_prompt_tokens": ("max_prompt_length",),
     "model.path": ("model_name_or_path",),
     "model.quantize": ("load_in_4bit", "bnb_4bit_quant_type"),
+    "model.lora.rank": ("use_peft", "lora_r", "lora_rank"),
+    "model.lora.targets": ("lora_target_modules",),
     "model.lora.rslora": ("use_rslora",),
     "model.lora.dora": ("use_dora",),
     "optim.lr": ("learning_rate",),
@@ -23,6 +25,9 @@ OURS = {
     "eval.every": ("eval_steps", "test_freq"),
     "checkpoint.every": ("save_steps", "save_freq"),
     "run_dir": ("output_dir",),
+    "logger": ("report_to", "trainer.logger"),
+    "hardware.devices": ("n_gpus_per_node",),
+    "hardware.offload": ("param_offload", "optimizer_offload"),
 }
 VERL_SECTIONS = ("actor_rollout_ref.", "algorithm.", "trainer.")
 

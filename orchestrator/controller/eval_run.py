@@ -58,11 +58,11 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         tasks = runtime.splits.test
         record_data(folder, [], {split: tasks} | {SET_PREFIX + name: own for name, own in runtime.splits.sets.items()})
         check_engine(job, setup, runtime, step=0)
-        for role in job.decoder.roles if job.decoder.changes_logits else ():
-            require_same_tokenizer(runtime.trainer, model_key(role), POLICY)
         if job.decoder.searches:
             runtime = replace(runtime, sampler=replace(runtime.sampler, search=job.decoder))
         if job.decoder.changes_logits:
+            for role in job.decoder.roles:
+                require_same_tokenizer(runtime.trainer, model_key(role), POLICY)
             runtime.trainer.engines.add_guided([task.to_plain() for task in tasks])
             runtime = replace(runtime, sampler=replace(runtime.sampler, engine=GUIDED))
         display = Display(len(tasks))

@@ -100,9 +100,10 @@ def eval_metrics(prefix: str, problems: Sequence[Problem], samples: int) -> Metr
     optional |= {f"env_{name}": value for name, value in mean_facts(each.get("env", {}) for each in everything).items()}
     optional["search_tokens"] = mean(problem.get("search_tokens") for problem in problems)
     categories = sorted({problem["category"] for problem in problems} - {None})
-    for category in categories if 1 < len(categories) <= _MOST_CATEGORIES else ():
-        own = (row for row, problem in zip(verdicts, problems, strict=True) if problem["category"] == category)
-        optional[f"accuracy/{category}"] = mean(map(mean, own))
+    if 1 < len(categories) <= _MOST_CATEGORIES:
+        for category in categories:
+            own = (row for row, problem in zip(verdicts, problems, strict=True) if problem["category"] == category)
+            optional[f"accuracy/{category}"] = mean(map(mean, own))
     return {
         **{f"{prefix}/{name}": value for name, value in optional.items() if value is not None},
         **{

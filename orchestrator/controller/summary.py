@@ -8,7 +8,7 @@ import torch
 from rich.filesize import decimal
 
 from components.models.quantization.packed import packed_matrices, weight_shapes
-from components.rewards.scoring.startup_check import as_good_as_the_reference
+from components.rewards.scoring.startup_check import warnings_about
 from components.types import POLICY
 from orchestrator.config import catalogue
 from orchestrator.config.job import Job
@@ -112,10 +112,7 @@ def role_rows(job: Job) -> list[tuple[str, str]]:
 
 def reward_check_words(earned: dict[str, float | None]) -> str:
     rows = [(name, "not scored" if value is None else f"{value:.3g}") for name, value in earned.items()]
-    words = f"What the reward gives\n{labelled(rows)}\n"
-    if cheap := as_good_as_the_reference(earned):
-        words += f"  Take care: as much as the reference is earned by {', '.join(cheap)}.\n"
-    return words
+    return f"What the reward gives\n{labelled(rows)}\n" + "".join(f"  {line}\n" for line in warnings_about(earned))
 
 
 def model_words(job: Job, runtime: Runtime, *, training: bool) -> str:

@@ -5,7 +5,6 @@ Rank 0 is the controller, and the other ranks serve it.
 
 import dataclasses
 import functools
-import importlib
 import json
 import os
 import sys
@@ -19,6 +18,7 @@ from components.data.base import Splits
 from components.data.refused import without_refused
 from components.errors import BatonError, DataError, RunError
 from components.rewards.scoring.scorer import Scorer
+from components.utils.imports import import_heavy
 from components.utils.processes import die_with_parent
 from orchestrator.config import live_objects
 from orchestrator.config.job import Job, check
@@ -70,7 +70,7 @@ def _control(folder: RunFolder, layout: RankLayout, stop: Stop) -> str:
             splits = _checked_data(job, loaded, scorer, kind)
         record_code(folder, config)
         record_tasks(folder, loaded)
-        program = importlib.import_module(_PROGRAMS[kind])  # An import that a stop breaks off would stay broken.
+        program = import_heavy(_PROGRAMS[kind])  # An import that a stop breaks off would stay broken.
         reason: str = program.run(_with_engine_chosen(job, splits), splits, scorer, folder, layout, stop)
     return reason
 
@@ -89,8 +89,7 @@ def _serve(folder: RunFolder, layout: RankLayout, stop: Stop) -> int:
         config = _config(folder)
         with live_objects.placeholders():
             job = check(config)
-        from orchestrator.trainer import worker
-
+        worker = import_heavy("orchestrator.trainer.worker")
         with masked_output(config):
             job.engine.check_installed()
             worker.run(job, layout, stop, fail_at_once)

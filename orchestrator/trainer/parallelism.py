@@ -1,5 +1,6 @@
 """Spreading a model over the ranks, by Lightning's strategies: one device, DDP, or FSDP2 on a device mesh."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -41,6 +42,11 @@ class _DdpOnThisStream(DDPStrategy):
         """Given a GPU's id, Lightning builds DDP on a side stream. That would not wait for the layers which add to
         their gradients in place.
         """
+
+    def setup_module(self, module: nn.Module) -> DistributedDataParallel:
+        with warnings.catch_warnings():  # The oldest torch that Baton supports lacks this option's new name.
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+            return super().setup_module(module)
 
 
 class _ShardedOnOurMesh(ModelParallelStrategy):

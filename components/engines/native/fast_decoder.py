@@ -61,7 +61,8 @@ class FastDecoder:
         first = self._keep_live_prompts([len(prompt) for prompt in distinct])
         self._readers = 0
         logits, routes, kernels = [], [], self._served.kernels
-        for start, end in _runs(fresh, at_once) if fresh else ():
+        runs = _runs(fresh, at_once) if fresh else []
+        for start, end in runs:
             tree = PrefixTree(distinct[start:end], self._device, kernel=CpuAttention(kernels) if kernels else None)
             nodes = torch.from_numpy(np.concatenate(tree.paths)).to(self._device)
             layout = _Prefill(

@@ -91,8 +91,10 @@ class Core:
         return bool(self._engine.has_unfinished_requests())
 
     def step(self) -> list[TokenDelta]:
+        if not self.busy:
+            return []
         deltas = []
-        for result in self._engine.step() if self.busy else ():
+        for result in self._engine.step():
             (output,) = result.outputs
             tokens = list(output.token_ids)
             logprobs = [ranked[token].logprob for token, ranked in zip(tokens, output.logprobs or (), strict=True)]

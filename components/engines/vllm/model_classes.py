@@ -27,6 +27,8 @@ class ModelClasses:
                 else:
                     delattr(kind, name)
             rewritten = type(kind.__name__, (kind, *added_bases), changed)
-            for module in served.modules() if served else ():
+            if not served:
+                continue
+            for module in served.modules():
                 if type(module) is kind:
                     module.__class__ = rewritten

@@ -1,7 +1,7 @@
 """The start-up check: what a reward gives to the reference, and to responses that take no skill."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import fmean
 from string import ascii_uppercase
@@ -16,7 +16,7 @@ from components.types import Author, Episode, Failure, Group, Score, StopReason,
 from components.utils.seeds import derive_seed
 from components.utils.thinking import opens_think
 
-REFERENCE = "the reference"
+REFERENCE, NOTHING = "the reference", "nothing"
 _FILLER = "Let me think about this carefully, step by step, and check it again. "
 _MOST_OPTIONS = 10
 _WAY_OUT = "guard.check_reward=0 starts the run without this check."
@@ -38,7 +38,7 @@ def earnings(
     groups = []
     for task, prompt in zip(chosen, run_context.text.encode(chosen), strict=True):
         asked = task.prompt if isinstance(task.prompt, str) else str(task.prompt[-1]["content"])
-        responses = {REFERENCE: reward.reference(task), "nothing": "", "the prompt repeated": asked}
+        responses = {REFERENCE: reward.reference(task), NOTHING: "", "the prompt repeated": asked}
         responses |= {"every option listed": _every_option(task, answers), "a very long response": filler}
         own = {
             name: _episode(run_context, task, prompt, text, longest)
@@ -59,10 +59,20 @@ def earnings(
     return {name: fmean(values) if values else None for name, values in scored.items()}
 
 
-def as_good_as_the_reference(earned: dict[str, float | None]) -> list[str]:
-    if (reference := earned.get(REFERENCE)) is None:
-        return []
-    return [name for name, value in earned.items() if name != REFERENCE and value is not None and value >= reference]
+def warnings_about(earned: dict[str, float | None]) -> Iterator[str]:
+    """What the result of `earnings` shows that may be wrong with the reward."""
+    scored = {name: value for name, value in earned.items() if value is not None}
+    if (reference := scored.pop(REFERENCE, None)) is None:
+        return
+    if scored.get(NOTHING) == reference:
+        yield (
+            "The reference earns the same as nothing. That is expected if the reward asks for a format, such as "
+            "`#### 72`, and the data has the bare answer. Otherwise mend the reward."
+        )
+        if better := [name for name, value in scored.items() if value > reference]:
+            yield f"Take care: more than the reference is earned by {', '.join(better)}."
+    elif as_good := [name for name, value in scored.items() if value >= reference]:
+        yield f"Take care: as much as the reference is earned by {', '.join(as_good)}."
 
 
 def _spread(tasks: Sequence[Task], count: int) -> Sequence[Task]:

@@ -49,12 +49,8 @@ class AbsoluteZero(RolloutStrategy):
         examples: PositiveInt = 6,
         induction_inputs: PositiveInt = 10,
     ) -> None:
-        self.sandbox, self.attempts, self.examples, self.induction_inputs = (
-            sandbox,
-            attempts,
-            examples,
-            induction_inputs,
-        )
+        self.sandbox, self.attempts = sandbox, attempts
+        self.examples, self.induction_inputs = examples, induction_inputs
         self._pool: list[Triplet] = []
 
     def start(self, tasks: Sequence[Task]) -> None:
@@ -122,10 +118,8 @@ class AbsoluteZero(RolloutStrategy):
         given = (last_fenced(response, ("input",)) or "").strip()
         if kind == INDUCTION:
             lines = tuple(dict.fromkeys(line.strip() for line in given.splitlines() if line.strip()))
-            program, inputs = (
-                pooled_program,
-                lines[: self.induction_inputs] if len(lines) >= self.induction_inputs else (),
-            )
+            program = pooled_program
+            inputs = lines[: self.induction_inputs] if len(lines) >= self.induction_inputs else ()
         else:
             program, inputs = (last_fenced(response, ("python", "py")) or "").strip(), (given,)
         is_sound = program and inputs and not _UNREPEATABLE.search(program)

@@ -103,10 +103,8 @@ class SearchSelfPlay(RolloutStrategy):
         retrieved = [[exchange.observed for exchange in each.exchanges if exchange.calls] for each in proposals]
         prompts = []
         for place, question in questions.items():
-            rng, others = (
-                random.Random(derive_seed(proposals[place].seed, "read")),
-                retrieved[:place] + retrieved[place + 1 :],
-            )
+            rng = random.Random(derive_seed(proposals[place].seed, "read"))
+            others = retrieved[:place] + retrieved[place + 1 :]
             mixed = [
                 text
                 for own in [retrieved[place], *rng.sample(others, min(self.distractors, len(others)))]

@@ -64,10 +64,8 @@ class Spar(RolloutStrategy):
         for group in groups:
             own = [(episode, next(remaining)) for episode in group.episodes]
             failures += [(episode, each) for episode, each in own if each.approval < 0.5][:1]
-        pairs, shown = (
-            [],
-            [refiner.encode(each.majority.question, each.majority.with_verdict) for each in judged if each.majority],
-        )
+        pairs = []
+        shown = [refiner.encode(each.majority.question, each.majority.with_verdict) for each in judged if each.majority]
         for (failure, _), refined in zip(failures, self.refine([each for _, each in failures], plan), strict=True):
             if refined and refined.response != failure.response:
                 pairs.append(as_pair(policy.encode(failure.task, refined.response), failure))

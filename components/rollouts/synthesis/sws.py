@@ -71,11 +71,8 @@ class Sws(RolloutStrategy):
                 self._pass_rates.setdefault(group.task.id, []).append(sum(group.attempts) / len(group.attempts))
         weak = [self._tasks[name] for name, rates in self._pass_rates.items() if is_weak(rates)]
         if plan.step >= self.first_step and weak:
-            plan.propose(
-                self._of_middling_difficulty(
-                    self._labelled(self._approved(self._written(weak, plan), plan), plan), plan
-                )
-            )
+            approved = self._approved(self._written(weak, plan), plan)
+            plan.propose(self._of_middling_difficulty(self._labelled(approved, plan), plan))
         return Rollouts(groups, metrics={"tasks/weak": len(weak)})
 
     def state_dict(self) -> dict[str, Any]:
@@ -97,10 +94,8 @@ class Sws(RolloutStrategy):
             self._concepts[task.id] = list(dict.fromkeys(filter(None, lines)))[:_MOST_CONCEPTS]
         if not (weak := [task for task in weak if self._concepts[task.id]]):
             return []
-        seen, failed = (
-            Counter(self._tasks[name].category for name in self._pass_rates),
-            Counter(task.category for task in weak),
-        )
+        seen = Counter(self._tasks[name].category for name in self._pass_rates)
+        failed = Counter(task.category for task in weak)
         categories = rng.choices(list(failed), [failed[name] / seen[name] for name in failed], k=self.problems)
         prompts = []
         for category in categories:

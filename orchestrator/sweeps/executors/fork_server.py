@@ -4,7 +4,6 @@ Each line of JSON on standard input starts a run, and a line on standard output 
 closes when the driver ends for any reason, and the runs then save and stop.
 """
 
-import importlib
 import json
 import multiprocessing
 import os
@@ -15,6 +14,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from components.utils.imports import import_heavy
 from components.utils.processes import die_with_parent
 from orchestrator.config.hardware import hardware_of
 from orchestrator.exits import run_plainly
@@ -29,7 +29,7 @@ def serve(preload: list[str]) -> None:
     replies = os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints must not be mistaken for a reply.
     for module in preload:
-        importlib.import_module(module)
+        import_heavy(module)
     children: dict[int, BaseProcess] = {}
     unread = b""
     while True:

@@ -56,8 +56,8 @@ def test_history_is_what_the_template_would_write_also_after_a_reply_that_was_cu
 
 def test_a_hint_that_fills_the_turn_leaves_the_policy_one_token():
     engine, decoding = Parrot(saying("xyz"), TEXT), Decoding(100)
-    arena, opener = arena_of(Echo(), engine, max_turn_tokens=3)
-    (group,) = opener.open([GroupRequest(task(), [0], decoding)])
+    arena, builder = arena_of(Echo(), engine, max_turn_tokens=3)
+    (group,) = builder.open([GroupRequest(task(), [0], decoding)])
     arena.submit(group.episodes[0], Hint("abcd", "response"), decoding, None)
     ended = []
     while arena.busy:

@@ -72,10 +72,17 @@ def test_a_validator_judges_claims_in_free_text():
 def test_the_routers_reward():
     reward = RouterReward(ExactReward(), weight=0.5, window=41)
     assert reward.saving(9) == 0.5
-    reward.load_state_dict({"recent": [99.0] + [2.0] * 20 + [10.0] * 20})
+    reward.load_state_dict({"recent": [99.0] + [2.0] * 20 + [10.0] * 20, "parts": {}})
     facts = [("7", {"cost": 16}), ("8", {"cost": 16}), ("7", {"cost": 16, "bad_format": 1})]
     episodes = [replace(said(text, task(answer="7")), outcome=Score(0.0, parts=own)) for text, own in facts]
     assert [each.reward for each in reward.score(episodes)] == [0.875, 0, -1]
+
+
+def test_the_routers_reward_saves_its_window_beside_the_state_of_its_base():
+    reward, resumed = (RouterReward(RouterReward(ExactReward())) for _ in range(2))
+    reward.saving(4), reward.parts["base"].saving(9)
+    resumed.load_state_dict(reward.state_dict())
+    assert resumed.state_dict() == {"recent": [2.0], "parts": {"base": {"recent": [3.0], "parts": {}}}}
 
 
 def played(answer, *turns, of="Oslo"):

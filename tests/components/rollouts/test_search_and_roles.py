@@ -183,18 +183,18 @@ def test_graces_alignment_and_pairs():
 
 
 def test_the_stepwise_decoders_scores():
-    brood = [
+    candidates = [
         replace(said("xa", logprob=math.log(0.5)), inherited=1),
         replace(said("xb", logprob=math.log(0.4)), inherited=1),
     ]
     judge = ScriptedRole(read=lambda episode: 20.0 if text_of(episode).endswith("b") else -20.0)
-    (found,) = Grace().scores([brood], WithRoles(roles={"discriminator": judge}))
+    (found,) = Grace().scores([candidates], WithRoles(roles={"discriminator": judge}))
     assert found == pytest.approx([0.45 + 0.1 / (1 + math.e**2), 0.36 + 0.1 / (1 + math.e**-2)])
     roles = {
         "q_model": ScriptedRole(read=lambda each: [-9, -1 - (each.response == "xb")]),
         "q_reference": ScriptedRole(read=lambda each: -3),
     }
-    assert StepQ().scores([brood], WithRoles(roles=roles))[0].tolist() == [2, 1]
+    assert StepQ().scores([candidates], WithRoles(roles=roles))[0].tolist() == [2, 1]
 
 
 def test_a_stepwise_search_keeps_the_best_step_and_counts_the_others():

@@ -87,14 +87,14 @@ class Scripted(NoEngine):
 
 
 def play(env, *scripts, text=PLAIN, task=TASK, **limits):
-    opener, decoding = EpisodeBuilder(text, 4096, 2048), Decoding(2048)
+    builder, decoding = EpisodeBuilder(text, 4096, 2048), Decoding(2048)
     replies = Replies(text, Limits(**limits), tuple(env.stop))
     arena, played = (
-        EnvLoop(StoppingEarly(Scripted(text, scripts)), env, DialogueSetup(opener, DialogueFormat(text), replies)),
+        EnvLoop(StoppingEarly(Scripted(text, scripts)), env, DialogueSetup(builder, DialogueFormat(text), replies)),
         [],
     )
     try:
-        for episode in opener.open([GroupRequest(task, list(range(len(scripts))), decoding)])[0].episodes:
+        for episode in builder.open([GroupRequest(task, list(range(len(scripts))), decoding)])[0].episodes:
             arena.submit(episode, None, decoding, None)
         while arena.busy:
             played += [episode for (episode,) in arena.poll()]

@@ -118,6 +118,7 @@ CHOICES = [f"{group}={name}" for group, names in catalogue.groups().items() for 
         ("hardware=slurm hardware.server_nodes=1 hardware.image=a.sif", "set engine.urls"),
         ("stauts", "Did you mean status?"),
         ("--nonsense", "unrecognized arguments"),
+        ("--learning_rate=1e-5", "Baton's nearest is optim.lr"),
     ],
 )
 def test_a_mistake_gets_its_cause_and_fix_and_leaves_nothing(project, capsys, monkeypatch, typed, message):

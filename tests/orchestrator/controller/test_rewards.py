@@ -87,6 +87,17 @@ def test_the_check_names_the_tricks_that_a_loose_reward_pays_for(project, capsys
     assert run.record()["reward_check"]["nothing"] == 0
 
 
+def after_hashes(solution_str, ground_truth):
+    return float(solution_str.endswith(f"#### {ground_truth}"))
+
+
+def test_a_reward_that_asks_for_a_format_is_not_said_to_pay_for_tricks(project, capsys):
+    train(project / "run", "reward=custom", f"reward._target_={__name__}.after_hashes", "steps=1")
+    said = capsys.readouterr().out
+    assert "The reference earns the same as nothing" in said
+    assert "Take care" not in said
+
+
 def brevity(response):
     return Score(1 / (1 + len(response)), confidence=1 / (1 + len(response)))
 
