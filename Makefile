@@ -9,7 +9,7 @@ STANDARDS_VENV ?= .venv-standards
 # Tests start many processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue docs bench bench-controller bench-presets bench-roles bench-sweeps
+.PHONY: install run test test-integration test-vllm test-lowest test-standards test-gpu lint faults faults-vllm pairwise release catalogue docs bench bench-controller bench-presets bench-roles bench-sweeps
 
 install: $(VENV)/.installed
 
@@ -17,13 +17,17 @@ run: install
 	$(BIN)/python run.py algo=grpo reward=math $(ARGS)
 
 test: $(VENV)/.installed-dev $(VENV)/triton-site
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not vllm" $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not integration and not slow and not vllm" $(ARGS)
+
+# Tests that start several ranks, a driver, a browser or a SLURM cluster. Those for SLURM need root.
+test-integration: $(VENV)/.installed-dev $(VENV)/triton-site
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "integration and not slow and not vllm" $(ARGS)
 
 # Against a real vLLM on the CPU, in an environment of its own. It needs Linux and libnuma.
 test-vllm: $(VLLM_VENV)/.installed $(VLLM_VENV)/triton-site
 	$(VLLM_VENV)/bin/python -m pytest -m "vllm and not slow" $(ARGS)
 
-# The same tests on the lowest versions that pyproject.toml allows, in an environment of their own.
+# Those of `test` and `test-integration` on the lowest versions that pyproject.toml allows, in an environment of their own.
 test-lowest: $(LOWEST_VENV)/.installed $(LOWEST_VENV)/triton-site
 	$(LOWEST_VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not slow and not vllm" $(ARGS)
 
@@ -37,7 +41,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The long fault tests and full matrices, of which `make test` and `make test-vllm` run a sample.
+# The long fault tests and full matrices, of which CI runs a sample.
 faults: $(VENV)/.installed-dev $(VENV)/triton-site
 	$(BIN)/python -m pytest -m "slow and not vllm and not standards" $(ARGS)
 

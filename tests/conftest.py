@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -58,6 +59,11 @@ def with_bfloat16(monkeypatch):
     """The override for it. It is emulated where the processor has none."""
     monkeypatch.setattr("orchestrator.trainer.devices.has_bfloat16", lambda device: True)
     return "hardware.precision=bfloat16"
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection goes through all that torch and transformers have imported."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -33,6 +33,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
+@pytest.mark.integration
 def test_it_trains_outside_the_checkout_beside_the_users_own_components(tmp_path, package):
     unneeded = shutil.ignore_patterns(".venv*", ".git", ".*_cache", "outputs", "__pycache__", "dist")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=unneeded)

@@ -87,6 +87,7 @@ def serving(*arguments):
             ui.kill()
 
 
+@pytest.mark.integration
 def test_a_user_follows_a_live_run_filters_it_and_reads_a_group(project):
     from playwright.sync_api import expect
 

@@ -62,11 +62,13 @@ def with_wrong_kernels():
     torch.optim.AdamW.step = lambda optimiser: os.kill(os.getpid(), signal.SIGSEGV)
 
 
+@pytest.mark.integration
 def test_checks_pass_here_or_say_why_they_cannot_run(tmp_path):
     code, states = selftest(tmp_path, "head", "experts", "cuda_graphs", "gradients", "optimiser", "offload")
     assert code == 0 and states.pop("cuda_graphs") == "skipped" and list(states.values()) == ["ok"] * 5
 
 
+@pytest.mark.integration
 def test_each_broken_kernel_fails_its_check_and_a_crash_stops_no_other(tmp_path):
     checks = ("optimiser", "attention", "head", "experts", "gradients", "decoding", "cpu_kernels")
     assert selftest(tmp_path, *checks, prepare=with_wrong_kernels) == (1, dict.fromkeys(checks, "FAILED"))

@@ -37,6 +37,7 @@ def test_its_run_resumes_once_the_key_is_a_variable_and_then_holds_it_nowhere(pr
     assert not files_with(KEY, project / "run")
 
 
+@pytest.mark.integration
 def test_its_study_refuses_other_data_and_takes_another_trial_on_the_same(project, capsys):
     tasks = Path("tasks.csv").read_text()
     Path("tasks.csv").write_text(tasks.replace("say 3,3", "say 3,4"))
@@ -52,6 +53,7 @@ def test_its_study_refuses_other_data_and_takes_another_trial_on_the_same(projec
     assert "path" not in (said := capsys.readouterr().out.partition("\n\n")[0]) and "optim.lr" in said
 
 
+@pytest.mark.integration
 def test_its_recipe_goes_on_in_the_middle_of_a_stage(project):
     first, second = RunFolder.find(project / "recipe")
     finished, expected = first.metrics_file.read_bytes(), results(second)

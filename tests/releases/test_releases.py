@@ -58,6 +58,7 @@ def test_its_checkpoint_is_exported_and_starts_another_run_from_the_stored_confi
     assert command("run/config.yaml", "model.path=run/checkpoints/step_000002", "steps=1", "run_dir=next") == 0
 
 
+@pytest.mark.integration
 def test_its_study_keeps_its_trials_and_takes_another(stored):
     before = {run.path: run.metrics() for run in RunFolder.find(stored / "study")}
     assert command("resume", "study", "sweep.trials=3") == 0

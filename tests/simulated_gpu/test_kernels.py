@@ -27,6 +27,7 @@ def in_own_process(module, *arguments):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.integration
 def test_no_forward_pass_mixes_devices_or_reads_a_value_back():
     errors = in_own_process("forward_passes")
     assert len(errors) > 12 and errors == dict.fromkeys(errors)
@@ -38,6 +39,7 @@ def assert_lowered(cases):
 
 
 @needs_triton
+@pytest.mark.integration
 def test_flex_attention_lowers_for_short_and_long_micro_batches():
     """The first is the rehearsal's. Inductor's decoding kernel fails from 65, 33 and 17 tokens at these heads."""
     assert_lowered([[115, 2, 1, 32], [40, 32, 8, 128], [17, 64, 8, 128], [1, 16, 8, 128], [16384, 16, 8, 128]])

@@ -52,6 +52,7 @@ def test_a_home_that_cannot_be_written_to_needs_no_cache(tmp_path):
     assert library.build(library.FLAGS)("answer") == 1
 
 
+@pytest.mark.integration
 def test_without_a_compiler_a_run_says_so_once_and_trains(tmp_path):
     words = "model=tiny", "data=toy", "steps=2", "eval.every=0", "tracking.enabled=false", "run_dir=run"
     variables = os.environ | {"CXX": str(tmp_path / "no-compiler")}

@@ -212,6 +212,7 @@ def test_two_verdicts_are_none():
     assert question.read(f'"{question.key}": "yes" or "{question.key}": "no"') is None
 
 
+@pytest.mark.integration
 def test_no_key_reaches_a_log_the_run_folder_or_mlflow(project, monkeypatch, capfd):
     key = "sk-test-4f9a7c21e8"
     monkeypatch.setenv("JUDGE_ACCESS", key)

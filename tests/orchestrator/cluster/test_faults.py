@@ -45,6 +45,7 @@ class Victim:
         assert_same_run(self.run, RunFolder(self.user.path / "plain"))
 
 
+@pytest.mark.integration
 def test_preemption_during_a_step_longer_than_the_grace_period(cluster, monkeypatch):
     victim = Victim(cluster, "checkpoint.every=0")
     victim.hold()

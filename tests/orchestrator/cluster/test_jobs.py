@@ -11,6 +11,7 @@ HELD = "hardware.sbatch.hold=true"
 """Such a job stays in the queue, and costs no CPU."""
 
 
+@pytest.mark.integration
 def test_two_nodes_run_the_snapshot_and_odd_text_stays_text(cluster):
     user = cluster.user
     odd = (f"run_dir={ODD}", f"model.system_prompt={ODD}", f"hardware.sbatch.comment={ODD}")
@@ -79,6 +80,7 @@ def test_a_lost_connection_detaches_the_driver_which_outlives_a_kill(cluster):
     assert not cluster.queue() and user.study("grid")["status"] == "cancelled"
 
 
+@pytest.mark.integration
 def test_a_job_that_keeps_failing_is_given_up_with_its_reason(cluster):
     setup = "hardware.setup=['echo no module named cuda; exit 3']"
     output = cluster.user.run(*SMALL, *SLURM, setup, "hardware.retries=1", "run_dir=run", code=1)
@@ -86,6 +88,7 @@ def test_a_job_that_keeps_failing_is_given_up_with_its_reason(cluster):
     assert RunFolder(cluster.user.path / "run").status()[1].endswith("no module named cuda")
 
 
+@pytest.mark.integration
 def test_a_request_that_the_scheduler_refuses_is_explained(cluster):
     output = cluster.user.run(*SMALL, *SLURM, "hardware.partition=nowhere", "run_dir=run", code=1)
     assert "invalid partition specified: nowhere" in output and "Traceback" not in output

@@ -60,6 +60,7 @@ def test_a_user_other_than_root_at_a_site_that_exports_nothing(user):
         assert not cluster.queue()
 
 
+@pytest.mark.integration
 def test_the_hardware_settings_win_over_variables_and_the_rest_are_defaults(cluster):
     cluster.user.variables |= {
         **{"SBATCH_PARTITION": "high", "SBATCH_TIMELIMIT": "5", "SBATCH_MEM_PER_CPU": "7", "SBATCH_GRES": "gpu:2"},
@@ -117,6 +118,7 @@ def test_a_limit_that_other_jobs_of_ours_fill_is_waited_for(user):
         assert driver.poll() is None
 
 
+@pytest.mark.integration
 def test_a_submission_limit_that_no_job_of_ours_uses_up_is_an_error(cluster):
     cluster.ask("sbatch", "--hold", "--account=lab", "--wrap=true")
     wrap(cluster, "sbatch", "echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1")
@@ -135,6 +137,7 @@ def test_a_submission_limit_that_no_job_of_ours_uses_up_is_an_error(cluster):
         ),
     ],
 )
+@pytest.mark.integration
 def test_a_job_that_is_held_after_a_failed_launch_is_replaced_and_then_given_up(cluster, reason):
     wrap(cluster, "squeue", f'"$real" "$@" | sed -E "s/JobHeld(User|Admin)/{reason}/"')
     output = cluster.user.run(*SMALL, *SLURM, HELD, "hardware.retries=1", "run_dir=run", code=1)

@@ -138,6 +138,7 @@ def test_all_mistakes_are_reported_at_once():
 
 
 @pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.integration
 def test_checking_any_choice_imports_nothing_heavy(every):
     """Every class that a choice names is imported, also where only a sample goes through the command line.
 

@@ -230,6 +230,7 @@ def test_every_curriculum_guidance_strategy_filter_and_shaper_trains_in_an_envir
     assert all(line.get("policy/gap", 0) < 1e-3 for line in lines)
 
 
+@pytest.mark.integration
 def test_two_ranks_play_the_games_that_one_does(project):
     cases = [
         [*SHORT, "env=kuhn_poker"],

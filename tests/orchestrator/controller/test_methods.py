@@ -56,6 +56,7 @@ def test_it_trains_and_resumes_bit_for_bit(project, choices, algo):
     ],
     ids=["mixed", "each"],
 )
+@pytest.mark.integration
 def test_one_rank_and_two_make_the_same_choices(project, cases):
     words = [words_for(choices, project) for choices in cases]
     shared = [RunFolder(project / f"two_{number}") for number in range(len(cases))]

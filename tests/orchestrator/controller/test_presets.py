@@ -56,6 +56,7 @@ IN_CI += ("oreal", "sdft", "token_hidden_reward", "goal_conditioned")
 @pytest.mark.parametrize(
     "presets", [IN_CI, pytest.param(WITHOUT_OTHER_ROLLOUTS, marks=pytest.mark.slow)], ids=["sample", "all"]
 )
+@pytest.mark.integration
 def test_no_gradient_depends_on_the_micro_batches_the_ranks_or_the_fast_path(
     presets, saved_model, other_llama, tmp_path, monkeypatch
 ):

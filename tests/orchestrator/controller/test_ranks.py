@@ -26,6 +26,7 @@ class OnTheRanks(RandomReward):
         return super().score(episodes)
 
 
+@pytest.mark.integration
 def test_under_torchrun_two_ranks_share_the_scoring_and_give_the_run_of_one(project):
     words = [f"reward._target_={__name__}.OnTheRanks", "steps=2", "eval.every=0", "guard.check_reward=0"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]

@@ -38,6 +38,7 @@ def last_step(run):
         pytest.param(60, ("hardware.precision=auto",), marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.integration
 def test_sigkill_at_random_moments_changes_nothing(tmp_path, kills, settings):
     overrides = (*STATEFUL, *settings, f"steps={5 * kills}", "eval.every=3")
     expected, run, rng = train(tmp_path / "undisturbed", *overrides), RunFolder(tmp_path / "killed"), random.Random(0)

@@ -114,6 +114,7 @@ def foreign(tmp_path_factory):
     return save_foreign_model(tmp_path_factory.mktemp("foreign"))
 
 
+@pytest.mark.integration
 def test_the_gradient_of_each_trained_model_is_the_same_on_one_rank_and_two(foreign, tmp_path):
     cases = [
         [*ANOTHER, f"models.other.path={foreign}"],

@@ -80,6 +80,7 @@ def test_an_exit_or_a_stop_iteration_fails_the_run_and_it_resumes_once_mended():
     ],
     ids=["common", "rare"],
 )
+@pytest.mark.integration
 def test_a_reward_that_never_returns_fails_the_run_at_the_deadline(ways):
     for how, started in {how: launched(how, *rewarded(how), "guard.max_score_time=2") for how in ways}.items():
         facts, reason, output = outcome(*started)
@@ -130,6 +131,7 @@ def test_a_signal_to_the_users_own_worker_does_not_stop_the_run():
 
 
 @pytest.mark.parametrize("strategy", ["fsdp", pytest.param("ddp", marks=slow)])
+@pytest.mark.integration
 def test_a_loss_that_fails_on_another_rank_between_two_updates_loses_neither(strategy):
     words = ["algo.regularisers.x._target_=tests.unruly.Loss", "algo.regularisers.x.how=exit", "batch.updates=2"]
     words += ["algo.regularisers.x.rank=1", "algo.regularisers.x.update=4", f"hardware={strategy}", "optim.eps=1e-3"]

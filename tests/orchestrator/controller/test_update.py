@@ -91,6 +91,7 @@ def test_clipping_scales_the_gradient_and_reports_its_norm_before(fused):
 
 
 @pytest.mark.parametrize("strategy", [pytest.param("ddp", marks=pytest.mark.slow), "fsdp"])
+@pytest.mark.integration
 def test_two_ranks_give_the_plain_gradient_of_one(saved_model, tmp_path, strategy):
     llama = f"model.path={saved_model('llama')}"
     cases = [

@@ -82,6 +82,7 @@ class Steps(Callback):
         self.seen.append(outputs["step"])
 
 
+@pytest.mark.integration
 def test_live_objects_train_resume_by_content_and_leave_the_process_as_it_was(project, capsys):
     model, tokenizer, seen, steps, api_key = tiny_model(0), tiny_tokenizer(), [], Steps(), "sk-Planted0123456789abcdef"
     weights, config = copy.deepcopy(model.state_dict()), model.config.to_dict()

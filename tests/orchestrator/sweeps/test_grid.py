@@ -17,6 +17,7 @@ def test_every_config_is_checked_before_any_run_starts(refused):
     assert "run_dir cannot be swept" in refused("-m", *SMALL, "run_dir=a,b")
 
 
+@pytest.mark.integration
 def test_a_grid_survives_a_killed_driver_and_a_crashing_run(user, monkeypatch):
     shared = (*STEERED, "steps=6", "checkpoint.every=0", "checkpoint.keep_best=false")
     grid = ("-m", *shared, "reward.fault=none,crash", "run_dir=grid", "hardware.parallel=1")

@@ -112,6 +112,7 @@ def test_a_budget_in_hours_ends_the_study_and_later_trials_ignore_edited_configs
     assert [trial["values"] for trial in trials] == [[about(trial["params"]["reward.level"])] for trial in trials]
 
 
+@pytest.mark.integration
 def test_adaptive_seeds_stop_in_the_round_that_decides(user):
     # One round of 3 seeds has 20 labellings, so p is 0.1 at best. Two rounds have 400.
     settings = {"objective": {"eval/reward": "minimize"}, "seeds_per_round": 3, "max_rounds": 4}

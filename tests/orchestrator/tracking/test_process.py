@@ -21,6 +21,7 @@ def mirrors() -> list[psutil.Process]:
     return [child for child in children if "orchestrator.tracking.worker" in child.cmdline()]
 
 
+@pytest.mark.integration
 def test_a_live_run_is_followed_through_signals_to_its_end(outputs: Path, capfd: pytest.CaptureFixture[str]) -> None:
     with mirroring(outputs / "a"):
         folder = make_run(outputs / "a", steps=1, status=Status.QUEUED)

@@ -11,6 +11,7 @@ from tests.orchestrator.tracking.folders import add_steps, make_run, make_study
 from tests.orchestrator.tracking.probes import client, curve, mirror, mlflow_run
 
 
+@pytest.mark.integration
 def test_a_grid_goes_to_the_configured_server_and_resumes_there(
     project: Path, remote: str, closed_port: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
