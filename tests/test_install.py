@@ -11,6 +11,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+FROM_PYTHON = """
+import baton, mine
+run = baton.train("steps=2", "tracking.enabled=false", model="tiny", data="toy", reward=mine.score)
+print(run.status, run.metrics[-1]["step"])
+"""
 
 
 def run(*words, cwd):
@@ -55,4 +60,6 @@ def test_it_trains_outside_the_checkout_beside_the_users_own_components(tmp_path
     run(python.with_name("baton"), "model=tiny", "data=toy", *settings, cwd=project)
     assert json.loads((project / "run" / "run.json").read_text())["status"] == "finished"
     assert (project / "run" / "model" / "model.safetensors").exists()
+    (project / "train.py").write_text(FROM_PYTHON)
+    assert run(python, "train.py", cwd=project).splitlines()[-1] == "finished 2"
     assert not list(tmp_path.glob("env/lib/*/site-packages/conf"))

@@ -40,4 +40,4 @@ def lambda_returns(values: np.ndarray, reward: float, lam: float) -> np.ndarray:
     """G = (1 - lam) V(next) + lam G(next), and after the last token G = the reward."""
     import numpy as np
 
-    return to_go(np.append((1 - lam) * values[1:], reward), lam)
+    return to_go(np.concatenate([(1 - lam) * values[1:], [reward]]), lam)
