@@ -17,7 +17,7 @@ A member that no other page shows may change between releases.
 """
 _SECTIONS = {
     "Running": ("orchestrator",),
-    "Tasks, episodes and scores": ("components.types.task", "components.types.episode", "components.types.score"),
+    "Tasks, episodes and scores": tuple(f"components.types.{name}" for name in ("task", "episode", "turns", "score")),
     "Data and curricula": ("components.data", "components.curricula", "components.guidance"),
     "Rewards, shapers and filters": ("components.rewards", "components.shapers", "components.filters"),
     "Environments and tools": ("components.envs", "components.tools"),

@@ -63,7 +63,12 @@ def cuda_api(gpus=1):
         "get_rng_state": lambda device=None: torch.zeros(16, dtype=torch.uint8),
         "set_rng_state": lambda state, device=None: None,
     }
-    with mock.patch.multiple(torch.cuda, **answers), mock.patch.object(hardware, "_visible_gpus", lambda: gpus):
+    with (
+        mock.patch.multiple(torch.cuda, **answers),
+        mock.patch.object(hardware, "_visible_gpus", lambda: gpus),
+        # Through this, a CUDA build of torch would ask the real driver.
+        mock.patch.object(torch.accelerator, "current_accelerator", lambda check_available=False: None),
+    ):
         yield
 
 
