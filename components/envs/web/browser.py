@@ -11,6 +11,8 @@ from components.errors import RunError
 
 ORIGIN = "http://site.invalid"
 _NO_CONTENT, _NOT_FOUND = 204, 404
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
+"""The first opens an episode's page about three times as fast. Without any of them, playwright's own is used."""
 _FLAGS = [
     # Behind the routing below: no name resolves, and no traffic may go round a proxy that does not exist.
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -34,7 +36,7 @@ class Browser:
         from playwright.async_api import Error, async_playwright
 
         self._playwright = await async_playwright().start()
-        program = shutil.which("chromium") or shutil.which("chromium-browser")
+        program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
         try:
             self._chromium = await self._playwright.chromium.launch(executable_path=program, args=_FLAGS)
         except Error as error:
