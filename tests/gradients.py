@@ -16,7 +16,7 @@ from orchestrator.controller.state import UnfinishedStep
 from orchestrator.controller.training_run import assembled, training_setup
 from orchestrator.runs.folder import RunFolder
 from orchestrator.stopping.stop import Stop
-from orchestrator.trainer import worker
+from orchestrator.trainer import devices, worker
 from orchestrator.trainer.layout import RankLayout
 from orchestrator.trainer.ranks import Ranks
 from orchestrator.trainer.trainer import Trainer
@@ -124,8 +124,14 @@ def on_ranks(size, folder, cases):
     return results
 
 
-def _on_rank(layout, folder, cases):
+def set_up_fork():
+    """One thread, and bfloat16 where it is asked for, also on a processor that has to emulate it."""
     torch.set_num_threads(1)
+    devices.has_bfloat16 = lambda device: True
+
+
+def _on_rank(layout, folder, cases):
+    set_up_fork()
     chunked_head.KEPT_ELEMENTS["cpu"] = (
         257 * 7
     )  # So that the head is computed again in the backward pass, also when sharded.

@@ -40,7 +40,7 @@ NEEDS = {
     "env/tools=mcp": ["env=tools", "env.tools.mcp.command=server"],
     "env/tools=search": ["env=tools", f"env.tools.search.path={Path(__file__).with_name('tasks.jsonl')}"],
     "env=tools": ["env/tools=[calculator]"],
-    "decoder=args": ["decoder.reward=exact"],
+    **dict.fromkeys(("decoder=args", "decoder=best_of_n"), ("decoder.reward=exact",)),
     "decoder=rast": ["decoder.trained_path=owner/name", "decoder.base_path=owner/name"],
     "algo/reference=soup": ["algo.reference.path=owner/name"],
     "model=custom": ["model.path=owner/name"],

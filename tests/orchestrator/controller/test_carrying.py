@@ -124,17 +124,14 @@ def test_stale_weights_are_still_caught(tmp_path, long_tailed, monkeypatch, stra
 )
 @pytest.mark.slow
 def test_it_learns_the_toy_task(tmp_path, rollout):
-    settings = (
-        "model=tiny",
-        "data=toy",
-        "tracking.enabled=false",
-        "run_dir=run",
-        "eval.every=1000",
-        "checkpoint.every=0",
-    )
-    assert command(*settings, *rollout, "steps=60") == 0
-    first, *_, last = RunFolder(tmp_path / "run").metrics()
-    assert last["eval/pass_at_1"] > first["eval/pass_at_1"] + 0.3
+    """One run may take much longer, and which does depends on the processor's rounding."""
+    settings = ("model=tiny", "data=toy", "tracking.enabled=false", "eval.every=1000", "checkpoint.every=0")
+    gains = []
+    for seed in range(3):
+        assert command(*settings, *rollout, "steps=60", f"seed={seed}", f"run_dir={seed}_run") == 0
+        first, *_, last = RunFolder(tmp_path / f"{seed}_run").metrics()
+        gains.append(last["eval/pass_at_1"] - first["eval/pass_at_1"])
+    assert sum(gains) / 3 > 0.6
 
 
 @pytest.mark.slow

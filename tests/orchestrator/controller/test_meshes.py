@@ -19,7 +19,7 @@ from orchestrator.trainer.parallelism import Parallelism
 from orchestrator.trainer.ranks import Ranks
 from orchestrator.trainer.setup import Setup, load_policy
 from tests.families import family_config, save_family
-from tests.gradients import CPU, MIXED, assert_same_updates, config_of, on_ranks, update_gradients
+from tests.gradients import CPU, MIXED, assert_same_updates, config_of, on_ranks, set_up_fork, update_gradients
 from tests.resident_memory import peak_bytes, resident_bytes
 from tests.runs import QUICK, RANDOM, command, forks, results, train
 
@@ -98,7 +98,7 @@ def run_all(ranks):
 
 
 def _work(path, layout):
-    torch.set_num_threads(1)
+    set_up_fork()
     weight_files.SMALLEST_FILE = 1  # So that several ranks write files of the model.
     assert work(RunFolder(path), layout) == 0
 
@@ -144,7 +144,7 @@ def test_in_bfloat16_a_mesh_gives_the_gradient_of_one_rank_up_to_rounding(projec
 
 
 def _load_shard(layout, folder, path):
-    torch.set_num_threads(1)
+    set_up_fork()
     with Ranks.joined(layout, CPU, Stop()) as ranks:
 
         def placed(path):
