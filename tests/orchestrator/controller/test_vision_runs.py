@@ -91,14 +91,14 @@ def test_each_family_trains_resumes_and_is_exported_as_it_came(project, family, 
 @pytest.mark.parametrize("tower", [pytest.param((), marks=slow, id="frozen"), pytest.param((TRAINED,), id="trained")])
 @pytest.mark.parametrize("rank", [0, pytest.param(2, marks=slow)])
 @pytest.mark.parametrize("family", with_quick("idefics3", "qwen2_5_vl"))
-def test_it_trains_in_bfloat16(project, monkeypatch, family, rank, tower):
-    # Torch computes in bfloat16 on any processor, if slowly.
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+def test_it_trains_in_bfloat16(project, with_bfloat16, capsys, family, rank, tower):
     model = (f"model.path={save_vision_family(family, project / 'base')}", f"model.lora.rank={rank}", *tower)
-    run = train(project / "run", *SEEING, *model, "hardware.precision=bfloat16", "eval.every=0")
+    run = train(project / "run", *SEEING, *model, with_bfloat16, "eval.every=0")
+    assert "computing in bfloat16" in capsys.readouterr().out
     # That model's own forward pass in bfloat16 is so far from its pass in float32.
     rounding = 0.14 if family == "gemma4_moe" else 0.05
-    assert all(1e-5 < line["policy/gap"] < rounding and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
+    least = 0 if rank else 1e-5  # Under LoRA both sides have the same weights, and may round alike.
+    assert all(least <= line["policy/gap"] < rounding and line["optim/grad_norm"] > 0 for line in run.metrics()[-2:])
 
 
 def test_micro_batches_that_have_to_be_padded_keep_to_their_budget(project, monkeypatch, capsys):
