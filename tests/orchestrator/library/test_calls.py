@@ -387,7 +387,8 @@ except baton.BatonError:
 log = CSVLogger("csv")
 words = [word for word in sys.argv[1:] if "=" in word]
 run = baton.train(*{small}, *words, model="tiny", data={rows}, reward=reward, callbacks=Terminating(), logger=log)
-print("rank", os.environ.get("RANK", 0), "got", run.status, bool(run.model_dir), bool(seen))
+# In one piece, since torchrun's ranks write unbuffered to one pipe.
+print(f"rank {{os.environ.get('RANK', 0)}} got {{run.status}} {{bool(run.model_dir)}} {{bool(seen)}}")
 """
 
 
