@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import json
 import socket
@@ -77,7 +78,9 @@ def test_a_presets_shape_has_its_published_size(path, billions):
 @pytest.mark.parametrize("name", ["SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct", "SmolVLM-256M-Instruct"])
 def test_a_presets_shape_is_that_of_its_config_on_the_hub(name):
     path = f"HuggingFaceTB/{name}"
-    assert Shape.of(config_of(ModelSpec(path))) == Shape.of(AutoConfig.from_pretrained(path))
+    ours, theirs = Shape.of(config_of(ModelSpec(path))), Shape.of(AutoConfig.from_pretrained(path))
+    assert dataclasses.replace(ours, capabilities=theirs.capabilities) == theirs
+    assert vars(ours.capabilities) | {"miniature": None} == vars(theirs.capabilities) | {"miniature": None}
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,14 @@ from tests.runs import forks
 
 ABSENT = ("mlflow", "optuna", "submitit", "openai", "matplotlib", "bm25s", "sacrebleu", "openpyxl", "jsonschema")
 """A stock PyTorch image has none of these."""
+# Their metadata goes too, since that is how torchmetrics decides whether to import matplotlib.
+HIDING = f"""
+import sys
+from importlib.metadata import Distribution
+sys.modules.update(dict.fromkeys({ABSENT}))
+from_name = Distribution.from_name
+Distribution.from_name = lambda name: from_name("absent" if name in {ABSENT} else name)
+"""
 
 
 def selftest(folder, *checks, prepare=None):
@@ -84,8 +92,7 @@ def test_the_limits_hold_in_bfloat16(tmp_path):
 
 @pytest.mark.slow
 def test_all_of_it_passes_without_the_packages_that_only_some_runs_need(tmp_path):
-    for name in ABSENT:
-        (tmp_path / f"{name}.py").write_text(f"raise ModuleNotFoundError('No module named {name}', name='{name}')")
+    (tmp_path / "sitecustomize.py").write_text(HIDING)
     variables = os.environ | {"PYTHONPATH": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(
         [sys.executable, CODE_ROOT / "run.py", "selftest", "--cpu"], env=variables, capture_output=True, text=True
