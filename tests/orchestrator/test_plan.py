@@ -80,7 +80,8 @@ def test_a_presets_shape_is_that_of_its_config_on_the_hub(name):
     path = f"HuggingFaceTB/{name}"
     ours, theirs = Shape.of(config_of(ModelSpec(path))), Shape.of(AutoConfig.from_pretrained(path))
     assert dataclasses.replace(ours, capabilities=theirs.capabilities) == theirs
-    assert vars(ours.capabilities) | {"miniature": None} == vars(theirs.capabilities) | {"miniature": None}
+    of_the_miniature = {"miniature": None, "head_factor": None}
+    assert vars(ours.capabilities) | of_the_miniature == vars(theirs.capabilities) | of_the_miniature
 
 
 @pytest.mark.parametrize(

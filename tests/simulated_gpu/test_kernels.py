@@ -46,7 +46,7 @@ def test_flex_attention_lowers_for_short_and_long_micro_batches():
 
 
 @needs_triton
-@pytest.mark.slow
+@pytest.mark.integration
 def test_flex_attention_lowers_with_gemmas_soft_cap_and_the_sinks_of_gpt_oss():
     assert_lowered([[tokens, *case] for tokens in (17, 4000) for case in ([8, 4, 256, 50.0], [64, 8, 64, None, True])])
 

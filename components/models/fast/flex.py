@@ -154,7 +154,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: 
     # Left to choose, Inductor takes its decoding kernel for fewer than 128 tokens, and then fails to compile it.
     settings: dict[str, Any] = {"kernel_options": {"FORCE_USE_FLEX_ATTENTION": True}}
     if options.softcap is not None:
-        settings["score_mod"] = _soft_capping(options.softcap)
+        settings["score_mod"] = _soft_capping(query.new_full((), options.softcap, dtype=torch.float32))
     if options.sinks is not None:
         settings["return_aux"] = AuxRequest(lse=True)
     with torch.autocast(query.device.type, enabled=False):
@@ -165,8 +165,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: BlockMask, options: 
     return output.transpose(1, 2)
 
 
-@functools.cache
-def _soft_capping(cap: float) -> Callable[..., Tensor]:
+def _soft_capping(cap: Tensor) -> Callable[..., Tensor]:
+    """The cap is a tensor, since under dynamic shapes a float would become a symbol that the kernel cannot lower."""
     return lambda score, batch, head, query, key: cap * (score / cap).tanh()
 
 
