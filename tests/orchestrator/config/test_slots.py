@@ -21,6 +21,7 @@ EVERY_SLOT["rollout"].remove("search_self_play")  # It needs an environment.
 BLIND = [("algo/advantage", name) for name in ("w_reinforce", "pass_at_k", "lens", "max_rl", "signed_rloo")]
 BLIND += [("algo/loss", name) for name in ("nft", "pacs", "sft", "kto", "distillation", "sdft", "sdpo")]
 MEANINGLESS = {frozenset({each, ("shaper", name)}) for each in BLIND for name in GROUPS["shaper"]}
+MEANINGLESS |= {frozenset({("algo/loss", "sdft"), ("rollout", name)}) for name in ("absolute_zero", "archer")}
 MEANINGLESS |= {
     frozenset({("algo/loss", loss), ("algo/correction", name)})
     for loss in ("rapid", "dppo", "vespo")
