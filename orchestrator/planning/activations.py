@@ -9,8 +9,7 @@ from components.models.fast.chunked_head import KEPT_ELEMENTS, SLICE_ELEMENTS
 from components.models.shape import Shape
 from components.models.spec import ModelSpec
 from components.utils.fast_path import FastPath
-
-_FLOAT32 = 4
+from orchestrator.planning.estimate import FLOAT32
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Activations:
     @property
     def _residual_bytes(self) -> int:
         """The residual stream has the precision of the embedding's weights."""
-        return self.compute_bytes if self.model.lora.rank or self.is_sharded else _FLOAT32
+        return self.compute_bytes if self.model.lora.rank or self.is_sharded else FLOAT32
 
     def _block(self, tokens: int) -> int:
         """Returns what one transformer block saves for the backward pass."""
@@ -65,7 +64,7 @@ class Activations:
         if self._is_lean:
             per_token += 2 * self._residual_bytes * shape.width + compute * normed_heads
         else:  # Norms keep float32 steps, the gate its activation, and attention its keys for every head.
-            per_token += (_FLOAT32 + self._residual_bytes) * 2 * shape.width + (_FLOAT32 + compute) * normed_heads
+            per_token += (FLOAT32 + self._residual_bytes) * 2 * shape.width + (FLOAT32 + compute) * normed_heads
             per_token += compute * (shape.mlp_width + 2 * (shape.query_width - shape.kv_width))
         if shape.experts_per_token:  # Each expert's output, and the activation of its gate.
             per_token += compute * (shape.experts_per_token * shape.width + shape.mlp_width)
@@ -77,7 +76,7 @@ class Activations:
             return tokens * (per_token + compute * shape.trained(self.model).adapter_inputs // shape.layers)
         per_token += compute * ((2 if self._is_lean else 5) * shape.width + shape.mlp_width)
         per_token += compute * shape.experts_per_token * shape.width
-        is_cast = not (self._is_lean or self.is_sharded or compute == _FLOAT32)
+        is_cast = not (self._is_lean or self.is_sharded or compute == FLOAT32)
         return tokens * per_token + is_cast * compute * shape.block_weights
 
     def _temporary(self, tokens: int) -> int:
@@ -91,7 +90,7 @@ class Activations:
         logits, kept = tokens * shape.vocabulary, KEPT_ELEMENTS[self.device_type]
         is_chunked = self._is_chunked
         if is_chunked and not self.reads_statistics:
-            return _FLOAT32 * min(logits, kept) + 16 * min(logits, SLICE_ELEMENTS[self.device_type])
+            return FLOAT32 * min(logits, kept) + 16 * min(logits, SLICE_ELEMENTS[self.device_type])
         head_bytes = self._residual_bytes + self.compute_bytes
         head_gradient = 0 if self.model.lora.rank else head_bytes * shape.vocabulary * shape.width
         return (16 if self.reads_statistics else 12) * (min(logits, kept) if is_chunked else logits) + head_gradient

@@ -91,12 +91,11 @@ def _decoding(policy: ModelMemory) -> int:
     return max(prompts, 16 * sequences * shape.vocabulary)
 
 
-def sized_engine(policy: ModelMemory, resident: int, host: int) -> SizedEngine:
-    """Gives the KV cache the room that `resident` bytes on the device and `host` bytes in main memory leave."""
+def sized_engine(policy: ModelMemory, taken: int, host: int) -> SizedEngine:
+    """Gives the KV cache the room that `taken` bytes on the device and `host` bytes in main memory leave."""
     engine, machine = policy.job.engine, policy.machine
     if not generates(policy) or not isinstance(engine, Native | VllmSpec):
         return SizedEngine(engine)
-    taken = resident + sum(working_memory(policy).values())
     if machine.gpu_memory:
         room = usable(machine.gpu_memory) - taken
     else:  # Other programs need main memory too.

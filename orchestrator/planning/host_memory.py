@@ -33,13 +33,13 @@ def host_memory(policy: ModelMemory) -> Sizes:
     if policy.machine.gpu_memory:
         on_cpu = sum(each.shape.weights for each in policy.shapes.frozen if each.device == "cpu")
         running["judges and reward models"] = ranks * FLOAT32 * on_cpu
-        if job.model.lora.rank and isinstance(engine, Vllm) and not engine.merge_lora:
+        if policy.is_lora and isinstance(engine, Vllm) and not engine.merge_lora:
             running["vLLM's weights while it sleeps"] = (
                 ranks * policy.compute_bytes * shape.weights // engine.tensor_parallel
             )
     if not policy.machine.gpu_memory and not policy.is_sharded:  # They are counted as resident.
         return always | running
-    merging = {"the result as its adapter is merged": _merging(policy) if job.model.lora.rank else 0}
+    merging = {"the result as its adapter is merged": _merging(policy) if policy.is_lora else 0}
     return always | largest(loading, running, merging)
 
 

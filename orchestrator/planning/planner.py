@@ -35,13 +35,14 @@ class Planner:
     def estimate(self) -> Estimate:
         policy = self.policy
         resident, host = self._models() | engine_weights(policy) | self._libraries(), host_memory(policy)
-        engine = sized_engine(policy, sum(resident.values()), sum(host.values()))
+        working = working_memory(policy)
+        engine = sized_engine(policy, sum(resident.values()) + sum(working.values()), sum(host.values()))
         on_server = isinstance(engine.spec, VllmServer)
         return Estimate(
             machine=self.machine,
             resident=_used(resident),
             updating=_used(policy.updating()),
-            generating=_used(working_memory(policy) | ({} if on_server else engine.peak)),
+            generating=_used(working | ({} if on_server else engine.peak)),
             host=_used(host),
             disk=_used(self._disk()),
             engine=engine.spec,
@@ -62,9 +63,8 @@ class Planner:
             sizes = {} if self.policy.is_offloaded else self.policy.state()
         else:  # The engine has the weights. The policy stays in main memory, unless a reward reads it.
             reads = any(reward.reads_policy for reward in self.job.scorer().rewards.values())
-            sizes = (
-                self.policy.loaded() if reads or not self.machine.gpu_memory else {}
-            ) | self.policy.state_of_roles()
+            sizes = self.policy.loaded() if reads or not self.machine.gpu_memory else {}
+            sizes |= self.policy.state_of_roles()
         on_device = (each for each in self.shapes.frozen if each.device != "cpu" or not self.machine.gpu_memory)
         frozen_bytes = 2 if self.machine.gpu_memory and self.machine.has_bfloat16 else FLOAT32
         return sizes | {"judges and reward models": frozen_bytes * sum(each.shape.weights for each in on_device)}
@@ -83,7 +83,7 @@ class Planner:
         downloads = {"downloaded models": 2 * sum(each.weights for each in (shapes.policy, *others) if each)}
         if not self.policy.trains:
             return downloads
-        one, is_lora = self.checkpoint_bytes, job.model.lora.rank > 0
+        one, is_lora = self.checkpoint_bytes, self.policy.is_lora
         at_once = job.checkpoint.keep_last + (job.checkpoint.keep_best and job.eval.every > 0) + 1
         merged = FLOAT32 * shapes.policy.weights if is_lora else 0  # Otherwise it links to the last checkpoint's.
         merged += FLOAT32 * sum(each.shape.weights for each in shapes.roles if each.role.loss)
