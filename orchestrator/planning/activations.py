@@ -26,15 +26,22 @@ class Activations:
     is_sharded: bool = False
     """FSDP2 gathers the weights in the compute precision."""
 
-    def in_update(self, tokens: int) -> int:
-        """Returns the peak of a forward and a backward pass over `tokens` tokens."""
+    def between_blocks(self, tokens: int) -> int:
+        """Returns what a forward pass over `tokens` tokens keeps of all blocks for the backward pass."""
         shape = self.shape
         if self.model.gradient_checkpointing:
-            kept, recomputed = shape.layers * tokens * self._residual_bytes * shape.width, self._block(tokens)
-        else:
-            kept, recomputed = shape.layers * self._block(tokens), 0
-        at_head = self._head(tokens) + tokens * shape.width * (3 * self._residual_bytes + self.compute_bytes)
-        return kept + max(at_head, recomputed + self._temporary(tokens))
+            return shape.layers * tokens * self._residual_bytes * shape.width
+        return shape.layers * self._block(tokens)
+
+    def at_head(self, tokens: int) -> int:
+        """Returns the peak while the loss is computed, and its gradient passes through the head."""
+        hidden_states = tokens * self.shape.width * (3 * self._residual_bytes + self.compute_bytes)
+        return self.between_blocks(tokens) + self._head(tokens) + hidden_states
+
+    def in_block(self, tokens: int) -> int:
+        """Returns the peak of the backward pass through a block."""
+        recomputed = self._block(tokens) if self.model.gradient_checkpointing else 0
+        return self.between_blocks(tokens) + recomputed + self._temporary(tokens)
 
     def without_gradient(self, tokens: int) -> int:
         """Returns the peak of a forward pass without gradients."""

@@ -64,7 +64,7 @@ def working_memory(policy: ModelMemory) -> Sizes:
     passes += [(shape, policy.tokens_per_rank)] if policy.trains else []
     passes += [(each.shape, policy.tokens_per_rank) for each in policy.shapes.roles]
     forward = max((policy.activations(each).without_gradient(tokens) for each, tokens in passes), default=0)
-    gathered = policy.gathered(shape, with_gradient=False)
+    gathered = policy.gathered(shape)
     # One weight at a time is merged in float32, or gathered.
     copies = 2 * FLOAT32 if policy.is_lora else 2 * policy.compute_bytes * policy.is_sharded
     syncing = (copies + policy.compute_bytes) * shape.largest_weight

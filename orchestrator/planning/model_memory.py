@@ -174,34 +174,48 @@ class ModelMemory:
         fast_path, device = self.job.fast_path, self.machine.device_type
         return Activations(shape, self.spec, fast_path, self.compute_bytes, device, statistics, self.is_sharded)
 
-    def gathered(self, shape: Shape, *, with_gradient: bool) -> int:
-        """Returns the weights that FSDP2 gathers: the embedding, the head, and the current and prefetched blocks."""
+    def gathered(self, shape: Shape) -> int:
+        """Returns the most that FSDP2 has gathered at once. A unit arrives in one buffer, and is copied from there."""
+        outer, block = self._units(shape)
+        return max(2 * outer, outer + 3 * block)
+
+    def _units(self, shape: Shape) -> tuple[int, int]:
+        """Returns the gathered size of the embedding with the head, and that of the largest block."""
         if not self.is_sharded:
-            return 0
+            return 0, 0
         outer = self.compute_bytes * shape.outer_weights
         in_blocks = self._gathered_whole(shape) - outer
-        block = in_blocks * shape.block_weights // max(1, shape.weights - shape.outer_weights)
-        if not with_gradient:  # A unit is gathered into one buffer, and copied from there.
-            return max(2 * outer, outer + 3 * block)
-        if self.is_lora:
-            return outer + 3 * block
-        # Beside the head's gradient, that of the block before waits in float32 to be summed. A block's own gradient
-        # grows only as its activations are freed.
-        return outer + self.compute_bytes * shape.largest_weight + 2 * block + FLOAT32 * shape.block_weights
+        return outer, in_blocks * shape.block_weights // max(1, shape.weights - shape.outer_weights)
+
+    def _peaks(self, shape: Shape) -> list[Sizes]:
+        """Returns what training a model holds at each of the moments that may be the update's peak."""
+        activations, tokens = self.activations(shape), self.tokens_per_rank
+        outer, block = self._units(shape)
+        held = outer + 2 * block  # The current block, and the prefetched one.
+        waiting = last = 0
+        if self.is_sharded and not self.is_lora:
+            held += self.compute_bytes * shape.largest_weight  # The head's gradient.
+            # The gradient of the block before waits to be summed. A block's own grows as its activations are freed.
+            waiting = FLOAT32 * shape.block_weights
+            last = (self.compute_bytes + FLOAT32) * shape.outer_weights  # The embedding's and the head's gradient.
+        return [
+            {ACTIVATIONS: activations.at_head(tokens), GATHERED: held},
+            {ACTIVATIONS: activations.in_block(tokens), GATHERED: held + waiting},
+            {ACTIVATIONS: activations.between_blocks(tokens), GATHERED: held + waiting + block},
+            {ACTIVATIONS: 0, GATHERED: last},
+        ]
 
     def updating(self) -> Sizes:
         """Returns what an update adds to `state`."""
         if not self.trains:
             return {}
-        tokens, shapes = self.tokens_per_rank, self.shapes
+        shapes = self.shapes
         trained = [self.shape, *([shapes.critic] if shapes.critic else [])]
-        teacher_forward = self.activations(shapes.teacher).without_gradient(tokens) if shapes.teacher else 0
-        sizes = {
-            ACTIVATIONS: max(teacher_forward, sum(self.activations(shape).in_update(tokens) for shape in trained)),
-            GATHERED: sum(self.gathered(shape, with_gradient=True) for shape in trained),
-        }
-        if self.is_sharded and not self.is_lora:  # Last comes the embedding's and the head's gradient.
-            sizes = largest(sizes, {GATHERED: (self.compute_bytes + FLOAT32) * self.shape.outer_weights})
+        peaks = [largest(*self._peaks(shape)) for shape in trained]
+        sizes = {name: sum(peak[name] for peak in peaks) for name in (ACTIVATIONS, GATHERED)}
+        if teacher := shapes.teacher:
+            forward = self.activations(teacher).without_gradient(self.tokens_per_rank)
+            sizes = largest(sizes, {ACTIVATIONS: forward, GATHERED: self.gathered(teacher)})
         unsummed = sum(map(self.trained, trained)) // self.shards if self.job.hardware.replicas > 1 else 0
         dequantised = self.compute_bytes * self.shape.largest_packed(self.spec)
         sizes |= {"gradients that wait for the other replicas": unsummed, "a dequantised matrix": dequantised}
