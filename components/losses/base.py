@@ -121,6 +121,8 @@ class Loss(Declaring, ABC):
     """True promises that such an episode's metrics are 0 too, which saves a forward pass. It is not inherited."""
     replaces_prompts = False
     """Whether it sets `Episode.teacher_prompt`."""
+    reads_solutions = False
+    """Whether it needs a solution or an answer in the task of every episode that it trains on."""
     reads_advantages = True
     """Whether it uses `tokens.advantages`."""
     reads_success_rate = False

@@ -86,6 +86,7 @@ class Sdft(SelfDistillation):
     share: Share = 0.5
     top_k: PositiveInt | None = 100
     template: str = "\n\n{context}"
+    reads_solutions = True
 
     def hint(self, episode: Episode, group: Group) -> str:
         task = episode.task

@@ -34,7 +34,7 @@ class Archer(RolloutStrategy):
     """
 
     roles = (_CRITIC,)
-    trains_on_groups = False
+    trains_on_groups, writes_prompts = False, True
 
     def __init__(
         self,

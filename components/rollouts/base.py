@@ -203,6 +203,8 @@ class RolloutStrategy(Declaring, ABC):
     """Whether it is refused in an environment."""
     needs_environment = False
     proposes_tasks = False
+    writes_prompts = False
+    """Whether it trains on prompts of its own making, whose tasks have neither a solution nor an answer."""
     trains_on_groups = True
     """It is False where only its auxiliary batches are trained on, so that shapers and filters have no effect."""
     replaces_prompts = False

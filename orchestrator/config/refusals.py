@@ -7,14 +7,11 @@ from typing import TYPE_CHECKING
 
 from components.guidance.base import NoGuidance
 from components.losses.corrections import Uncorrected
-from components.losses.self_distillation import Sdft
 from components.regularisers.reference import NO_4_BIT_SOUP, Soup
 from components.rewards.verifiers import EnvReward, NoVerifier
-from components.rollouts.archer import Archer
 from components.rollouts.asynchronous import Asynchronous
 from components.rollouts.offline import Offline, ScoredPairs
 from components.rollouts.reflect_retry import ReflectRetry
-from components.rollouts.synthesis.absolute_zero import AbsoluteZero
 from components.types.needs import OLD_VALUES, Need
 
 if TYPE_CHECKING:
@@ -66,9 +63,9 @@ def meaningless(job: Job) -> Iterator[str]:
         )
     if job.rollout.proposes_tasks and not job.curriculum.takes_new_tasks:
         yield "This curriculum chooses by an earlier run's history, which new tasks lack. Set curriculum=uniform."
-    if isinstance(algo.loss, Sdft) and isinstance(job.rollout, AbsoluteZero | Archer):
+    if algo.loss.reads_solutions and job.rollout.writes_prompts:
         yield (
-            "This rollout strategy trains on prompts of its own, which have no solution to show sdft's teacher. "
+            "This rollout strategy trains on prompts of its own, which have no solution for this loss to read. "
             "Set rollout=group, or choose another loss."
         )
     if algo.train_policy_from is None and not any(role.loss for role in job.models.values()):

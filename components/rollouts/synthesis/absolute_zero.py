@@ -40,7 +40,7 @@ class AbsoluteZero(RolloutStrategy):
     invalid one earns -1.
     """
 
-    single_turn_only, proposes_tasks = True, True
+    single_turn_only, proposes_tasks, writes_prompts = True, True, True
 
     def __init__(
         self,

@@ -117,7 +117,7 @@ CHOICES = [f"{group}={name}" for group, names in catalogue.groups().items() for 
         ("hardware=slurm hardware.server_nodes=1", "Set engine=vllm_server"),
         ("hardware=slurm hardware.server_nodes=1 hardware.image=a.sif", "set engine.urls"),
         ("stauts", "Did you mean status?"),
-        ("algo=sdft rollout=absolute_zero", "no solution to show sdft's teacher"),
+        ("algo=sdft rollout=absolute_zero", "no solution for this loss to read"),
         ("--nonsense", "unrecognized arguments"),
         ("--learning_rate=1e-5", "Baton's nearest is optim.lr"),
     ],
