@@ -55,7 +55,7 @@ class Offline(RolloutStrategy):
         for group in groups:
             for episode, seed in zip(group.episodes, plan.seeds(len(group.episodes)), strict=True):
                 episode.seed = seed
-        too_long = {task.id for task in tasks} - {group.task.id for group in groups}
+        too_long = {task.id for task in tasks if any(self.replies(task))} - {group.task.id for group in groups}
         return Rollouts(groups, metrics={"data/too_long": len(too_long)})
 
     def sources(self, task: Task) -> list[GivenResponse]:
@@ -160,10 +160,13 @@ class Labelled(Offline):
     def check(self, tasks: Sequence[Task]) -> None:
         super().check(tasks)
         if self.less_value and not self._has_started:  # Later calls only check tasks before they are added.
-            self._tasks, self._advantages = tasks, advantages_over_values(tasks)
+            self._advantages = advantages_over_values(tasks)
 
     def start(self, tasks: Sequence[Task]) -> None:
-        self._has_started = True
+        """The values of the training rows are estimated anew, so that no held-out reward enters them."""
+        self._tasks, self._has_started = tasks, True
+        if self.less_value:
+            self._advantages |= advantages_over_values(tasks)
 
     def add_tasks(self, tasks: Sequence[Task]) -> None:
         """The values of new prompts are estimated from all rows so far. Earlier rows keep their advantages."""

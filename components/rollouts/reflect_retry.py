@@ -45,6 +45,7 @@ class ReflectRetry(RolloutStrategy):
             retry = first.branch(kept := first_tokens(first)[pivot], seed, trained=False)
             advice = self.advice.replace("{advice}", sampler.text.as_plain_text(reflection.response))
             retry.sampling_prompt, retry.source = sampler.hinted_prompt(first, advice), Source.ADOPTED
+            first.supports = first.supports and first.supports.between(kept, first.length)
             first.opening, first.turns, first.measured = retry.opening, first.turns[pivot:], {}
             discarded += kept + reflection.generated
             retries.append(retry)

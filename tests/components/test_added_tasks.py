@@ -200,6 +200,16 @@ def test_a_new_rows_value_comes_from_all_rows_and_earlier_advantages_stay():
     assert [[advantage for _, _, advantage in rollout.replies(each)[0]] for each in rows] == [[], [0.5], [1]]
 
 
+def test_no_held_out_reward_enters_the_value_of_a_training_row():
+    rows = [task(str(number), solution="x", reward=reward) for number, reward in enumerate((0, 0.6, 1, 1))]
+    rollout = Labelled(less_value=True)
+    rollout.check(rows)
+    rollout.start(rows[:2])
+    # The mean is 0.3 over the training rows, and 0.65 over all.
+    assert [advantage for _, _, advantage in rollout.replies(rows[1])[0]] == [0.3]
+    assert rollout.roll_out(plan(rows[:2])).metrics["data/too_long"] == 0
+
+
 def test_a_curriculum_that_selects_from_a_history_refuses_new_tasks(tmp_path):
     visits = [{"task_id": "a", "attempts": 2, "correct": correct} for correct in (0, 1)]
     (tmp_path / "history.jsonl").write_text("".join(json.dumps(visit) + "\n" for visit in visits))

@@ -14,6 +14,7 @@ from components.engines.stopping import StoppingEarly
 from components.models.chat.prompts import PromptFormat
 from components.models.policy import Policy
 from components.models.spec import TINY, ModelSpec
+from components.rollouts.reflect_retry import ReflectRetry
 from components.types import Author, Episode, StopReason, Supports, Task
 from components.utils.fast_path import FastPath
 from components.utils.line_breaks import with_line_breaks
@@ -165,3 +166,10 @@ def test_further_sets_have_their_own_size_and_samples(project, capsys):
     assert command("eval", *QUICK, *words, "run_dir=evaluated") == 0
     assert "eval/mine/pass_at_4" in RunFolder(project / "evaluated").metrics()[0]
     assert "\nmine " in capsys.readouterr().out
+
+
+def test_the_turns_after_a_reflections_pivot_keep_their_own_kept_tokens(project, monkeypatch):
+    monkeypatch.setattr(ReflectRetry, "pivot", staticmethod(lambda reflection, turns: turns - 1))
+    words = ("algo=reflect_retry", "env=unary_feedback", "env.verifier=random", "episode.max_turn_tokens=4")
+    words += ("rollout.reflection_tokens=2", "rollout.attempt_tokens=8", "sampling.top_k=5", "steps=1", "eval.every=0")
+    assert train(project / "run", *words).metrics()[-1]["policy/gap"] < 1e-4
