@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from components.data.cells import UnfitRow
-from components.data.values import BadValue, as_prompt, json_or_python, reply_text
+from components.data.values import THINKING_PARTS, BadValue, as_prompt, json_or_python, reply_text
 from components.types import Message
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -15,7 +15,6 @@ Tools = Sequence[Mapping[str, Any]]
 
 _RESULT_ROLES = ("observation", "function", "function_response", "tool_response", "ipython")
 _CALL_ROLES = ("function_call", "tool_call")
-_REASONING_PARTS = ("thinking", "reasoning")
 
 
 def read_tools(cell: Any, *, pads_fields: bool = False) -> list[Mapping[str, Any]]:
@@ -71,7 +70,7 @@ def reasoning_and_text(reply: Message) -> tuple[str, str]:
     thoughts = [reply[name] for name in REASONING_FIELDS if isinstance(reply.get(name), str) and reply[name].strip()]
     content = reply.get("content") or ""
     if isinstance(content, list):
-        parts = [part for part in content if isinstance(part, dict) and part.get("type") in _REASONING_PARTS]
+        parts = [part for part in content if isinstance(part, dict) and part.get("type") in THINKING_PARTS]
         inner = (part.get(part["type"]) or part.get("text") or "" for part in parts)
         thoughts += [_text(each) for each in inner]
         content = [part for part in content if part not in parts]

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from components.data.cells import UnfitRow, column
 from components.data.conversations import ROLES, reasoning_and_text
+from components.data.names import LABEL
 from components.types import GivenResponse, Message, Task
 
 Response = str | Sequence[Message]
@@ -60,7 +61,7 @@ def labelled_responses(task: Task) -> list[tuple[Task, Response, float]]:
     """Its one response with its label or score, or its pair as 1 and 0. Each comes after the prompt that it answers."""
     if "chosen" in task.columns:
         return [(task, response, label) for response, label in zip(pair_of(task), (1.0, 0.0), strict=True)]
-    label = column(task, "label", "reward", "score", "is_correct", "correct")
+    label = column(task, *LABEL)
     given = task.given.get("labelled") or task.given.get("response")
     if given and [name.casefold() for name in given.columns] != ["label"]:
         asked, response = _asked(task, given), _simplified(given.messages)

@@ -17,7 +17,6 @@ from components.types import GivenResponse, Message, Task
 
 _RESPONSE = ("response", "reply", "assistant")
 _MODEL_OUTPUT = ("model_response", "model_output", "generation", "prediction", "responses")
-_LABEL = ("label", "reward", "score", "is_correct", "correct")
 _REASONING = (
     *("reasoning_content", "reasoning", "thinking", "thought", "chain_of_thought", "cot", "complex_cot"),
     *("complex_co_t", "rationale", "explanation"),
@@ -67,9 +66,9 @@ class GivenColumns:
         labelled = []
         if choices.solution:
             written = [solution, answer]
-        elif first(_LABEL) and (completion or response or output):  # The label is of that, and not of a reference.
+        elif first(names.LABEL) and (completion or response or output):  # The label is of that, and not of a reference.
             labelled = [column for column in (completion, response, output) if column]
-            reference = answer if answer and plain_name(answer.name) not in _LABEL else None
+            reference = answer if answer and plain_name(answer.name) not in names.LABEL else None
             written = [completion, solution, reference, response, output]
         else:
             written = [completion, solution, *((answer, response) if choices.answer else (response, answer)), output]

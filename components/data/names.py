@@ -7,6 +7,7 @@ Tiers = tuple[tuple[str, ...], ...]
 
 CONVERSATION = ("messages", "conversation", "conversations")
 SYSTEM = ("system", "system_prompt")
+LABEL = ("label", "reward", "score", "is_correct", "correct")
 WORKING = ("solution", "worked_solution", "canonical_solution")
 
 PROMPT: Tiers = (

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -16,7 +17,7 @@ _ROLES = {"human": "user", "gpt": "assistant"}
 _CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 _HASH_MARK = re.compile(r"(?:^|\s)####(?!#)(.*)")
 _TEXT_PARTS = ("text", "input_text", "output_text")
-_THINKING_PARTS = ("thinking", "reasoning")
+THINKING_PARTS = ("thinking", "reasoning")
 _BRACES = re.compile(r"\\.|[{}]")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
@@ -88,7 +89,7 @@ def reply_text(message: Message) -> str:
     content = message["content"]
     if not isinstance(content, list):
         return content
-    content = [part for part in content if not (isinstance(part, dict) and part.get("type") in _THINKING_PARTS)]
+    content = [part for part in content if not (isinstance(part, dict) and part.get("type") in THINKING_PARTS)]
     for part in content:
         if not isinstance(part, str) and not _is_text_part(part):
             kind = part.get("type") if isinstance(part, dict) else type(part).__name__
@@ -132,7 +133,7 @@ def _last_boxes(text: str) -> list[str]:
     contents: list[str] = []
     following = len(text)
     for box in reversed(list(_BOX.finditer(text))):
-        end = _closing_brace(text, box.end(), following)
+        end = closing_brace(text, box.end(), following)
         if end is None or (contents and not _is_listing(text[end + 1 : following])):
             break
         contents.insert(0, text[box.end() : end].strip())
@@ -140,7 +141,8 @@ def _last_boxes(text: str) -> list[str]:
     return contents if len(set(contents)) > 1 else contents[-1:]
 
 
-def _closing_brace(text: str, start: int, limit: int) -> int | None:
+def closing_brace(text: str, start: int, limit: int = sys.maxsize) -> int | None:
+    """The position of the brace that closes the one just before `start`, if that comes before `limit`."""
     depth = 1
     for token in _BRACES.finditer(text, start, limit):
         depth += {"{": 1, "}": -1}.get(token[0], 0)
@@ -172,7 +174,7 @@ def _as_message(item: Any, number: int) -> Message:
     message = {key: value for key, value in item.items() if value is not None}
     role = _whole_characters(item["role"]).strip().lower()
     message["role"] = _ROLES.get(role, role)
-    if "content" not in message and "tool_calls" not in message:
+    if message.keys().isdisjoint(("content", "tool_calls", "function_call")):
         raise BadValue(f'has no content in message {number}. Write {{"role": "user", "content": "..."}}')
     if not isinstance(message.get("content"), list):
         message["content"] = as_text(message.get("content"))

@@ -29,7 +29,7 @@ class AdversarialCritic(Composite):
     the response fails that check alone. Or else `validator(task, response, claim)` says whether it is true.
     """
 
-    roles = (_CRITIC,)
+    roles = trained_roles = (_CRITIC,)
 
     def __init__(
         self,

@@ -36,10 +36,14 @@ class Detection(ScaledCoordinates, RowReward[Objects]):
     progressive: bool = True
     stricter_from: Count = 1500
     name = "detection"
-    advice = 'Give each row a list such as [{"bbox_2d": [x1, y1, x2, y2], "label": "cat"}] as its answer, in pixels.'
+    advice = (
+        'Give each row a list such as [{"bbox_2d": [x1, y1, x2, y2], "label": "cat"}] as its answer, in pixels. '
+        'For an image without objects, write the text "[]".'
+    )
 
     def expected(self, task: Task) -> Objects:
-        if (boxes := _boxes(structured(answer_of(task), "the answer"))) is None:
+        given = structured(answer_of(task), "the answer")  # A list of one is read as its item.
+        if (boxes := _boxes([given] if isinstance(given, dict) else given)) is None:
             raise UnfitRow("the answer is not a list of labelled boxes with an area")
         return Objects(boxes, self.pixels_per_unit(task))
 

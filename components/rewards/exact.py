@@ -1,20 +1,17 @@
 """The answer, letter for letter."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
 from components.data.scripts import normal_form
 from components.errors import ConfigError
 from components.rewards.answers.extraction import final_words
-from components.rewards.answers.notation import fold, trim_lines
+from components.rewards.answers.notation import fold, trim_lines, without_text_commands
 from components.rewards.answers.references import members_of
 from components.rewards.base import Reward
 from components.rewards.rows import said
 from components.rewards.scoring.failures import not_scored, refuse_tasks
 from components.types import Episode, Score, Task
-
-_LATEX_TEXT = re.compile(r"\\text(?:bf)?\{([^{}]*)\}")
 
 
 class ExactReward(Reward):
@@ -59,8 +56,8 @@ class ExactReward(Reward):
         if answer != expected and self.read == "final":
             marked = final_words(trim_lines(text), whole_line=any(mark in reference for mark in (". ", "! ", "?")))
             answer = self._form(marked or "")
-            if answer != expected and (wrapped := _LATEX_TEXT.fullmatch(answer)):
-                answer = self._form(wrapped[1])
+            if answer != expected:
+                answer = self._form(without_text_commands(answer))
         return Score(float(answer == expected), answer == expected, final_answer=answer or None)
 
     def _form(self, text: str) -> str:

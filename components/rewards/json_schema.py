@@ -37,16 +37,19 @@ class JsonSchema(RowReward[tuple[Any, list[Any]]]):
         if not isinstance(schema, dict):
             raise UnfitRow("it has no schema")
         validator = _validator(json.dumps(schema))
+        if not (task.answer and self.match_answer):
+            return validator, []
+        is_array = schema.get("type") == "array" or not schema.keys().isdisjoint(("items", "prefixItems"))
         try:
-            answers = [strict_json(task.answer)] if task.answer and self.match_answer else []
+            readings = _as_arrays(task.answer) if is_array else [strict_json(task.answer)]
         except ValueError as error:
             raise UnfitRow(f"the answer is not JSON ({error})") from None
-        if not all(map(validator.is_valid, answers)):
+        if not (fitting := list(filter(validator.is_valid, readings))):
             raise UnfitRow("the answer does not fit its own schema")
-        return validator, answers
+        return validator, fitting[:1]
 
     def reference(self, task: Task) -> str | None:
-        return task.answer if self.match_answer else None
+        return next((json.dumps(answer, ensure_ascii=False) for answer in self.expected(task)[1]), None)
 
     def grade(self, response: str, expected: tuple[Any, list[Any]]) -> Score:
         validator, answers = expected
@@ -57,6 +60,19 @@ class JsonSchema(RowReward[tuple[Any, list[Any]]]):
             return Score(0.0, False, {"parses": 0.0, "valid": 0.0})
         correct = valid and all(same_json(answer, value) for answer in answers)
         return Score((valid + correct) / 2, correct, {"parses": 1.0, "valid": float(valid)})
+
+
+def _as_arrays(answer: str) -> list[list[Any]]:
+    """The arrays that an answer may stand for, since the data's reader gives a list of one as its item."""
+    try:
+        value = strict_json(answer)
+    except ValueError:
+        if answer.lstrip().startswith(("[", "{")):
+            raise
+        return [[answer]]
+    if isinstance(value, list):
+        return [value, [value]]
+    return [[value]] if isinstance(value, dict) else [[value], [answer]]
 
 
 def strict_json(text: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from components.data.cells import UnfitRow, answer_of, column, structured
 from components.rewards.answers.extraction import final_words
-from components.rewards.answers.notation import fold, trim_lines
+from components.rewards.answers.notation import fold, trim_lines, without_text_commands
 from components.rewards.rows import RowReward, verdict
 from components.types import Score, Task
 
@@ -61,7 +61,8 @@ class MultipleChoice(RowReward[tuple[str, list[str]]]):
 
     def grade(self, response: str, expected: tuple[str, list[str]]) -> Score:
         right, options = expected
-        chosen = _chosen(fold(final_words(trim_lines(response), whole_line=True) or ""), options)
+        answer = fold(final_words(trim_lines(response), whole_line=True) or "")
+        chosen = _chosen(answer, options) or _chosen(fold(without_text_commands(answer)), options)
         return verdict(chosen == right, chosen)
 
 

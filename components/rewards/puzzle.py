@@ -2,6 +2,7 @@
 
 import base64
 import pickle
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,9 @@ from components.sandbox.runner import Outcome, Runner, recorded
 from components.sandbox.spec import Sandbox
 from components.types import Episode, Score, Task
 from components.utils.optional import require
+
+_ASKING = threading.Lock()
+"""The sandbox answers one question at a time, and an environment's episodes ask from threads of their own."""
 
 
 class PuzzleReward(RowChecked[dict[str, Any]]):
@@ -76,9 +80,10 @@ class PuzzleReward(RowChecked[dict[str, Any]]):
         return in_sandbox(Score(reward, correct, {"credit": credit}, answer, success=correct), outcome)
 
     def _ask(self, message: dict[str, Any]) -> Outcome:
-        with recorded() as outcome:
-            self._process = self._process or self._runner.start("puzzle")
-            outcome.replies.extend(self._process.ask(message))
-        if outcome.exceeded or outcome.fault:
-            self.close()
+        with _ASKING:
+            with recorded() as outcome:
+                self._process = self._process or self._runner.start("puzzle")
+                outcome.replies.extend(self._process.ask(message))
+            if outcome.exceeded or outcome.fault:
+                self.close()
         return outcome

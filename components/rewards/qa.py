@@ -9,7 +9,7 @@ from typing import Literal
 
 from components.data.cells import UnfitRow, column, structured
 from components.rewards.answers.extraction import final_words
-from components.rewards.answers.notation import trim_lines
+from components.rewards.answers.notation import trim_lines, without_text_commands
 from components.rewards.rows import RowReward
 from components.types import Score, Task
 
@@ -56,7 +56,7 @@ class QuestionAnswering(RowReward[list[str]]):
 
 
 def normalised(text: str) -> list[str]:
-    bare = _PUNCTUATION.sub(lambda found: found["kept"] or "", text.lower())
+    bare = _PUNCTUATION.sub(lambda found: found["kept"] or "", without_text_commands(text).lower())
     return [word for word in bare.split() if word not in ("a", "an", "the")]
 
 

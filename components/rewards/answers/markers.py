@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from components.data.values import closing_brace
+
 _BOX = re.compile(r"\\(?:boxed|fbox) ?(?:\{|(?<= )(?P<bare>[^\s{]{1,40}?)(?=[.,]?(?:\s|$)))")
 _BLANK = re.compile(r"(?:[ ?_~]|\.\.\.|\\[ ,;_]|\\(?:q?quad|square|[lc]?dots)|\\(?:[hv]?phantom|hspace) ?\{.*\})*+")
-_BRACE = re.compile(r"\\.|[{}]")
 _MARKER = re.compile(
     r"""(?imx)
       (?P<tag><answer>)
@@ -37,24 +38,15 @@ def boxes(text: str) -> list[Marked]:
         if box["bare"]:
             content, position = box["bare"], box.end()
         else:
-            close = _closing_brace(text, box.end())
+            close = closing_brace(text, box.end())
             if close is None:
                 return [*found, Marked(None, box.start(), len(text))]
             content, position = " ".join(text[box.end() : close].split()), close + 1
-        if content.startswith(r"\boxed{") and _closing_brace(content, 7) == len(content) - 1:
+        if content.startswith(r"\boxed{") and closing_brace(content, 7) == len(content) - 1:
             content = content[7:-1].strip()
         if not _BLANK.fullmatch(content):
             found.append(Marked(content, box.start(), position))
     return found
-
-
-def _closing_brace(text: str, start: int) -> int | None:
-    depth = 1
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return brace.start()
-    return None
 
 
 def announcements(text: str, start: int = 0) -> list[Marked]:

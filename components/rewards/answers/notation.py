@@ -12,6 +12,7 @@ LONGEST_ANSWER = 1000
 
 FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi"
 
+_TEXT_COMMAND = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm))\{([^{}]*)\}")
 _CHARACTERS = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
     | dict.fromkeys("−–‒‑‐", "-")
@@ -81,3 +82,8 @@ def fold(text: str, *, ignore_case: bool = True) -> str:
     if re.fullmatch(r"\(?[A-Za-z]\)", bare):
         bare = bare.strip("()")
     return bare.casefold() if ignore_case else bare
+
+
+def without_text_commands(text: str) -> str:
+    r"""`\text{Paris}` and `\mathbf{Paris}` are both `Paris`."""
+    return _TEXT_COMMAND.sub(r"\1", text)

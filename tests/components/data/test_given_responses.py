@@ -141,6 +141,12 @@ def test_sharegpts_calls_train(write, turns):
     assert "Looks it up." in found[0][0]
 
 
+def test_a_function_call_without_content_trains(write):
+    call = {"role": "assistant", "content": None, "function_call": {"name": "tide", "arguments": '{"port": "Alby"}'}}
+    row = {"messages": [{"role": "user", "content": "Tide?"}, call]}
+    assert learned(load(write("rows.jsonl", [row]))[0], "qwen2_5") == [TIDE]
+
+
 def test_rows_that_differ_only_in_their_reasoning_are_no_repeats(write):
     (row, _), other = rows_of("sft_reasoning_content.jsonl"), rows_of("sft_reasoning_content.jsonl")[0]
     other["messages"][-1]["reasoning_content"] = "Seven sixes."

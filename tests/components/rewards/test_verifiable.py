@@ -1,15 +1,18 @@
 import json
 import math
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from pytest import approx
 
+from components.data.file import File
 from components.data.generated.puzzles import Puzzles
 from components.errors import DataError
 from components.rewards.brier import Brier
+from components.rewards.detection import Detection
 from components.rewards.exact import ExactReward
 from components.rewards.functions.custom import as_reward
 from components.rewards.instructions import Instructions
@@ -70,6 +73,9 @@ BRIER = Brier(MathReward())
         (PatchSimilarity(), PATCH, "x = 2", -1, False),
         *((MultipleChoice(), CHOICE, text, 1, True) for text in ("B", "(b)", "Answer: B. dog", "dog", r"\boxed{B}")),
         *((MultipleChoice(), CHOICE, text, 0, False) for text in ("A or B", "B or A", "B. cat", "", "B, C", "a cow")),
+        *((MultipleChoice(), CHOICE, text, 1, True) for text in (r"\boxed{\text{B}}", r"\boxed{\textbf{(B) }dog}")),
+        (MultipleChoice(), CHOICE, r"\boxed{\text{A} or \text{B}}", 0, False),
+        (QuestionAnswering(), QA, r"\boxed{\text{Eiffel Tower}}", 1, True),
         (MultipleChoice(), task(answer="1", choices=["cat", "dog"]), "B", 1, True),
         (MultipleChoice(), task(answer="dog", A="cat", B="dog"), "B", 1, True),
         (QuestionAnswering(), QA, "<answer>eiffel tower!</answer>", 1, True),
@@ -189,6 +195,9 @@ def test_a_verifier_that_executes_the_answer_does_so_in_the_sandbox(tmp_path):
             assert score(reward, f"open({str(tmp_path / 'new')!r}, 'w')", each).reward == 0
         wrong = score(reward, "1 + 1", tasks["countdown"])
         assert (wrong.reward, 0 < wrong.parts["credit"] < 1) == (0, True)
+        with ThreadPoolExecutor(4) as threads:  # As the episodes of an environment ask their verifier.
+            asked = [Episode(tasks["countdown"], response=text) for text in (tasks["countdown"].solution, "1") * 3]
+            assert list(threads.map(lambda each: reward.score([each])[0].reward, asked)) == [1, 0] * 3
         assert score(reward, "9**9**9", tasks["binary_matrix"]).failure == Failure.TIMEOUT
         assert score(reward, tasks["countdown"].solution, tasks["countdown"]).correct
     assert not (tmp_path / "new").exists()
@@ -222,3 +231,24 @@ def test_functions_in_trls_and_verls_forms_get_their_columns():
     assert "finite" in score(as_reward(of_verls_batches), "7", of).detail
     with pytest.raises(DataError, match="lacks its argument 'level'"):
         as_reward(of_trl).check([task()])
+
+
+def from_a_file(folder, **row):
+    (folder / "rows.jsonl").write_text(json.dumps({"prompt": "List them.", **row}))
+    return File(str(folder / "rows.jsonl"), validation_size=0, test_size=0).load().train[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "items"),
+    [([5], "integer"), (["5"], "string"), (["Ada"], "string"), ([{"n": 1}], "object"), ([[1, 2]], "array")],
+)
+def test_a_json_array_of_one_item_stays_an_array(tmp_path, answer, items):
+    of = from_a_file(tmp_path, answer=answer, schema={"items": {"type": items}})
+    assert score(JsonSchema(), json.dumps(answer), of).reward == 1
+    assert score(JsonSchema(), json.dumps(answer * 2), of).reward == 0.5
+    assert json.loads(JsonSchema().reference(of)) == answer
+
+
+def test_an_image_may_show_a_single_object(tmp_path):
+    answer = [{"bbox_2d": [1, 1, 5, 5], "label": "cat"}]
+    assert score(Detection(), json.dumps(answer), from_a_file(tmp_path, answer=answer)).reward == 3
