@@ -10,8 +10,10 @@ from components.models.spec import TINY
 from orchestrator.commands._arguments import Parser, add_config_arguments, composed_from, request_from
 from orchestrator.config.job import check
 from orchestrator.console import console
+from orchestrator.recipes.stages import placeholder
 
 _OTHER_FORMATS = ["*/*", "*.gguf", "*.onnx", "*.h5", "*.msgpack", "*.ot", "*.tflite", "*.pth"]
+_MODEL_KEYS = ("model", "teacher", "critic", "reference", "reranker", "embedder")
 
 
 def main(arguments: list[str]) -> int:
@@ -29,7 +31,8 @@ def main(arguments: list[str]) -> int:
         _fetch_model(path, revision)
     sources = {}
     for config, job in zip(configs, jobs, strict=True):
-        sources[json.dumps(config["data"])] = job.data
+        if config["data"].get("path") != placeholder("data.path"):
+            sources[json.dumps(config["data"])] = job.data
         sources |= {json.dumps(config["eval"]["sets"][name]["data"]): each.data for name, each in job.eval.sets.items()}
     for data in sources.values():
         splits = data.load()
@@ -38,15 +41,17 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _models(node: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
-    """Yields the path and revision of the policy, and of any teacher, critic, reward model or local judge."""
+def _models(node: Mapping[str, Any], parent: str = "") -> Iterator[tuple[str, str | None]]:
+    """Yields the path and revision of the policy, and of every other model that a run loads."""
     for key, value in node.items():
         if isinstance(value, Mapping):
-            if key in ("model", "teacher", "critic", "reference") and value.get("path"):
+            if (parent == "models" or key in _MODEL_KEYS) and value.get("path"):
                 yield value["path"], value.get("revision")
             if key == "judge" and value.get("model") and not value.get("url"):
                 yield value["model"], None
-            yield from _models(value)
+            yield from _models(value, key)
+        elif parent == "decoder" and key.endswith("_path") and value:
+            yield value, None
 
 
 def _fetch_model(path: str, revision: str | None) -> None:

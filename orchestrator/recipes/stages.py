@@ -31,7 +31,7 @@ class Stage:
     def overrides(self, folders: Mapping[str, Path] | None = None) -> list[str]:
         """Returns all overrides. Without the earlier stages' `folders`, placeholders let the config be checked."""
         paths = {
-            key: f"{folders[stage]}{rest}" if folders else _placeholder(key)
+            key: f"{folders[stage]}{rest}" if folders else placeholder(key)
             for key, (stage, rest) in self.inputs.items()
         }
         return [*self.settings.values(), *as_overrides(paths)]
@@ -137,5 +137,6 @@ def _input(value: str, name: str, earlier: Sequence[Stage]) -> tuple[str, str]:
     return found["stage"], found["rest"] or ""
 
 
-def _placeholder(key: str) -> str:
+def placeholder(key: str) -> str:
+    """Returns what stands for an earlier stage's output under this key, until that stage has run."""
     return str(catalogue.shipped("conf") / "config.yaml") if key.startswith(("data.", "curriculum.")) else TINY
