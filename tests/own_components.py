@@ -32,6 +32,10 @@ def constant(response):
     return 0.2
 
 
+def length(response):
+    return len(response)
+
+
 def broken(response):
     raise ConnectionError("the judge is down")
 

@@ -101,10 +101,15 @@ class Args(GuidedDecoding):
 
         reward, task_of = as_reward(self.reward), dict(zip(map(tuple, text.encode(tasks)), tasks, strict=True))
         reward.check(tasks)
+        lengths = sorted(set(map(len, task_of)), reverse=True)
+
+        def episode(read: tuple[int, ...], said: Sequence[int]) -> Episode:
+            # A request that lost its place in the KV cache starts again with its response so far after the prompt.
+            end = next(end for end in lengths if end <= len(read) and read[:end] in task_of)
+            return Episode(task_of[read[:end]], response=text.decode([*read[end:], *said]))
 
         def rewards(continuations: list[Continuation]) -> list[float]:
-            episodes = [Episode(task_of[prompt], response=text.decode(said)) for prompt, said in continuations]
-            scores = score_safely(reward, episodes)
+            scores = score_safely(reward, [episode(*each) for each in continuations])
             if failed := next((score for score in scores if score.reward is None), None):
                 raise RunError(f"decoder.reward could not score a part of a response: {failed.detail}")
             return [score.reward or 0.0 for score in scores]

@@ -63,7 +63,8 @@ def run(job: Job, splits: Splits, scorer: Scorer, folder: RunFolder, layout: Ran
         if job.decoder.changes_logits:
             for role in job.decoder.roles:
                 require_same_tokenizer(runtime.trainer, model_key(role), POLICY)
-            runtime.trainer.engines.add_guided([task.to_plain() for task in tasks])
+            every_task = [*tasks, *(task for own in runtime.splits.sets.values() for task in own)]
+            runtime.trainer.engines.add_guided([task.to_plain() for task in every_task])
             runtime = replace(runtime, sampler=replace(runtime.sampler, engine=GUIDED))
         display = Display(len(tasks))
         display.say(_summary(job, runtime, folder, split, estimate))
@@ -111,7 +112,8 @@ def _kept_samples(tasks: Sequence[Task], problems: Sequence[Problem], keep: str)
         ]
         best = sorted((each for each in whole if each["reward"] is not None), key=lambda each: -each["reward"])[:1]
         kept = best if keep == "best" else [each for each in whole if each["correct"]]
-        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category} | _images(task)
+        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category, "tools": task.tools or None}
+        about |= _images(task)
         for response in dict.fromkeys(each["response"] for each in kept):
             yield {name: value for name, value in about.items() if value is not None} | {"completion": response}
 

@@ -9,7 +9,7 @@ from components.errors import ConfigError, RunError
 from orchestrator.console import near
 from orchestrator.printable import printable
 from orchestrator.runs.files import read_lines
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import SET_PREFIX, RunFolder
 from orchestrator.runs.study_folder import StudyFolder
 
 _SCORES_IN_REPR = ("pass_at_1", "reward", "loss")
@@ -67,7 +67,7 @@ class Run:
         if not matching:
             known = ", ".join(f"{name} at step {number}" for name, number in stored) or "none"
             raise RunError(f"The run in {near(self.path)} has no such evaluation. It has: {known}.")
-        name, number = max(matching, key=lambda each: (each[1], each[0]))
+        name, number = max(matching, key=lambda each: (each[1], not each[0].startswith(SET_PREFIX), each[0]))
         return list(read_lines(self._folder.eval_file(name, number)))
 
     @property

@@ -7,11 +7,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+import baton
+from components.data.file import File
 from components.engines.native.guided import Rescored
 from components.models.policy import Policy
 from components.types import Episode
 from orchestrator.config.compose import compose
 from orchestrator.config.job import check
+from orchestrator.controller.eval_run import _kept_samples
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
 from tests.gradients import update_gradients
@@ -120,6 +123,35 @@ def test_args_adds_the_reward_to_the_top_k_logits():
 def test_args_steers_an_untrained_model_to_the_answer(project):
     problems = evaluate(project, "decoder=args", "decoder.reward=exact", "decoder.k=11", "decoder.weight=50")
     assert [problem["samples"][0]["correct"] for problem in problems] == [True] * 6
+
+
+def test_args_gives_the_same_responses_when_the_cache_is_full(project, monkeypatch):
+    started, start = [], Rescored.start
+    monkeypatch.setattr(Rescored, "start", lambda self, read, *more: started.extend(read) or start(self, read, *more))
+    words = ("decoder=args", "decoder.reward._target_=tests.own_components.length", "decoder.weight=50")
+    words += ("engine=native", "sampling.max_tokens=60")
+    roomy = evaluate(project / "roomy", *words)
+    assert len(started) == 6
+    assert evaluate(project / "full", *words, "engine.cache_tokens=200") == roomy and len(started) > 12
+
+
+def test_args_decodes_further_sets_and_the_main_evaluation_stays_the_default(project):
+    rows = [{"prompt": "say 1", "answer": "1"}]
+    words = ("decoder=args", "decoder.reward=exact", "eval.sets.sums=arithmetic", "eval.problems=2")
+    run = baton.evaluate(*words, "tracking.enabled=false", "sampling.max_tokens=2", model="tiny", data=rows)
+    assert [problem["prompt"] for problem in run.evaluation()] == ["say 1"]
+    assert run.evaluation("set-sums")
+
+
+def test_kept_samples_have_the_tools_that_they_were_sampled_with(project):
+    tools = [{"type": "function", "function": {"name": "tide", "description": "Looks it up.", "parameters": {}}}]
+    rows = [{"prompt": "Tide?", "answer": "6", "tools": tools}]
+    (project / "rows.jsonl").write_text(json.dumps(rows[0]))
+    (task,) = File(str(project / "rows.jsonl"), validation_size=0, test_size=0).load().train
+    sample = {"stop_reason": "stop", "response": "6", "reward": 1.0, "correct": True}
+    (kept,) = _kept_samples([task], [{"samples": [sample]}], "best")
+    (project / "kept.jsonl").write_text(json.dumps(kept))
+    assert list(File(str(project / "kept.jsonl"), validation_size=0, test_size=0).load().train[0].tools) == tools
 
 
 @pytest.mark.parametrize("method", ["shaper=[laser_d]", "curriculum=greedy_failure"])
