@@ -25,7 +25,7 @@ class Caller:
         return result
 
     def end(self) -> None:
-        """After the calls that it has been given."""
+        """End the thread once the queued calls have run."""
         self._calls.put(None)
 
     def cancel(self) -> None:

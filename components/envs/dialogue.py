@@ -16,14 +16,11 @@ from components.rollouts.base import GroupRequest, Hint
 from components.rollouts.episode_builder import EpisodeBuilder
 from components.types import CUT_OFF, Author, Episode, Exchange, Failure, Message, Score, StopReason
 from components.utils.seeds import derive_seed
-from components.utils.thinking import thinking_opened_by, without_thinking
+from components.utils.thinking import LONGEST_OPENING, thinking_opened_by, without_thinking
 
 Call = Callable[[], Any]
 Asking = Generator[Request | Call | None, Any, None]
 """Yields a request for its completion, a call for its result, or None to pause."""
-
-_LONGEST_OPENING = 48
-"""Tokens, even where each is a byte."""
 
 
 class Broken(Exception):
@@ -153,7 +150,7 @@ class Dialogue:
         """The reply so far, behind the opening of a think block if the chat template wrote one for this reply."""
         if any(map(_goes_on, episode.exchanges[-1:])):
             return self._replies.text_of(episode)
-        before = episode.token_ids[max(0, episode.reply_start - _LONGEST_OPENING) : episode.reply_start]
+        before = episode.token_ids[max(0, episode.reply_start - LONGEST_OPENING) : episode.reply_start]
         return thinking_opened_by(self._replies.text.decode(before)) + self._replies.text_of(episode)
 
     def _show(self, observation: Prompt, within_reply: bool) -> StopReason | None:

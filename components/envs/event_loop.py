@@ -58,7 +58,7 @@ class EnvLoop:
         return self._patience > 0
 
     def submit(self, episode: Episode, hint: Hint | None, decoding: Decoding, budget: int | None) -> None:
-        """The episode is the arena's own from now on."""
+        """Queue an episode. The loop changes it from now on, so the caller must not."""
         if not self.busy:
             self._patience = math.inf if self._limits.patience is None else self._limits.patience
         self._queued.append((episode, hint, decoding, budget))

@@ -4,7 +4,7 @@ Linear layers and modules to save are PEFT's. The adapters of experts are `Exper
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -177,10 +177,6 @@ def merged_weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
 def factors(model: nn.Module) -> Iterator[Factors]:
     for name, adapter in _adapters(model).items():
         yield _factors(name, adapter)
-
-
-def save_adapter(config: LoraConfig, weights: Mapping[str, Tensor], folder: Path) -> None:
-    adapter_files.write(config, weights, folder)
 
 
 def load_adapter(model: nn.Module, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """The config keys of a model."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -49,8 +50,8 @@ class ModelSpec:
             raise ConfigError("model.prompt_format needs {prompt} once, as in 'Question: {prompt}\\nAnswer:'.")
         if self.prompt_format and self.chat_template != "auto":
             raise ConfigError("model.prompt_format takes the place of a chat template. Set model.chat_template=auto.")
-        if self.template_file and not self.template_file.is_file():
-            raise ConfigError(f"model.chat_template={self.chat_template} should be auto, none or a Jinja file.")
+        if self.template_file and not os.path.isfile(self.template_file):  # noqa: PTH113 - it may be any text
+            raise ConfigError(f"model.chat_template={self.chat_template!s:.200} should be auto, none or a Jinja file.")
 
     @property
     def template_file(self) -> Path | None:

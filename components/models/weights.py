@@ -12,7 +12,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import register_fsdp_forward_method
 from transformers.initialization import no_init_weights
 
-from components.models import deferred, origin, sharding, weight_files
+from components.models import adapter_files, deferred, origin, sharding, weight_files
 from components.models.loading import load_model
 from components.models.quantization import nf4, packed
 from components.models.spec import ModelSpec
@@ -191,9 +191,7 @@ class ModelWeights(nn.Module):
         if not self.adapter:
             written = weight_files.write_files(self.model, folder, self.files(writers), writer, weights.__getitem__)
         elif writer == 0:
-            from components.models import lora
-
-            lora.save_adapter(self.adapter, {name: each.cpu().contiguous() for name, each in weights.items()}, folder)
+            adapter_files.write(self.adapter, {name: each.cpu().contiguous() for name, each in weights.items()}, folder)
         if writer == 0:
             if images := image_format(self.model):
                 images.save(folder)

@@ -37,5 +37,5 @@ class LpReg(Loss):
         count = int(self.share * int(negative.sum()))
         ranks = logprobs.detach().where(negative, math.inf).argsort(stable=True).argsort()
         chosen = (ranks < count) & (logprobs < proxy) & (count > 1)
-        kl = K3()(bounded(logprobs - proxy.where(chosen, logprobs))).clamp(max=_MAX_KL)
+        kl = K3(_MAX_KL)(bounded(logprobs - proxy.where(chosen, logprobs)))
         return Term(self.beta * kl, {"lp_reg/protected": chosen})

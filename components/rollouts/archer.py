@@ -33,7 +33,7 @@ class Archer(RolloutStrategy):
     The policy then takes `policy_updates` steps on fresh actions at replayed states, with A = min Q - min V.
     """
 
-    roles = (_CRITIC,)
+    roles = trained_roles = (_CRITIC,)
     trains_on_groups, writes_prompts = False, True
 
     def __init__(

@@ -35,7 +35,9 @@ class EntropyTemperature(RolloutStrategy):
             raise ConfigError(
                 "rollout.base returns responses that the policy did not sample, so no temperature applies."
             )
-        self.lags, self.resumes, self.min_samples = base.lags, base.resumes, base.min_samples
+        for name, default in vars(RolloutStrategy).items():
+            if isinstance(default, int):  # Each flag or limit that a strategy declares.
+                setattr(self, name, getattr(base, name))
         self._factor, self._first_entropy, self._temperature = 1.0, 0.0, 1.0
         self._nll = (0.0, 0)
         """The sum of -log p over the latest step's sampled tokens, and their number. The mean estimates H."""

@@ -29,7 +29,7 @@ class SweetRl(RolloutStrategy):
     actions: PositiveInt = 16
     pairs: PositiveInt = 4
     hint: str = "\n\nThe hidden solution: {solution}"
-    roles = (_CRITIC,)
+    roles = trained_roles = (_CRITIC,)
     min_samples, resumes, replaces_prompts, trains_on_groups = 2, True, True, False
 
     def check(self, tasks: Sequence[Task]) -> None:

@@ -59,7 +59,7 @@ class Toolset(ABC):
 
 
 class Tool(Toolset):
-    '''A tool with state. Its method `call`, plain or async, is read as a function is.
+    '''A tool with state. The signature and docstring of its method `call`, plain or async, give its schema.
 
     ```python
     class Counter(Tool):

@@ -24,7 +24,7 @@ _MOST_QUERY_WORDS = 256
 
 
 class Search(Tool):
-    """`sample` gives the passages where there is no `path`."""
+    """Searches the corpus at `path` with BM25, or the passages that `sample` returns if there is no `path`."""
 
     shared = ("_passages", "_index")
 

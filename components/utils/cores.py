@@ -28,13 +28,14 @@ def default_workers() -> int:
     """
     ranks = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
     if ranks > 1 and _ONLY_SCORER.get():
-        return _usable_cores()
+        return usable_cores()
     if torch := sys.modules.get("torch"):
         return int(torch.get_num_threads())
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return max(1, int(limit) if limit.isdecimal() else _usable_cores() // ranks)
+    return max(1, int(limit) if limit.isdecimal() else usable_cores() // ranks)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
+    """The physical cores that this process may run on."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(allowed, psutil.cpu_count(logical=False) or allowed)

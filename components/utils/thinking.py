@@ -65,6 +65,10 @@ def translated(text: str, markers: ThinkingMarkers) -> str:
     return joined.replace(markers.answer_header, "") if markers.answer_header else joined
 
 
+LONGEST_OPENING = 48
+"""How many of a prompt's last tokens hold any opening of a think block, even where each token is a byte."""
+
+
 def thinking_opened_by(prompt: str) -> str:
     """Return the end of a prompt that opens a think block, such as `<think>` and a line break, or else "".
 

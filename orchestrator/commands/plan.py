@@ -93,8 +93,8 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
         check_mesh(job, machine.ranks)
     if isinstance(job.engine, Auto) and machine.gpu_memory and (reason := why_unusable()):
         notes.append(f"This is the native engine's plan, since {reason}. Add engine=vllm to plan for that.")
-    engine = job.engine.chosen(gpu=bool(machine.gpu_memory) and not shapes.policy.tower_weights)
-    planner = Planner(dataclasses.replace(job, engine=engine), shapes, machine, "eval" if options.eval else "train")
+    chosen = job.with_engine_chosen(has_gpu=bool(machine.gpu_memory), has_images=bool(shapes.policy.tower_weights))
+    planner = Planner(chosen, shapes, machine, "eval" if options.eval else "train")
     estimate = planner.estimate()
     notes.append(f"Prompts are taken to be as long as model.max_prompt_tokens={job.model.max_prompt_tokens} allows.")
     can_split = gpus > 1 and not options.eval and job.rollout.samples and not shapes.policy.tower_weights
@@ -125,7 +125,7 @@ def _plan(job: Job, gpu: Gpu, options: argparse.Namespace) -> dict[str, Any]:
             "hardware.context_parallel": job.hardware.context_parallel,
             **_time_to_save(job, 0 if options.eval else saving),
             "hardware.precision": "bfloat16" if planner.policy.compute_bytes == 2 else "float32",
-            "engine": {Native: "native", Vllm: "vllm", VllmServer: "vllm_server"}.get(type(engine), "custom"),
+            "engine": {Native: "native", Vllm: "vllm", VllmServer: "vllm_server"}.get(type(chosen.engine), "custom"),
             **{
                 f"engine.{key}": value
                 for key in ("gpu_share", "cache_tokens")

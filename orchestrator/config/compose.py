@@ -1,6 +1,7 @@
 """Composes a config with Hydra: config groups and overrides in, plain resolved data out."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -205,6 +206,10 @@ def _has_matches(pattern: Path) -> bool:
     return any(glob.iglob(str(pattern), recursive=True))  # noqa: PTH207 - Path.glob takes no absolute pattern
 
 
+def _is_on_disk(path: Path) -> bool:
+    return os.path.exists(path) or _has_matches(path)  # noqa: PTH110 - Path.exists raises for a name that is too long
+
+
 def _make_paths_absolute(node: dict[str, Any]) -> None:
     """Changes the paths in place, so that the run can be resumed from any folder."""
     for name, value in node.items():
@@ -212,5 +217,5 @@ def _make_paths_absolute(node: dict[str, Any]) -> None:
             _make_paths_absolute(value)
         elif isinstance(value, str) and value and re.fullmatch(r"(\w+_)?(path|dir)|chat_template", str(name)):
             path = Path(value).expanduser()
-            if name.endswith("dir") or (len(value) < 4096 and (path.exists() or _has_matches(path))):
+            if name.endswith("dir") or (len(value) < 4096 and _is_on_disk(path)):
                 node[name] = str(path.absolute())

@@ -115,6 +115,10 @@ class Job(Settings):
     def scorer(self) -> Scorer:
         return Scorer(as_reward(self.reward), self.verifier, self.watch)
 
+    def with_engine_chosen(self, *, has_gpu: bool, has_images: bool) -> "Job":
+        """With `engine=auto` settled. It is vLLM only on a GPU, for text, and without top-p and top-k."""
+        return replace(self, engine=self.engine.chosen(gpu=has_gpu and not (has_images or self.sampling.is_truncated)))
+
     def corrected(self) -> "Job":
         """With the importance weights that its rollout strategy or its engine calls for."""
         inexact = self.rollout.samples and not self.engine.exact

@@ -31,6 +31,8 @@ from orchestrator.runs.scrubbing import scrub
 from orchestrator.runs.secrets import Secrets, holds_secret, secrets_in
 
 Kind = Literal["train", "eval"]
+EVAL_DEFAULTS = ("eval.problems=null",)
+"""The overrides that an evaluation starts from, however it is started."""
 
 CHANGE_RESULTS = (
     *("steps", "token_budget", "callbacks.*"),

@@ -70,10 +70,23 @@ def meaningless(job: Job) -> Iterator[str]:
         )
     if algo.train_policy_from is None and not any(role.loss for role in job.models.values()):
         yield "With algo.train_policy_from=null only `models` are trained, and none of them has a loss."
+    yield from _shared_models(job)
     yield from _given_responses(job)
     yield from _dialogues(job)
     if job.needs(Need.TEACHER) and not algo.teacher.path:
         yield "This algorithm learns from a teacher. Add algo.teacher.path=MODEL, one with the policy's tokenizer."
+
+
+def _shared_models(job: Job) -> Iterator[str]:
+    """A component lists in `trained_roles` the models that have to learn from its own batches alone."""
+    if not job.models:
+        return
+    trainers: dict[str, str] = {}
+    for component in job.components():
+        own = type(component).__name__
+        for name in getattr(component, "trained_roles", ()):
+            if (other := trainers.setdefault(name, own)) != own:
+                yield f"{other} and {own} would each train models.{name} for a job of their own. Choose one of them."
 
 
 def _given_responses(job: Job) -> Iterator[str]:

@@ -129,7 +129,7 @@ def _of_trend(line: Metrics) -> Metrics:
 
 def _signal_advice(metrics: Metrics) -> str:
     if (metrics["train/accuracy"] or 0) > 0.5 or metrics["length/mean"] is None:
-        return "The model always solves most of these: use harder data."
+        return "The model already solves most of these tasks: use harder data."
     return (
         "Read rollouts.jsonl to see what the model writes and what it earns. Then try easier data, "
         "a higher batch.samples or sampling.temperature, or a prompt that asks for the answer's format."

@@ -168,4 +168,4 @@ def fast_path_words(job: Job, runtime: Runtime) -> str:
 
 
 def _millions(number: int) -> str:
-    return f"{number / 1e9:.1f}B" if number >= 1e9 else f"{number / 1e6:.3g}M"
+    return f"{number / 1e9:.1f}B" if number >= 999.5e6 else f"{number / 1e6:.3g}M"

@@ -21,7 +21,7 @@ from orchestrator.commands._arguments import Parser, add_config_arguments, choic
 from orchestrator.config import live_objects
 from orchestrator.config.hardware import hardware_of
 from orchestrator.config.job import check
-from orchestrator.config.preparing import Kind, new_folder
+from orchestrator.config.preparing import EVAL_DEFAULTS, Kind, new_folder
 from orchestrator.keys import flatten
 from orchestrator.launch import Ending, name_words, run_to_its_end
 from orchestrator.library.arguments import Arguments
@@ -44,7 +44,6 @@ Data = str | os.PathLike[str] | DataSource | Iterable[Any]
 OneReward = str | Callable[..., Any] | Reward
 Rewards = OneReward | Sequence[OneReward] | Mapping[str, OneReward]
 
-_EVAL_DEFAULTS = ("eval.problems=null",)
 _IN_A_CALL = threading.Lock()
 
 
@@ -163,7 +162,7 @@ def _one_run(kind: Kind, overrides: Sequence[str], keywords: Mapping[str, Any], 
 
 
 def _launch(kind: Kind, options: argparse.Namespace, keywords: Mapping[str, Any], *, new_code: bool) -> Ending:
-    defaults = _EVAL_DEFAULTS if kind == "eval" else ()
+    defaults = EVAL_DEFAULTS if kind == "eval" else ()
     if request_from(options, kind, is_grid=True):
         advice = "Call baton.sweep with these arguments." if kind == "train" else "Call baton.evaluate for each."
         raise ConfigError(f"These overrides describe several runs, and this function makes one. {advice}")

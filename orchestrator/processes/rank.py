@@ -118,8 +118,7 @@ def _config(folder: RunFolder) -> dict[str, object]:
 
 def _with_engine_chosen(job: Job, splits: Splits) -> Job:
     job.engine.check_installed()
-    suits_vllm = job.hardware.gpus() > 0 and not splits.has_images and not job.sampling.is_truncated
-    return dataclasses.replace(job, engine=job.engine.chosen(gpu=suits_vllm))
+    return job.with_engine_chosen(has_gpu=job.hardware.gpus() > 0, has_images=splits.has_images)
 
 
 def _checked_data(job: Job, splits: Splits, scorer: Scorer, kind: str) -> Splits:

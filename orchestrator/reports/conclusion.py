@@ -7,9 +7,10 @@ import numpy as np
 from components.statistics.aggregates import mean
 from components.statistics.power import MAX_SEEDS, POWER, detectable_difference, seeds_needed
 from components.statistics.verdict import Pair, judge, possible_failures
+from orchestrator.console import counted
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.fairness import why_unranked
-from orchestrator.reports.formatting import counted, listed, number, p_value, quoted
+from orchestrator.reports.formatting import listed, number, p_value, quoted
 from orchestrator.reports.runs import Study
 from orchestrator.runs.folder import Status
 

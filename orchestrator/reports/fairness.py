@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from components.statistics.contamination import CONTAMINATED_ABOVE
+from orchestrator.console import counted
 from orchestrator.reports.comparison import Comparison
-from orchestrator.reports.formatting import counted, listed, quoted
+from orchestrator.reports.formatting import listed, quoted
 from orchestrator.reports.runs import TRAINED, Run
 from orchestrator.reports.settings import as_text, is_under
 from orchestrator.runs.folder import Status

@@ -15,10 +15,6 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def quoted(label: str) -> str:
     """Puts quotes around a label of several settings, which would otherwise run into the sentence around it."""
     return f'"{label}"' if " " in label else label

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 
 from components.errors import RunError
+from orchestrator.console import counted
 from orchestrator.reports.figures import Figure, render
-from orchestrator.reports.formatting import counted
 from orchestrator.reports.report import Report
 from orchestrator.reports.sections.base import Conversation, SideBySide
 from orchestrator.reports.tables import Table, as_csv, as_latex, cell_parts

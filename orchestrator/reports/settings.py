@@ -16,11 +16,12 @@ _IRRELEVANT_KEYS = (
     *("seed", "run_dir", "sweep", "hydra", "tracking", "checkpoint", "log", "guard", "fast_path"),
     *("logger", "user_keys"),
     *("hardware", "batch.max_tokens", "eval.every", "eval.test"),
-    *("engine.max_sequences", "model.gradient_checkpointing"),
+    *("engine.max_sequences", "engine.cache_tokens", "model.gradient_checkpointing"),
     *("engine.gpu_share", "engine.tensor_parallel", "engine.servers", "engine.urls"),
     *("engine.transfer", "engine.weights_dir", "engine.timeout"),
 )
 """The keys that cannot change a result beyond rounding: bookkeeping, memory use and where a job runs."""
+_IRRELEVANT_ENDINGS = (".workers", "judge.concurrency", "judge.retries", "judge.timeout", "judge.cache_dir")
 _RELEVANT_KEYS = ("hardware.precision",)
 _LONGEST_LABEL = 3
 """The most settings in a label. Those that were typed or that tell runs apart are kept beyond this limit."""
@@ -116,7 +117,7 @@ def _lone_label(run: Run, ignored: Collection[str]) -> str:
 
 def _is_irrelevant(key: str) -> bool:
     key = key.removeprefix(TRAINED)
-    return is_under(key, _IRRELEVANT_KEYS) and key not in _RELEVANT_KEYS
+    return (is_under(key, _IRRELEVANT_KEYS) or key.endswith(_IRRELEVANT_ENDINGS)) and key not in _RELEVANT_KEYS
 
 
 def _typed(run: Run) -> list[str]:

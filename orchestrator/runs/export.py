@@ -11,7 +11,7 @@ from components.models.older_configs import add_older_keys
 from components.models.run_settings import RunSettings
 from orchestrator.console import warn
 from orchestrator.runs.checkpoints import Checkpoints, Position, appearing_whole, is_whole
-from orchestrator.runs.files import link_weights
+from orchestrator.runs.files import link_weights, require_empty
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.formats import MANIFEST, refuse_newer
 from orchestrator.runs.model_card import model_card
@@ -52,8 +52,7 @@ def export(
     """
     source = checkpoint / "model"
     adapter = source / "adapter_config.json"
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise ConfigError(f"{destination} is not empty. Choose a new folder, so that nothing is overwritten.")
+    require_empty(destination)
     with appearing_whole(destination.absolute()) as draft:
         if (checkpoint / SCORER_FILE).exists():
             _as_classifier(checkpoint, draft, trusted)

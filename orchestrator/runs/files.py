@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from components.errors import BatonError, RunError
+from components.errors import BatonError, ConfigError, RunError
 
 _FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 DISK_FAULTS = (*_FULL, os.strerror(errno.EROFS))
@@ -133,3 +133,8 @@ def _rows_with_sizes(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
                     return
                 raise RunError(f"{path}, line {number} is damaged. Delete that line or restore the file.") from None
             yield row, len(line)
+
+
+def require_empty(destination: Path) -> None:
+    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+        raise ConfigError(f"{destination} is not empty. Choose a new folder, so that nothing is overwritten.")

@@ -24,7 +24,7 @@ INPUTS = "inputs"
 """The folder, in that of a run or a sweep, for the rows and the model that were passed from Python."""
 
 SET_PREFIX = "set-"
-"""With its name, it makes the split of one of `eval.sets`."""
+"""The results of `eval.sets.NAME` are stored under the split `set-NAME`."""
 _EVAL_FILE = re.compile(r"(?P<split>.+)_(?P<step>\d+)\.jsonl")
 
 

@@ -9,6 +9,7 @@ from components.errors import ConfigError, did_you_mean
 from components.models.spec import Lora, ModelSpec, Vision
 from components.types import model_key
 from orchestrator.runs.checkpoints import appearing_whole
+from orchestrator.runs.files import require_empty
 from orchestrator.runs.folder import RunFolder
 
 ROLES_FILE = "models.json"
@@ -36,8 +37,7 @@ def export_role(checkpoint: Path, name: str, destination: Path) -> None:
     if name not in (roles := trained_roles(checkpoint)):
         known = did_you_mean(name, roles) if roles else "It has only the policy."
         raise ConfigError(f"The run of {checkpoint} did not train models.{name}. {known}")
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise ConfigError(f"{destination} is not empty. Choose a new folder, so that nothing is overwritten.")
+    require_empty(destination)
     transformers.logging.disable_progress_bar()
     key, spec, seed = model_key(name), _spec_of(roles[name]["spec"], checkpoint), roles[name]["seed"]
     model, adapter, _ = load_trainable(spec, torch.float32, seed, saved=None)

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
 import torch
 
 from components.errors import ConfigError, RunError
+from components.utils.cores import usable_cores
 from orchestrator.config.hardware import Hardware
 from orchestrator.trainer.layout import RankLayout
 
@@ -26,9 +26,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def claim_device(hardware: Hardware, layout: RankLayout) -> torch.device:
     """This rank's device, and its share of the cores."""
     if hardware.threads or "OMP_NUM_THREADS" not in os.environ:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
-        torch.set_num_threads(hardware.threads or max(1, cores // layout.local_size))
+        torch.set_num_threads(hardware.threads or max(1, usable_cores() // layout.local_size))
     if not hardware.gpus():
         # oneDNN keeps a kernel for each of the last 1,024 matrix shapes, and ours change with every micro-batch.
         # Left at that, the process grows by a gigabyte.

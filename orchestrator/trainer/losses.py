@@ -33,7 +33,7 @@ class LossSums:
     """The distance between the sampler's log-probabilities and the policy's, over the `compared_tokens`."""
     compared_tokens: int = 0
     metrics: Mapping[str, float] = field(default_factory=dict)
-    """Of each of the terms' metrics over the tokens."""
+    """For each metric of the loss terms, its sum over the tokens."""
     weighted: Mapping[str, float] = field(default_factory=dict)
     """The same for those that are weighted as the loss is."""
     expert_use: np.ndarray | float = 0.0

@@ -37,6 +37,12 @@ class _StartedRanks(LightningEnvironment):
         return self._layout.rank // self._layout.local_size
 
 
+class _ClaimedGpu(CUDAAccelerator):
+    def setup_device(self, device: torch.device) -> None:
+        """Lightning would also advise TF32, which would change the results in float32."""
+        torch.cuda.set_device(device)
+
+
 class _DdpOnThisStream(DDPStrategy):
     def _determine_ddp_device_ids(self) -> None:
         """Given a GPU's id, Lightning builds DDP on a side stream. That would not wait for the layers which add to
@@ -119,7 +125,7 @@ class Parallelism:
 
 def _strategy(ranks: Ranks, mesh: DeviceMesh | None, offload: bool) -> Strategy:
     layout, device = ranks.layout, ranks.device
-    accelerator = CUDAAccelerator() if device.type == "cuda" else CPUAccelerator()
+    accelerator = _ClaimedGpu() if device.type == "cuda" else CPUAccelerator()
     if mesh is None and layout.size == 1:
         return SingleDeviceStrategy(device, accelerator)
     strategy: DDPStrategy | ModelParallelStrategy

@@ -32,7 +32,7 @@ class Prompt:
     dialogue: int | None = None
     stop: StopStrings | None = None
     response_start: int | None = None
-    """Where the response begins among the tokens, if its text is wanted. Decoding that is shared out too."""
+    """Where the response begins among the tokens, if its text is wanted. The rank then decodes that text."""
 
 
 @sendable

@@ -40,8 +40,8 @@ class Setup:
     """Whether any task has an image. If none has, a vision-language model is served like any other."""
 
     def applied_to(self, job: Job) -> Job:
-        engine = (self.engine or job.engine).chosen(gpu=job.hardware.gpus() > 0 and not self.has_images)
-        job = replace(job, model=replace(job.model, path=self.model_path), engine=engine)
+        job = replace(job, model=replace(job.model, path=self.model_path), engine=self.engine or job.engine)
+        job = job.with_engine_chosen(has_gpu=job.hardware.gpus() > 0, has_images=self.has_images)
         return job.corrected() if self.trains else replace(job, eval=replace(job.eval, kl=False))
 
 

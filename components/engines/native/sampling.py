@@ -14,20 +14,6 @@ from components.kernels.library import Kernels, accepts
 _SPAN, _FIRST_SORTED = 256, 128
 
 
-def draw(
-    logits: Tensor,
-    uniforms: Tensor,
-    decodings: Sequence[Decoding],
-    slots: Sequence[int] | None = None,
-    kernels: Kernels | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Return a token for each uniform random number, and its log-probability under the distribution that was sampled.
-
-    `logits` (slots, vocabulary) and `decodings` give the distributions. `slots` says which each uniform draws from.
-    """
-    return draw_from(shaped(logits, decodings), uniforms, slots, kernels)
-
-
 def shaped(logits: Tensor, decodings: Sequence[Decoding]) -> Tensor:
     """Return the logits after temperature, top-k and top-p. Those of tokens that are not kept are -inf."""
     scores = logits
@@ -50,7 +36,10 @@ def kept_tokens(scores: Tensor) -> list[list[int]]:
 def draw_from(
     scores: Tensor, uniforms: Tensor, slots: Sequence[int] | None, kernels: Kernels | None
 ) -> tuple[Tensor, Tensor]:
-    """As `draw`, from logits that have been shaped."""
+    """Return a token for each uniform random number, and its log-probability under the distribution that was sampled.
+
+    `scores` (slots, vocabulary) are logits that have been `shaped`. `slots` says which each uniform draws from.
+    """
     # The inverse of the distribution function, in two levels: a running sum over the whole vocabulary is slow.
     span_masses, masses_in = _by_spans(scores, kernels)
     if not span_masses.isfinite().all():

@@ -46,7 +46,8 @@ def share_out_gpus(settings: ServerSettings, visible: Sequence[str], taken: Coll
         raise ConfigError(
             f"The vLLM servers need {count * each} of this machine's GPUs to themselves, and the ranks leave "
             f"{len(spare)} of {len(visible)}. Lower hardware.devices, under SLURM raise "
-            "hardware.sbatch.gpus-per-node, or let engine=vllm share the ranks' GPUs."
+            "hardware.sbatch.gpus-per-node, or let engine=vllm share the ranks' GPUs. "
+            "A run of a local grid or study sees only its ranks' GPUs, so give it engine.urls."
         )
     return [spare[index * each : (index + 1) * each] for index in range(count)]
 

@@ -14,10 +14,9 @@ from components.tools.formats import Signatures
 from components.tools.signatures import Signature
 from components.tools.tool_prompt import Convention, ToolPrompt, by_messages
 from components.types import Message, Task
-from components.utils.thinking import thinking_opened_by, without_thinking
+from components.utils.thinking import LONGEST_OPENING, thinking_opened_by, without_thinking
 
 _CALL_OPENING = re.compile(r"<\|?tool_call\|?>|\[TOOL_CALLS\]")
-_LONGEST_OPENING = 48
 
 
 class ChatFormat:
@@ -53,7 +52,7 @@ class ChatFormat:
         """The assistant's message, and how many calls in it were malformed. With any such, all stay text."""
         message: Message = {"role": "assistant", "content": said}
         if self._reasons and self.text.template:
-            whole = thinking_opened_by(self.text.decode(context[-_LONGEST_OPENING:])) + said
+            whole = thinking_opened_by(self.text.decode(context[-LONGEST_OPENING:])) + said
             reasoning, rest = self.text.template.split_reasoning({"role": "assistant", "content": whole})
             if rest == whole and not without_thinking(whole).strip():  # It was cut off while thinking.
                 reasoning, rest = said, ""

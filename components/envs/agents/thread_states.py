@@ -11,7 +11,7 @@ _AWAKE = (b"R", b"D")
 
 
 def are_asleep(process_ids: Sequence[int]) -> bool:
-    """Of all threads of other processes."""
+    """Whether every thread of these processes is asleep."""
     return _are_asleep([thread for pid in process_ids for thread in Path(f"/proc/{pid}/task").glob("*")])
 
 

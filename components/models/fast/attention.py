@@ -25,6 +25,8 @@ def attention_configs(model: Any) -> list[Any]:
 def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: AttentionOptions) -> Tensor:
     """All are (batch, heads, tokens, width), as is the result. `mask` (…, queries, keys) is added to the scores."""
     if options.softcap is None and options.sinks is None:
+        if query.is_cuda:  # The one CUDA kernel that takes a mask wants as many key heads as query heads.
+            key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], dim=1) for each in (key, value))
         return scaled_dot_product_attention(query, key, value, mask, scale=options.scale, enable_gqa=True)
     # No fused kernel takes these, so the scores are written out: a few queries at a time, and none are kept.
     at_once = max(1, _SCORES_AT_ONCE // (query.shape[0] * query.shape[1] * key.shape[2]))

@@ -99,17 +99,15 @@ class PrefixTree:
         if window not in self._masks:
             self._masks[window] = [self._mask(block, window, dtype) for block in self._blocks]
         queries = query.split([len(block.queries) for block in self._blocks], dim=2)
-        keys, values = (self._per_block(states, query.shape[1]) for states in (key, value))
+        keys, values = (self._per_block(states) for states in (key, value))
         outputs = [
             masked_attention(q, k, v, mask, options).transpose(1, 2)
             for q, k, v, mask in zip(queries, keys, values, self._masks[window], strict=True)
         ]
         return torch.cat(outputs, dim=1)
 
-    def _per_block(self, states: Tensor, query_heads: int) -> tuple[Tensor, ...]:
+    def _per_block(self, states: Tensor) -> tuple[Tensor, ...]:
         gathered = states[0].transpose(0, 1).index_select(0, self._keys).transpose(0, 1)[None]
-        if gathered.is_cuda:  # The one CUDA kernel that takes a mask wants as many key heads as query heads.
-            gathered = gathered.repeat_interleave(query_heads // gathered.shape[1], dim=1)
         return gathered.split([len(block.keys) for block in self._blocks], dim=2)
 
     def _split(self, least: int) -> list[_Block]:

@@ -25,7 +25,7 @@ Aggregates = Sequence[tuple[Interval, Interval]]
 """Each variant's mean and IQM."""
 
 _MAX_IMPROVEMENTS = 200
-_ACCURACY = re.compile(r"(eval|test|train)/(pass_at_\d+|majority|(pair_)?accuracy)")
+_ACCURACY = re.compile(r"(eval|test|train)/([\w-]+/)?(pass_at_\d+|majority|(pair_)?accuracy)")
 
 
 def aggregate(comparison: Comparison) -> Aggregates:

@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from orchestrator.console import counted
 from orchestrator.reports.comparison import Comparison
 from orchestrator.reports.figures import Figure, colour, short
-from orchestrator.reports.formatting import counted, listed
+from orchestrator.reports.formatting import listed
 from orchestrator.reports.sections.base import Block
 from orchestrator.reports.settings import as_text
 from orchestrator.reports.tables import Cell, Table

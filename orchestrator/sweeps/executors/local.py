@@ -10,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from components.errors import RunError
+from components.utils.cores import usable_cores
 from components.utils.processes import start_module
 from orchestrator.config.hardware import Hardware, hardware_of
 from orchestrator.runs import attempts
@@ -30,8 +29,7 @@ class LocalExecutor(Executor):
         self._free_gpus = _gpu_names(hardware.gpus())
         self._has_gpus = bool(self._free_gpus)
         self._gpus_of: dict[RunFolder, list[str]] = {}
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+        self._cores = usable_cores()
         ranks = _ranks(hardware)
         fitting = len(self._free_gpus) // ranks or self._cores // (ranks * (hardware.threads or 1)) or 1
         super().__init__(root, hardware.parallel or min(fitting, max_parallel or fitting))

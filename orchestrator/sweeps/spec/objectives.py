@@ -30,7 +30,8 @@ class Objective:
         known = [f"eval/{name}" for name in ("pass_at_1", f"pass_at_{config['eval']['samples']}")]
         known += ["eval/reward", "eval/length", "eval/truncated"]
         known += [f"eval/{name}" for name in ("watch", "kl", "ece", "brier", "loss", "pair_accuracy", "pair_margin")]
-        if self.metric not in known and not name.startswith(("accuracy/", "env_")):
+        of_sets = (f"{each}/" for each, own in (config["eval"].get("sets") or {}).items() if own)
+        if self.metric not in known and not name.startswith(("accuracy/", "env_", *of_sets)):
             needs = re.fullmatch(r"pass_at_(\d+)", name)
             advice = f"Set eval.samples={needs[1]}." if needs else did_you_mean(self.metric, set(known))
             raise ConfigError(f"No run would log the objective {self.metric}. {advice}")

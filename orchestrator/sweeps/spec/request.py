@@ -16,7 +16,7 @@ from orchestrator.config.differences import describe, differences
 from orchestrator.config.job import check
 from orchestrator.config.override_text import as_overrides
 from orchestrator.config.overrides import key_of
-from orchestrator.config.preparing import MAY_CHANGE, Kind
+from orchestrator.config.preparing import EVAL_DEFAULTS, MAY_CHANGE, Kind
 from orchestrator.config.variables import refuse_secrets, refuse_typed_secrets
 from orchestrator.keys import flatten
 from orchestrator.recipes.stages import STAGE, Stage, stages
@@ -69,7 +69,7 @@ class Request:
         shared, own, kind = self.overrides, as_overrides(point), self.kind
         if self.recipe:
             stage = next(stage for stage in self.stages(point) if stage.name == point[STAGE])
-            shared = ["eval.problems=null"] if stage.kind == "eval" else []
+            shared = list(EVAL_DEFAULTS) if stage.kind == "eval" else []
             own, kind = stage.overrides(inputs), stage.kind
         for key, choices in (self.sweep or {}).get("space", {}).items():
             if key in point and AS_GIVEN in str(choices):  # A control must not inherit the experiment's settings.

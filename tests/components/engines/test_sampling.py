@@ -4,11 +4,15 @@ import pytest
 import torch
 
 from components.engines.base import Decoding
-from components.engines.native.sampling import draw
+from components.engines.native.sampling import draw_from, shaped
 from components.errors import RunError
 
 LIKELY = {3: 0.5, 255: 0.25, 256: 0.15, 600: 0.1}
 """Spread over a vocabulary of 601, on both sides of a span's edge and in its last place."""
+
+
+def draw(logits, uniforms, decodings):
+    return draw_from(shaped(logits, decodings), uniforms, None, None)
 
 
 def logits(rows):

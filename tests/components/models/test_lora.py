@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 from components.engines.base import Decoding, Request
 from components.engines.spec import Native
 from components.errors import ConfigError
-from components.models import lora
+from components.models import adapter_files, lora
 from components.models.lora_targets import adapted_names
 from components.models.moe.experts import use_grouped_experts
 from components.models.policy import Policy
@@ -59,7 +59,7 @@ def test_an_adapter_means_the_same_to_peft_when_merged_and_when_read_back(family
         torch.testing.assert_close(model(TOKENS).logits, start, atol=2e-5, rtol=0)
     torch.testing.assert_close(dict(lora.plain_weights(model)), family_model(family).state_dict(), atol=0, rtol=0)
 
-    lora.save_adapter(config, trained(model), tmp_path)
+    adapter_files.write(config, trained(model), tmp_path)
     merged, again = family_model(family), family_model(family)
     merged.load_state_dict(dict(lora.merged_weights(model)))
     lora.add_adapter(again, ModelSpec("base", lora=KINDS[kind]), seed=1, saved=tmp_path)

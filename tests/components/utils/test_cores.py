@@ -22,7 +22,7 @@ def test_only_a_reward_that_stays_in_the_controller_gets_the_other_ranks_cores(
     monkeypatch, ranks, handed_out, expected
 ):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
-    monkeypatch.setattr(cores, "_usable_cores", lambda: 24)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 24)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     reward, episode = Workers(), Episode(Task("t", "?"))
     reward.uses_rank_resources = handed_out

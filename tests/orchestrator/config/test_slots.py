@@ -4,13 +4,17 @@ import json
 
 import pytest
 
+from components.engines import spec
 from components.errors import ConfigError
 from orchestrator.config.build import construct
 from orchestrator.config.compose import compose
+from orchestrator.config.hardware import Hardware
 from orchestrator.config.includes import expanded
 from orchestrator.config.job import Job, check
 from orchestrator.config.repository import Repository
 from orchestrator.controller.summary import method_rows
+from orchestrator.sweeps.spec.objectives import Objective
+from orchestrator.trainer.setup import Setup
 from tests.algorithms import GROUPS, SLOTS
 from tests.methods import GIVING, KINDS, LUCKY
 
@@ -107,6 +111,10 @@ def test_every_pair_of_choices_composes_and_only_those_without_meaning_are_refus
         ("reward=cooper models.assistant=null", "Cooper needs the model models.assistant"),
         ("algo=archer models.critic.head=0", "Add models.critic.head=1"),
         ("algo=archer shaper=overlong_penalty", "makes its own training batches"),
+        ("reward=rlac rollout=sweet_rl", "would each train models.critic"),
+        ("reward=rlac algo=archer", "would each train models.critic"),
+        ("rollout=entropy_temperature rollout.base=deep_search env=two_attempts", "Set env=none"),
+        ("model.chat_template=" + "x" * 300, "should be auto, none or a Jinja file"),
         ("algo=vas rollout=group", "none of them has a loss"),
         ("algo=deep_search env=two_attempts", "Set env=none"),
         ("rollout=search_self_play env=none", "needs an environment"),
@@ -160,3 +168,18 @@ def test_the_command_line_wins_over_a_suggested_curriculum_and_the_summary_says_
     job = check(composed.config)
     assert type(job.curriculum).__name__ == kind
     assert words in method_rows(job, composed.choices, composed.overrides)
+
+
+@pytest.mark.parametrize(("top_p", "engine"), [(1, "Vllm"), (0.9, "Native")])
+def test_every_rank_leaves_top_p_to_the_native_engine(monkeypatch, top_p, engine):
+    job = check(compose([f"sampling.top_p={top_p}"]).config)
+    monkeypatch.setattr(spec, "why_unusable", lambda: "")
+    monkeypatch.setattr(Hardware, "gpus", lambda self: 2)
+    assert type(Setup(trains=True, generates=True, model_path="a/b").applied_to(job).engine).__name__ == engine
+
+
+def test_a_study_may_tune_on_a_further_set():
+    config = compose(["eval.sets.sums=arithmetic"]).config
+    Objective("eval/sums/pass_at_1", "maximize").check(config)
+    with pytest.raises(ConfigError, match="No run would log"):
+        Objective("eval/sum/pass_at_1", "maximize").check(config)

@@ -50,6 +50,14 @@ def test_an_accuracys_interval_stays_within_what_is_possible(tmp_path: Path) -> 
     assert mean == pytest.approx((0.9, 0.9 - 4.303 * 0.1, 1), abs=1e-3)
 
 
+def test_so_does_that_of_a_further_set(tmp_path: Path) -> None:
+    write_seeds(tmp_path, "math", [0.7, 1.0, 1.0])
+    for file in tmp_path.rglob("metrics.jsonl"):
+        file.write_text(file.read_text().replace("eval/pass_at_1", "eval/sums/pass_at_1"))
+    [(mean, _)] = aggregate(load_comparison([tmp_path], Options(metric="eval/sums/pass_at_1")))
+    assert mean == pytest.approx((0.9, 0.9 - 4.303 * 0.1, 1), abs=1e-3)
+
+
 def test_tokens_to_reach_a_score_are_those_of_an_evaluation_that_reached_it(tmp_path: Path) -> None:
     curves = {"math": ([0.1, 0.1, 0.9], {}), "random": ([0.1, 0.3, 0.5], RANDOM_REWARD)}
     for name, (scores, options) in curves.items():

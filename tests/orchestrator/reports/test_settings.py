@@ -22,6 +22,11 @@ def test_a_key_is_named_as_it_is_typed(tmp_path: Path) -> None:
     assert labels(tmp_path, *runs) == ["optim.lr=1e-05", "optim.lr=3.14e-06"]
 
 
+@pytest.mark.parametrize("key", ["engine.cache_tokens", "reward.workers", "reward.judge.concurrency"])
+def test_a_key_for_memory_or_speed_makes_no_variant(tmp_path: Path, key: str) -> None:
+    assert len(labels(tmp_path, {"settings": {key: 1}}, {"settings": {key: 2}})) == 1
+
+
 def test_paths_lose_the_folders_that_they_share(tmp_path: Path) -> None:
     runs = [{"settings": {"model.path": path}} for path in ("/models/a/best", "/models/b/best", "hub/name")]
     assert labels(tmp_path, *runs) == ["model.path=a/best", "model.path=b/best", "model.path=hub/name"]
