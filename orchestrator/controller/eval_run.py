@@ -112,8 +112,8 @@ def _kept_samples(tasks: Sequence[Task], problems: Sequence[Problem], keep: str)
         ]
         best = sorted((each for each in whole if each["reward"] is not None), key=lambda each: -each["reward"])[:1]
         kept = best if keep == "best" else [each for each in whole if each["correct"]]
-        about = {"prompt": task.prompt, "answer": task.answer, "category": task.category, "tools": task.tools or None}
-        about |= _images(task)
+        about: dict[str, Any] = {"prompt": task.prompt, "answer": task.answer, "category": task.category}
+        about |= {"tools": task.tools or None, **_images(task)}
         for response in dict.fromkeys(each["response"] for each in kept):
             yield {name: value for name, value in about.items() if value is not None} | {"completion": response}
 
