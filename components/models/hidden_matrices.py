@@ -9,10 +9,8 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from components.models.moe.experts import ExpertAdapter, expert_modules, matrix_names
+from components.models.moe.routers import router_modules
 from components.models.vision.towers import frozen_names
-
-_ROUTERS = ("gate", "router", "shared_expert_gate")
-"""What the modules beside a layer's experts are called that weigh them."""
 
 
 def is_linear(module: nn.Module) -> bool:
@@ -29,11 +27,7 @@ def hidden_matrices(model: Any, *, vision: bool = False) -> list[str]:
 
     Of a model with several towers, only the language model counts, and with `vision` the vision tower too.
     """
-    left_out = set(model.get_output_embeddings().modules())
-    for block in model.modules():
-        children = dict(block.named_children())
-        if "experts" in children:
-            left_out |= {module for name in _ROUTERS if name in children for module in children[name].modules()}
+    left_out = set(model.get_output_embeddings().modules()) | router_modules(model)
     linear = [name for name, each in model.named_modules() if is_linear(each) and each not in left_out]
     return in_trained_towers(model, linear + expert_matrices(model), vision=vision)
 

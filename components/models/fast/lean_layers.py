@@ -13,6 +13,7 @@ from components.kernels import layers as cpu
 from components.kernels.library import Kernels, accepts
 from components.kernels.products import add_product, multiply
 from components.models.current_pass import current
+from components.models.moe.routers import router_modules
 from components.utils.devices import autocast_dtype
 
 LeanForms = Mapping[str, tuple[str, Callable[[Any, Tensor], Tensor]]]
@@ -33,8 +34,9 @@ def find_lean_forms(miniature: nn.Module) -> LeanForms:
 def use_lean_layers(model: nn.Module, forms: LeanForms, within: nn.Module) -> None:
     """Change the modules of `model` that lie `within` one part of it, such as its text tower."""
     use_lean_forms(model, forms, within)
+    routers = router_modules(model)  # `Routing` reads their logits from torch's `linear`, which a kernel would bypass.
     for module in within.modules():
-        if type(module) is nn.Linear and module.weight.dtype == torch.float32:
+        if type(module) is nn.Linear and module.weight.dtype == torch.float32 and module not in routers:
             module.__class__ = _LeanLinear
         elif isinstance(module, nn.Embedding):
             module.register_forward_pre_hook(_choose_sparse_gradient)

@@ -80,6 +80,14 @@ def test_replay_gives_the_same_gradient_packed_or_padded_and_reaches_the_router(
     assert routers and all(each.any() for each in routers)
 
 
+@pytest.mark.parametrize("name", every_family("gemma4_moe", among=WITH_EXPERTS))
+@torch.no_grad()
+def test_in_bfloat16_the_fast_path_counts_the_use_of_experts_in_every_layer(saved_family, name):
+    policy = replaying(saved_family(name), torch.bfloat16)
+    (use,) = policy.outputs([episode(range(10), [20, 21, 22])], [EXPERT_USE])[EXPERT_USE]
+    assert use[1].sum(dim=1).tolist() == pytest.approx([3.0] * len(expert_modules(policy.model)))
+
+
 def routes(*experts):
     return Routes.of(np.array(experts).reshape(-1, 1, 1), experts=8)
 
