@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM
 
-from components.models import origin, policy, weights
+from components.models import origin, policy, runner, weights
 from components.models.fast import chunked_head, flex
 from components.models.fast.model_head import LogitTransform
 from components.models.policy import Policy
@@ -98,5 +98,6 @@ def _as_on_a_gpu():
         mock.patch.dict(chunked_head.SLICE_ELEMENTS, cpu=chunked_head.SLICE_ELEMENTS["cuda"]),
         mock.patch.dict(chunked_head.KEPT_ELEMENTS, cpu=chunked_head.KEPT_ELEMENTS["cuda"]),
         mock.patch.object(flex, "_kernel", lambda: kernel),
+        mock.patch.object(runner, "kernels_for", lambda *unused: None),  # A GPU has no use for the C++ kernels.
     ):
         yield
