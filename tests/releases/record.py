@@ -77,6 +77,7 @@ def main():
         draft.mkdir()
         make_folders(project)
         relocate(project, str(project), PLACEHOLDER)
+        relocate(project, str(ROOT), "/BATON")  # A recipe's record names a file of the checkout.
         with tarfile.open(draft / "stored.tar.xz", "w:xz") as archive:
             archive.add(project, ".", filter=_anonymous)
         with tarfile.open(draft / "docs.tar.xz", "w:xz") as archive:
