@@ -9,7 +9,7 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from components.models.moe.experts import ExpertAdapter, expert_modules, matrix_names
-from components.models.moe.routers import router_modules
+from components.models.routers import router_modules
 from components.models.vision.towers import frozen_names
 
 

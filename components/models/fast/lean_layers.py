@@ -13,7 +13,7 @@ from components.kernels import layers as cpu
 from components.kernels.library import Kernels, accepts
 from components.kernels.products import add_product, multiply
 from components.models.current_pass import current
-from components.models.moe.routers import router_modules
+from components.models.routers import router_modules
 from components.utils.devices import autocast_dtype
 
 LeanForms = Mapping[str, tuple[str, Callable[[Any, Tensor], Tensor]]]
