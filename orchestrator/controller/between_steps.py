@@ -74,7 +74,9 @@ class BetweenSteps:
         self._display.step(step, completed.metrics)
         every = settings.checkpoint.every
         if self.is_finished or (every and step % every == 0) or step == self._best_step():
-            self._save(wait=self.is_finished or not settings.fast_path.background_saving)
+            # An agent that waits for a lock which the save holds would look as if it had made all its calls.
+            overlaps = settings.fast_path.background_saving and not self._runtime.sampler.loop.admits_calls_in_rounds
+            self._save(wait=self.is_finished or not overlaps)
 
     def add_to_last_line(self, metrics: Metrics) -> None:
         """For metrics that callbacks log after the last step has been closed."""

@@ -72,6 +72,11 @@ class RolloutLoop:
     def is_busy(self) -> bool:
         return any(runner.running for runner in self._runners.values())
 
+    @property
+    def admits_calls_in_rounds(self) -> bool:
+        """Whether agents' calls are batched once all their threads sleep, which makes a run repeatable."""
+        return bool(self.env and self.env.calls_the_policy) and not self.is_concurrent(POLICY)
+
     def runner(self, engine: str, *, in_environment: bool) -> Runner:
         """What runs episodes on the engine of that name."""
         if (key := (engine, in_environment)) not in self._runners:

@@ -151,7 +151,7 @@ class AgentLoop:
             return True
         for running in self._running.values():
             if not (running.is_asleep or running.has_ended):
-                if not thread_states.are_asleep(running.agent.process_ids()):
+                if not thread_states.are_asleep(running.agent.process_ids):
                     return False
                 running.is_asleep = running.session.waits_for_policy
         return thread_states.own_are_asleep()

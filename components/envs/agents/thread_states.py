@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,28 +10,36 @@ _STATE = re.compile(rb"State:\t(\w)|ctxt_switches:\t(\d+)")
 _AWAKE = (b"R", b"D")
 
 
-def are_asleep(process_ids: Sequence[int]) -> bool:
-    """Whether every thread of these processes is asleep."""
-    return _are_asleep([thread for pid in process_ids for thread in Path(f"/proc/{pid}/task").glob("*")])
+def are_asleep(process_ids: Callable[[], Sequence[int]]) -> bool:
+    """Whether every thread of the processes that the function lists is asleep."""
+    return _are_asleep(lambda: [thread for pid in process_ids() for thread in Path(f"/proc/{pid}/task").glob("*")])
 
 
 def own_are_asleep() -> bool:
     """Of this process's Python threads, but for the calling one and one that saves or updates in the background."""
+    return _are_asleep(_own_threads)
+
+
+def _own_threads() -> list[Path | None]:
+    """None stands for a thread that is starting, and has no id yet."""
     current = threading.current_thread()
     threads = [each for each in threading.enumerate() if each is not current and each.name != "background"]
-    if any(each.native_id is None for each in threads):  # It is starting.
-        return False
-    return _are_asleep([Path(f"/proc/self/task/{each.native_id}") for each in threads])
+    return [Path(f"/proc/self/task/{each.native_id}") if each.native_id else None for each in threads]
 
 
-def _are_asleep(threads: Iterable[Path]) -> bool:
-    """One look could miss work that passes from thread to thread, so a second must show that none has run since."""
+def _are_asleep(list_threads: Callable[[], Sequence[Path | None]]) -> bool:
+    """One look could miss work that passes from thread to thread, so a second must show that none has run since.
+
+    The second lists them anew, since a thread may have started another and gone to sleep during the first.
+    """
     first = {}
-    for thread in threads:
+    for thread in list_threads():
+        if thread is None:
+            return False
         first[thread] = state = _state(thread)
         if state and state[0][0] in _AWAKE:
             return False
-    return all(_state(thread) == state for thread, state in first.items())
+    return set(list_threads()) == first.keys() and all(_state(thread) == state for thread, state in first.items())
 
 
 def _state(thread: Path) -> list[tuple[bytes, bytes]]:

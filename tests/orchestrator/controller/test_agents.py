@@ -1,11 +1,15 @@
 """Whole runs with agents: what is trained, resuming, and the other ways to run."""
 
+import itertools
+import time
+
 import pytest
 
 import baton
 from components.envs.agents.session import Session
 from components.types.needs import OLD_LOGPROBS
 from orchestrator.config.job import check
+from orchestrator.controller.saving import Saver
 from orchestrator.runs.files import read_lines
 from orchestrator.runs.folder import RunFolder
 from tests import agents
@@ -55,6 +59,23 @@ def test_an_agent_with_parallel_calls_resumes_bit_for_bit(tmp_path):
     run = train(tmp_path / "run", *AGENT, "batch.prompts=2", "eval.problems=4")
     assert all(line["policy/gap"] < 1e-4 and line["env/turns"] > 2 for line in run.metrics()[1:])
     assert_resumes(run)
+
+
+def test_no_agent_runs_beside_a_save_whose_locks_would_make_it_look_idle(project, monkeypatch):
+    events, write = [], Saver._write
+
+    def slow_write(*arguments):
+        time.sleep(0.5)
+        write(*arguments)
+        events.append("saved")
+
+    def agent(task, base_url, api_key):
+        events.append("agent")
+        return agents.twice(task, base_url, api_key)
+
+    monkeypatch.setattr(Saver, "_write", slow_write)
+    baton.train(*QUICK, *RANDOM, "steps=2", "checkpoint.every=1", "eval.every=0", "sampling.max_tokens=8", env=agent)
+    assert [event for event, _ in itertools.groupby(events)][-4:] == ["agent", "saved", "agent", "saved"]
 
 
 def test_agents_go_on_across_updates_and_start_again_after_a_resume(tmp_path):
