@@ -55,14 +55,17 @@ def trl(shared: dict[str, Any], seed: int) -> dict[str, Any]:
     splits, scores = job.data.load(), []
 
     def evaluate(model: Any) -> bool:
-        scores.append(_pass_at_1(job, model, splits.validation[:PROBLEMS], len(scores) + 1))
+        scores.append(_pass_at_1(job, model, splits.validation[:PROBLEMS], len(scores) + 1, setting.precision))
         return _is_enough(scores)
 
-    figures = trl_side.train(setting, job, splits.train, evaluate)
+    # Weights in bfloat16 would round most of each update away. Baton keeps its own in float32 too.
+    figures = trl_side.train(setting, job, splits.train, evaluate, weights="float32")
     return {"seconds": figures["starts"][0] - start + sum(figures["seconds"]), "scores": scores}
 
 
-def _pass_at_1(job: Any, model: Any, tasks: Any, step: int) -> float:
+def _pass_at_1(job: Any, model: Any, tasks: Any, step: int, precision: str) -> float:
+    import torch
+
     from components.engines.base import Decoding, Request
     from components.engines.spec import Native
     from components.models.chat.prompts import PromptFormat
@@ -71,7 +74,7 @@ def _pass_at_1(job: Any, model: Any, tasks: Any, step: int) -> float:
     from components.types import Episode
     from components.utils.seeds import derive_seed
 
-    tokenizer, policy = load_tokenizer(job.model), Policy.load(job.model, model.dtype, job.seed)
+    tokenizer, policy = load_tokenizer(job.model), Policy.load(job.model, getattr(torch, precision), job.seed)
     stops = stop_tokens(policy.model, tokenizer)
     prompts, engine = PromptFormat(tokenizer, job.model, stops), Native().start(policy, model.device, stops)
     engine.load_weights(model.state_dict().items(), step)

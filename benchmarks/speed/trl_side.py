@@ -14,9 +14,12 @@ _MICRO_BATCH_TOKENS = {False: 2100, True: 12_288}
 
 
 def train(
-    setting: Setting, job: Job, tasks: Sequence[Task], is_enough: Callable[[Any], bool]
+    setting: Setting, job: Job, tasks: Sequence[Task], is_enough: Callable[[Any], bool], weights: str | None = None
 ) -> dict[str, list[float]]:
-    """Each step's start, its seconds and its tokens. `is_enough` gets the model after each step, off the clock."""
+    """Each step's start, its seconds and its tokens. `is_enough` gets the model after each step, off the clock.
+
+    `weights` is the dtype that they are kept in. By default it is the one that they compute in, which is fastest.
+    """
     import torch
     from datasets import Dataset
     from transformers import AutoTokenizer, TrainerCallback
@@ -66,7 +69,7 @@ def train(
         use_cpu=not setting.gpu,
         bf16=setting.precision == "bfloat16",
         gradient_checkpointing=False,
-        model_init_kwargs={"dtype": setting.precision},
+        model_init_kwargs={"dtype": weights or setting.precision},
         save_strategy="no",
         report_to=[],
         **vllm,
