@@ -66,6 +66,7 @@ def test_a_new_driver_submits_nothing_twice_and_scancel_means_stop(cluster):
 @pytest.mark.slow
 def test_a_lost_connection_detaches_the_driver_which_outlives_a_kill(cluster):
     user = cluster.user
+    user.program = ("env", "--default-signal=HUP", *user.program)  # The tests themselves may run under nohup.
     driver = user.start("-m", *SMALL, *SLURM, HELD, "seed=0,1", "hardware.parallel=1", "run_dir=grid")
     wait_for(lambda: "submitted" in driver.log.read_text())
     driver.send_signal(signal.SIGHUP)
