@@ -3,7 +3,7 @@
 import pytest
 
 from components.engines.vllm.authentication import SECRET_VARIABLE
-from components.utils.processes import SUPERVISOR
+from components.utils.processes import CODE_ROOT, SUPERVISOR
 from orchestrator.runs.folder import Status
 from tests.orchestrator.cluster.test_faults import Victim
 from tests.orchestrator.sweeps.projects import finish, starts, step, wait_for
@@ -12,7 +12,9 @@ pytestmark = [pytest.mark.vllm, pytest.mark.slow]
 
 
 def supervisors(cluster):
-    return [process for process in cluster.user.processes() if str(SUPERVISOR) in process.info["cmdline"][:3]]
+    """A job runs the copy in its run's code snapshot."""
+    script = cluster.user.path / "run/.code/baton" / SUPERVISOR.relative_to(CODE_ROOT)
+    return [process for process in cluster.user.processes() if str(script) in process.info["cmdline"][:3]]
 
 
 def test_two_nodes_with_a_server_each_are_preempted_and_go_on(cluster):
