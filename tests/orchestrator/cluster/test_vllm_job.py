@@ -4,6 +4,7 @@ import pytest
 
 from components.engines.vllm.authentication import SECRET_VARIABLE
 from components.utils.processes import CODE_ROOT, SUPERVISOR
+from orchestrator.cluster.snapshot import code_dir
 from orchestrator.runs.folder import Status
 from tests.orchestrator.cluster.test_faults import Victim
 from tests.orchestrator.sweeps.projects import finish, starts, step, wait_for
@@ -13,7 +14,7 @@ pytestmark = [pytest.mark.vllm, pytest.mark.slow]
 
 def supervisors(cluster):
     """A job runs the copy in its run's code snapshot."""
-    script = cluster.user.path / "run/.code/baton" / SUPERVISOR.relative_to(CODE_ROOT)
+    script = code_dir(cluster.user.path / "run") / SUPERVISOR.relative_to(CODE_ROOT)
     return [process for process in cluster.user.processes() if str(script) in process.info["cmdline"][:3]]
 
 
